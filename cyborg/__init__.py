@@ -1,0 +1,1 @@
+"""Accelerator management for OpenStack. Only `cyborg.client` is a public Python interface."""

@@ -1,0 +1,1 @@
+"""Internal: time, background loops and waiting, shared by the services."""

@@ -1,0 +1,48 @@
+"""State files that survive a crash, and directories that one process owns."""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import IO
+
+from cyborg.objects.errors import ConfigError
+
+
+def write_durably(path: Path, text: str) -> None:
+    """After a power cut the file has its old content or the new, never a part."""
+    draft = path.with_name(f"{path.name}.new")
+    with draft.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    _sync_directory(path.parent)
+
+
+def remove_durably(path: Path) -> None:
+    if path.exists():
+        path.unlink()
+        _sync_directory(path.parent)
+
+
+def _sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def own_directory(path: Path, option: str) -> IO[str]:
+    """Create the directory, and keep other processes out of it until the result is closed."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (path / "lock").open("w")
+    except OSError as error:
+        raise ConfigError(f"{option}: cannot use {path}: {error.strerror}.") from None
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        raise ConfigError(f"{option}: another process is using {path}.") from None
+    return lock

@@ -1,0 +1,59 @@
+"""A background thread that runs a step on a timer, or sooner when woken."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from cyborg.common.waiting import Complaint
+from cyborg.objects.errors import CyborgError
+
+LOG = logging.getLogger(__name__)
+_STOP_TIMEOUT = 5
+_RETRY_INTERVAL = 2
+
+
+class Loop:
+    """Calls `step` every `interval` seconds, and again at once while it returns True."""
+
+    def __init__(self, name: str, step: Callable[[], bool | None], interval: float) -> None:
+        self.step = step
+        self._interval = interval
+        self._woken = threading.Event()
+        self._stopping = False
+        self._complaint = Complaint()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def ask_to_stop(self) -> None:
+        self._stopping = True
+        self._woken.set()
+
+    def stop(self) -> None:
+        """A step that hangs on another service is left behind: all work survives a crash anyway."""
+        self.ask_to_stop()
+        if self._thread.is_alive():
+            self._thread.join(_STOP_TIMEOUT)
+
+    def _run(self) -> None:
+        while True:
+            self._woken.clear()
+            if self._stopping:
+                return
+            self._woken.wait(self._step_and_choose_pause())
+
+    def _step_and_choose_pause(self) -> float:
+        try:
+            has_more = self.step()
+        except CyborgError as error:
+            self._complaint.log(f"The {self._thread.name} is waiting: {error.detail}")
+        except Exception:
+            LOG.exception("The %s failed, and will try again.", self._thread.name)
+        else:
+            self._complaint.clear(f"The {self._thread.name} is working again.")
+            return 0 if has_more else self._interval
+        return min(self._interval, _RETRY_INTERVAL)

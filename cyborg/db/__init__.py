@@ -1,0 +1,1 @@
+"""Internal: tables, queries and migrations."""

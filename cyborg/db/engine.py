@@ -1,0 +1,160 @@
+"""Connections and transactions."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from oslo_config import cfg
+from oslo_db import exception as db_errors
+from oslo_db import options as db_options
+from oslo_db.sqlalchemy import engines
+from sqlalchemy.orm import Session
+from sqlalchemy.orm.exc import StaleDataError
+
+from cyborg.objects.errors import ConfigError, Unavailable
+
+T = TypeVar("T")
+
+_ATTEMPTS = 30
+_SQLITE_BUSY_TIMEOUT = 30
+_EXTRAS = {"mysql": "mysql", "mariadb": "mysql", "postgresql": "postgresql"}
+
+
+class LostRace(Exception):
+    """What the transaction read has changed; it starts again."""
+
+
+# A broken constraint is a lost race too: on the next attempt the code's own check names the cause.
+_RACES = (
+    LostRace,
+    StaleDataError,
+    db_errors.DBDeadlock,
+    db_errors.DBDuplicateEntry,
+    db_errors.DBReferenceError,
+)
+
+
+def register_options(conf: cfg.ConfigOpts) -> None:
+    db_options.set_defaults(conf, connection="sqlite:///$state_path/cyborg.sqlite")
+
+
+class Database:
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self.engine = _create_engine(conf.database, autocommit=False)
+        self.autocommit_engine = _create_engine(conf.database, autocommit=True)
+
+    @contextmanager
+    def autocommit(self) -> Iterator[Session]:
+        """For reads, and for writes that are one statement: no transaction, so no COMMIT."""
+        with _outages_as_unavailable(), Session(self.autocommit_engine, expire_on_commit=False) as session:
+            yield session
+
+    def transact(self, work: Callable[[Session], T]) -> T:
+        """Run `work` in one transaction, from the start again whenever it loses a race."""
+        for attempt in range(_ATTEMPTS):
+            with _outages_as_unavailable():
+                try:
+                    with Session(self.engine, expire_on_commit=False) as session, session.begin():
+                        return work(session)
+                except _RACES as error:
+                    last_race = error
+            time.sleep(random.uniform(0, 0.005 * attempt))
+        raise Unavailable("The database is too busy; try again.") from last_race
+
+    def ping(self) -> None:
+        with self.autocommit() as session:
+            session.execute(sa.select(1))
+
+    def close(self) -> None:
+        self.engine.dispose()
+        self.autocommit_engine.dispose()
+
+
+def changed_rows(session: Session, statement: sa.Update | sa.Delete) -> int:
+    """Run a write that bypasses the session's objects, and count the rows that it matched."""
+    return session.connection().execute(statement).rowcount
+
+
+@contextmanager
+def _outages_as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except (db_errors.DBConnectionError, sa.exc.OperationalError, sa.exc.TimeoutError) as error:
+        raise Unavailable("The database is not available.") from error
+
+
+def _url(options: Any) -> sa.URL:
+    try:
+        url = sa.make_url(options.connection)
+    except (sa.exc.ArgumentError, ValueError):
+        raise ConfigError("[database] connection: it is not a database URL.") from None
+    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+        raise ConfigError("[database] connection: an SQLite database must be a file.")
+    if url.drivername == "postgresql":
+        return url.set(drivername="postgresql+psycopg2")
+    if url.get_backend_name() in ("mysql", "mariadb"):
+        # Existing files say charset=utf8, which cannot carry all of Unicode.
+        return url.update_query_dict({"charset": "utf8mb4"})
+    return url
+
+
+def _create_engine(options: Any, *, autocommit: bool) -> sa.Engine:
+    url = _url(options)
+    try:
+        engine: sa.Engine = engines.create_engine(
+            url.render_as_string(hide_password=False),
+            sqlite_fk=True,
+            sqlite_synchronous=options.sqlite_synchronous,
+            mysql_sql_mode=options.mysql_sql_mode,
+            mysql_wsrep_sync_wait=options.mysql_wsrep_sync_wait,
+            connection_recycle_time=options.connection_recycle_time,
+            connection_debug=options.connection_debug,
+            connection_trace=options.connection_trace,
+            connection_parameters=options.connection_parameters,
+            max_pool_size=options.max_pool_size,
+            max_overflow=options.max_overflow,
+            pool_timeout=options.pool_timeout,
+            max_retries=0,
+            thread_checkin=False,
+            # oslo.db has no other way to pass arguments on to SQLAlchemy.
+            _engine_target=partial(_with_our_arguments, autocommit),
+        )
+    except sa.exc.NoSuchModuleError:
+        raise ConfigError(f"[database] connection: {url.drivername} is not a known database.") from None
+    except ImportError as error:
+        extra = _EXTRAS.get(url.get_backend_name(), "mysql")
+        raise ConfigError(f"[database] connection: {error}. Install cyborg-accel[{extra}].") from None
+    if url.get_backend_name() == "sqlite":
+        sa.event.listen(engine, "connect", _use_write_ahead_log)
+        sa.event.listen(engine, "checkout", _suppress_plain_begin)
+        if not autocommit:
+            sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+    return engine
+
+
+def _with_our_arguments(autocommit: bool, url: sa.URL, **arguments: Any) -> tuple[sa.Engine, sa.Engine]:
+    # Sessions always end their transaction, so the pool's own ROLLBACK would be a wasted round trip.
+    arguments.update(pool_reset_on_return=None, hide_parameters=True)
+    if url.get_backend_name() == "sqlite":
+        arguments.update(poolclass=sa.QueuePool, max_overflow=-1)
+        arguments["connect_args"]["timeout"] = _SQLITE_BUSY_TIMEOUT
+    elif autocommit:
+        arguments.update(isolation_level="AUTOCOMMIT", skip_autocommit_rollback=True)
+    else:
+        # What is read after taking a lock must include the last holder's writes.
+        arguments.update(isolation_level="READ COMMITTED")
+    engine = sa.create_engine(url, **arguments)
+    return engine, engine
+
+
+def _use_write_ahead_log(connection: Any, record: object) -> None:
+    connection.execute("PRAGMA journal_mode = WAL")
+
+
+def _suppress_plain_begin(connection: object, record: Any, proxy: object) -> None:
+    # After oslo.db's plain BEGIN, a transaction that reads and then writes fails when another wrote.
+    record.info["in_transaction"] = True

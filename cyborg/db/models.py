@@ -1,0 +1,226 @@
+"""The tables. Their names are singular, so that they can stand beside Cyborg 17's."""
+
+from datetime import datetime
+from typing import Annotated, Any, ClassVar
+
+from sqlalchemy import ForeignKey, Index, MetaData, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from cyborg.db.types import BigId, ExactText, Json, Timestamp, choice
+from cyborg.objects.names import new_uuid
+from cyborg.objects.states import Action, DeviceStatus, HandleState, OperationState, RequestState
+
+Uuid = Annotated[str, 36]
+Name = Annotated[str, 255]
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        Uuid: ExactText(36),
+        Name: ExactText(255),
+        str: ExactText(),
+        datetime: Timestamp,
+        list[str]: Json(),
+        dict[str, str]: Json(),
+        list[dict[str, str]]: Json(),
+        **{enum: choice(enum) for enum in (Action, DeviceStatus, HandleState, OperationState, RequestState)},
+    }
+
+
+class Record(Base):
+    __abstract__ = True
+
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-2)
+    uuid: Mapped[Uuid] = mapped_column(unique=True, default=new_uuid, sort_order=-1)
+    created_at: Mapped[datetime]
+    updated_at: Mapped[datetime | None]
+
+
+class Host(Record):
+    """An agent. `uuid` is the id that it keeps on its disk."""
+
+    __tablename__ = "host"
+    __table_args__ = (Index(None, "silent", "alive_until"),)
+
+    name: Mapped[Name] = mapped_column(unique=True)
+    provider_names: Mapped[list[str]]
+    # The one of those that Placement has; the first until one is found.
+    hostname: Mapped[Name] = mapped_column(index=True)
+    root_provider_uuid: Mapped[Uuid | None]
+    standalone: Mapped[bool]
+    version: Mapped[Name]
+    boot_id: Mapped[Name]
+    digest: Mapped[Name]
+    report_sequence: Mapped[int]
+    heartbeat_interval: Mapped[int]
+    heard_at: Mapped[datetime]
+    alive_until: Mapped[datetime]
+    # Down for so long that its devices are withdrawn.
+    silent: Mapped[bool]
+
+
+class Device(Record):
+    __tablename__ = "device"
+    __table_args__ = (UniqueConstraint("host_id", "address"),)
+
+    host_id: Mapped[int] = mapped_column(ForeignKey(Host.id))
+    # Null once another device has taken its place.
+    address: Mapped[Name | None]
+    last_address: Mapped[Name]
+    ids: Mapped[Name]
+    serial: Mapped[Name | None]
+    driver: Mapped[Name]
+    type: Mapped[Name]
+    vendor: Mapped[Name]
+    model: Mapped[Name]
+    std_board_info: Mapped[str]
+    vendor_board_info: Mapped[str]
+    capabilities: Mapped[list[str]]
+    status: Mapped[DeviceStatus] = mapped_column(default=DeviceStatus.ENABLED)
+    missing: Mapped[bool] = mapped_column(default=False)
+    problem: Mapped[str | None]
+    problem_since: Mapped[datetime | None]
+    # Raising it is the lock on the device's deployables, handles and operations.
+    generation: Mapped[int] = mapped_column(BigId, default=0)
+
+
+class Deployable(Record):
+    __tablename__ = "deployable"
+    __table_args__ = (UniqueConstraint("device_id", "key"),)
+
+    device_id: Mapped[int] = mapped_column(ForeignKey(Device.id))
+    key: Mapped[Name]
+    name: Mapped[Name] = mapped_column(index=True)
+    provider_uuid: Mapped[Uuid] = mapped_column(unique=True)
+    driver_name: Mapped[Name]
+    resource_class: Mapped[Name]
+    num_accelerators: Mapped[int]
+    # The values of its trait attributes, the driver's and the operator's.
+    traits: Mapped[list[str]]
+    # What we may have put on the provider, and so may take off it again.
+    owned_traits: Mapped[list[str]]
+    owned_classes: Mapped[list[str]]
+    # Held units for which Placement had no allocation when it was last asked.
+    unallocated: Mapped[int] = mapped_column(default=0)
+    revision: Mapped[int] = mapped_column(BigId, default=0)
+    publish_due: Mapped[datetime | None] = mapped_column(index=True)
+    publish_failures: Mapped[int] = mapped_column(default=0)
+    # Null until it has been published once.
+    audit_due: Mapped[datetime | None] = mapped_column(index=True)
+
+
+class Attribute(Record):
+    __tablename__ = "attribute"
+
+    deployable_id: Mapped[int] = mapped_column(ForeignKey(Deployable.id), index=True)
+    key: Mapped[Name]
+    value: Mapped[str]
+    from_driver: Mapped[bool]
+
+
+class Handle(Record):
+    __tablename__ = "attach_handle"
+    __table_args__ = (UniqueConstraint("deployable_id", "key"),)
+
+    deployable_id: Mapped[int] = mapped_column(ForeignKey(Deployable.id))
+    key: Mapped[Name]
+    type: Mapped[Name]
+    info: Mapped[dict[str, str]]
+    needs_agent: Mapped[bool]
+    stateful: Mapped[bool]
+    managed: Mapped[bool]
+    numa_node: Mapped[int | None]
+    state: Mapped[HandleState]
+    # Gone from the reports, though its device is there.
+    missing: Mapped[bool]
+    error: Mapped[str | None]
+
+
+class Profile(Record):
+    __tablename__ = "device_profile"
+
+    name: Mapped[Name] = mapped_column(unique=True)
+    folded_name: Mapped[Name] = mapped_column(unique=True)
+    description: Mapped[str | None]
+    groups: Mapped[list[dict[str, str]]] = mapped_column("request_groups")
+
+
+class Project(Base):
+    """One row per project, locked while its unbound requests are counted."""
+
+    __tablename__ = "project"
+
+    id: Mapped[Name] = mapped_column(primary_key=True)
+    generation: Mapped[int] = mapped_column(BigId)
+
+
+class Request(Record):
+    __tablename__ = "accelerator_request"
+    __table_args__ = (Index(None, "project_id", "state"), Index(None, "deployable_id", "state"))
+
+    id: Mapped[int] = mapped_column(BigId, primary_key=True, sort_order=-2)
+    project_id: Mapped[Name | None]
+    state: Mapped[RequestState]
+    profile_id: Mapped[int] = mapped_column(ForeignKey(Profile.id), index=True)
+    profile_name: Mapped[Name]
+    group_index: Mapped[int]
+    group: Mapped[dict[str, str]] = mapped_column("request_group")
+    resource_class: Mapped[Name]
+    amount: Mapped[int]
+    hostname: Mapped[Name | None]
+    provider_uuid: Mapped[Uuid | None]
+    instance_uuid: Mapped[Uuid | None] = mapped_column(index=True)
+    device_id: Mapped[int | None]
+    deployable_id: Mapped[int | None]
+    # Unique: a handle has one holder, whatever the code does.
+    handle_id: Mapped[int | None] = mapped_column(ForeignKey(Handle.id), unique=True)
+    by_nova: Mapped[bool] = mapped_column(default=False)
+    additive: Mapped[bool] = mapped_column(default=False)
+    failure_reason: Mapped[str | None]
+    # When a bind in progress fails, or a request without a device is deleted.
+    deadline: Mapped[datetime | None] = mapped_column(index=True)
+    event_due: Mapped[datetime | None] = mapped_column(index=True)
+    leak_check_due: Mapped[datetime | None] = mapped_column(index=True)
+    # Every update and delete is conditional on it, so a request read before a lock is safe to act on.
+    generation: Mapped[int] = mapped_column()
+
+    __mapper_args__: dict[str, Any] = {"version_id_col": generation}  # noqa: RUF012
+
+
+class Operation(Record):
+    __tablename__ = "operation"
+    __table_args__ = (Index(None, "host_id", "state"), Index(None, "device_id", "state"))
+
+    id: Mapped[int] = mapped_column(BigId, primary_key=True, sort_order=-2)
+    # No foreign keys: checking one would wait for the host's heartbeat, and history outlives handles.
+    host_id: Mapped[int]
+    device_id: Mapped[int]
+    # The UUID of the handle.
+    target: Mapped[Uuid] = mapped_column(index=True)
+    action: Mapped[Action]
+    holder: Mapped[Uuid | None]
+    state: Mapped[OperationState]
+    stage: Mapped[str | None]
+    attempt: Mapped[int] = mapped_column(default=0)
+    token: Mapped[Uuid | None]
+    # When a running one times out, or the agent is nudged again for a queued one.
+    deadline: Mapped[datetime | None] = mapped_column(index=True)
+    error: Mapped[str | None]
+    finished_at: Mapped[datetime | None] = mapped_column(index=True)
+
+
+class ConductorRecord(Record):
+    __tablename__ = "conductor"
+
+    name: Mapped[Name] = mapped_column(unique=True)
+    version: Mapped[Name]
+    heard_at: Mapped[datetime]
+    alive_until: Mapped[datetime]

@@ -1,0 +1,214 @@
+"""What the API reads. Each call takes a fixed number of statements, however many rows it returns."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from cyborg.db.engine import Database
+from cyborg.db.models import (
+    Attribute,
+    ConductorRecord,
+    Deployable,
+    Device,
+    Handle,
+    Host,
+    Operation,
+    Profile,
+    Record,
+    Request,
+)
+from cyborg.db.tenancy import of_instance, visible_to
+from cyborg.objects.commands import Caller
+from cyborg.objects.errors import Invalid, shown
+from cyborg.objects.states import (
+    CLEANING_ACTIONS,
+    TAKEN_STATES,
+    DeviceState,
+    HandleState,
+    OperationState,
+)
+
+S = TypeVar("S", bound=sa.Select[*tuple[Any, ...]])
+# A field's name, and the value that it must have or a collection of those that it may have.
+Filters = Mapping[str, object]
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    limit: int | None = None
+    # The UUID of the row before the first one wanted.
+    marker: str | None = None
+    sort_key: str = "id"
+    descending: bool = False
+
+
+EVERYTHING = Page()
+
+
+class DeviceRow(NamedTuple):
+    device: Device
+    hostname: str
+    state: DeviceState
+    handle_error: str | None
+
+
+class DeployableRow(NamedTuple):
+    deployable: Deployable
+    device_uuid: str
+    hostname: str
+    attributes: list[tuple[str, str]]
+
+
+class RequestRow(NamedTuple):
+    request: Request
+    handle: Handle | None
+    # Another device now has the address that the handle had.
+    displaced: bool
+    host_id: int | None = None
+
+    @property
+    def trouble(self) -> str | None:
+        if self.displaced:
+            return "Its device is gone, and another one has that address now."
+        return self.handle.error if self.handle else self.request.failure_reason
+
+
+class ServiceRow(NamedTuple):
+    uuid: str
+    binary: str
+    name: str
+    version: str
+    heard_at: datetime
+    alive_until: datetime
+
+
+def _has_handle(*states: HandleState) -> sa.Exists:
+    return sa.exists().where(
+        Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, Handle.state.in_(states)
+    )
+
+
+_IS_BEING_CLEANED = sa.exists().where(
+    Operation.device_id == Device.id,
+    Operation.state == OperationState.RUNNING,
+    Operation.action.in_(CLEANING_ACTIONS),
+)
+DEVICE_STATE = sa.case(
+    (_has_handle(HandleState.QUARANTINED), DeviceState.ERROR.value),
+    (_IS_BEING_CLEANED, DeviceState.CLEANING.value),
+    (_has_handle(HandleState.RECLAIMING), DeviceState.PENDING_CLEANING.value),
+    (_has_handle(*sorted(TAKEN_STATES)), DeviceState.ALLOCATED.value),
+    else_=DeviceState.AVAILABLE.value,
+)
+_HANDLE_ERROR = (
+    sa.select(sa.func.min(Handle.error))
+    .where(Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id)
+    .scalar_subquery()
+)
+_IS_STANDALONE = sa.case((Request.instance_uuid.is_not(None) & ~Request.by_nova, "true"), else_="false")
+# Fields that the API shows under another name, or takes from another table.
+_BORROWED: Mapping[type[Record], Mapping[str, Any]] = {
+    Device: {"hostname": Host.hostname, "device_state": DEVICE_STATE},
+    Deployable: {"hostname": Host.hostname, "device_uuid": Device.uuid, "rp_uuid": Deployable.provider_uuid},
+    Request: {
+        "device_profile_name": Request.profile_name,
+        "device_rp_uuid": Request.provider_uuid,
+        "standalone": _IS_STANDALONE,
+    },
+}
+
+
+class Queries:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def profiles(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Profile]:
+        with self._database.autocommit() as session:
+            return session.scalars(_narrow(session, sa.select(Profile), Profile, filters, page)).all()
+
+    def attributes(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Attribute]:
+        with self._database.autocommit() as session:
+            return session.scalars(_narrow(session, sa.select(Attribute), Attribute, filters, page)).all()
+
+    def devices(self, filters: Filters, page: Page = EVERYTHING) -> list[DeviceRow]:
+        query = sa.select(Device, Host.hostname, DEVICE_STATE, _HANDLE_ERROR).join(Host)
+        with self._database.autocommit() as session:
+            rows = session.execute(_narrow(session, query, Device, filters, page))
+            return [DeviceRow(device, name, DeviceState(state), error) for device, name, state, error in rows]
+
+    def deployables(self, filters: Filters, page: Page = EVERYTHING) -> list[DeployableRow]:
+        query = (
+            sa.select(Deployable, Device.uuid, Host.hostname).select_from(Deployable).join(Device).join(Host)
+        )
+        with self._database.autocommit() as session:
+            query = _narrow(session, query, Deployable, filters, page)
+            chosen = query.with_only_columns(Deployable.id).subquery()
+            rows = session.execute(query).all()
+            attributes = defaultdict(list)
+            for deployable_id, key, value in session.execute(
+                sa.select(Attribute.deployable_id, Attribute.key, Attribute.value)
+                .join(chosen, chosen.c.id == Attribute.deployable_id)
+                .order_by(Attribute.id)
+            ):
+                attributes[deployable_id].append((key, value))
+        return [DeployableRow(row, uuid, hostname, attributes[row.id]) for row, uuid, hostname in rows]
+
+    def requests(
+        self, caller: Caller, filters: Filters, page: Page = EVERYTHING, *, instance_uuid: str | None = None
+    ) -> list[RequestRow]:
+        allowed = visible_to(caller) if instance_uuid is None else of_instance(caller, instance_uuid)
+        query = (
+            sa.select(Request, Handle, Device.address, Device.host_id)
+            .outerjoin(Handle, Handle.id == Request.handle_id)
+            .outerjoin(Device, Device.id == Request.device_id)
+        )
+        with self._database.autocommit() as session:
+            rows = session.execute(_narrow(session, query, Request, filters, page, allowed))
+            return [
+                RequestRow(request, handle, handle is not None and address is None, host_id)
+                for request, handle, address, host_id in rows
+            ]
+
+    def services(self) -> list[ServiceRow]:
+        rows: list[ServiceRow] = []
+        with self._database.autocommit() as session:
+            for binary, table in (("cyborg-conductor", ConductorRecord), ("cyborg-agent", Host)):
+                columns = table.__table__.c
+                query = sa.select(*columns["uuid", "name", "version", "heard_at", "alive_until"])
+                for uuid, *rest in session.execute(query.order_by(columns.id)):
+                    rows.append(ServiceRow(uuid, binary, *rest))
+        return rows
+
+
+def _column(table: type[Record], field: str) -> Any:
+    borrowed = _BORROWED.get(table, {})
+    return borrowed[field] if field in borrowed else getattr(table, field)
+
+
+def _conditions(table: type[Record], filters: Filters) -> Iterable[sa.ColumnElement[bool]]:
+    for field, wanted in filters.items():
+        column = _column(table, field)
+        yield column.in_(wanted) if isinstance(wanted, list | tuple | frozenset) else column == wanted
+
+
+def _narrow(
+    session: Session,
+    query: S,
+    table: type[Record],
+    filters: Filters,
+    page: Page,
+    *allowed: sa.ColumnElement[bool],
+) -> S:
+    query = query.where(*allowed, *_conditions(table, filters))
+    if page.marker is not None:
+        marker_id = session.scalar(sa.select(table.id).where(table.uuid == page.marker, *allowed))
+        if marker_id is None:
+            raise Invalid(f"The marker {shown(page.marker)} was not found.")
+        query = query.where(table.id > marker_id)
+    keys = [_column(table, field) for field in dict.fromkeys((page.sort_key, "id"))]
+    return query.order_by(*(key.desc() if page.descending else key for key in keys)).limit(page.limit)

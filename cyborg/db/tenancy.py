@@ -1,0 +1,19 @@
+"""Which requests a caller may reach. Every read and write of a request goes through these."""
+
+import sqlalchemy as sa
+
+from cyborg.db.models import Request
+from cyborg.objects.commands import Caller
+
+
+def visible_to(caller: Caller) -> sa.ColumnElement[bool]:
+    return sa.true() if caller.is_admin else Request.project_id == caller.project_id
+
+
+def of_instance(caller: Caller, instance_uuid: str) -> sa.ColumnElement[bool]:
+    """A consumer's requests. Nova reaches all that it bound, whoever's token it carries now.
+
+    After an admin has evacuated a tenant's server, its requests are in the admin's project.
+    """
+    reach = visible_to(caller) | Request.by_nova if caller.has_service_token else visible_to(caller)
+    return (Request.instance_uuid == instance_uuid) & reach

@@ -1,0 +1,1 @@
+"""Internal: messages, state machines and naming rules. No I/O."""

@@ -1,0 +1,125 @@
+"""What the API asks of the conductor, and what it gets back."""
+
+from cyborg.objects.base import Message
+from cyborg.objects.states import DeviceStatus
+
+
+class Caller(Message):
+    """Who asks. It never holds a token."""
+
+    VERSION = "1.0"
+    project_id: str
+    user_id: str
+    is_admin: bool = False
+    has_service_role: bool = False
+    # A valid service token came with the user's: this is what "from Nova" means.
+    has_service_token: bool = False
+
+    @property
+    def may_bind(self) -> bool:
+        return self.has_service_token or self.is_admin or self.has_service_role
+
+
+class Done(Message):
+    VERSION = "1.0"
+
+
+class Created(Message):
+    VERSION = "1.0"
+    uuid: str
+    created_at: str
+
+
+class CreateProfile(Message):
+    VERSION = "1.0"
+    uuid: str
+    name: str
+    description: str | None
+    groups: list[dict[str, str]]
+
+
+class DeleteProfiles(Message):
+    """One profile by UUID, or several by name."""
+
+    VERSION = "1.0"
+    uuid: str | None
+    names: list[str]
+
+
+class CreateRequests(Message):
+    VERSION = "1.0"
+    caller: Caller
+    profile_name: str
+
+
+class NewRequest(Message):
+    VERSION = "1.0"
+    uuid: str
+    group_index: int
+
+
+class CreatedRequests(Message):
+    VERSION = "1.0"
+    requests: list[NewRequest]
+    created_at: str
+
+
+class Bind(Message):
+    VERSION = "1.0"
+    request_uuid: str
+    hostname: str
+    provider_uuid: str
+    instance_uuid: str
+    project_id: str
+
+
+class PatchRequests(Message):
+    VERSION = "1.0"
+    caller: Caller
+    binds: list[Bind]
+    unbinds: list[str]
+    # Add to what the consumer has, rather than being its one bind.
+    additive: bool
+    caller_reads_managed: bool
+
+
+class Patched(Message):
+    VERSION = "1.0"
+    unresolved: list[str]
+
+
+class DeleteRequests(Message):
+    """All the requests of a consumer, or those that are listed."""
+
+    VERSION = "1.0"
+    caller: Caller
+    instance_uuid: str | None
+    uuids: list[str]
+
+
+class Deleted(Message):
+    VERSION = "1.0"
+    not_found: list[str]
+
+
+class SetDeviceStatus(Message):
+    VERSION = "1.0"
+    device_uuid: str
+    status: DeviceStatus
+
+
+class CleanDevice(Message):
+    VERSION = "1.0"
+    device_uuid: str
+
+
+class CreateAttribute(Message):
+    VERSION = "1.0"
+    deployable_id: int
+    key: str
+    value: str
+
+
+class DeleteAttribute(Message):
+    VERSION = "1.0"
+    uuid: str

@@ -1,0 +1,47 @@
+"""Placement's rules for the names of traits, resource classes and providers."""
+
+import re
+import uuid
+from typing import Final
+
+import os_traits
+
+OWNER_TRAIT: Final = "OWNER_CYBORG"
+NOVA_TRAIT: Final = "OWNER_NOVA"
+STANDARD_CLASSES: Final = ("FPGA", "PGPU", "VGPU")
+CUSTOM_RULE: Final = "CUSTOM_ followed by A-Z, 0-9 or _, at most 255 characters in all"
+MAX_PROVIDER_NAME: Final = 200
+
+_CUSTOM = re.compile(r"CUSTOM_[A-Z0-9_]{1,248}")
+_STANDARD_TRAITS = frozenset(os_traits.get_traits())
+_UUID = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{12}", re.ASCII | re.I)
+
+
+def is_custom(name: str) -> bool:
+    return _CUSTOM.fullmatch(name) is not None
+
+
+def is_trait(name: str) -> bool:
+    return is_custom(name) or name in _STANDARD_TRAITS
+
+
+def is_publishable_trait(name: str) -> bool:
+    return is_trait(name) and name != NOVA_TRAIT
+
+
+def is_resource_class(name: str) -> bool:
+    return is_custom(name) or name in STANDARD_CLASSES
+
+
+def as_uuid(value: object) -> str | None:
+    """The canonical form of a UUID written with or without dashes; None for anything else."""
+    return str(uuid.UUID(value)) if isinstance(value, str) and _UUID.fullmatch(value) else None
+
+
+def new_uuid() -> str:
+    return str(uuid.uuid4())
+
+
+def provider_uuid(name: str) -> str:
+    """The UUID that Cyborg 17 gives the provider of this name, so that allocations stay valid."""
+    return str(uuid.uuid3(uuid.NAMESPACE_DNS, name))

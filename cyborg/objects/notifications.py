@@ -1,0 +1,36 @@
+"""The payloads of notifications. They are public: fields are only added, with a new version."""
+
+from cyborg.objects.base import Message
+from cyborg.objects.states import Action, DeviceStatus, OperationState, RequestState
+
+
+class RequestPayload(Message):
+    VERSION = "1.0"
+    uuid: str
+    state: RequestState
+    project_id: str | None
+    device_profile_name: str
+    instance_uuid: str | None
+    hostname: str | None
+    device_rp_uuid: str | None
+    failure_reason: str | None
+
+
+class OperationPayload(Message):
+    VERSION = "1.0"
+    uuid: str
+    action: Action
+    state: OperationState
+    device_uuid: str
+    hostname: str
+    error: str | None
+
+
+class DevicePayload(Message):
+    VERSION = "1.0"
+    uuid: str
+    hostname: str
+    address: str | None
+    status: DeviceStatus
+    missing: bool
+    problem: str | None

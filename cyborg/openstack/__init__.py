@@ -1,0 +1,1 @@
+"""Internal: clients of the other OpenStack services."""

@@ -1,0 +1,66 @@
+"""The calls that we make to Nova."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from oslo_config import cfg
+
+from cyborg.objects.errors import Unavailable
+from cyborg.openstack.service import Service
+
+
+@dataclass(frozen=True, slots=True)
+class BindEvent:
+    server_uuid: str
+    request_uuid: str
+    succeeded: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    # None while it is being scheduled, and once it is offloaded.
+    node: str | None
+    # Nova is doing something to it, so `node` may be about to change.
+    busy: bool
+
+
+class Nova:
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._service = Service(conf, "nova", "compute", "2.82")
+
+    def send(self, events: Sequence[BindEvent]) -> dict[str, int]:
+        """Tell Nova how binds ended; return its status code for each request."""
+        body = [
+            {
+                "name": "accelerator-request-bound",
+                "server_uuid": event.server_uuid,
+                "tag": event.request_uuid,
+                "status": "completed" if event.succeeded else "failed",
+            }
+            for event in events
+        ]
+        response = self._service.request("POST", "/os-server-external-events", {"events": body})
+        if not response.ok:
+            raise Unavailable(f"Nova answered {response.status_code} to a bind event.")
+        return {event["tag"]: event["code"] for event in response.json()["events"]}
+
+    def server(self, uuid: str) -> Server | None:
+        """The server, or None only if Nova is sure that there is none. Otherwise Unavailable."""
+        response = self._service.request("GET", f"/servers/{uuid}")
+        if response.status_code == 404:
+            self._confirm_gone(uuid)
+            return None
+        server = response.json()["server"] if response.ok else {}
+        # The field is left out for weak credentials, and when the server's cell is down.
+        if "OS-EXT-SRV-ATTR:hypervisor_hostname" not in server:
+            raise Unavailable(f"Nova does not show [nova]'s user where server {uuid} is.")
+        busy = server["OS-EXT-STS:task_state"] is not None or server["status"] in ("BUILD", "VERIFY_RESIZE")
+        return Server(server["OS-EXT-SRV-ATTR:hypervisor_hostname"], busy)
+
+    def _confirm_gone(self, uuid: str) -> None:
+        """Nova also answers 404 to a caller who may not look; only one who sees every project may list so."""
+        response = self._service.request("GET", "/servers", all_tenants="1", uuid=uuid, limit="1")
+        if not response.ok:
+            raise Unavailable("The user of [nova] may not see every project's servers.")
+        if response.json()["servers"]:
+            raise Unavailable(f"Nova lists server {uuid} but does not show it to [nova]'s user.")

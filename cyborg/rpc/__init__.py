@@ -1,0 +1,1 @@
+"""Internal: the transport, and typed clients of the conductor and the agent."""
