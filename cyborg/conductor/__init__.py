@@ -1,0 +1,1 @@
+"""Internal: the only writer of the database, of Placement and of events for Nova."""

@@ -1,0 +1,209 @@
+"""Binding and unbinding. One transaction does the whole PATCH, or none of it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import sqlalchemy as sa
+
+from cyborg.conductor import lifecycle
+from cyborg.conductor.requests import check_may_release
+from cyborg.conductor.store import Change, Slot, Store
+from cyborg.db.models import Deployable, Device, Handle, Host, Request
+from cyborg.db.tenancy import of_instance, visible_to
+from cyborg.objects import profiles
+from cyborg.objects.commands import Bind, Patched, PatchRequests
+from cyborg.objects.errors import Conflict, Invalid, NoFreeHandle, NotFound, shown
+from cyborg.objects.states import NEXT_REQUEST_STATE, HandleState, RequestEvent, RequestState
+from cyborg.openstack.placement import Gone, Placement
+
+
+@dataclass(slots=True)
+class _Answers:
+    """What Placement has said. Most binds need none of it, so it is asked only on demand."""
+
+    providers_of: dict[str, frozenset[str]] = field(default_factory=dict)
+    traits_of: dict[str, frozenset[str]] = field(default_factory=dict)
+
+
+class _AskAboutConsumer(Exception):
+    """Ends the transaction, which must not stay open while Placement is called."""
+
+
+class _AskAboutProvider(Exception):
+    """Likewise."""
+
+
+def patch(store: Store, placement: Placement, command: PatchRequests) -> Patched:
+    answers = _Answers()
+    while True:
+        try:
+            return store.change(partial(_patch, command=command, answers=answers))
+        except _AskAboutConsumer as question:
+            answers.providers_of[str(question)] = placement.providers_of(str(question))
+        except _AskAboutProvider as question:
+            try:
+                answers.traits_of[str(question)], _ = placement.traits(str(question))
+            except Gone:
+                answers.traits_of[str(question)] = frozenset()
+
+
+def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched:
+    named, earlier = _load(change, command)
+    abandoned = _abandoned(command, earlier, answers)
+    for uuid in (*(bind.request_uuid for bind in command.binds), *command.unbinds):
+        if uuid not in named:
+            raise NotFound(f"There is no accelerator request {uuid}.")
+    unbinds = [named[uuid] for uuid in command.unbinds]
+    check_may_release(command.caller, unbinds)
+    by_provider: dict[str, list[tuple[Request, Bind]]] = defaultdict(list)
+    for bind in command.binds:
+        request = named[bind.request_uuid]
+        if (request.state, RequestEvent.BIND) not in NEXT_REQUEST_STATE:
+            raise Conflict(f"Request {request.uuid} is {request.state}; unbind it first.")
+        by_provider[bind.provider_uuid].append((request, bind))
+
+    released = [request.device_id for request in (*unbinds, *abandoned)]
+    change.lock([*_devices_of(change, list(by_provider)), *released])
+    lifecycle.unbind(change, unbinds)
+    lifecycle.delete(change, abandoned)
+    for provider_uuid, binds in by_provider.items():
+        _bind_to(change, provider_uuid, binds, command, answers)
+    return Patched(unresolved=[uuid for uuid, one in named.items() if one.state is RequestState.BIND_STARTED])
+
+
+def _load(change: Change, command: PatchRequests) -> tuple[dict[str, Request], list[Request]]:
+    """The requests that the PATCH names, and those that its consumers have already."""
+    uuids = {*(bind.request_uuid for bind in command.binds), *command.unbinds}
+    consumers = set() if command.additive else {bind.instance_uuid for bind in command.binds}
+    is_named = Request.uuid.in_(uuids) & visible_to(command.caller)
+    of_consumers = (of_instance(command.caller, uuid) for uuid in consumers)
+    query = sa.select(Request, sa.case((is_named, 1), else_=0)).where(sa.or_(is_named, *of_consumers))
+    rows = change.session.execute(query.order_by(Request.id)).all()
+    named = {request.uuid: request for request, was_named in rows if was_named}
+    earlier = [one for one, _ in rows if one.instance_uuid in consumers and one.uuid not in command.unbinds]
+    return named, earlier
+
+
+def _abandoned(command: PatchRequests, earlier: Sequence[Request], answers: _Answers) -> Sequence[Request]:
+    """Nova leaves requests bound when it reschedules; the server's allocation shows that it has moved on."""
+    rebound = {bind.request_uuid for bind in command.binds}
+    for request in earlier:
+        consumer = str(request.instance_uuid)
+        if command.caller.has_service_token and request.by_nova and request.uuid not in rebound:
+            if consumer not in answers.providers_of:
+                raise _AskAboutConsumer(consumer)
+            allocated = answers.providers_of[consumer]
+            if allocated and request.provider_uuid not in allocated:
+                continue
+        raise Invalid(
+            f"Instance {consumer} already has request {request.uuid}. Bind all of its requests in one call, "
+            "or use microversion 2.6 to add to them."
+        )
+    return earlier
+
+
+def _devices_of(change: Change, provider_uuids: Sequence[str]) -> list[int]:
+    if not provider_uuids:
+        return []
+    query = sa.select(Deployable.provider_uuid, Deployable.device_id)
+    rows = change.session.execute(query.where(Deployable.provider_uuid.in_(provider_uuids)))
+    devices: Mapping[str, int] = dict(rows.tuples().all())
+    for uuid in provider_uuids:
+        if uuid not in devices:
+            raise NotFound(f"No deployable has the resource provider {uuid}.")
+    return list(devices.values())
+
+
+def _bind_to(
+    change: Change,
+    provider_uuid: str,
+    binds: Sequence[tuple[Request, Bind]],
+    command: PatchRequests,
+    answers: _Answers,
+) -> None:
+    could_serve = Handle.state.in_((HandleState.FREE, HandleState.RECLAIMING)) & ~Handle.missing
+    rows = change.session.execute(
+        sa.select(Handle, Deployable, Device, Host)
+        .select_from(Deployable)
+        .join(Device)
+        .join(Host)
+        .outerjoin(Handle, (Handle.deployable_id == Deployable.id) & could_serve)
+        .where(Deployable.provider_uuid == provider_uuid)
+        .order_by(Handle.state != HandleState.FREE, Handle.id)
+        .limit(len(binds))
+    ).all()
+    _, deployable, device, host = rows[0]
+    for request, bind in binds:
+        _check_fits(request, bind, deployable, host, answers)
+    if reason := lifecycle.why_not_on_offer(device):
+        raise Conflict(f"{deployable.name} is not on offer: {reason}.")
+
+    slots = [Slot(*row) for row in rows if row[0] is not None]
+    free = [slot for slot in slots if slot.handle.state is HandleState.FREE]
+    if len(free) < len(binds):
+        coming = lifecycle.count_reclaiming(change, deployable.id) - len(
+            lifecycle.waiters(change, deployable.id)
+        )
+        if len(free) + coming < len(binds):
+            raise NoFreeHandle(
+                f"{deployable.name} has {len(free)} free handles; the bind needs {len(binds)}."
+            )
+    for slot in slots:
+        _check_usable(change, slot, command)
+    for index, (request, bind) in enumerate(binds):
+        _start(change, request, bind, deployable, command)
+        if index < len(free):
+            lifecycle.take(change, request, free[index])
+
+
+def _check_fits(request: Request, bind: Bind, deployable: Deployable, host: Host, answers: _Answers) -> None:
+    if bind.hostname not in (host.name, *host.provider_names):
+        raise Invalid(f"Provider {bind.provider_uuid} is not on the host {shown(bind.hostname)}.")
+    if request.resource_class != deployable.resource_class:
+        raise Invalid(
+            f"Request {request.uuid} is for {request.resource_class}, "
+            f"but provider {bind.provider_uuid} offers {deployable.resource_class}."
+        )
+    traits = {*deployable.traits, *answers.traits_of.get(bind.provider_uuid, ())}
+    if lacking := profiles.traits(request.group, "required") - traits:
+        # An operator may have set the trait in Placement itself.
+        if bind.provider_uuid not in answers.traits_of:
+            raise _AskAboutProvider(bind.provider_uuid)
+        raise Invalid(f"Request {request.uuid} requires {min(lacking)}, which its provider lacks.")
+    if unwanted := profiles.traits(request.group, "forbidden") & traits:
+        raise Invalid(f"Request {request.uuid} forbids {min(unwanted)}, which its provider has.")
+
+
+def _check_usable(change: Change, slot: Slot, command: PatchRequests) -> None:
+    name = slot.deployable.name
+    if slot.handle.needs_agent and slot.host.alive_until < change.now:
+        raise Conflict(f"{name} cannot be prepared: the agent on {slot.host.name} is down.")
+    if not command.caller.has_service_token:
+        return
+    if slot.handle.type not in change.options.nova_attach_types:
+        raise Invalid(
+            f"{name} gives {slot.handle.type} handles, which are not in [conductor] nova_attach_types. "
+            "Nova would start the server without its devices."
+        )
+    if not slot.handle.managed and not command.caller_reads_managed:
+        raise Invalid(
+            f"{name} has managed=false, which needs microversion 2.4. "
+            "Below that, Nova would take the device from its driver."
+        )
+
+
+def _start(
+    change: Change, request: Request, bind: Bind, deployable: Deployable, command: PatchRequests
+) -> None:
+    lifecycle.move_request(change, request, RequestEvent.BIND)
+    request.hostname = bind.hostname
+    request.provider_uuid = bind.provider_uuid
+    request.instance_uuid = bind.instance_uuid
+    request.project_id = bind.project_id
+    request.device_id = deployable.device_id
+    request.deployable_id = deployable.id
+    request.by_nova = command.caller.has_service_token
+    request.additive = command.additive
+    request.deadline = change.after(change.options.bind_deadline)

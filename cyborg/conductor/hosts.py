@@ -1,0 +1,124 @@
+"""Hearing from agents."""
+
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from cyborg.conductor import lifecycle
+from cyborg.conductor.inventory import Inventory
+from cyborg.conductor.store import Change, Store
+from cyborg.db.engine import LostRace, changed_rows
+from cyborg.db.models import Handle, Host, Operation, Request
+from cyborg.objects.errors import Conflict
+from cyborg.objects.reports import Heartbeat, HeartbeatReply, Report
+from cyborg.objects.states import UNFINISHED_STATES, Action, HandleState
+
+_MISSED_HEARTBEATS = 3
+
+
+def alive_until(now: datetime, heartbeat_interval: int) -> datetime:
+    return now + timedelta(seconds=_MISSED_HEARTBEATS * heartbeat_interval)
+
+
+def heartbeat(store: Store, beat: Heartbeat) -> HeartbeatReply:
+    """Two statements, however many hosts and devices there are."""
+    has_work = (Operation.host_id == Host.id) & Operation.state.in_(UNFINISHED_STATES)
+    query = (
+        sa.select(Host, Operation.target).outerjoin(Operation, has_work).where(Host.uuid == beat.agent_uuid)
+    )
+    with store.autocommit() as session:
+        rows = session.execute(query).all()
+        if not rows:
+            return HeartbeatReply(report_sequence=0, targets=[])
+        host, now = rows[0][0], store.now()
+        if host.name != beat.name:
+            return HeartbeatReply(report_sequence=host.report_sequence, targets=[])
+        heard = {"heard_at": now, "alive_until": alive_until(now, host.heartbeat_interval)}
+        changed_rows(session, sa.update(Host).where(Host.id == host.id).values(heard))
+    wants_report = host.digest != beat.digest or host.silent
+    return HeartbeatReply(
+        report_sequence=host.report_sequence if wants_report else None,
+        targets=sorted({target for _, target in rows if target is not None}),
+    )
+
+
+def report(store: Store, message: Report) -> HeartbeatReply:
+    store.change(lambda change: _record(change, message))
+    return heartbeat(store, message.heartbeat)
+
+
+def _record(change: Change, message: Report) -> None:
+    host = _admit(change, message)
+    if host is None:
+        return
+    report = message.host
+    has_rebooted = host.boot_id != report.boot_id
+    was_silent = host.silent
+    has_new_root = (host.provider_names, host.standalone) != (list(report.provider_names), report.standalone)
+    _describe(change, host, message)
+    inventory = Inventory(change, host)
+    if has_new_root:
+        host.hostname, host.root_provider_uuid = report.provider_names[0], None
+    for deployable in inventory.deployables() if was_silent or has_new_root else ():
+        change.republish(deployable)
+        if has_new_root and deployable.audit_due is not None:
+            deployable.audit_due = change.now
+    inventory.follow(report.hardware)
+    if has_rebooted:
+        _restore_held_handles(change, host)
+
+
+def _admit(change: Change, message: Report) -> Host | None:
+    """The host's record, locked against other reports. None if this report is late or repeated."""
+    beat = message.heartbeat
+    found = change.session.scalars(
+        sa.select(Host).where((Host.uuid == beat.agent_uuid) | (Host.name == beat.name))
+    ).all()
+    if not found:
+        host = Host(created_at=change.now, hostname=message.host.provider_names[0], report_sequence=1)
+        _describe(change, host, message)
+        change.session.add(host)
+        change.session.flush()
+        change.log(f"The agent {beat.name} has reported for the first time.")
+        return host
+    host = found[0]
+    if len(found) > 1:
+        raise Conflict(f"Another host is recorded as {beat.name}; choose another [DEFAULT] host.")
+    is_alive = host.alive_until >= change.now
+    if host.uuid != beat.agent_uuid and is_alive:
+        raise Conflict(
+            f"An agent with another id is running as {beat.name}. Give each agent its own [DEFAULT] host, "
+            "and keep [agent] state_dir across restarts."
+        )
+    if host.name != beat.name and is_alive and host.boot_id != message.host.boot_id:
+        raise Conflict(f"The agent {host.name} has this agent's id: [agent] state_dir was copied from it.")
+    if host.uuid == beat.agent_uuid and host.report_sequence != message.sequence:
+        return None
+    unchanged = (Host.id == host.id) & (Host.report_sequence == host.report_sequence)
+    if not changed_rows(
+        change.session, sa.update(Host).where(unchanged).values(report_sequence=host.report_sequence + 1)
+    ):
+        raise LostRace
+    return host
+
+
+def _describe(change: Change, host: Host, message: Report) -> None:
+    beat, report = message.heartbeat, message.host
+    host.uuid, host.name, host.digest = beat.agent_uuid, beat.name, beat.digest
+    host.provider_names = list(report.provider_names)
+    host.standalone = report.standalone
+    host.version = report.version
+    host.boot_id = report.boot_id
+    host.heartbeat_interval = report.heartbeat_interval
+    host.heard_at = change.now
+    host.alive_until = alive_until(change.now, report.heartbeat_interval)
+    host.silent = False
+
+
+def _restore_held_handles(change: Change, host: Host) -> None:
+    for slot in change.slots(
+        Host.id == host.id, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)
+    ):
+        holder = change.session.scalar(sa.select(Request.uuid).where(Request.handle_id == slot.handle.id))
+        lifecycle.cancel_queued(change, slot, "The host rebooted again.")
+        lifecycle.enqueue(change, slot, Action.RESTORE, holder)

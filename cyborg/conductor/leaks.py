@@ -1,0 +1,43 @@
+"""Releasing requests whose server is gone, since Nova never retries a delete."""
+
+import logging
+from functools import partial
+
+import sqlalchemy as sa
+
+from cyborg.conductor import lifecycle
+from cyborg.conductor.store import Change, Store
+from cyborg.db.models import Device, Host, Request
+from cyborg.openstack.nova import Nova
+from cyborg.openstack.placement import Placement
+
+_BATCH = 10
+_MAX_PAUSE = 60
+
+
+def release_leaked(store: Store, placement: Placement, nova: Nova) -> None:
+    """Any doubt, an outage included, keeps the request."""
+    pause = min(max(store.options.leak_grace, 1), _MAX_PAUSE)
+    for request_id in store.lease(Request.leak_check_due, pause, _BATCH):
+        query = sa.select(Request, Host).join(Device, Device.id == Request.device_id).join(Host)
+        with store.autocommit() as session:
+            found = session.execute(query.where(Request.id == request_id, Request.by_nova)).first()
+        if found is None:
+            continue
+        request, host = found
+        server = nova.server(str(request.instance_uuid))
+        if server is not None and (server.busy or server.node in (host.name, *host.provider_names)):
+            continue
+        # Asked last, since the server may have been scheduled here again meanwhile.
+        if request.provider_uuid not in placement.providers_of(str(request.instance_uuid)):
+            store.change(partial(_release, seen=request, why="gone" if server is None else "elsewhere"))
+
+
+def _release(change: Change, seen: Request, why: str) -> None:
+    query = sa.select(Request).where(Request.uuid == seen.uuid, Request.generation == seen.generation)
+    if (request := change.session.scalars(query).first()) is not None:
+        change.lock([request.device_id])
+        change.log(
+            f"Request {request.uuid} had leaked: server {request.instance_uuid} is {why}.", logging.WARNING
+        )
+        lifecycle.delete(change, [request])

@@ -1,0 +1,200 @@
+"""How requests, handles and operations move together. The caller holds the device's lock."""
+
+import logging
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from cyborg.conductor import announcements
+from cyborg.conductor.store import Change, Slot
+from cyborg.db.models import Device, Handle, Operation, Request
+from cyborg.objects.names import new_uuid
+from cyborg.objects.states import (
+    NEXT_HANDLE_STATE,
+    NEXT_OPERATION_STATE,
+    NEXT_REQUEST_STATE,
+    UNFINISHED_STATES,
+    Action,
+    DeviceStatus,
+    HandleEvent,
+    HandleState,
+    OperationEvent,
+    OperationState,
+    RequestEvent,
+    RequestState,
+)
+
+NUDGE_AGAIN_AFTER = 5
+
+
+def why_not_on_offer(device: Device) -> str | None:
+    if device.missing:
+        return "it is missing from its host"
+    if device.status is not DeviceStatus.ENABLED:
+        return "it is disabled"
+    return device.problem
+
+
+def move_handle(change: Change, slot: Slot, event: HandleEvent) -> None:
+    handle = slot.handle
+    handle.state = NEXT_HANDLE_STATE[handle.state, event]
+    handle.updated_at = change.now
+    # Taking or freeing a handle with no hardware behind it changes nothing that Placement is told.
+    if handle.needs_agent or handle.missing or slot.deployable.unallocated:
+        change.republish(slot.deployable)
+
+
+def move_request(change: Change, request: Request, event: RequestEvent) -> None:
+    request.state = NEXT_REQUEST_STATE[request.state, event]
+    request.updated_at = change.now
+
+
+def move_operation(change: Change, operation: Operation, event: OperationEvent) -> None:
+    operation.state = NEXT_OPERATION_STATE[operation.state, event]
+    operation.updated_at = change.now
+    operation.stage = operation.token = operation.deadline = None
+    if operation.state not in UNFINISHED_STATES:
+        operation.finished_at = change.now
+
+
+def enqueue(change: Change, slot: Slot, action: Action, holder: str | None) -> None:
+    operation = Operation(
+        uuid=new_uuid(),
+        created_at=change.now,
+        host_id=slot.host.id,
+        device_id=slot.device.id,
+        target=slot.handle.uuid,
+        action=action,
+        holder=holder,
+        state=OperationState.QUEUED,
+        deadline=change.after(NUDGE_AGAIN_AFTER),
+    )
+    change.session.add(operation)
+    change.nudges[slot.host.name].add(slot.handle.uuid)
+
+
+def operations_on(change: Change, slot: Slot, *states: OperationState) -> Sequence[Operation]:
+    query = sa.select(Operation).where(Operation.target == slot.handle.uuid, Operation.state.in_(states))
+    return change.session.scalars(query.order_by(Operation.id)).all()
+
+
+def cancel_queued(change: Change, slot: Slot, reason: str) -> None:
+    for operation in operations_on(change, slot, OperationState.QUEUED):
+        move_operation(change, operation, OperationEvent.FAIL)
+        operation.error = reason
+
+
+def take(change: Change, request: Request, slot: Slot) -> None:
+    request.handle_id = slot.handle.id
+    move_handle(change, slot, HandleEvent.TAKEN)
+    if slot.handle.needs_agent:
+        enqueue(change, slot, Action.PREPARE, request.uuid)
+    else:
+        complete_bind(change, request, slot)
+
+
+def complete_bind(change: Change, request: Request, slot: Slot) -> None:
+    move_handle(change, slot, HandleEvent.PREPARED)
+    move_request(change, request, RequestEvent.SUCCEED)
+    request.deadline = None
+    # Without an agent it is Bound before the PATCH is answered, so Nova's first look finds it so.
+    if slot.handle.needs_agent:
+        _tell_nova(change, request)
+    announcements.request_changed(change, "bind.end", request)
+    change.log(f"Request {request.uuid} of {request.instance_uuid} is bound to {slot.deployable.name}.")
+
+
+def fail_bind(change: Change, request: Request, reason: str) -> None:
+    _give_handles_back(change, [request])
+    move_request(change, request, RequestEvent.FAIL)
+    request.failure_reason = reason
+    request.deadline = change.after(change.options.request_expiry)
+    _tell_nova(change, request)
+    announcements.request_changed(change, "bind.error", request)
+    change.log(f"The bind of request {request.uuid} failed: {reason}", logging.WARNING)
+
+
+def unbind(change: Change, requests: Sequence[Request]) -> None:
+    _release(change, requests)
+    for request in requests:
+        move_request(change, request, RequestEvent.UNBIND)
+        request.hostname = request.provider_uuid = request.instance_uuid = request.failure_reason = None
+        request.device_id = request.deployable_id = None
+        request.deadline = request.event_due = request.leak_check_due = None
+        request.by_nova = request.additive = False
+
+
+def delete(change: Change, requests: Sequence[Request]) -> None:
+    # A flush in between would write the requests that are about to go.
+    with change.session.no_autoflush:
+        _release(change, requests)
+        for request in requests:
+            change.session.delete(request)
+
+
+def quarantine(change: Change, slot: Slot, reason: str) -> None:
+    move_handle(change, slot, HandleEvent.GAVE_UP)
+    slot.handle.error = reason
+    cancel_queued(change, slot, "The handle was quarantined.")
+    announcements.device_changed(change, slot.device, slot.host)
+    change.log(f"A handle of {slot.deployable.name} is quarantined: {reason}", logging.ERROR)
+    expected = count_reclaiming(change, slot.deployable.id)
+    for request in waiters(change, slot.deployable.id)[expected:]:
+        fail_bind(change, request, f"The device could not be cleaned after its last holder: {reason}")
+
+
+def finish_reclaim(change: Change, slot: Slot) -> None:
+    move_handle(change, slot, HandleEvent.RECLAIMED)
+    slot.handle.error = None
+    change.log(f"A handle of {slot.deployable.name} is clean and free again.")
+    for request in waiters(change, slot.deployable.id)[:1]:
+        if reason := why_not_on_offer(slot.device) or ("it is missing" if slot.handle.missing else None):
+            fail_bind(change, request, f"The device is no longer on offer: {reason}.")
+        else:
+            take(change, request, slot)
+
+
+def waiters(change: Change, deployable_id: int) -> Sequence[Request]:
+    """Binds that wait for a handle to be reclaimed, oldest first."""
+    query = sa.select(Request).where(
+        Request.deployable_id == deployable_id,
+        Request.state == RequestState.BIND_STARTED,
+        Request.handle_id.is_(None),
+    )
+    return change.session.scalars(query.order_by(Request.deadline, Request.id)).all()
+
+
+def count_reclaiming(change: Change, deployable_id: int) -> int:
+    query = sa.select(sa.func.count()).where(
+        Handle.deployable_id == deployable_id, Handle.state == HandleState.RECLAIMING, ~Handle.missing
+    )
+    return change.session.execute(query).scalar_one()
+
+
+def _release(change: Change, requests: Sequence[Request]) -> None:
+    for request in requests:
+        if request.instance_uuid is not None:
+            announcements.request_changed(change, "release", request)
+            change.log(f"Request {request.uuid} of {request.instance_uuid} is released.")
+    _give_handles_back(change, requests)
+
+
+def _give_handles_back(change: Change, requests: Sequence[Request]) -> None:
+    holders = {request.handle_id: request for request in requests if request.handle_id is not None}
+    for slot in change.slots(Handle.id.in_(holders)) if holders else ():
+        request = holders[slot.handle.id]
+        request.handle_id = None
+        move_handle(change, slot, HandleEvent.RELEASED)
+        if slot.deployable.unallocated:
+            slot.deployable.audit_due = change.now
+        if slot.handle.needs_agent:
+            cancel_queued(change, slot, "The request was released.")
+            enqueue(change, slot, Action.RECLAIM, request.uuid)
+        else:
+            move_handle(change, slot, HandleEvent.RECLAIMED)
+
+
+def _tell_nova(change: Change, request: Request) -> None:
+    if request.by_nova:
+        request.event_due = change.now
+        change.wakes_events = True

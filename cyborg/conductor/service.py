@@ -1,0 +1,136 @@
+"""The conductor: the only writer of the database. It keeps no state, so any number can run."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+import sqlalchemy as sa
+from oslo_config import cfg
+
+from cyborg.common import release
+from cyborg.common.clock import Clock, utcnow
+from cyborg.common.loop import Loop
+from cyborg.conductor import (
+    attributes,
+    binding,
+    devices,
+    events,
+    hosts,
+    leaks,
+    operations,
+    profiles,
+    requests,
+    sweep,
+)
+from cyborg.conductor.audit import Audit
+from cyborg.conductor.publisher import Publisher
+from cyborg.conductor.silence import SilenceWatch
+from cyborg.conductor.store import Change, Store
+from cyborg.db.engine import Database
+from cyborg.db.models import ConductorRecord
+from cyborg.objects.errors import CyborgError, Unavailable
+from cyborg.objects.tasks import Nudge
+from cyborg.openstack.nova import Nova
+from cyborg.openstack.placement import Placement
+from cyborg.rpc import calls
+from cyborg.rpc.calls import A, R
+from cyborg.rpc.notifier import Notifier
+from cyborg.rpc.transport import Transport
+
+LOG = logging.getLogger(__name__)
+
+
+class Conductor:
+    def __init__(
+        self, conf: cfg.ConfigOpts, database: Database, transport: Transport, clock: Clock = utcnow
+    ) -> None:
+        self._conf = conf
+        self._store = store = Store(database, conf, clock, self._after_commit)
+        self._agents = calls.AgentClient(transport)
+        self._notifier = Notifier(conf)
+        self._placement = placement = Placement(conf)
+        nova = Nova(conf)
+        self._server = self._endpoint().server(transport, conf.host)
+        self._publisher = Loop("Placement publisher", Publisher(store, placement).publish_due, 1)
+        self._events = Loop("Nova event sender", partial(events.send_due, store, nova), 1)
+        self._notifications = Loop("notifier", self._notifier.flush, 60)
+        self.loops = (
+            Loop("conductor's heartbeat", self._record_heartbeat, conf.periodic_interval),
+            Loop("sweep", partial(sweep.sweep, store), 1),
+            Loop("watch for silent hosts", SilenceWatch(store).withdraw_silent_hosts, 2),
+            Loop("Placement audit", Audit(store, placement).audit_due, 1),
+            Loop("search for leaks", partial(leaks.release_leaked, store, placement, nova), 2),
+            self._publisher,
+            self._events,
+            self._notifications,
+        )
+
+    def listen(self) -> None:
+        self._server.start()
+
+    def start(self) -> None:
+        self.listen()
+        for loop in self.loops:
+            loop.start()
+        try:
+            self._placement.check()
+        except CyborgError as error:
+            # Releases and binds work without it, so nothing else waits.
+            LOG.warning("Waiting for Placement: %s", error.detail)
+
+    def stop(self) -> None:
+        self._server.stop()
+        for loop in self.loops:
+            loop.ask_to_stop()
+        for loop in self.loops:
+            loop.stop()
+
+    def _endpoint(self) -> calls.Endpoint:
+        endpoint, store = calls.Endpoint(calls.CONDUCTOR), self._store
+
+        def serve_in_transaction(method: calls.Method[A, R], work: Callable[[Change, A], R]) -> None:
+            endpoint.serve(method, lambda message: store.change(lambda change: work(change, message)))
+
+        serve_in_transaction(calls.CREATE_PROFILE, profiles.create)
+        serve_in_transaction(calls.DELETE_PROFILES, profiles.delete)
+        serve_in_transaction(calls.CREATE_REQUESTS, requests.create)
+        serve_in_transaction(calls.DELETE_REQUESTS, requests.delete)
+        serve_in_transaction(calls.SET_DEVICE_STATUS, devices.set_status)
+        serve_in_transaction(calls.CLEAN_DEVICE, devices.clean)
+        serve_in_transaction(calls.CREATE_ATTRIBUTE, attributes.create)
+        serve_in_transaction(calls.DELETE_ATTRIBUTE, attributes.delete)
+        serve_in_transaction(calls.CLAIM_TASK, operations.claim)
+        serve_in_transaction(calls.FINISH_TASK, operations.finish)
+        endpoint.serve(calls.PATCH_REQUESTS, partial(binding.patch, store, self._placement))
+        endpoint.serve(calls.HEARTBEAT, partial(hosts.heartbeat, store))
+        endpoint.serve(calls.REPORT, partial(hosts.report, store))
+        return endpoint
+
+    def _after_commit(self, change: Change) -> None:
+        """All of this only makes work start sooner; the work itself is in the database."""
+        for agent_name, targets in change.nudges.items():
+            try:
+                self._agents.nudge(agent_name, Nudge(targets=sorted(targets)))
+            except Unavailable as error:
+                LOG.debug("%s", error.detail)
+        if change.wakes_publisher:
+            self._publisher.wake()
+        if change.wakes_events:
+            self._events.wake()
+        if change.notifications and self._notifier.enabled:
+            for event_type, payload in change.notifications:
+                self._notifier.enqueue(event_type, payload)
+            self._notifications.wake()
+
+    def _record_heartbeat(self) -> None:
+        def record(change: Change) -> None:
+            name = self._conf.host
+            own = change.session.scalars(
+                sa.select(ConductorRecord).where(ConductorRecord.name == name)
+            ).first()
+            own = own or ConductorRecord(name=name, created_at=change.now)
+            own.version, own.heard_at = release.version(), change.now
+            own.alive_until = hosts.alive_until(change.now, self._conf.periodic_interval)
+            change.session.add(own)
+
+        self._store.change(record)

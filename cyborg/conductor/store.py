@@ -1,0 +1,112 @@
+"""Transactions, the per-device lock, and what happens once a transaction has committed."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+from oslo_config import cfg
+from sqlalchemy.orm import Session
+
+from cyborg.common.clock import Clock
+from cyborg.db.engine import Database, changed_rows
+from cyborg.db.models import Deployable, Device, Handle, Host
+from cyborg.objects.base import Message
+
+LOG = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Slot(NamedTuple):
+    """A handle and all that it is part of."""
+
+    handle: Handle
+    deployable: Deployable
+    device: Device
+    host: Host
+
+
+class Change:
+    """One transaction, and the messages that may go out only if it commits."""
+
+    def __init__(self, session: Session, now: datetime, options: Any) -> None:
+        self.session = session
+        self.now = now
+        self.options = options
+        self.nudges: dict[str, set[str]] = defaultdict(set)
+        self.notifications: list[tuple[str, Message]] = []
+        self.log_lines: list[tuple[int, str]] = []
+        self.wakes_publisher = False
+        self.wakes_events = False
+
+    def after(self, seconds: float) -> datetime:
+        return self.now + timedelta(seconds=seconds)
+
+    def lock(self, device_ids: Iterable[int | None]) -> None:
+        """Call it once, before reading anything of these devices but ids and requests."""
+        for device_id in sorted({one for one in device_ids if one is not None}):
+            bump = sa.update(Device).where(Device.id == device_id).values(generation=Device.generation + 1)
+            changed_rows(self.session, bump)
+
+    def slots(self, *conditions: sa.ColumnElement[bool]) -> list[Slot]:
+        query = sa.select(Handle, Deployable, Device, Host).select_from(Handle)
+        query = query.join(Deployable).join(Device).join(Host).where(*conditions).order_by(Handle.id)
+        return [Slot(*row) for row in self.session.execute(query)]
+
+    def republish(self, deployable: Deployable) -> None:
+        deployable.revision += 1
+        deployable.publish_due = self.now
+        deployable.owned_traits = sorted({*deployable.owned_traits, *deployable.traits})
+        deployable.owned_classes = sorted({*deployable.owned_classes, deployable.resource_class})
+        self.wakes_publisher = True
+
+    def republish_devices(self, device_ids: Iterable[int]) -> None:
+        for deployable in self.session.scalars(
+            sa.select(Deployable).where(Deployable.device_id.in_(device_ids))
+        ):
+            self.republish(deployable)
+
+    def log(self, line: str, level: int = logging.INFO) -> None:
+        self.log_lines.append((level, line))
+
+
+class Store:
+    def __init__(
+        self, database: Database, conf: cfg.ConfigOpts, clock: Clock, on_commit: Callable[[Change], None]
+    ) -> None:
+        self.autocommit = database.autocommit
+        self.now = clock
+        self.options = conf.conductor
+        self._database = database
+        self._on_commit = on_commit
+
+    def change(self, work: Callable[[Change], T]) -> T:
+        """Run `work` in a transaction. It may run more than once, so it must call no other service."""
+
+        def attempt(session: Session) -> tuple[Change, T]:
+            change = Change(session, self.now(), self.options)
+            return change, work(change)
+
+        change, result = self._database.transact(attempt)
+        for level, line in change.log_lines:
+            LOG.log(level, "%s", line)
+        self._on_commit(change)
+        return result
+
+    def write(self, statement: sa.Update | sa.Delete) -> int:
+        """Run one statement that needs no lock, and count the rows that it matched."""
+        with self.autocommit() as session:
+            return changed_rows(session, statement)
+
+    def lease(self, column: Any, seconds: float, limit: int) -> Iterable[int]:
+        """The ids of rows whose time in `column` has come, each postponed to keep other conductors off."""
+        table = column.class_
+        with self.autocommit() as session:
+            query = sa.select(table.id, column).where(column <= self.now()).order_by(column).limit(limit)
+            due = session.execute(query).all()
+        for row_id, seen in due:
+            later = self.now() + timedelta(seconds=seconds)
+            if self.write(sa.update(table).where(table.id == row_id, column == seen).values({column: later})):
+                yield row_id

@@ -1,0 +1,50 @@
+"""Deadlines: what finishes work that a lost message or a dead process left behind."""
+
+from datetime import timedelta
+from functools import partial
+
+import sqlalchemy as sa
+
+from cyborg.conductor import lifecycle, operations
+from cyborg.conductor.store import Change, Store
+from cyborg.db.models import Operation, Request
+from cyborg.objects.states import RequestState
+
+_BATCH = 100
+
+
+def sweep(store: Store) -> bool:
+    """Return whether more may be due."""
+    now = store.now()
+    retention = timedelta(seconds=store.options.operation_retention)
+    with store.autocommit() as session:
+        overdue_operations, overdue_requests, old_operations = (
+            session.scalars(query.limit(_BATCH)).all()
+            for query in (
+                sa.select(Operation.id).where(Operation.deadline <= now),
+                sa.select(Request.id).where(Request.deadline <= now),
+                sa.select(Operation.id).where(Operation.finished_at <= now - retention),
+            )
+        )
+    for operation_id in overdue_operations:
+        store.change(partial(operations.chase, operation_id=operation_id))
+    for request_id in overdue_requests:
+        store.change(partial(_expire, request_id=request_id))
+    if old_operations:
+        store.write(sa.delete(Operation).where(Operation.id.in_(old_operations)))
+    return _BATCH in map(len, (overdue_operations, overdue_requests, old_operations))
+
+
+def _expire(change: Change, request_id: int) -> None:
+    query = sa.select(Request).where(Request.id == request_id, Request.deadline <= change.now)
+    if (request := change.session.scalars(query).first()) is None:
+        return
+    change.lock([request.device_id])
+    if request.state is RequestState.BIND_STARTED:
+        awaited = "cleaned after its last holder" if request.handle_id is None else "prepared"
+        lifecycle.fail_bind(
+            change, request, f"The device was not {awaited} within {change.options.bind_deadline} s."
+        )
+    else:
+        change.log(f"Request {request.uuid} has expired in the state {request.state}.")
+        lifecycle.delete(change, [request])
