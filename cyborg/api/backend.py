@@ -1,0 +1,24 @@
+"""What the API's handlers work with."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from oslo_config import cfg
+
+from cyborg.api.policy import Policy
+from cyborg.db.engine import Database
+from cyborg.db.queries import Queries
+from cyborg.rpc.calls import ConductorClient
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    conf: cfg.ConfigOpts
+    database: Database
+    queries: Queries
+    conductor: ConductorClient
+    policy: Policy
+
+
+# Set while a paste file loads, since paste hands its factories nothing but strings.
+BEING_LOADED: ContextVar[Backend] = ContextVar("backend")

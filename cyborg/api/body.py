@@ -1,0 +1,87 @@
+"""Reading a request's JSON body, and the checks that its parts share."""
+
+import json
+from typing import Any, Final, NoReturn
+
+import webob
+
+from cyborg.objects import names
+from cyborg.objects.errors import Invalid, TooLarge, UnsupportedMediaType, shown
+
+MAX_BYTES: Final = 128 * 1024
+MAX_NESTING: Final = 8
+MAX_NAME: Final = 255
+MAX_LONG_TEXT: Final = 4096
+_TOO_DEEP = f"The body may nest at most {MAX_NESTING} levels deep."
+
+
+def read(request: webob.Request) -> Any:
+    too_large = TooLarge(f"The body may have at most {MAX_BYTES} bytes.")
+    if (request.content_length or 0) > MAX_BYTES:
+        raise too_large
+    try:
+        raw = request.body_file.read(MAX_BYTES + 1)
+    except (OSError, ValueError):
+        raise Invalid("The body is shorter than announced, or badly chunked.") from None
+    if len(raw) > MAX_BYTES:
+        raise too_large
+    if not raw:
+        raise Invalid("The request needs a JSON body.")
+    if request.content_type.lower() != "application/json":
+        raise UnsupportedMediaType(f"The body must be application/json, not {shown(request.content_type)}.")
+    try:
+        body = json.loads(raw.decode("utf-8-sig"), parse_constant=_refuse_constant, object_pairs_hook=_object)
+    except RecursionError:
+        raise Invalid(_TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        raise Invalid(f"The body is not valid JSON: {error}.") from None
+    except UnicodeDecodeError:
+        raise Invalid("The body is not valid UTF-8.") from None
+    except ValueError:
+        raise Invalid("The body has a number that is too long.") from None
+    _check(body, MAX_NESTING)
+    return body
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise Invalid(f"The body is not valid JSON: it has {name}.")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise Invalid(f"The body has the key {shown(key)} twice in one object.")
+        members[key] = value
+    return members
+
+
+def _check(value: object, levels_left: int) -> None:
+    if isinstance(value, str):
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise Invalid(f"{shown(value)} is not Unicode text: it has half a surrogate pair.") from None
+    elif isinstance(value, dict | list):
+        if not levels_left:
+            raise Invalid(_TOO_DEEP)
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check(item, levels_left - 1)
+
+
+def an_object(value: object, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise Invalid(f"{what} must be a JSON object.")
+    return value
+
+
+def text(value: object, name: str, *, shortest: int = 1, longest: int = MAX_NAME) -> str:
+    if not isinstance(value, str) or not shortest <= len(value) <= longest:
+        raise Invalid(f"'{name}' must be a string of {shortest} to {longest} characters, not {shown(value)}.")
+    return value
+
+
+def uuid(value: object, name: str) -> str:
+    if (canonical := names.as_uuid(value)) is None:
+        raise Invalid(f"'{name}' must be a UUID, not {shown(value)}.")
+    return canonical

@@ -1,0 +1,72 @@
+"""/attributes"""
+
+from datetime import datetime
+
+from cyborg.api import body, parameters, views
+from cyborg.api.controllers import deployables
+from cyborg.api.parameters import PAGING, TEXT, Parameter, Positive
+from cyborg.api.routing import Call, Routes
+from cyborg.db.models import Attribute
+from cyborg.objects import names
+from cyborg.objects.commands import CreateAttribute, DeleteAttribute
+from cyborg.objects.errors import Invalid, NotFound, shown
+from cyborg.rpc import calls
+
+routes = Routes()
+_FILTERS = {"deployable_id": Parameter(TEXT), "key": Parameter(TEXT), **PAGING}
+
+
+@routes.add("GET /attributes", "cyborg:attribute:get_all", query=_FILTERS)
+def list_attributes(call: Call) -> object:
+    filters = call.filters()
+    if "deployable_id" in filters:
+        filters["deployable_id"] = _deployable_id(call, filters["deployable_id"])
+    rows = call.backend.queries.attributes(filters, call.page())
+    return call.collection("attributes", [views.attribute(call, row) for row in rows])
+
+
+@routes.add("GET /attributes/{uuid}", "cyborg:attribute:get_one")
+def show(call: Call, uuid: str) -> object:
+    if not (rows := call.backend.queries.attributes({"uuid": body.uuid(uuid, "attribute")})):
+        raise NotFound(f"There is no attribute {uuid}.")
+    return views.attribute(call, rows[0])
+
+
+@routes.add("POST /attributes", "cyborg:attribute:create", status=201, has_body=True)
+def create(call: Call) -> object:
+    """404 if the deployable is unknown."""
+    given = body.an_object(call.body, "The body")
+    given = body.an_object(given.get("attribute", given), "'attribute'")
+    command = CreateAttribute(
+        key=body.text(given.get("key"), "key"),
+        value=body.text(given.get("value"), "value", shortest=0, longest=body.MAX_LONG_TEXT),
+        deployable_id=_deployable_id(call, given.get("deployable_id")),
+    )
+    created = call.backend.conductor.call(calls.CREATE_ATTRIBUTE, command)
+    row = Attribute(
+        uuid=created.uuid,
+        created_at=datetime.fromisoformat(created.created_at),
+        deployable_id=command.deployable_id,
+        key=command.key,
+        value=command.value,
+    )
+    return views.attribute(call, row)
+
+
+@routes.add("DELETE /attributes/{uuid}", "cyborg:attribute:delete", status=204)
+def delete(call: Call, uuid: str) -> None:
+    """409 if it is the driver's."""
+    if (canonical := names.as_uuid(uuid)) is None:
+        raise NotFound(f"There is no attribute {shown(uuid)}.")
+    call.backend.conductor.call(calls.DELETE_ATTRIBUTE, DeleteAttribute(uuid=canonical))
+
+
+def _deployable_id(call: Call, given: object) -> int:
+    if uuid := names.as_uuid(given):
+        return deployables.find(call, uuid).deployable.id
+    if str(given) == "0":
+        return 0
+    try:
+        return int(parameters.convert(Positive(), "deployable_id", str(given)))
+    except Invalid:
+        raise Invalid(f"'deployable_id' must be a deployable's number or UUID, not {shown(given)}.") from None

@@ -1,0 +1,47 @@
+"""Cyborg 17's filters.field and filters.value pairs, on devices and deployables."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from cyborg.api.parameters import REPEATED, OneOf, Parameter, Positive, convert
+from cyborg.api.routing import Call
+from cyborg.db.queries import Page
+from cyborg.objects.errors import Invalid, shown
+
+PARAMETERS = {"filters.field": Parameter(REPEATED), "filters.value": Parameter(REPEATED)}
+_COMMON_SORT_KEYS = ("id", "uuid", "created_at", "updated_at")
+_WITHOUT_EFFECT = (
+    "marker",
+    "parent_uuid",
+    "root_uuid",
+    "board",
+    "availability",
+    "interface_type",
+    "instance_uuid",
+)
+
+
+def parse(
+    call: Call, sort_keys: Collection[str], fields: Collection[str] = ()
+) -> tuple[dict[str, Any], Page]:
+    filters, page = call.filters(*PARAMETERS), call.page()
+    given_fields, values = (call.query.get(name, []) for name in PARAMETERS)
+    if len(given_fields) != len(values):
+        raise Invalid("Each 'filters.field' needs one 'filters.value'.")
+    if given_fields:
+        if page != Page():
+            raise Invalid("'filters.field' cannot be used together with 'limit' or 'marker'.")
+        page = Page(descending=True)
+    for field, value in zip(given_fields, values, strict=True):
+        if field == "limit":
+            page = replace(page, limit=convert(Positive(), field, value))
+        elif field == "sort_key":
+            page = replace(page, sort_key=convert(OneOf((*_COMMON_SORT_KEYS, *sort_keys)), field, value))
+        elif field == "sort_dir":
+            page = replace(page, descending=convert(OneOf(("asc", "desc")), field, value) == "desc")
+        elif field in fields:
+            filters[field] = value
+        elif field not in _WITHOUT_EFFECT:
+            raise Invalid(f"Unknown filter {shown(field)}.")
+    return filters, page

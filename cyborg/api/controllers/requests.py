@@ -1,0 +1,146 @@
+"""/accelerator_requests"""
+
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from cyborg.api import body, parameters, views
+from cyborg.api.controllers import patches
+from cyborg.api.parameters import PAGING, TEXT, CommaList, OneOf, Parameter, Uuid, added
+from cyborg.api.routing import Call, Routes
+from cyborg.api.versions import Version
+from cyborg.db.models import Request
+from cyborg.db.queries import RequestRow
+from cyborg.objects import names
+from cyborg.objects.commands import CreateRequests, DeleteRequests
+from cyborg.objects.errors import Conflict, Forbidden, Invalid, NotFound, StillBinding, shown
+from cyborg.objects.states import RESOLVED_STATES, RequestState
+from cyborg.rpc import calls
+
+routes = Routes()
+_FILTERS = {
+    "instance": Parameter(Uuid()),
+    "bind_state": Parameter(OneOf(["resolved"])),
+    **dict.fromkeys(("project_id", "hostname", "device_profile_name"), added(TEXT)),
+    "device_rp_uuid": added(Uuid()),
+    "state": added(OneOf(RequestState)),
+    "standalone": added(OneOf(("true", "false"))),
+    **PAGING,
+}
+_DELETE_FILTERS = {"instance": Parameter(Uuid()), "arqs": Parameter(TEXT)}
+_FIRST_POLL, _SLOWEST_POLL = 0.01, 0.25
+
+
+@routes.add("POST /accelerator_requests", "cyborg:arq:create", status=201, has_body=True)
+def create(call: Call) -> object:
+    """404 for an unknown profile; 403 if the project has too many unbound requests."""
+    profile_name = body.an_object(call.body, "The body").get("device_profile_name")
+    if not isinstance(profile_name, str):
+        raise Invalid("The body needs a 'device_profile_name', as a string.")
+    command = CreateRequests(caller=call.caller, profile_name=profile_name)
+    created = call.backend.conductor.call(calls.CREATE_REQUESTS, command)
+    rows = (
+        Request(
+            uuid=one.uuid,
+            created_at=datetime.fromisoformat(created.created_at),
+            project_id=call.caller.project_id,
+            state=RequestState.INITIAL,
+            profile_name=profile_name,
+            group_index=one.group_index,
+        )
+        for one in created.requests
+    )
+    return {"arqs": [views.request(call, RequestRow(row, None, displaced=False)) for row in rows]}
+
+
+@routes.add("GET /accelerator_requests", "cyborg:arq:get_all", query=_FILTERS)
+def list_requests(call: Call) -> object:
+    """423 if `bind_state=resolved` is asked of an instance that is still binding."""
+    instance_uuid, wants_resolved = call.query.get("instance"), "bind_state" in call.query
+    filters = call.filters("instance", "bind_state")
+    if wants_resolved and instance_uuid is None:
+        filters["state"] = RESOLVED_STATES & {filters["state"]} if "state" in filters else RESOLVED_STATES
+
+    def read() -> list[RequestRow]:
+        return call.backend.queries.requests(call.caller, filters, call.page(), instance_uuid=instance_uuid)
+
+    is_novas_look = call.caller.has_service_token and call.version < Version.OWN_ADDITIONS
+    if instance_uuid and is_novas_look and not wants_resolved:
+        rows = _when_resolved(call, read)
+        _check_safe_to_start(rows)
+    else:
+        rows = read()
+    if wants_resolved and any(row.request.state not in RESOLVED_STATES for row in rows):
+        raise StillBinding(f"Instance {instance_uuid} has requests that are still being bound.")
+    return call.collection("arqs", [views.request(call, row) for row in rows])
+
+
+@routes.add("GET /accelerator_requests/{uuid}", "cyborg:arq:get_one")
+def show(call: Call, uuid: str) -> object:
+    if not (rows := call.backend.queries.requests(call.caller, {"uuid": body.uuid(uuid, "request")})):
+        raise NotFound(f"There is no accelerator request {uuid}.")
+    return views.request(call, rows[0])
+
+
+@routes.add("PATCH /accelerator_requests/{ignored}", "cyborg:arq:update", status=202, has_body=True)
+@routes.add("PATCH /accelerator_requests", "cyborg:arq:update", status=202, has_body=True)
+def patch(call: Call, ignored: str | None = None) -> None:
+    """Bind or unbind. Nova misses an early failure, so the answer waits a while, and is 409 if one fails."""
+    command = patches.parse(call)
+    if not call.caller.may_bind:
+        raise Forbidden("Binding and unbinding requires a service token, or the admin or service role.")
+    if unresolved := call.backend.conductor.call(calls.PATCH_REQUESTS, command).unresolved:
+        rows = _when_resolved(
+            call, lambda: call.backend.queries.requests(call.caller, {"uuid": list(unresolved)})
+        )
+        _check_none_failed(rows)
+
+
+@routes.add("DELETE /accelerator_requests/{arqs}", "cyborg:arq:delete", status=204)
+@routes.add("DELETE /accelerator_requests", "cyborg:arq:delete", status=204, query=_DELETE_FILTERS)
+def delete(call: Call, arqs: str | None = None) -> None:
+    """404 if any of those listed is unknown, after the others have been deleted."""
+    arqs, instance_uuid = arqs or call.query.get("arqs"), call.query.get("instance")
+    if bool(arqs) == bool(instance_uuid):
+        raise Invalid("Give either 'arqs' or 'instance'.")
+    if instance_uuid and not call.caller.has_service_token:
+        raise Forbidden("Deleting an instance's requests requires a service token.")
+    listed = parameters.convert(CommaList(), "arqs", arqs) if arqs else []
+    uuids = [names.as_uuid(one) or one for one in listed]
+    command = DeleteRequests(caller=call.caller, instance_uuid=instance_uuid, uuids=uuids)
+    if unknown := call.backend.conductor.call(calls.DELETE_REQUESTS, command).not_found:
+        raise NotFound(f"There is no accelerator request {shown(unknown[0])}; those that exist were deleted.")
+
+
+def _when_resolved(call: Call, read: Callable[[], list[RequestRow]]) -> list[RequestRow]:
+    """The rows once one bind has failed or none is in progress, or when the time is up."""
+    deadline, pause = time.monotonic() + call.backend.conf.bind_timeout, _FIRST_POLL
+    while True:
+        rows = read()
+        states = {row.request.state for row in rows}
+        if (
+            RequestState.BIND_FAILED in states
+            or RequestState.BIND_STARTED not in states
+            or time.monotonic() >= deadline
+        ):
+            return rows
+        time.sleep(pause)
+        pause = min(pause * 1.5, _SLOWEST_POLL)
+
+
+def _check_none_failed(rows: list[RequestRow]) -> None:
+    for row in rows:
+        if row.request.state is RequestState.BIND_FAILED:
+            raise Conflict(f"The bind of request {row.request.uuid} failed: {row.request.failure_reason}")
+
+
+def _check_safe_to_start(rows: list[RequestRow]) -> None:
+    """Nova starts the server with whatever this list says; only an error stops it."""
+    _check_none_failed(rows)
+    for row in rows:
+        if row.displaced:
+            raise Conflict(f"Request {row.request.uuid} cannot be attached: {row.trouble}")
+        if row.request.additive and row.request.state is RequestState.BIND_STARTED:
+            raise Conflict(f"Request {row.request.uuid} is still being added to the instance.")
+    if len({row.host_id for row in rows}) > 1:
+        raise Conflict("The instance has requests on more than one host; release those that it has left.")

@@ -1,0 +1,53 @@
+"""Who is calling."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from oslo_config import cfg
+from oslo_context.context import RequestContext
+
+from cyborg.objects.commands import Caller
+from cyborg.objects.errors import Forbidden, Unauthenticated
+
+# keystonemiddleware sets it, after it has dropped any identity headers that the client sent.
+_VALIDATED = "keystone.token_auth"
+_ADMIN_ROLES = ["admin", "manager", "member", "reader"]
+_MAX_PROJECT_ID = 255
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    context: RequestContext
+    caller: Caller
+
+
+def is_noauth(conf: cfg.ConfigOpts) -> bool:
+    return bool(conf.auth_strategy == "noauth")
+
+
+def identify(conf: cfg.ConfigOpts, environ: dict[str, Any]) -> Identity:
+    if is_noauth(conf):
+        request_id = environ.get("openstack.request_id")
+        context = RequestContext(
+            user_id="admin", project_id="admin", roles=_ADMIN_ROLES, request_id=request_id
+        )
+        has_service_token = bool(environ.get("HTTP_X_SERVICE_TOKEN"))
+    elif _VALIDATED in environ and environ.get("HTTP_X_IDENTITY_STATUS") == "Confirmed":
+        # Tokens are left out, so that no log format can show them.
+        context = RequestContext.from_environ(environ, auth_token=None, service_token=None)
+        has_service_token = environ.get("HTTP_X_SERVICE_IDENTITY_STATUS") == "Confirmed" and not set(
+            context.service_roles
+        ).isdisjoint(conf.keystone_authtoken.service_token_roles)
+    else:
+        raise Unauthenticated("The request needs a valid Keystone token.")
+    if not 0 < len(context.project_id or "") <= _MAX_PROJECT_ID:
+        raise Forbidden("The request needs a token that is scoped to a project.")
+    context.is_admin = "admin" in context.roles
+    caller = Caller(
+        project_id=str(context.project_id),
+        user_id=context.user_id or "",
+        is_admin=context.is_admin,
+        has_service_role="service" in context.roles,
+        has_service_token=has_service_token,
+    )
+    return Identity(context, caller)

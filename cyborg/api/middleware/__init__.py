@@ -1,0 +1,1 @@
+"""Internal: the WSGI layers around the REST API."""

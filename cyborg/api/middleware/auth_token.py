@@ -1,0 +1,45 @@
+"""Keystone authentication. api-paste.ini files name this module, so its path is public."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from keystoneauth1 import exceptions as keystoneauth_errors
+from keystonemiddleware import auth_token
+from oslo_config import cfg
+
+from cyborg.api.backend import BEING_LOADED
+from cyborg.api.identity import is_noauth
+from cyborg.objects.errors import ConfigError
+
+
+def register_options(conf: cfg.ConfigOpts) -> None:
+    for group, options in auth_token.list_opts():
+        conf.register_opts(options, group=group)
+    conf.set_default("service_token_roles_required", True, group="keystone_authtoken")
+
+
+class AuthTokenMiddleware:
+    def __init__(
+        self, app: WSGIApplication, conf: cfg.ConfigOpts, public_routes: Sequence[str], **overrides: str
+    ) -> None:
+        self._app = self._checked_app = app
+        self._public_routes = [re.compile(route) for route in public_routes]
+        if not is_noauth(conf):
+            try:
+                self._checked_app = auth_token.AuthProtocol(app, {**overrides, "oslo_config_config": conf})
+            except (
+                keystoneauth_errors.ClientException,
+                auth_token.ksm_exceptions.ConfigurationError,
+            ) as error:
+                raise ConfigError(f"[keystone_authtoken]: {error}") from None
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        is_public = any(route.fullmatch(environ["PATH_INFO"]) for route in self._public_routes)
+        return (self._app if is_public else self._checked_app)(environ, start_response)
+
+    @classmethod
+    def factory(cls, global_config: object, acl_public_routes: str = "", **overrides: str) -> Any:
+        routes = [route.strip() for route in acl_public_routes.split(",")]
+        return lambda app: cls(app, BEING_LOADED.get().conf, routes, **overrides)

@@ -1,0 +1,57 @@
+"""Microversions. doc/api.md says what each one changed."""
+
+import logging
+import re
+from enum import IntEnum
+
+import microversion_parse
+
+from cyborg.objects.errors import NotAcceptable, shown
+
+LOG = logging.getLogger(__name__)
+HEADER = "OpenStack-API-Version"
+SERVICE_TYPE = "accelerator"
+_NUMBER = re.compile(r"([0-9]{1,9})\.([0-9]{1,9})")
+
+
+class Version(IntEnum):
+    """The value is the minor version."""
+
+    BASE = 0
+    BIND_PROJECT_ID = 1
+    PROFILE_BY_NAME = 2
+    DEVICE_STATUS = 3
+    HANDLE_FLAGS = 4
+    DEVICE_STATE = 5
+    OWN_ADDITIONS = 6
+
+    def __str__(self) -> str:
+        return f"2.{self.value}"
+
+
+MINIMUM, MAXIMUM = min(Version), max(Version)
+RANGE_HEADERS = {
+    "OpenStack-API-Minimum-Version": str(MINIMUM),
+    "OpenStack-API-Maximum-Version": str(MAXIMUM),
+    "Vary": HEADER,
+}
+
+
+class Unparsable(NotAcceptable):
+    """Answered without version headers."""
+
+
+def negotiate(header: str) -> Version:
+    wanted = microversion_parse.get_version({HEADER: header}, SERVICE_TYPE)
+    if wanted is None:
+        if len(header.split()) != 1:
+            return MINIMUM
+        wanted = header.strip()
+        LOG.warning("A client sent %s without the service type: %s", HEADER, shown(wanted))
+    if wanted.lower() == "latest":
+        return MAXIMUM
+    if not (number := _NUMBER.fullmatch(wanted)):
+        raise Unparsable(f"{HEADER} must be like '{SERVICE_TYPE} {MAXIMUM}', not {shown(header)}.")
+    if int(number[1]) != 2 or int(number[2]) > MAXIMUM:
+        raise NotAcceptable(f"Version {wanted} is not supported; this API has {MINIMUM} to {MAXIMUM}.")
+    return Version(int(number[2]))

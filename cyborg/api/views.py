@@ -1,0 +1,224 @@
+"""The objects that the API shows, as WSME types."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from wsme import types as wtypes
+from wsme.rest import json as wsme_json
+
+from cyborg.api.routing import Call
+from cyborg.api.versions import Version
+from cyborg.db import models
+from cyborg.db.queries import DeployableRow, DeviceRow, RequestRow, ServiceRow
+from cyborg.objects.states import RequestState
+
+_TEXT = wtypes.text
+_TEXT_MAP = {_TEXT: _TEXT}
+
+
+class _Date(wtypes.UserType):
+    basetype = _TEXT
+    name = "date"
+
+    def tobasetype(self, value: datetime) -> str:
+        return value.replace(tzinfo=UTC).isoformat(timespec="seconds")
+
+    def validate(self, value: datetime) -> datetime:
+        return value
+
+
+class _Scalar(wtypes.UserType):
+    """A string, a boolean, a number or null."""
+
+    basetype = _TEXT
+    name = "scalar"
+
+    def validate(self, value: object) -> object:
+        return value
+
+
+_DATE: Any = _Date()
+
+
+class Resource(wtypes.Base):
+    uuid = _TEXT
+    created_at = _DATE
+    updated_at = _DATE
+    links = wtypes.wsattr([_TEXT_MAP])
+
+
+class Profile(Resource):
+    name = _TEXT
+    description = _TEXT
+    groups = wtypes.wsattr([_TEXT_MAP])
+
+
+class Device(Resource):
+    type = _TEXT
+    vendor = _TEXT
+    model = _TEXT
+    std_board_info = _TEXT
+    vendor_board_info = _TEXT
+    hostname = _TEXT
+    status = _TEXT
+    device_state = _TEXT
+    missing = wtypes.wsattr(bool)
+    problem = _TEXT
+    problem_since = _DATE
+
+
+class Deployable(Resource):
+    name = _TEXT
+    parent_id = int
+    root_id = int
+    num_accelerators = int
+    device_id = int
+    attributes_list = _TEXT
+    rp_uuid = _TEXT
+    driver_name = _TEXT
+    bitstream_id = _TEXT
+    device_uuid = _TEXT
+    hostname = _TEXT
+    resource_classes = wtypes.wsattr([_TEXT])
+    traits = wtypes.wsattr([_TEXT])
+
+
+class Attribute(Resource):
+    deployable_id = int
+    key = _TEXT
+    value = _TEXT
+
+
+class Request(Resource):
+    state = _TEXT
+    device_profile_name = _TEXT
+    device_profile_group_id = int
+    hostname = _TEXT
+    device_rp_uuid = _TEXT
+    instance_uuid = _TEXT
+    project_id = _TEXT
+    attach_handle_type = _TEXT
+    attach_handle_uuid = _TEXT
+    attach_handle_info = wtypes.wsattr({_TEXT: _Scalar()})
+    failure_reason = _TEXT
+
+
+class Service(wtypes.Base):
+    uuid = _TEXT
+    binary = _TEXT
+    host = _TEXT
+    version = _TEXT
+    last_heartbeat = _DATE
+    state = _TEXT
+
+
+def encode(document: object) -> bytes:
+    return json.dumps(document, default=lambda view: wsme_json.tojson(type(view), view)).encode()
+
+
+def _common(call: Call, collection: str, record: models.Record) -> dict[str, Any]:
+    links = [{"href": f"{call.url}/v2/{collection}/{record.uuid}", "rel": "self"}]
+    return {
+        "uuid": record.uuid,
+        "created_at": record.created_at,
+        "updated_at": record.updated_at,
+        "links": links,
+    }
+
+
+def profile(call: Call, row: models.Profile) -> Profile:
+    return Profile(
+        name=row.name, description=row.description, groups=row.groups, **_common(call, "device_profiles", row)
+    )
+
+
+def device(call: Call, row: DeviceRow) -> Device:
+    record = row.device
+    view = Device(
+        type=record.type,
+        vendor=record.vendor,
+        model=record.model,
+        std_board_info=record.std_board_info,
+        vendor_board_info=record.vendor_board_info,
+        hostname=row.hostname,
+        **_common(call, "devices", record),
+    )
+    if call.version >= Version.DEVICE_STATUS:
+        view.status = record.status
+    if call.version >= Version.DEVICE_STATE:
+        view.device_state = row.state
+    if call.version >= Version.OWN_ADDITIONS:
+        view.missing, view.problem_since = record.missing, record.problem_since
+        view.problem = record.problem or row.handle_error
+    return view
+
+
+def deployable(call: Call, row: DeployableRow) -> Deployable:
+    record = row.deployable
+    common = _common(call, "deployables", record)
+    common["links"].append({"href": f"{call.url}/deployables/{record.uuid}", "rel": "bookmark"})
+    view = Deployable(
+        name=record.name,
+        parent_id=None,
+        root_id=None,
+        num_accelerators=record.num_accelerators,
+        device_id=record.device_id,
+        attributes_list=json.dumps([{key: value} for key, value in row.attributes]),
+        # Existing scripts take a provider UUID to mean that Placement has the provider.
+        rp_uuid=record.provider_uuid if record.audit_due else None,
+        driver_name=record.driver_name,
+        bitstream_id=None,
+        **common,
+    )
+    if call.version >= Version.OWN_ADDITIONS:
+        view.device_uuid, view.hostname = row.device_uuid, row.hostname
+        view.resource_classes, view.traits = [record.resource_class], record.traits
+    return view
+
+
+def attribute(call: Call, row: models.Attribute) -> Attribute:
+    return Attribute(
+        deployable_id=row.deployable_id, key=row.key, value=row.value, **_common(call, "attributes", row)
+    )
+
+
+def request(call: Call, row: RequestRow) -> Request:
+    record = row.request
+    handle = row.handle if record.state is RequestState.BOUND else None
+    view = Request(
+        state=record.state,
+        device_profile_name=record.profile_name,
+        device_profile_group_id=record.group_index,
+        hostname=record.hostname,
+        device_rp_uuid=record.provider_uuid,
+        instance_uuid=record.instance_uuid,
+        project_id=record.project_id,
+        attach_handle_type=handle.type if handle else "",
+        attach_handle_uuid=handle.uuid if handle else None,
+        attach_handle_info=_handle_info(call, handle) if handle else {},
+        **_common(call, "accelerator_requests", record),
+    )
+    if call.version >= Version.OWN_ADDITIONS:
+        view.failure_reason = row.trouble
+    return view
+
+
+def _handle_info(call: Call, handle: models.Handle) -> dict[str, object]:
+    info: dict[str, object] = dict(handle.info)
+    if call.version >= Version.HANDLE_FLAGS:
+        info.update(stateful=handle.stateful, numa_node=handle.numa_node)
+        if handle.type == "PCI":
+            info["managed"] = handle.managed
+    return info
+
+
+def service(row: ServiceRow, now: datetime) -> Service:
+    return Service(
+        uuid=row.uuid,
+        binary=row.binary,
+        host=row.name,
+        version=row.version,
+        last_heartbeat=row.heard_at,
+        state="up" if row.alive_until >= now else "down",
+    )
