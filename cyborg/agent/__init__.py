@@ -1,0 +1,1 @@
+"""Internal: reports one host's hardware and runs the operations on it."""

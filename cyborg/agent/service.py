@@ -1,0 +1,117 @@
+"""The agent: it reports its host's hardware, and pulls the work that is waiting for it."""
+
+import logging
+import socket
+from collections.abc import Callable
+
+from oslo_config import cfg
+
+from cyborg.agent.runner import Runner
+from cyborg.agent.scanner import Scanner
+from cyborg.agent.state import State, state_directory
+from cyborg.agent.workers import Worker, Workers
+from cyborg.common import release
+from cyborg.common.loop import Loop
+from cyborg.host.machine import Machine
+from cyborg.objects.commands import Done
+from cyborg.objects.reports import Hardware, Heartbeat, HostReport, Report
+from cyborg.objects.tasks import ClaimTask, Nudge
+from cyborg.rpc import calls
+from cyborg.rpc.transport import Transport
+
+LOG = logging.getLogger(__name__)
+_STOP_PATIENCE = 5
+
+
+class Agent:
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine, transport: Transport) -> None:
+        self._conf = conf
+        self._kernel = machine.kernel
+        self._scanner = Scanner(conf, machine)
+        self._state = State(state_directory(conf))
+        self._runner = Runner(self._scanner, self._state)
+        self._conductor = calls.ConductorClient(transport)
+        self._provider_names = _provider_names(conf)
+        self._latest: tuple[HostReport, str] | None = None
+        self._scans = Loop("hardware scan", self.rescan, conf.agent.rescan_interval)
+        self._heartbeats = Loop(
+            "heartbeat", lambda: self._workers.wake(self.heartbeat()), conf.periodic_interval
+        )
+        self._workers = Workers(self.worker, self._scans.wake)
+        self._stop_watching: Callable[[], None] | None = None
+        endpoint = calls.Endpoint(calls.AGENT)
+        endpoint.serve(calls.NUDGE, self._on_nudge)
+        self._server = endpoint.server(transport, conf.host)
+
+    def start(self) -> None:
+        if not self._scanner.drivers:
+            LOG.warning("[agent] enabled_drivers is empty, so this host offers nothing.")
+        try:
+            self._stop_watching = self._kernel.watch(self._scans.wake)
+        except (ImportError, OSError) as error:
+            LOG.warning("Device events cannot be watched (%s); changes show at the next timed scan.", error)
+        self.rescan()
+        self._server.start()
+        self._scans.start()
+        self._heartbeats.start()
+
+    def stop(self) -> None:
+        self._server.stop()
+        if self._stop_watching:
+            self._stop_watching()
+        self._scans.stop()
+        self._heartbeats.stop()
+        # A worker that is stuck on its device keeps other agents out until the process ends.
+        if self._workers.stop(_STOP_PATIENCE):
+            self._state.close()
+
+    def rescan(self) -> None:
+        report = HostReport(
+            provider_names=self._provider_names,
+            standalone=self._conf.agent.standalone,
+            version=release.version(),
+            boot_id=self._kernel.boot_id(),
+            heartbeat_interval=self._conf.periodic_interval,
+            hardware=self._scanner.scan(),
+        )
+        digest = report.digest()
+        if self._latest is None or digest != self._latest[1]:
+            self._latest = (report, digest)
+            _log_hardware(report.hardware)
+            self._heartbeats.wake()
+
+    def heartbeat(self) -> list[str]:
+        """Send the digest, and the report if it is asked for. Return the targets that have work."""
+        if self._latest is None:
+            return []
+        report, digest = self._latest
+        beat = Heartbeat(agent_uuid=self._state.agent_uuid, name=self._conf.host, digest=digest)
+        reply = self._conductor.call(calls.HEARTBEAT, beat)
+        # Twice, since a late report of ours may have taken the first one's turn.
+        for _ in range(2):
+            if reply.report_sequence is not None:
+                reply = self._conductor.call(
+                    calls.REPORT, Report(heartbeat=beat, sequence=reply.report_sequence, host=report)
+                )
+        return list(reply.targets)
+
+    def worker(self, target: str) -> Worker:
+        return Worker(
+            ClaimTask(agent_uuid=self._state.agent_uuid, target=target), self._conductor, self._runner
+        )
+
+    def _on_nudge(self, nudge: Nudge) -> Done:
+        self._workers.wake(nudge.targets)
+        return Done()
+
+
+def _provider_names(conf: cfg.ConfigOpts) -> list[str]:
+    first = conf.agent.resource_provider_name or (conf.host if conf.agent.standalone else socket.getfqdn())
+    return list(dict.fromkeys((first, conf.host)))
+
+
+def _log_hardware(hardware: Hardware) -> None:
+    LOG.info("This host has %d delegated devices.", len(hardware.devices))
+    problems = {device.identity.address: device.problem for device in hardware.devices if device.problem}
+    for address, problem in {**problems, **hardware.unreadable}.items():
+        LOG.warning("%s is withheld: %s", address, problem)

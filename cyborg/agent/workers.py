@@ -1,0 +1,101 @@
+"""One worker for each target that has work, so that a stuck device stalls no other."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+
+from cyborg.agent.runner import Result, Runner
+from cyborg.common.waiting import Complaint
+from cyborg.objects.errors import CyborgError
+from cyborg.objects.states import OperationEvent
+from cyborg.objects.tasks import ClaimTask
+from cyborg.rpc import calls
+
+LOG = logging.getLogger(__name__)
+_PAUSE = 0.5
+
+
+class Worker:
+    def __init__(self, claim: ClaimTask, conductor: calls.ConductorClient, runner: Runner) -> None:
+        self._claim = claim
+        self._conductor = conductor
+        self._runner = runner
+        self._unacknowledged: Result | None = None
+        self.is_still_busy: Callable[[], bool] | None = None
+
+    def step(self) -> bool:
+        """Claim, run and report one task; return whether another is ready.
+
+        After an error, the next call goes on where this one stopped.
+        """
+        self.is_still_busy = None
+        if self._unacknowledged is None:
+            if (task := self._conductor.call(calls.CLAIM_TASK, self._claim).task) is None:
+                return False
+            self._unacknowledged = self._runner.run(task)
+        result = self._unacknowledged
+        has_more = self._conductor.call(calls.FINISH_TASK, result.outcome).target_has_more
+        self._unacknowledged = None
+        if result.outcome.event is OperationEvent.DEFER:
+            self.is_still_busy = result.is_still_busy
+            return False
+        return has_more
+
+
+class Workers:
+    def __init__(self, make_worker: Callable[[str], Worker], on_done: Callable[[], None]) -> None:
+        self._make_worker = make_worker
+        self._on_done = on_done
+        self._lock = threading.Lock()
+        self._running: dict[str, tuple[threading.Thread, threading.Event]] = {}
+        self._stopping = threading.Event()
+
+    def wake(self, targets: Iterable[str]) -> None:
+        with self._lock:
+            for target in targets:
+                if target in self._running:
+                    self._running[target][1].set()
+                elif not self._stopping.is_set():
+                    woken = threading.Event()
+                    thread = threading.Thread(
+                        target=self._run, args=(target, woken), name="worker", daemon=True
+                    )
+                    self._running[target] = (thread, woken)
+                    thread.start()
+
+    def stop(self, patience: float) -> bool:
+        """Return whether every worker has ended."""
+        with self._lock:
+            self._stopping.set()
+            running = list(self._running.values())
+        for _, woken in running:
+            woken.set()
+        for thread, _ in running:
+            thread.join(patience / len(running))
+        return not any(thread.is_alive() for thread, _ in running)
+
+    def _run(self, target: str, woken: threading.Event) -> None:
+        worker, complaint = self._make_worker(target), Complaint()
+        while not self._stopping.is_set():
+            woken.clear()
+            try:
+                if worker.step() or _waited_until_closed(worker, woken):
+                    continue
+            except Exception as error:
+                detail = error.detail if isinstance(error, CyborgError) else repr(error)
+                complaint.log(f"The worker of {target} is waiting: {detail}")
+                self._stopping.wait(_PAUSE)
+                continue
+            with self._lock:
+                if not woken.is_set():
+                    del self._running[target]
+                    break
+        self._on_done()
+
+
+def _waited_until_closed(worker: Worker, woken: threading.Event) -> bool:
+    if worker.is_still_busy is None:
+        return False
+    while not woken.wait(_PAUSE) and worker.is_still_busy():
+        pass
+    return True

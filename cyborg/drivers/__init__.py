@@ -1,0 +1,1 @@
+"""Internal: one module per kind of hardware, and the rules that delegate devices to them."""

@@ -1,0 +1,174 @@
+"""The operator's delegation lines. A mistake is an error, never a wider match."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cyborg.host.pci import Address, Function
+from cyborg.objects import names, profiles
+from cyborg.objects.errors import ConfigError, shown
+
+_SELECTORS = ("vendor_id", "product_id", "address", "devname")
+_ADDRESS_LIMITS = {"domain": 0xFFFFFFFF, "bus": 0xFF, "slot": 0x1F, "function": 7}
+_HEX = re.compile(r"(0x)?[0-9a-f]{1,8}", re.ASCII | re.IGNORECASE)
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceSpec:
+    vendor_id: str | None = None
+    product_id: str | None = None
+    # A pattern for each part of the padded address.
+    address: tuple[re.Pattern[str], ...] | None = None
+    devname: str | None = None
+    managed: bool = True
+    physical_network: str | None = None
+    resource_class: str | None = None
+    traits: tuple[str, ...] = ()
+    allow_no_reset: bool = False
+
+    def matches(self, function: Function) -> bool:
+        parts = function.address.padded()
+        return (
+            self.vendor_id in (None, function.vendor_id)
+            and self.product_id in (None, function.product_id)
+            and all(pattern.match(part) for pattern, part in zip(self.address or (), parts, strict=False))
+            and (self.devname is None or self.devname in function.interfaces())
+        )
+
+
+def parse(lines: Iterable[str], option: str) -> list[DeviceSpec]:
+    specs = []
+    for line in filter(str.strip, lines):
+        try:
+            given = json.loads(line, object_pairs_hook=_without_repeats)
+            specs += [_parse_one(one) for one in (given if isinstance(given, list) else [given])]
+        except json.JSONDecodeError as error:
+            raise ConfigError(
+                f"{option}: {shown(line)} is not JSON: {error.msg} at column {error.colno}."
+            ) from None
+        except (ValueError, RecursionError) as error:
+            raise ConfigError(f"{option}: in {shown(line)}, {error}.") from None
+    return specs
+
+
+def parse_addresses(texts: Iterable[str], option: str) -> frozenset[Address]:
+    try:
+        return frozenset(Address.parse(text) for text in texts if text)
+    except ValueError as error:
+        raise ConfigError(f"{option}: {error}.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = [key for key, _ in pairs]
+    if repeated := [key for key in keys if keys.count(key) > 1]:
+        raise ValueError(f"the key {shown(repeated[0])} is given twice")
+    return dict(pairs)
+
+
+def _check_keys(given: Iterable[str], known: Iterable[str]) -> None:
+    for key in given:
+        if key not in known:
+            close = difflib.get_close_matches(key.lower(), known, n=1)
+            hint = f"did you mean '{close[0]}'" if close else f"the keys are {', '.join(known)}"
+            raise ValueError(f"the key {shown(key)} is unknown ({hint})")
+
+
+def _parse_one(given: object) -> DeviceSpec:
+    if not isinstance(given, dict):
+        raise ValueError("each entry must be a JSON object")
+    _check_keys(given, _PARSERS)
+    if given.keys().isdisjoint(_SELECTORS):
+        raise ValueError(f"an entry needs one of {', '.join(_SELECTORS)}, or it would match every device")
+    if {"address", "devname"} <= given.keys():
+        raise ValueError("'address' and 'devname' cannot be used together")
+    values = {}
+    for key, value in given.items():
+        try:
+            values[key] = _PARSERS[key](value)
+        except ValueError as error:
+            raise ValueError(f"'{key}' {error}") from None
+    return DeviceSpec(**values)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not 0 < len(value.strip()) <= profiles.MAX_TEXT:
+        raise ValueError(f"must be a string of 1 to {profiles.MAX_TEXT} characters")
+    return value.strip()
+
+
+def _hex(text: str, limit: int) -> int:
+    if not _HEX.fullmatch(text) or int(text, 16) > limit:
+        raise ValueError(f"has {shown(text)}, which is neither * nor a hex number up to {limit:x}")
+    return int(text, 16)
+
+
+def _id(value: object) -> str | None:
+    return None if _text(value) == "*" else f"{_hex(_text(value), 0xFFFF):04x}"
+
+
+def _address(value: object) -> tuple[re.Pattern[str], ...]:
+    if isinstance(value, dict):
+        return _address_from_patterns(value)
+    place, _, function = _text(value).partition(".")
+    if len(leading := place.split(":")) > 3:
+        raise ValueError("must be like domain:bus:slot.function")
+    parts = [part.strip() for part in (*[""] * (3 - len(leading)), *leading, function)]
+    return tuple(
+        re.compile("" if part in ("", "*") else f"0*{_hex(part, limit):x}$")
+        for part, limit in zip(parts, _ADDRESS_LIMITS.values(), strict=True)
+    )
+
+
+def _address_from_patterns(given: Mapping[str, object]) -> tuple[re.Pattern[str], ...]:
+    if not given:
+        raise ValueError("is empty, so it would match every device")
+    _check_keys(given, _ADDRESS_LIMITS)
+    try:
+        return tuple(re.compile(_text(given.get(part, ".*")), re.IGNORECASE) for part in _ADDRESS_LIMITS)
+    except re.error as error:
+        raise ValueError(f"has a bad regular expression: {error}") from None
+
+
+def _boolean(value: object) -> bool:
+    if (parsed := _BOOLEANS.get(str(value).strip().lower())) is None:
+        raise ValueError("must be true or false")
+    return parsed
+
+
+def _resource_class(value: object) -> str:
+    if not names.is_resource_class(name := _text(value)):
+        raise ValueError(f"must be {', '.join(names.STANDARD_CLASSES)}, or {names.CUSTOM_RULE}")
+    if name in profiles.SIZED_CLASSES:
+        raise ValueError(f"cannot be {name}, which counts gigabytes")
+    return name
+
+
+def _traits(value: object) -> tuple[str, ...]:
+    given = value.split(",") if isinstance(value, str) else value
+    if not isinstance(given, list):
+        raise ValueError("must be an array, or a string with commas")
+    traits = tuple(map(_text, given))
+    for trait in traits:
+        if not names.is_publishable_trait(trait):
+            raise ValueError(
+                f"has {shown(trait)}; a trait is a standard one other than {names.NOVA_TRAIT}, "
+                f"or {names.CUSTOM_RULE}"
+            )
+    return traits
+
+
+_PARSERS: Mapping[str, Callable[[object], Any]] = {
+    "vendor_id": _id,
+    "product_id": _id,
+    "address": _address,
+    "devname": _text,
+    "managed": _boolean,
+    "physical_network": _text,
+    "resource_class": _resource_class,
+    "traits": _traits,
+    "allow_no_reset": _boolean,
+}

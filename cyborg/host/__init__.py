@@ -1,0 +1,1 @@
+"""Internal: Linux, as the drivers see it."""

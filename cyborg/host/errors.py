@@ -1,0 +1,6 @@
+class HostError(Exception):
+    """The machine refused or failed. The text is for operators."""
+
+
+class InUse(HostError):
+    """Something on the host is using the device, so nothing was done to it."""

@@ -1,0 +1,80 @@
+"""The few ways in which we touch the kernel. The simulator replaces exactly these."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pyudev
+
+_LIVE_SYSFS = Path("/sys")
+
+
+class Kernel:
+    def __init__(self, sysfs: Path = _LIVE_SYSFS) -> None:
+        self.sys = sysfs
+        self.proc = sysfs.parent / "proc"
+        self.dev = sysfs.parent / "dev"
+
+    def boot_id(self) -> str:
+        return read(self.proc / "sys/kernel/random/boot_id") or ""
+
+    def write(self, attribute: Path, text: str) -> None:
+        descriptor = os.open(attribute, os.O_WRONLY)
+        try:
+            os.write(descriptor, text.encode())
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def hold(self, node: Path) -> Iterator[None]:
+        """Have a VFIO group or a block device to ourselves. OSError with EBUSY if another has it."""
+        descriptor = os.open(node, os.O_RDONLY | os.O_EXCL | os.O_NONBLOCK)
+        try:
+            yield
+        finally:
+            os.close(descriptor)
+
+    def has_address(self, interface: str) -> bool:
+        if self.sys != _LIVE_SYSFS:
+            # A copy of sysfs does not say, so assume the worst.
+            return True
+        return any(
+            one.family in (socket.AF_INET, socket.AF_INET6)
+            for one in psutil.net_if_addrs().get(interface, ())
+        )
+
+    def watch(self, on_event: Callable[[], None]) -> Callable[[], None]:
+        """Call `on_event` whenever a PCI device changes, until the result is called."""
+        # The kernel's own events arrive with or without udevd.
+        monitor = pyudev.Monitor.from_netlink(pyudev.Context(), "kernel")
+        monitor.filter_by("pci")
+        observer = pyudev.MonitorObserver(monitor, callback=lambda device: on_event(), name="device events")
+        monitor.start()
+        observer.start()
+        stop: Callable[[], None] = observer.send_stop
+        return stop
+
+
+def read(attribute: Path) -> str | None:
+    """None if the file is missing or fails to read, as any attribute may."""
+    try:
+        return attribute.read_text(errors="replace").strip()
+    except OSError:
+        return None
+
+
+def link_name(link: Path) -> str | None:
+    try:
+        return link.readlink().name
+    except OSError:
+        return None
+
+
+def names_in(directory: Path) -> list[str]:
+    try:
+        return sorted(entry.name for entry in directory.iterdir())
+    except OSError:
+        return []

@@ -1,0 +1,139 @@
+"""PCI functions, as sysfs shows them."""
+
+import re
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from cyborg.host.errors import HostError
+from cyborg.host.kernel import Kernel, link_name, names_in, read
+from cyborg.objects.errors import shown
+
+_ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([01][0-9a-f])\.([0-7])", re.ASCII | re.IGNORECASE)
+_BRIDGE_CLASS, _NVME_CLASS = 0x06, 0x0108
+_EXTENDED_CAPABILITIES, _SERIAL_CAPABILITY = 0x100, 0x0003
+
+
+class Address(NamedTuple):
+    domain: int
+    bus: int
+    slot: int
+    function: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (parts := _ADDRESS.fullmatch(text)):
+            raise ValueError(f"{shown(text)} is not a PCI address like 0000:3b:00.0")
+        return cls(*(int(part or "0", 16) for part in parts.groups()))
+
+    def padded(self) -> tuple[str, str, str, str]:
+        return f"{self.domain:04x}", f"{self.bus:02x}", f"{self.slot:02x}", f"{self.function:x}"
+
+    def __str__(self) -> str:
+        return "{}:{}:{}.{}".format(*self.padded())
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    address: Address
+    path: Path
+    vendor_id: str
+    product_id: str
+    # Class and subclass, without the programming interface.
+    device_class: int
+
+    @property
+    def ids(self) -> str:
+        return f"{self.vendor_id}:{self.product_id}"
+
+    @property
+    def is_bridge(self) -> bool:
+        return self.device_class >> 8 == _BRIDGE_CLASS
+
+    @property
+    def is_nvme(self) -> bool:
+        return self.device_class == _NVME_CLASS
+
+    def driver(self) -> str | None:
+        return link_name(self.path / "driver")
+
+    def is_on_vfio(self) -> bool:
+        return "vfio" in (self.driver() or "") or (self.path / "vfio-dev").exists()
+
+    def iommu_group(self) -> str | None:
+        return link_name(self.path / "iommu_group")
+
+    def group_members(self) -> list[Address]:
+        """The other functions in its IOMMU group."""
+        members = (name for name in names_in(self.path / "iommu_group/devices") if _ADDRESS.fullmatch(name))
+        return sorted({*map(Address.parse, members)} - {self.address})
+
+    def numa_node(self) -> int | None:
+        node = read(self.path / "numa_node") or ""
+        return int(node) if node.isdecimal() else None
+
+    def can_reset(self) -> bool:
+        return (self.path / "reset").exists() and read(self.path / "reset_method") != ""
+
+    def is_vf(self) -> bool:
+        return (self.path / "physfn").is_symlink()
+
+    def has_vfs(self) -> bool:
+        return read(self.path / "sriov_numvfs") not in (None, "", "0")
+
+    def interfaces(self) -> list[str]:
+        return [one.name for pattern in ("net/*", "virtio*/net/*") for one in self.path.glob(pattern)]
+
+
+class Bus(NamedTuple):
+    functions: dict[Address, Function]
+    # The reason, for each function that is there but cannot be read.
+    unreadable: dict[Address, str]
+
+
+def function_at(kernel: Kernel, address: Address) -> Function:
+    path = kernel.sys / "bus/pci/devices" / str(address)
+    vendor, product, device_class = (_number(path / name) for name in ("vendor", "device", "class"))
+    return Function(address, path, f"{vendor:04x}", f"{product:04x}", device_class >> 8)
+
+
+def _number(attribute: Path) -> int:
+    try:
+        return int(read(attribute) or "", 16)
+    except ValueError:
+        raise HostError(f"The '{attribute.name}' of {attribute.parent.name} cannot be read.") from None
+
+
+def scan(kernel: Kernel) -> Bus:
+    directory = kernel.sys / "bus/pci/devices"
+    try:
+        names = [entry.name for entry in directory.iterdir()]
+    except FileNotFoundError:
+        names = []
+    except OSError as error:
+        raise HostError(f"{directory} cannot be listed: {error.strerror}.") from None
+    bus = Bus({}, {})
+    for address in sorted(Address.parse(name) for name in names if _ADDRESS.fullmatch(name)):
+        try:
+            bus.functions[address] = function_at(kernel, address)
+        except HostError as error:
+            if (directory / str(address)).exists():
+                bus.unreadable[address] = str(error)
+    return bus
+
+
+def serial_number(function: Function) -> str | None:
+    """The PCIe Device Serial Number. Only root can read this far into the configuration space."""
+    try:
+        config = (function.path / "config").read_bytes()
+    except OSError:
+        return None
+    offset, seen = _EXTENDED_CAPABILITIES, set()
+    while _EXTENDED_CAPABILITIES <= offset <= len(config) - 12 and offset not in seen:
+        seen.add(offset)
+        header, serial = struct.unpack_from("<IQ", config, offset)
+        if header & 0xFFFF == _SERIAL_CAPABILITY:
+            return None if serial in (0, 2**64 - 1) else f"{serial:016x}"
+        offset = header >> 20
+    return None

@@ -1,0 +1,106 @@
+"""Whether the host itself is using a PCI function."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cyborg.host.kernel import Kernel, link_name, names_in, read
+from cyborg.host.pci import Function
+
+_IFF_UP = 1
+# With multipath, a controller has only a hidden path to its namespace, whose disk is elsewhere.
+_NVME_PATH = re.compile(r"(nvme\d+)c\d+(n\d+)")
+_NVME_DISK = re.compile(r"nvme\d+n\d+")
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """What a host driver has made of a function, as sysfs directories."""
+
+    interfaces: list[Path]
+    disks: list[Path]
+    # Everything that has a device node, disks included.
+    nodes: list[Path]
+
+
+def parts_of(kernel: Kernel, function: Function) -> Parts:
+    parts = Parts([], [], [])
+    roots = [function.path]
+    while roots:
+        for name, _, files in os.walk(roots.pop()):
+            directory = Path(name)
+            if hidden := _NVME_PATH.fullmatch(directory.name):
+                roots.append(kernel.sys / "block" / "".join(hidden.groups()))
+            elif directory.parent.name == "net":
+                parts.interfaces.append(directory)
+            elif (
+                directory.parent.name == "block"
+                or "partition" in files
+                or _NVME_DISK.fullmatch(directory.name)
+            ):
+                parts.disks.append(directory)
+                parts.nodes.append(directory)
+            elif "dev" in files:
+                parts.nodes.append(directory)
+    return parts
+
+
+def node_name(part: Path) -> str:
+    """Its path below /dev."""
+    stated = re.search(r"^DEVNAME=(.+)$", read(part / "uevent") or "", re.MULTILINE)
+    return stated[1] if stated else part.name
+
+
+def host_use(kernel: Kernel, function: Function) -> str | None:
+    """How the host uses the function, or None. Only root sees what other users' processes have open."""
+    if function.is_on_vfio():
+        return None
+    if read(function.path / "boot_vga") == "1":
+        return "it is the host's console"
+    parts = parts_of(kernel, function)
+    uses = (*_network_uses(kernel, parts), *_disk_uses(kernel, parts), *_open_nodes(kernel, parts))
+    return uses[0] if uses else None
+
+
+def _network_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
+    for interface in parts.interfaces:
+        flags = read(interface / "flags")
+        is_up = int(flags, 16) & _IFF_UP if flags else read(interface / "operstate") != "down"
+        uppers = [name.removeprefix("upper_") for name in names_in(interface) if name.startswith("upper_")]
+        if user := link_name(interface / "master") or next(iter(uppers), None):
+            yield f"its interface {interface.name} is part of {user}"
+        elif is_up and kernel.has_address(interface.name):
+            yield f"its interface {interface.name} is up, with an address"
+
+
+def _disk_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
+    if not parts.disks:
+        return
+    mounts = [line.split() for line in (read(kernel.proc / "self/mountinfo") or "").splitlines()]
+    swaps = (read(kernel.proc / "swaps") or "").split()
+    for disk in parts.disks:
+        node, number = f"/dev/{node_name(disk)}", read(disk / "dev")
+        # btrfs shows an anonymous device number, so the source's name counts too.
+        yield from (
+            f"{node} is mounted on {one[4]}" for one in mounts if number in one[2:3] or node in one[5:]
+        )
+        if node in swaps:
+            yield f"{node} is swap space"
+        yield from (f"{node} is part of {holder}" for holder in names_in(disk / "holders"))
+
+
+def _open_nodes(kernel: Kernel, parts: Parts) -> Iterator[str]:
+    if not (nodes := {f"/dev/{node_name(part)}" for part in parts.nodes}):
+        return
+    for process in filter(str.isdecimal, names_in(kernel.proc)):
+        descriptors = kernel.proc / process / "fd"
+        for name in names_in(descriptors):
+            try:
+                target = str((descriptors / name).readlink())
+            except OSError:
+                continue
+            if target in nodes:
+                yield f"a process has {target} open"
+                return

@@ -1,0 +1,1 @@
+"""Internal: simulated hosts, standing in below the host layer."""
