@@ -1,0 +1,1 @@
+"""Internal: entry points; wiring only."""

@@ -1,0 +1,24 @@
+"""cyborg-agent"""
+
+import sys
+
+from oslo_config import cfg
+
+from cyborg.agent.service import Agent
+from cyborg.cmd import launcher, startup
+from cyborg.cmd.machines import configured_machine
+from cyborg.common.waiting import wait_for
+from cyborg.rpc import transport
+
+
+@startup.program
+def main() -> None:
+    conf = startup.load_options(cfg.CONF, sys.argv[1:])
+    startup.start_logging(conf)
+    agent = Agent(conf, configured_machine(conf), transport.connect(conf))
+
+    def start() -> None:
+        wait_for("the message broker", lambda: transport.check_broker(conf))
+        agent.start()
+
+    launcher.serve(conf, "cyborg-agent", start, agent.stop)

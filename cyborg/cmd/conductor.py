@@ -1,0 +1,27 @@
+"""cyborg-conductor"""
+
+import sys
+
+from oslo_config import cfg
+
+from cyborg.cmd import launcher, startup
+from cyborg.common.waiting import wait_for
+from cyborg.conductor.service import Conductor
+from cyborg.db import engine
+from cyborg.db.migration import Schema
+from cyborg.rpc import transport
+
+
+@startup.program
+def main() -> None:
+    conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options)
+    startup.start_logging(conf)
+    database = engine.Database(conf)
+    conductor = Conductor(conf, database, transport.connect(conf))
+
+    def start() -> None:
+        wait_for("the database", Schema(database).check)
+        wait_for("the message broker", lambda: transport.check_broker(conf))
+        conductor.start()
+
+    launcher.serve(conf, "cyborg-conductor", start, conductor.stop)

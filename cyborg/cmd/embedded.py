@@ -1,0 +1,149 @@
+"""The three services in one process, on SQLite and the in-process transport."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import requests
+from oslo_config import cfg
+
+from cyborg.agent.service import Agent
+from cyborg.api import app, server
+from cyborg.cmd import startup
+from cyborg.cmd.machines import configured_machine
+from cyborg.cmd.placement_child import LOOPBACK, PlacementChild
+from cyborg.conductor.service import Conductor
+from cyborg.db import engine
+from cyborg.db.migration import Schema
+from cyborg.db.queries import Queries
+from cyborg.host.machine import Machine
+from cyborg.objects.errors import ConfigError, shown
+from cyborg.rpc.local import Bus
+from cyborg.sim.host import SimulatedHost
+from cyborg.sim.rack import HostDescription
+
+_PUBLISH_PATIENCE = 20
+_THREADS = 32
+
+
+def _literal(path: Path) -> str:
+    return str(path).replace("$", "$$")
+
+
+class Embedded:
+    """Everything that it starts is stopped by `stack`."""
+
+    def __init__(
+        self, stack: ExitStack, state_dir: Path, config_files: Sequence[str], placement: PlacementChild
+    ) -> None:
+        self._stack = stack
+        self._state_dir = state_dir
+        self._config_files = config_files
+        self._placement = placement
+        self._bus = Bus()
+        self._conf = conf = self._load_options(cfg.CONF)
+        self.log_path = state_dir / "cyborg.log"
+        conf.set_default("log_file", _literal(self.log_path))
+        startup.start_logging(conf)
+        self._database = engine.Database(conf)
+
+    def start(self, port: int, rack: Sequence[HostDescription] | None) -> str:
+        """Return the API's URL once the devices are in Placement."""
+        conf = self._conf
+        agents = (
+            [self._agent(conf, configured_machine(conf))]
+            if rack is None
+            else list(map(self._simulated_agent, rack))
+        )
+        application = app.create(conf, self._database, self._bus.transport(conf))
+        Schema(self._database).upgrade()
+        conductor = Conductor(conf, self._database, self._bus.transport(conf))
+        self._wait_for_placement()
+        self._stack.callback(conductor.stop)
+        conductor.start()
+        for agent in agents:
+            self._stack.callback(agent.stop)
+            agent.rescan()
+            agent.heartbeat()
+            agent.start()
+        self._wait_until_published()
+        http = server.HttpServer(application, (LOOPBACK, port), _THREADS)
+        try:
+            http.start()
+        except OSError as error:
+            raise ConfigError(f"--port: cannot listen on {LOOPBACK}:{port}: {error}") from None
+        self._stack.callback(http.stop)
+        return f"http://{LOOPBACK}:{http.port}"
+
+    def _load_options(self, conf: cfg.ConfigOpts) -> cfg.ConfigOpts:
+        arguments = [f"--config-file={name}" for name in self._config_files]
+        startup.load_options(
+            conf,
+            arguments,
+            engine.register_options,
+            app.register_options,
+            default_config_files=[],
+            default_config_dirs=[],
+        )
+        conf.set_default("periodic_interval", 10)
+        conf.set_override("auth_strategy", "noauth")
+        conf.set_override("state_path", _literal(self._state_dir))
+        conf.set_override(
+            "connection",
+            f"sqlite:///{_literal(self._state_dir).replace('%', '%25').replace('?', '%3F')}/cyborg.sqlite",
+            "database",
+        )
+        conf.set_override("standalone", True, "agent")
+        use_local_placement(conf, self._placement.url)
+        return conf
+
+    def _agent(self, conf: cfg.ConfigOpts, machine: Machine) -> Agent:
+        return Agent(conf, machine, self._bus.transport(conf))
+
+    def _simulated_agent(self, description: HostDescription) -> Agent:
+        directory = self._state_dir / "hosts" / description.name
+        conf = self._load_options(cfg.ConfigOpts())
+        conf.set_override("host", description.name)
+        conf.set_override("resource_provider_name", description.name, "agent")
+        conf.set_override("state_dir", _literal(directory / "agent"), "agent")
+        host = SimulatedHost(directory)
+        try:
+            _override(conf, description.options)
+            agent = self._agent(conf, host.machine)
+        except ConfigError as error:
+            raise ConfigError(f"Simulated host {description.name}: {error.message}") from None
+        host.set_cards(description.cards)
+        return agent
+
+    def _wait_for_placement(self) -> None:
+        try:
+            with requests.Session() as session:
+                session.trust_env = False
+                session.get(self._placement.url, timeout=120).raise_for_status()
+        except requests.RequestException:
+            raise ConfigError(f"Placement did not start; see {self._placement.log_path}.") from None
+
+    def _wait_until_published(self) -> None:
+        queries, deadline = Queries(self._database), time.monotonic() + _PUBLISH_PATIENCE
+        while time.monotonic() < deadline and any(
+            row.deployable.publish_due for row in queries.deployables({})
+        ):
+            time.sleep(0.05)
+
+
+def use_local_placement(conf: cfg.ConfigOpts, url: str) -> None:
+    conf.set_override("auth_section", None, "placement")
+    conf.set_override("auth_type", "none", "placement")
+    conf.set_override("endpoint_override", url, "placement")
+
+
+def _override(conf: cfg.ConfigOpts, options: Mapping[str, Mapping[str, list[str]]]) -> None:
+    for section, values in options.items():
+        group = None if section == "DEFAULT" else section
+        for option, given in values.items():
+            try:
+                texts = [text.replace("$", "$$") for text in given]
+                conf.set_override(option, texts if option == "device_spec" else ",".join(texts), group)
+            except (cfg.Error, ValueError, TypeError) as error:
+                raise ConfigError(f"[{section}] {shown(option)}: {error}") from None

@@ -1,0 +1,21 @@
+"""The machine that an agent manages."""
+
+from pathlib import Path
+
+from oslo_config import cfg
+
+from cyborg.host.kernel import Kernel
+from cyborg.host.machine import Machine
+from cyborg.objects.errors import ConfigError
+from cyborg.privsep._client import HelperControl
+from cyborg.sim.host import SimulatedHost
+
+
+def configured_machine(conf: cfg.ConfigOpts) -> Machine:
+    if not conf.agent.simulated_host:
+        return Machine(Kernel(), HelperControl(conf))
+    root = Path(conf.agent.simulated_host).resolve()
+    # The simulator must never be pointed at a real sysfs.
+    if not (root / "cards").is_dir():
+        raise ConfigError(f"[agent] simulated_host: {root} is not a simulated host.")
+    return SimulatedHost(root).machine

@@ -1,0 +1,58 @@
+"""What every program does first: read its options, set up logging, and explain a bad option."""
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import oslo_messaging
+from oslo_config import cfg
+from oslo_log import log
+
+from cyborg import conf as options
+from cyborg.common import release
+from cyborg.objects.errors import ConfigError, CyborgError
+
+_QUIET = ["alembic=WARN", "oslo_service.backend._threading.service=ERROR", "oslo.privsep.daemon=INFO"]
+
+
+def program(main: Callable[[], None]) -> Callable[[], None]:
+    @functools.wraps(main)
+    def run() -> None:
+        try:
+            main()
+        except CyborgError as error:
+            sys.exit(f"error: {error.detail}")
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+    return run
+
+
+def load_options(
+    conf: cfg.ConfigOpts,
+    arguments: Sequence[str],
+    *registrars: Callable[[cfg.ConfigOpts], None],
+    **parse_options: Any,
+) -> cfg.ConfigOpts:
+    log.register_options(conf)
+    # oslo.messaging has no other way to register transport_url before a transport is made.
+    conf.register_opts(oslo_messaging.transport._transport_opts)
+    for register in (options.register, *registrars):
+        register(conf)
+    try:
+        conf(list(arguments), project="cyborg", version=release.version(), **parse_options)
+    except (cfg.Error, OSError) as error:
+        raise ConfigError(str(error)) from None
+    except UnicodeError:
+        raise ConfigError("A configuration file is not UTF-8 text.") from None
+    options.check(conf)
+    return conf
+
+
+def start_logging(conf: cfg.ConfigOpts) -> None:
+    conf.set_default("default_log_levels", [*log.get_default_log_levels(), *_QUIET])
+    try:
+        log.setup(conf, "cyborg", fix_eventlet=False)
+    except (OSError, ValueError, log.LogConfigError) as error:
+        raise ConfigError(f"[DEFAULT] log_file, log_dir or log_config_append: {error}") from None
