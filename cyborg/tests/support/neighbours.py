@@ -1,0 +1,133 @@
+"""The other OpenStack services, on loopback. The cloud tier has the real Keystone and Nova."""
+
+import threading
+from socketserver import ThreadingMixIn
+from wsgiref import simple_server
+
+import requests
+import webob
+import webob.dec
+
+
+class _Server(ThreadingMixIn, simple_server.WSGIServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+
+class _QuietHandler(simple_server.WSGIRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+class Neighbour:
+    """Records its calls, and answers 503 while `is_down`."""
+
+    def __init__(self):
+        self.is_down = False
+        self.calls = []
+        self._server = simple_server.make_server(
+            "127.0.0.1", 0, webob.dec.wsgify(self._serve), _Server, _QuietHandler
+        )
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def stop(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _serve(self, request):
+        self.calls.append((request.method, request.path))
+        return webob.Response(status=503) if self.is_down else self.answer(request)
+
+
+class PlacementProxy(Neighbour):
+    """The way to the real Placement, which a test can cut or interrupt."""
+
+    def __init__(self, placement_url):
+        super().__init__()
+        self._placement_url = placement_url
+        self.before_next_write = None
+
+    def writes(self):
+        return [call for call in self.calls if call[0] != "GET"]
+
+    def answer(self, request):
+        if request.method != "GET" and (interruption := self.before_next_write):
+            self.before_next_write = None
+            interruption()
+        headers = {
+            name: request.headers.get(name) for name in ("OpenStack-API-Version", "Content-Type", "Accept")
+        }
+        reply = requests.request(
+            request.method, self._placement_url + request.path_qs, data=request.body, headers=headers
+        )
+        return webob.Response(reply.content, status=reply.status_code, content_type="application/json")
+
+
+class Keystone(Neighbour):
+    """A token is `PROJECT:ROLE,ROLE`. The projects `system`, `domain` and `unscoped` are those scopes."""
+
+    def answer(self, request):
+        version = {"id": "v3.14", "status": "stable", "links": [{"rel": "self", "href": f"{self.url}/v3/"}]}
+        if not request.path.endswith("/auth/tokens"):
+            return webob.Response(json_body={"version": version})
+        token = request.headers.get("X-Subject-Token", "service:service")
+        if ":" not in token:
+            return webob.Response(status=404)
+        response = webob.Response(json_body={"token": self._describe(*token.split(":"))})
+        response.headers["X-Subject-Token"] = token
+        return response
+
+    def _describe(self, project, roles):
+        domain = {"id": "default", "name": "Default"}
+        scopes = {"system": {"system": {"all": True}}, "domain": {"domain": domain}, "unscoped": {}}
+        endpoints = [
+            {"id": name, "region": "one", "interface": name, "url": f"{self.url}/v3"}
+            for name in ("internal", "public", "admin")
+        ]
+        return {
+            "methods": ["password"],
+            "issued_at": "2020-01-01T00:00:00Z",
+            "expires_at": "2999-01-01T00:00:00Z",
+            "user": {"id": f"user-of-{project}", "name": project, "domain": domain},
+            "roles": [{"id": role, "name": role} for role in roles.split(",") if role],
+            "catalog": [{"id": "1", "name": "keystone", "type": "identity", "endpoints": endpoints}],
+            **scopes.get(project, {"project": {"id": project, "name": project, "domain": domain}}),
+        }
+
+
+class Nova(Neighbour):
+    def __init__(self):
+        super().__init__()
+        # The node of each server; None while it has no host.
+        self.servers = {}
+        self.events = []
+        self.credentials_see_all_projects = True
+
+    def answer(self, request):
+        if request.path.endswith("/os-server-external-events"):
+            self.events += request.json["events"]
+            events = [{**event, "code": self._code(event["server_uuid"])} for event in request.json["events"]]
+            return webob.Response(json_body={"events": events}, status=207)
+        if request.path.endswith("/servers"):
+            return webob.Response(
+                json_body={"servers": []}, status=200 if self.credentials_see_all_projects else 403
+            )
+        if "/servers/" in request.path:
+            uuid = request.path.rpartition("/")[2]
+            if uuid not in self.servers or not self.credentials_see_all_projects:
+                return webob.Response(status=404)
+            where = {"OS-EXT-SRV-ATTR:hypervisor_hostname": self.servers[uuid], "OS-EXT-STS:task_state": None}
+            return webob.Response(json_body={"server": {"status": "ACTIVE", **where}})
+        links = [{"rel": "self", "href": f"{self.url}/v2.1/"}]
+        version = {
+            "id": "v2.1",
+            "status": "CURRENT",
+            "min_version": "2.1",
+            "version": "2.100",
+            "links": links,
+        }
+        return webob.Response(json_body={"version": version})
+
+    def _code(self, uuid):
+        return 404 if uuid not in self.servers else 422 if self.servers[uuid] is None else 200

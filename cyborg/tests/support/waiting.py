@@ -1,0 +1,13 @@
+import time
+
+# Only ever reached by a failing test, so it can be generous.
+PATIENCE = 60
+
+
+def eventually(check, what="the condition", patience=PATIENCE):
+    """The first true result of `check`."""
+    deadline = time.monotonic() + patience
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.05)
+    return result

@@ -1,0 +1,7 @@
+# shellcheck shell=bash
+# Needs only Python: SQLite, a real Placement and simulated hosts.
+ruff check .
+ruff format --check --quiet .
+mypy
+lint-imports --no-logo
+pytest -q -n 3 cyborg/tests/unit cyborg/tests/functional cyborg/tests/programs "$@"
