@@ -1,7 +1,9 @@
 """oslo.messaging, set up for our messages."""
 
 import socket
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import oslo_messaging
@@ -17,6 +19,7 @@ Transport = Any
 REMOTE_ERROR_MODULES = [errors.__name__]
 EXCHANGE = "cyborg"
 _AMQP_PORT, _AMQPS_PORT = 5672, 5671
+_STOP_PATIENCE = 10
 
 
 class Serializer(base.VersionedObjectSerializer):
@@ -73,6 +76,8 @@ class Server:
             serializer=Serializer(),
             access_policy=oslo_messaging.ExplicitRPCAccessPolicy,
         )
+        # The default pool makes a thread for each of its first 64 calls, and takes a second to stop.
+        self._server._executor_cls = ThreadPoolExecutor
         self._started = False
 
     def start(self) -> None:
@@ -80,8 +85,13 @@ class Server:
         self._started = True
 
     def stop(self) -> None:
-        """Finish the calls in progress, and take no more."""
+        """Finish the calls in progress, and take no more. Without its broker, the library never would."""
         if self._started:
             self._started = False
-            self._server.stop()
-            self._server.wait()
+            stopper = threading.Thread(target=self._drain, name="RPC server's stop", daemon=True)
+            stopper.start()
+            stopper.join(_STOP_PATIENCE)
+
+    def _drain(self) -> None:
+        self._server.stop()
+        self._server.wait()

@@ -1,13 +1,17 @@
-"""The functional tests use SQLite and the in-process transport, unless the services tier gives them servers.
+"""A site uses SQLite and the in-process transport, unless the environment asks for servers.
 
-CYBORG_TEST_DATABASE_URL and CYBORG_TEST_TRANSPORT_URL name those, with {worker} for pytest-xdist's worker.
+CYBORG_TEST_DATABASE is sqlite, mariadb or postgresql, and CYBORG_TEST_TRANSPORT is local or rabbitmq.
+Each of pytest-xdist's workers starts its own.
 """
 
 import os
+from contextlib import contextmanager
 
 import pytest
+from cheroot.server import HTTPServer
 from hypothesis import settings
 from oslo_config import cfg
+from oslo_messaging._drivers import impl_rabbit
 
 from cyborg.cmd.placement_child import PlacementChild
 from cyborg.cmd.startup import load_options
@@ -18,11 +22,36 @@ pytest.register_assert_rewrite("cyborg.tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+from cyborg.tests.support.servers import MariaDB, PostgreSQL, RabbitMQ  # noqa: E402
 from cyborg.tests.support.site import Site  # noqa: E402
 
+# How long these libraries take to notice that they should stop, which every site would wait for.
+HTTPServer.expiration_interval = 0.02
+impl_rabbit.amqpdriver.ACK_REQUEUE_EVERY_SECONDS_MAX = 0.02
 
-def _from_environment(name):
-    return os.environ.get(name, "").format(worker=os.environ.get("PYTEST_XDIST_WORKER", "gw0")) or None
+
+def _chosen(variable, *choices):
+    choice = os.environ.get(variable) or choices[0]
+    assert choice in choices, f"{variable} must be one of {', '.join(choices)}."
+    return choice
+
+
+@pytest.fixture(scope="session")
+def mariadb(tmp_path_factory):
+    with MariaDB(tmp_path_factory.mktemp("mariadb")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgresql(tmp_path_factory):
+    with PostgreSQL(tmp_path_factory.mktemp("postgresql")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def rabbitmq(tmp_path_factory):
+    with RabbitMQ(tmp_path_factory.mktemp("rabbitmq"), vhosts=["processes"]) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -33,11 +62,12 @@ def placement_url(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def database_url(tmp_path_factory):
-    url = (
-        _from_environment("CYBORG_TEST_DATABASE_URL")
-        or f"sqlite:///{tmp_path_factory.mktemp('db')}/cyborg.sqlite"
-    )
+def database_url(request, tmp_path_factory):
+    kind = _chosen("CYBORG_TEST_DATABASE", "sqlite", "mariadb", "postgresql")
+    if kind == "sqlite":
+        url = f"sqlite:///{tmp_path_factory.mktemp('db')}/cyborg.sqlite"
+    else:
+        url = request.getfixturevalue(kind).create_database("functional")
     conf = load_options(
         cfg.ConfigOpts(), [], engine.register_options, default_config_files=[], default_config_dirs=[]
     )
@@ -48,23 +78,40 @@ def database_url(tmp_path_factory):
     return url
 
 
-@pytest.fixture
-def make_site(tmp_path_factory, database_url, placement_url):
-    """Takes options by section, as in `make_site(conductor={"leak_grace": 5})`. One site lives at a time."""
+@pytest.fixture(scope="session")
+def transport_url(request):
+    """None for the in-process transport."""
+    kind = _chosen("CYBORG_TEST_TRANSPORT", "local", "rabbitmq")
+    return None if kind == "local" else request.getfixturevalue(kind).url()
+
+
+@contextmanager
+def _site_maker(tmp_path_factory, *urls):
     sites = []
 
     def make(**options):
         if sites:
             sites.pop().close()
-        transport_url = _from_environment("CYBORG_TEST_TRANSPORT_URL")
-        sites.append(
-            Site(tmp_path_factory.mktemp("site"), database_url, placement_url, transport_url, **options)
-        )
+        sites.append(Site(tmp_path_factory.mktemp("site"), *urls, **options))
         return sites[0]
 
     yield make
     for site in sites:
         site.close()
+
+
+@pytest.fixture
+def make_site(tmp_path_factory, database_url, placement_url, transport_url):
+    """Takes options by section, as in `make_site(conductor={"leak_grace": 5})`. One site lives at a time."""
+    with _site_maker(tmp_path_factory, database_url, placement_url, transport_url) as make:
+        yield make
+
+
+@pytest.fixture(scope="module")
+def make_module_site(tmp_path_factory, database_url, placement_url, transport_url):
+    """For a site that all the tests of a module share. They must make no other."""
+    with _site_maker(tmp_path_factory, database_url, placement_url, transport_url) as make:
+        yield make
 
 
 @pytest.fixture

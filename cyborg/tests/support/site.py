@@ -76,7 +76,7 @@ class Node(SimulatedHost):
         self.stop()
         for section, values in options.items():
             self.options.setdefault(section, {}).update(values)
-        conf = self._site.conf(self.options)
+        conf = self._site.conf(self.options, with_api=False)
         self.agent = Agent(conf, self.machine, self._site.transport(conf))
         self._workers = {}
         if self._site.is_running:
@@ -123,6 +123,8 @@ class Site:
             {
                 "DEFAULT": {"bind_timeout": 0, **({"transport_url": transport_url} if transport_url else {})},
                 "database": {"connection": database_url, "sqlite_synchronous": False},
+                # No message outlives its site, and a call that nobody listens for fails at once.
+                "oslo_messaging_rabbit": {"amqp_auto_delete": True},
                 "conductor": {"audit_rate": 100},
                 "placement": {"auth_type": "none", "endpoint_override": self.placement_proxy.url},
                 "nova": {"auth_type": "none", "endpoint_override": f"{self.nova_service.url}/v2.1"},
@@ -130,7 +132,7 @@ class Site:
             },
             options,
         ]
-        self.database = engine.Database(self.conf())
+        self.database = engine.Database(self.conf(with_api=False))
         self._stack.callback(self.database.close)
         self.database.transact(
             lambda session: [
@@ -149,12 +151,13 @@ class Site:
             conductor.stop()
         self._stack.close()
 
-    def conf(self, *layers):
+    def conf(self, *layers, with_api=True):
+        """The API's options are slow to register."""
         path = self.directory / "cyborg.conf"
         path.write_text(config_text(*self.options, *layers))
-        arguments = ["--config-file", str(path)]
+        registrars = [engine.register_options, *([app.register_options] if with_api else [])]
         return load_options(
-            cfg.ConfigOpts(), arguments, engine.register_options, app.register_options, default_config_dirs=[]
+            cfg.ConfigOpts(), ["--config-file", str(path)], *registrars, default_config_dirs=[]
         )
 
     def transport(self, conf):
@@ -177,7 +180,7 @@ class Site:
         return f"http://127.0.0.1:{server.port}"
 
     def start_conductor(self):
-        conf = self.conf({"DEFAULT": {"host": f"controller{len(self.conductors)}"}})
+        conf = self.conf({"DEFAULT": {"host": f"controller{len(self.conductors)}"}}, with_api=False)
         conductor = Conductor(conf, self.database, self.transport(conf), self.now)
         self.conductors.append(conductor)
         (conductor.start if self.is_running else conductor.listen)()
