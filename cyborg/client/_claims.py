@@ -71,7 +71,10 @@ class Claims:
             raise ClaimError(f"The device profile {found['name']} asks for no resources.")
         uuid, project_id = names.new_uuid(), requests[0]["project_id"]
         try:
-            owner = {"project_id": project_id, "user_id": self._connection.current_user_id or project_id}
+            owner = {
+                "project_id": project_id,
+                "user_id": self._connection.session.get_user_id() or project_id,
+            }
             self._bind(uuid, requests, self._allocations.make(uuid, found["groups"], host, owner))
             return self._wait(uuid, deadline)
         except BaseException as error:

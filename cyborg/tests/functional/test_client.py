@@ -1,0 +1,97 @@
+"""The standalone client library."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import openstack.connection
+import pytest
+
+from cyborg.client import ClaimError, Claims, NoCandidate, NoSuchClaim
+from cyborg.tests.support.clients import ADMIN, new_uuid
+from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
+from cyborg.tests.support.stories import hold
+from cyborg.tests.support.waiting import eventually
+
+
+def connect(site):
+    connection = openstack.connection.Connection(
+        auth_type="admin_token",
+        auth={"token": ADMIN, "endpoint": f"{site.url}/v2"},
+        placement_endpoint_override=site.placement_proxy.url,
+    )
+    return Claims(connection)
+
+
+def test_a_claim_from_start_to_end(site, node):
+    site.run()
+    claims = connect(site)
+    claim = claims.create("gpu")
+    assert (claim.state, claim.hostname, [one.address for one in claim.attachments]) == (
+        "Bound",
+        "cn1",
+        [GPU],
+    )
+    assert site.placement.consumers(node.provider()) == [claim.uuid]
+    assert list(claims.list()) == [claims.get(claim.uuid)] == [claim]
+    with pytest.raises(NoCandidate):
+        claims.create("gpu")
+    claims.delete(claim.uuid)
+    assert (site.admin.requests(), site.placement.consumers(node.provider())) == ([], [])
+    eventually(lambda: site.placement.capacity(node.provider()) == (1, 0))
+    with pytest.raises(NoSuchClaim):
+        claims.delete(claim.uuid)
+
+
+def test_groups_traits_and_the_host_are_honoured(site, node):
+    site.node("cn2", [gpu(), gpu(OTHER_GPU, ids="10de:1eb8")], drivers="pci_driver,fake_driver")
+    not_a100 = {"resources:CUSTOM_PCI": "1", "trait:CUSTOM_PCI_PRODUCT_ID_20B5": "forbidden"}
+    site.admin.profile("mixed", not_a100, {"resources:FPGA": "2"})
+    site.run()
+    claims = connect(site)
+    assert [one.address for one in claims.create("mixed").attachments] == [
+        OTHER_GPU,
+        "0000:0c:00.1",
+        "0000:0c:00.2",
+    ]
+    assert claims.create("gpu", host="cn2").hostname == "cn2"
+    with pytest.raises(NoCandidate):
+        claims.create("gpu", host="cn2")
+
+
+def test_a_failure_or_a_timeout_leaves_nothing_behind(site, node):
+    claims = connect(site)
+    site.admin.profile("unheard-of", {"resources:CUSTOM_UNHEARD_OF": "1"})
+    for profile, why in (
+        ("nope", "no device profile"),
+        ("unheard-of", "No device has"),
+        ("gpu", "not ready in time"),
+    ):
+        with pytest.raises(ClaimError, match=why):
+            claims.create(profile, timeout=0)
+    site.settle()
+    node.change(GPU, bind_fails=True)
+    site.run()
+    with pytest.raises(ClaimError, match="vfio-pci refused"):
+        claims.create("gpu")
+    assert (site.admin.requests(), site.placement.consumers(node.provider())) == ([], [])
+
+
+def test_racing_claims_each_get_a_card_of_their_own(site):
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    site.node(cards=[gpu(f"0000:0{number}:00.0") for number in range(4)])
+    site.run()
+    with ThreadPoolExecutor(4) as pool:
+        claims = list(pool.map(lambda claims: claims.create("gpu"), [connect(site) for _ in range(4)]))
+    assert len({claim.attachments[0].address for claim in claims}) == 4
+
+
+def test_a_server_is_no_claim(site, node):
+    server, claims = new_uuid(), connect(site)
+    site.placement.allocate(server, node.provider(), CUSTOM_PCI=1)
+    request = hold(site, node, server=server)
+    assert list(claims.list()) == []
+    with pytest.raises(NoSuchClaim):
+        claims.delete(server)
+    assert (site.admin.request(request)["state"], site.placement.consumers(node.provider())) == (
+        "Bound",
+        [server],
+    )

@@ -1,0 +1,118 @@
+"""P7: no step of an allocation, and no heartbeat, costs more as the fleet grows."""
+
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from cyborg.db.models import Handle, Request
+from cyborg.tests.support.clients import new_uuid
+from cyborg.tests.support.site import gpu
+from cyborg.tests.support.stories import hold
+
+
+@contextmanager
+def recording(site):
+    """Every statement and COMMIT, with its parameters."""
+    statements = []
+
+    def on_statement(connection, cursor, statement, parameters, context, is_many):
+        # Only SQLite is told to begin; the other databases do so by themselves.
+        if not statement.startswith("BEGIN"):
+            statements.append((statement, parameters))
+
+    listeners = [
+        (site.database.engine, "before_cursor_execute", on_statement),
+        (site.database.autocommit_engine, "before_cursor_execute", on_statement),
+        (site.database.engine, "commit", lambda connection: statements.append(("COMMIT", ()))),
+    ]
+    for listener in listeners:
+        sa.event.listen(*listener)
+    yield statements
+    for listener in listeners:
+        sa.event.remove(*listener)
+
+
+def allocate(site, node):
+    server = new_uuid()
+    site.nova.get("/device_profiles", name="fpga")
+    site.nova.bind(site.nova.create("fpga"), node.name, node.fake_provider, server)
+    assert site.nova.requests(instance=server)[0]["state"] == "Bound"
+    site.nova.call("DELETE", "/accelerator_requests", params={"instance": server}, expect=204)
+
+
+def add_bound_requests(site, count):
+    """Copies of a real one, since binding thousands through the API would take minutes."""
+
+    def copy(session):
+        request = dict(
+            session.execute(Request.__table__.select().where(Request.handle_id.is_not(None))).mappings().one()
+        )
+        handle = dict(
+            session.execute(Handle.__table__.select().where(Handle.id == request["handle_id"]))
+            .mappings()
+            .one()
+        )
+        numbers = range(10**8, 10**8 + count)
+        session.execute(
+            Handle.__table__.insert(),
+            [{**handle, "id": n, "uuid": new_uuid(), "key": str(n)} for n in numbers],
+        )
+        copies = [
+            {**request, "id": n, "uuid": new_uuid(), "handle_id": n, "instance_uuid": new_uuid()}
+            for n in numbers
+        ]
+        session.execute(Request.__table__.insert(), copies)
+
+    site.database.transact(copy)
+
+
+def test_an_allocation_takes_at_most_20_statements_however_many_rows_there_are(site, fake_node):
+    crowded = site.fake_node("cn2")
+    site.nova.bind(site.nova.create("fpga"), "cn2", crowded.fake_provider)
+    site.placement_proxy.calls.clear()
+    with recording(site) as when_empty:
+        allocate(site, fake_node)
+    add_bound_requests(site, 2000)
+    with recording(site) as when_crowded:
+        allocate(site, fake_node)
+    assert len(when_empty) == len(when_crowded) <= 20
+    site.settle()
+    assert site.placement_proxy.calls == []
+
+
+def test_an_unchanged_host_costs_two_statements_and_no_report(site):
+    node = site.node(cards=[gpu(f"0000:0{number}:00.0") for number in range(8)])
+    site.placement_proxy.calls.clear()
+    with recording(site) as statements:
+        node.report()
+    assert (len(statements), site.placement_proxy.calls) == (2, [])
+
+
+def test_no_statement_of_an_allocation_a_heartbeat_or_a_sweep_reads_a_whole_table(site):
+    """Planned on an empty SQLite database with the same tables, whatever the site runs on."""
+    site.admin.profile("fpga", {"resources:FPGA": "1"})
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    node = site.node(cards=[gpu()], drivers="pci_driver,fake_driver")
+    queries = []
+
+    def on_execute(connection, query, *arguments):
+        if isinstance(query, sa.Select | sa.Update | sa.Delete):
+            queries.append(query)
+
+    for engine in (site.database.engine, site.database.autocommit_engine):
+        sa.event.listen(engine, "before_execute", on_execute)
+    allocate(site, node)
+    site.nova.delete(hold(site, node))
+    site.settle()
+
+    planner = sa.create_engine("sqlite://")
+    Request.metadata.create_all(planner)
+    assert len(queries) > 50
+    with planner.connect() as connection:
+        for query in queries:
+            compiled = query.compile(planner)
+            text = str(compiled)
+            for name in compiled.binds:
+                text = text.replace(f"__[POSTCOMPILE_{name}]", "?")
+            plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {text}", (None,) * text.count("?")).all()
+            assert not [step for *_, step in plan if step.startswith("SCAN") and "CONSTANT" not in step], text

@@ -1,0 +1,110 @@
+"""P1: nothing is changed on, or offered from, a device that is not delegated or that the host uses."""
+
+from dataclasses import replace
+
+from cyborg.sim.cards import Card
+from cyborg.tests.support.clients import fault
+from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
+from cyborg.tests.support.stories import device_at, device_state, hold, start_bind
+
+AUDIO = "0000:3b:00.1"
+
+
+def audio(**details):
+    return Card(
+        AUDIO, "10de:10f8", "0403", driver="snd_hda_intel", can_reset=False, iommu_group="card", **details
+    )
+
+
+def test_nothing_is_offered_without_a_driver_or_without_a_device_spec(site):
+    site.node("cn1", [gpu()], drivers="")
+    site.node("cn2", [gpu()], spec=[])
+    assert (site.admin.devices(), site.placement.providers()) == ([], {})
+
+
+def test_only_what_the_spec_names_is_offered_or_touched(site):
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    others = [gpu(OTHER_GPU), Card("0000:18:00.0", "8086:1572"), Card("0000:5e:00.0", "10de:0001", "0108")]
+    node = site.node(cards=[gpu(), *others], pci={"exclude_list": OTHER_GPU})
+    site.nova.delete(hold(site, node))
+    site.settle()
+    assert [one["name"] for one in site.admin.deployables()] == [f"cn1_{GPU}"]
+    assert [node.writes(card.address) for card in others] == [[], [], []]
+
+
+def test_what_the_host_uses_or_cannot_isolate_is_withheld_with_the_reason(site):
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    reasons = {
+        gpu("0000:01:00.0", boot_vga=True): "console",
+        gpu("0000:02:00.0", interface="eth0", used_by_host=True): "eth0 is up",
+        gpu("0000:03:00.0", disk="sda", used_by_host=True): "/dev/sda is mounted",
+        gpu("0000:04:00.0", iommu_group="none"): "no IOMMU group",
+        gpu("0000:05:00.0", can_reset=False): "no way to reset",
+        gpu("0000:06:00.0", iommu_group="shared"): "0000:06:00.1 shares its IOMMU group",
+    }
+    node = site.node(cards=[*reasons, Card("0000:06:00.1", "8086:a348", iommu_group="shared")])
+    (request,) = site.nova.create("gpu")
+    for card, reason in reasons.items():
+        assert reason in device_at(site, card.address)["problem"]
+        assert site.placement.capacity(node.provider(card.address)) == (1, 1)
+        assert reason in fault(site.nova.bind([request], "cn1", node.provider(card.address), expect=409))
+        assert node.writes(card.address) == []
+
+
+def test_the_functions_of_an_iommu_group_are_one_device(site):
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    bridge = Card("0000:00:01.0", "8086:1901", "0604", driver="pcieport", iommu_group="card")
+    node = site.node(cards=[bridge, gpu(iommu_group="card"), audio()])
+    assert len(site.admin.devices()) == 1
+    hold(site, node)
+    assert [node.driver(address) for address in (GPU, AUDIO, bridge.address)] == [
+        "vfio-pci",
+        "vfio-pci",
+        "pcieport",
+    ]
+
+
+def test_the_spec_can_waive_the_reset_and_describe_the_device(site):
+    site.admin.profile("gpu", {"resources:PGPU": "1", "trait:CUSTOM_FAST": "required"})
+    tags = {"resource_class": "PGPU", "traits": "CUSTOM_FAST", "physical_network": "physnet1"}
+    node = site.node(
+        cards=[gpu(can_reset=False, numa_node=1)], spec={"address": "3b:00.0", "allow_no_reset": True, **tags}
+    )
+    request = hold(site, node)
+    info = site.admin.request(request)["attach_handle_info"]
+    assert (info["physical_network"], info["numa_node"], info["managed"]) == ("physnet1", 1, True)
+    site.nova.delete(request)
+    site.settle()
+    assert device_state(site) == "available"
+
+
+def test_an_nvme_disk_is_taken_only_with_the_workaround(site):
+    node = site.node(cards=[gpu(pci_class="0108")])
+    assert site.admin.devices() == []
+    node.start(workarounds={"allow_unsafe_devices": True})
+    site.settle()
+    assert site.placement.capacity(node.provider()) == (1, 0)
+
+
+def test_the_agent_checks_again_just_before_it_acts(site, node):
+    node.plug(gpu(OTHER_GPU))
+    site.settle()
+    requests = [start_bind(site, node), start_bind(site, node, OTHER_GPU)]
+    targets = node.report()
+    node.plug(replace(node.unplug(GPU), interface="eth0", used_by_host=True))
+    node.start(pci={"exclude_list": OTHER_GPU})
+    for target in targets * 2:
+        node.agent.worker(target).step()
+    assert [site.admin.request(request)["state"] for request in requests] == ["BindFailed"] * 2
+    assert node.writes(GPU) == node.writes(OTHER_GPU) == []
+
+
+def test_a_typo_in_the_delegation_neither_frees_nor_resets_a_held_card(site, node):
+    request = hold(site, node)
+    node.start(pci={"device_spec": {"vendor_id": "11de"}})
+    site.settle()
+    assert device_at(site)["missing"]
+    node.start(pci={"device_spec": {"vendor_id": "10de"}})
+    site.settle()
+    assert (device_state(site), site.admin.request(request)["state"]) == ("allocated", "Bound")
+    assert "reset" not in node.writes(GPU)
