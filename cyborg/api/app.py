@@ -30,7 +30,7 @@ def register_options(conf: cfg.ConfigOpts) -> None:
 
 
 def create(conf: cfg.ConfigOpts, database: Database, transport: Transport) -> WSGIApplication:
-    backend = Backend(conf, database, Queries(database), ConductorClient(transport), policy.Policy(conf))
+    backend = Backend(conf, Queries(database), ConductorClient(transport), policy.Policy(conf))
     loading = BEING_LOADED.set(backend)
     try:
         paste_file = _paste_file(conf)

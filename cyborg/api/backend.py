@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from oslo_config import cfg
 
 from cyborg.api.policy import Policy
-from cyborg.db.engine import Database
 from cyborg.db.queries import Queries
 from cyborg.rpc.calls import ConductorClient
 
@@ -14,7 +13,6 @@ from cyborg.rpc.calls import ConductorClient
 @dataclass(frozen=True, slots=True)
 class Backend:
     conf: cfg.ConfigOpts
-    database: Database
     queries: Queries
     conductor: ConductorClient
     policy: Policy

@@ -15,17 +15,24 @@ MAX_LONG_TEXT: Final = 4096
 _TOO_DEEP = f"The body may nest at most {MAX_NESTING} levels deep."
 
 
-def read(request: webob.Request) -> Any:
+def receive(request: webob.Request) -> None:
+    """Take the body off the connection, and keep it in the request."""
     too_large = TooLarge(f"The body may have at most {MAX_BYTES} bytes.")
     if (request.content_length or 0) > MAX_BYTES:
         raise too_large
+    if (request.content_length or 0) < 0:
+        raise Invalid("Content-Length is negative.")
     try:
         raw = request.body_file.read(MAX_BYTES + 1)
     except (OSError, ValueError):
         raise Invalid("The body is shorter than announced, or badly chunked.") from None
     if len(raw) > MAX_BYTES:
         raise too_large
-    if not raw:
+    request.body = raw
+
+
+def parse(request: webob.Request) -> Any:
+    if not (raw := request.body):
         raise Invalid("The request needs a JSON body.")
     if request.content_type.lower() != "application/json":
         raise UnsupportedMediaType(f"The body must be application/json, not {shown(request.content_type)}.")

@@ -49,8 +49,9 @@ class Dispatcher:
         route, arguments = _find(segments, request.method, version)
         self._backend.policy.authorize(route.rule, identity)
         query = parameters.parse(request, route.query, version)
-        content = body.read(request) if route.has_body else None
-        call = Call(self._backend, request, version, identity.caller, query, content)
+        content = body.parse(request) if route.has_body else None
+        url = api_url(self._backend, request)
+        call = Call(self._backend, request, version, identity.caller, query, content, url)
         request.context.update(status=route.status, handle=partial(route.handler, call, *arguments))
 
     @pecan.expose(content_type="application/json")

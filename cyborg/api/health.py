@@ -1,4 +1,4 @@
-"""/healthcheck: whether this API process can reach its database."""
+"""/healthcheck: whether this API process can use its database."""
 
 from typing import Any
 from wsgiref.types import WSGIApplication
@@ -8,17 +8,18 @@ from oslo_middleware.healthcheck import opts
 from oslo_middleware.healthcheck.pluginbase import HealthcheckBaseExtension, HealthcheckResult
 
 from cyborg.api.backend import BEING_LOADED, Backend
+from cyborg.api.dispatch import error_response
 from cyborg.objects.errors import Unavailable
 
 
 class DatabaseCheck(HealthcheckBaseExtension):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._database = BEING_LOADED.get().database
+        self._queries = BEING_LOADED.get().queries
 
     def healthcheck(self, server_port: int) -> HealthcheckResult:
         try:
-            self._database.ping()
+            self._queries.check_ready()
         except Unavailable as error:
             return HealthcheckResult(available=False, reason=error.message)
         return HealthcheckResult(available=True, reason="OK")
@@ -27,5 +28,7 @@ class DatabaseCheck(HealthcheckBaseExtension):
 def application(backend: Backend) -> WSGIApplication:
     backend.conf.register_opts(opts.HEALTHCHECK_OPTS, group="healthcheck")
     backend.conf.set_default("backends", ["cyborg_database"], group="healthcheck")
-    app: WSGIApplication = healthcheck.Healthcheck(None, backend.conf)
+    # It gets the requests that [healthcheck] allowed_source_ranges or ignore_proxied_requests keep out.
+    elsewhere = error_response(404, "There is no resource at 'healthcheck'.")
+    app: WSGIApplication = healthcheck.Healthcheck(elsewhere, backend.conf)
     return app

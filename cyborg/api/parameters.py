@@ -86,7 +86,8 @@ def convert(wsme_type: Any, name: str, value: str) -> Any:
 
 def parse(request: webob.Request, known: Mapping[str, Parameter], version: Version) -> dict[str, Any]:
     try:
-        given = request.GET.dict_of_lists()
+        # pecan's own request would turn the error into one of its own, and log a traceback.
+        given = webob.Request(request.environ).GET.dict_of_lists()
     except UnicodeError:
         raise Invalid("The query string is not valid UTF-8.") from None
     parsed = {}

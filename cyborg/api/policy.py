@@ -96,6 +96,7 @@ class Policy:
         self._enforcer.register_defaults(list_rules())
         # While the file reloads, another thread would see half of the rules.
         self._lock = threading.Lock()
+        self._is_broken = False
         try:
             self._load()
         except Unavailable as error:
@@ -115,6 +116,9 @@ class Policy:
 
     def _load(self) -> None:
         try:
-            self._enforcer.load_rules()
+            # oslo.policy would complain once, and then go on with the rules that the file no longer has.
+            self._enforcer.load_rules(force_reload=self._is_broken)
         except (ValueError, TypeError, AttributeError, OSError, cfg.Error) as error:
+            self._is_broken = True
             raise Unavailable("The policy file cannot be read.") from error
+        self._is_broken = False

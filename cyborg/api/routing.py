@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -13,6 +12,7 @@ from cyborg.api.parameters import PAGING, Parameter
 from cyborg.api.versions import Version
 from cyborg.db.queries import Page
 from cyborg.objects.commands import Caller
+from cyborg.objects.errors import Invalid
 
 H = TypeVar("H", bound=Callable[..., object])
 
@@ -20,10 +20,15 @@ H = TypeVar("H", bound=Callable[..., object])
 def api_url(backend: Backend, request: webob.Request) -> str:
     """Where clients reach this API, without the version."""
     public = backend.conf.api.public_endpoint
-    return f"{public.rstrip('/')}/accelerator" if public else str(request.application_url)
+    if public:
+        return f"{public.rstrip('/')}/accelerator"
+    try:
+        return str(webob.Request(request.environ).application_url)
+    except UnicodeError:
+        raise Invalid("The prefix that the proxy forwarded is not valid UTF-8.") from None
 
 
-@dataclass
+@dataclass(frozen=True, slots=True)
 class Call:
     """An authorised request."""
 
@@ -33,10 +38,7 @@ class Call:
     caller: Caller
     query: Mapping[str, Any]
     body: Any
-
-    @cached_property
-    def url(self) -> str:
-        return api_url(self.backend, self.request)
+    url: str
 
     def page(self) -> Page:
         return Page(limit=self.query.get("limit"), marker=self.query.get("marker"))

@@ -1,15 +1,18 @@
 """What the API reads. Each call takes a fixed number of statements, however many rows it returns."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
+from oslo_db.exception import DBError
 from sqlalchemy.orm import Session
 
 from cyborg.db.engine import Database
+from cyborg.db.migration import Schema
 from cyborg.db.models import (
     Attribute,
     ConductorRecord,
@@ -24,7 +27,7 @@ from cyborg.db.models import (
 )
 from cyborg.db.tenancy import of_instance, visible_to
 from cyborg.objects.commands import Caller
-from cyborg.objects.errors import Invalid, shown
+from cyborg.objects.errors import Invalid, Unavailable, shown
 from cyborg.objects.states import (
     CLEANING_ACTIONS,
     TAKEN_STATES,
@@ -36,6 +39,7 @@ from cyborg.objects.states import (
 S = TypeVar("S", bound=sa.Select[*tuple[Any, ...]])
 # A field's name, and the value that it must have or a collection of those that it may have.
 Filters = Mapping[str, object]
+_DATABASE_ERRORS = (DBError, sa.exc.DBAPIError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,17 +131,38 @@ class Queries:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def check_ready(self) -> None:
+        """Raise Unavailable unless the database answers and has this release's tables."""
+        try:
+            self._database.ping()
+        except _DATABASE_ERRORS as error:
+            raise Unavailable("The database is not available.") from error
+        try:
+            Schema(self._database).check()
+        except (Unavailable, *_DATABASE_ERRORS) as error:
+            raise Unavailable("The database is not ready; it may need 'cyborg-dbsync upgrade'.") from error
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
+        try:
+            with self._database.autocommit() as session:
+                yield session
+        except _DATABASE_ERRORS:
+            # Each database has its own error for a missing table or column.
+            self.check_ready()
+            raise
+
     def profiles(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Profile]:
-        with self._database.autocommit() as session:
+        with self._session() as session:
             return session.scalars(_narrow(session, sa.select(Profile), Profile, filters, page)).all()
 
     def attributes(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Attribute]:
-        with self._database.autocommit() as session:
+        with self._session() as session:
             return session.scalars(_narrow(session, sa.select(Attribute), Attribute, filters, page)).all()
 
     def devices(self, filters: Filters, page: Page = EVERYTHING) -> list[DeviceRow]:
         query = sa.select(Device, Host.hostname, DEVICE_STATE, _HANDLE_ERROR).join(Host)
-        with self._database.autocommit() as session:
+        with self._session() as session:
             rows = session.execute(_narrow(session, query, Device, filters, page))
             return [DeviceRow(device, name, DeviceState(state), error) for device, name, state, error in rows]
 
@@ -145,7 +170,7 @@ class Queries:
         query = (
             sa.select(Deployable, Device.uuid, Host.hostname).select_from(Deployable).join(Device).join(Host)
         )
-        with self._database.autocommit() as session:
+        with self._session() as session:
             query = _narrow(session, query, Deployable, filters, page)
             chosen = query.with_only_columns(Deployable.id).subquery()
             rows = session.execute(query).all()
@@ -167,7 +192,7 @@ class Queries:
             .outerjoin(Handle, Handle.id == Request.handle_id)
             .outerjoin(Device, Device.id == Request.device_id)
         )
-        with self._database.autocommit() as session:
+        with self._session() as session:
             rows = session.execute(_narrow(session, query, Request, filters, page, allowed))
             return [
                 RequestRow(request, handle, handle is not None and address is None, host_id)
@@ -176,7 +201,7 @@ class Queries:
 
     def services(self) -> list[ServiceRow]:
         rows: list[ServiceRow] = []
-        with self._database.autocommit() as session:
+        with self._session() as session:
             for binary, table in (("cyborg-conductor", ConductorRecord), ("cyborg-agent", Host)):
                 columns = table.__table__.c
                 query = sa.select(*columns["uuid", "name", "version", "heard_at", "alive_until"])

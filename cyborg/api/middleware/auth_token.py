@@ -16,8 +16,8 @@ from cyborg.objects.errors import ConfigError
 
 def register_options(conf: cfg.ConfigOpts) -> None:
     for group, options in auth_token.list_opts():
-        conf.register_opts(options, group=group)
-    conf.set_default("service_token_roles_required", True, group="keystone_authtoken")
+        # Reading a deprecated option changes it, and keystonemiddleware could then not register its own.
+        conf.register_opts([option for option in options if not option.deprecated_for_removal], group=group)
 
 
 class AuthTokenMiddleware:
@@ -25,11 +25,15 @@ class AuthTokenMiddleware:
         self, app: WSGIApplication, conf: cfg.ConfigOpts, public_routes: Sequence[str], **overrides: str
     ) -> None:
         self._app = self._checked_app = app
-        self._public_routes = [re.compile(route) for route in public_routes]
+        try:
+            self._public_routes = [re.compile(route) for route in public_routes]
+        except re.error as error:
+            raise ConfigError(f"[api] api_paste_config: acl_public_routes: {error}.") from None
         if not is_noauth(conf):
             try:
                 self._checked_app = auth_token.AuthProtocol(app, {**overrides, "oslo_config_config": conf})
             except (
+                cfg.Error,
                 keystoneauth_errors.ClientException,
                 auth_token.ksm_exceptions.ConfigurationError,
             ) as error:
