@@ -1,0 +1,88 @@
+"""The samples in etc/cyborg agree with the code. What the libraries put there may lag behind them."""
+
+import io
+import re
+from pathlib import Path
+
+import yaml
+from keystoneauth1 import loading
+from oslo_config import cfg, generator
+
+from cyborg.api import policy
+
+ETC = Path(__file__).parents[3] / "etc/cyborg"
+STALE = "Run tools/generate-samples."
+KEYSTONEAUTH_OPTIONS = {
+    option.dest
+    for option in (
+        *loading.get_session_conf_options(),
+        *loading.get_auth_common_conf_options(),
+        *loading.get_adapter_conf_options(include_deprecated=False),
+    )
+}
+
+
+def options_in(sample):
+    """(namespace, section, name, default, help) for each option."""
+    section = namespace = None
+    for paragraph in map(str.strip, sample.split("\n\n")):
+        if heading := re.fullmatch(r"\[(\w+)\]", paragraph):
+            section = heading[1]
+        elif origin := re.fullmatch(r"#\n# From (\S+)\n#", paragraph):
+            namespace = origin[1]
+        elif setting := re.search(r"^#(\w+) = ?(.*)", paragraph, re.MULTILINE):
+            comment = paragraph[: setting.start()]
+            yield namespace, section, setting[1], setting[2], " ".join(comment.replace("#", " ").split())
+
+
+def sample_options():
+    return list(options_in((ETC / "cyborg.conf.sample").read_text()))
+
+
+def current_options():
+    conf, output = cfg.ConfigOpts(), io.StringIO()
+    generator.register_cli_opts(conf)
+    conf(["--namespace=cyborg", "--wrap-width=79"], default_config_files=[], default_config_dirs=[])
+    generator.generate(conf, output)
+    return list(options_in(output.getvalue()))
+
+
+def ours(options):
+    """The default and the help of each, without what the generator adds after the help."""
+    return {
+        (section, name): (default, re.sub(r"\((\w+ )+(value|valued)\).*", "", comment))
+        for namespace, section, name, default, comment in options
+        if namespace == "cyborg" and not (name in KEYSTONEAUTH_OPTIONS and is_client(options, section))
+    }
+
+
+def is_client(options, section):
+    return any(option[1:3] == (section, "auth_type") for option in options)
+
+
+def test_the_sample_has_exactly_our_options_with_their_defaults_and_help():
+    current = ours(current_options())
+    assert current["api", "port"] == ("6666", "The port that cyborg-api listens on. ")
+    assert ours(sample_options()) == current, STALE
+
+
+def test_the_sample_shows_the_library_defaults_that_we_change():
+    shown = {(section, name): default for _, section, name, default, _ in sample_options()}
+    assert shown["DEFAULT", "control_exchange"] == "cyborg"
+    assert shown["database", "connection"] == "sqlite:///$state_path/cyborg.sqlite"
+    assert shown["keystone_authtoken", "service_token_roles_required"] == "true"
+    assert shown["oslo_policy", "enforce_new_defaults"] == "false"
+    for _, section, name, default, _ in current_options():
+        if name in ("service_type", "valid_interfaces", "timeout"):
+            assert shown[section, name] == default, STALE
+
+
+def test_the_sample_policy_has_exactly_our_rules_with_their_checks_and_descriptions():
+    sample = (ETC / "policy.yaml.sample").read_text()
+    uncommented = yaml.safe_load(re.sub(r'^#"', '"', sample, flags=re.MULTILINE))
+    assert uncommented == {rule.name: rule.check_str for rule in policy.list_rules()}, STALE
+    prose = " ".join(sample.replace("#", " ").split())
+    for rule in policy.list_rules():
+        assert (rule.description or "") in prose, STALE
+        if rule.deprecated_rule:
+            assert f'"{rule.name}":"{rule.deprecated_rule.check_str}"' in prose, STALE
