@@ -1,0 +1,133 @@
+"""What each setting makes the plugin write and call."""
+
+import re
+
+import pytest
+
+from cyborg.tests.devstack.machine import (
+    CELL_CONF,
+    COMPUTE_NODE,
+    CONFIGURE,
+    CYBORG_CONF,
+    NOVA_CONF,
+    PASSWORD,
+    PROJECT,
+    STACK,
+    TEMPEST_CONF,
+)
+
+
+def test_the_sample_local_conf_gives_a_service_user_a_catalog_entry_and_the_client(machine):
+    _, localrc, _ = re.split(r"\[\[.*\]\]", (PROJECT / "devstack/local.conf.sample").read_text())
+    (machine.root / "localrc").write_text(localrc)
+    machine.run(*CONFIGURE)
+    assert machine.calls("enable_plugin")[0][0] == "cyborg"
+    client = str(machine.root / "opt/stack/python-cyborgclient")
+    repository = "https://git.example/openstack/python-cyborgclient.git"
+    assert machine.calls("git_clone") == [[repository, client, "master"]]
+    assert machine.calls("setup_develop") == [[str(PROJECT)], [client]]
+    assert machine.calls("create_service_user") == [["cyborg", "admin"]]
+    assert machine.calls("get_or_create_service", "cyborg", "accelerator")
+    assert machine.ini(CYBORG_CONF)["agent"] == {"enabled_drivers": "fake_driver"}
+    assert machine.calls("make") == machine.calls("sudo", "modprobe") == []
+
+
+def test_the_client_can_be_left_out(machine):
+    machine.settings["CYBORG_CLIENT_INSTALL"] = "no"
+    machine.run("install")
+    assert (machine.calls("git_clone"), machine.calls("setup_develop")) == ([], [[str(PROJECT)]])
+
+
+def test_nova_and_its_cells_conductors_send_a_service_token(machine):
+    machine.run(*CONFIGURE)
+    for name in (NOVA_CONF, CELL_CONF):
+        options = machine.ini(name)["service_user"]
+        assert (options["send_service_user_token"], options["username"]) == ("True", "nova")
+
+
+def test_a_compute_node_gets_no_passwords_but_the_brokers_and_makes_no_accounts(machine):
+    machine.settings |= COMPUTE_NODE
+    machine.run(*CONFIGURE)
+    assert machine.ini(CYBORG_CONF).keys() == {"DEFAULT", "agent"}
+    assert PASSWORD not in machine.read(CYBORG_CONF)
+    assert machine.calls("create_service_user") == machine.calls("write_uwsgi_config") == []
+
+
+def test_with_its_services_disabled_the_plugin_does_nothing(machine):
+    machine.settings["DISABLED_SERVICES"] = "cyborg,cyborg-api,cyborg-cond,cyborg-agent"
+    machine.run(*STACK, "unstack", "clean")
+    assert machine.calls() == []
+
+
+def test_the_tls_proxy_makes_the_uwsgi_endpoint_https(machine):
+    machine.settings["ENABLED_SERVICES"] += ",tls-proxy"
+    machine.settings["CYBORG_SERVICE_HOST"] = "cloud.example"
+    machine.run(*CONFIGURE)
+    assert machine.calls("get_or_create_endpoint")[0][2] == "https://cloud.example/accelerator/v2"
+
+
+def test_a_standalone_api_can_listen_on_ipv6(machine):
+    machine.settings |= {"CYBORG_USE_UWSGI": "False", "SERVICE_LISTEN_ADDRESS": "[::1]"}
+    machine.run(*CONFIGURE)
+    assert machine.ini(CYBORG_CONF)["api"] == {"host_ip": "::1", "port": "6666", "api_workers": "1"}
+
+
+@pytest.mark.parametrize("setting", ["CYBORG_CONF", "CYBORG_CONF_FILE"])
+def test_the_file_can_have_another_name_and_clean_spares_its_neighbours(machine, setting):
+    machine.settings[setting] = machine.root / "etc/cyborg/other.conf"
+    machine.run(*CONFIGURE)
+    assert "database" in machine.ini("etc/cyborg/other.conf")
+    (machine.root / "etc/cyborg/policy.yaml").touch()
+    machine.run("unstack", "clean")
+    assert [path.name for path in (machine.root / "etc/cyborg").iterdir()] == ["policy.yaml"]
+
+
+def test_stacking_again_forgets_the_last_runs_settings(machine):
+    machine.settings["CYBORG_USE_UWSGI"] = "False"
+    machine.run(*CONFIGURE, "unstack")
+    del machine.settings["CYBORG_USE_UWSGI"]
+    machine.run(*CONFIGURE)
+    assert "api" not in machine.ini(CYBORG_CONF)
+
+
+@pytest.mark.parametrize(
+    ("settings", "enforced"),
+    [
+        ({}, "False"),
+        ({"ENFORCE_SCOPE": "True"}, "True"),
+        ({"ENFORCE_SCOPE": "True", "CYBORG_ENFORCE_NEW_DEFAULTS": "False"}, "False"),
+    ],
+)
+def test_tempest_expects_the_policy_that_the_api_has(machine, settings, enforced):
+    machine.settings |= settings
+    machine.run("post-config", "test-config")
+    assert machine.ini(CYBORG_CONF)["oslo_policy"] == {"enforce_new_defaults": enforced}
+    assert machine.ini(TEMPEST_CONF) == {
+        "service_available": {"cyborg": "True"},
+        "cyborg_policy": {"enforce_new_defaults": enforced},
+    }
+
+
+def test_tempest_gets_the_range_of_microversions(machine):
+    machine.settings["TEMPEST_ACCELERATOR_MIN_MICROVERSION"] = "2.1"
+    machine.settings["TEMPEST_ACCELERATOR_MAX_MICROVERSION"] = "2.6"
+    machine.run("test-config")
+    assert machine.ini(TEMPEST_CONF)["accelerator"] == {"min_microversion": "2.1", "max_microversion": "2.6"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"ENABLED_SERVICES": "placement-api"}, "needs the service 'key'"),
+        ({"ENABLED_SERVICES": "key"}, "needs the service 'placement'"),
+        ({"CYBORG_SERVICE_PROTOCOL": "https"}, "needs the service 'tls-proxy'"),
+        ({"ENABLE_PCI_SIM": "True", "PCI_SIM_NUM_PFS": "two"}, "PCI_SIM_NUM_PFS must be a number"),
+        ({"ENABLE_PCI_SIM": "True", "PCI_SIM_NUM_VFS": "0"}, "PCI_SIM_NUM_VFS must be a number"),
+        ({"ENABLE_PCI_SIM": "True", "PCI_SIM_NUM_VFS": "256"}, "from 1 to 255"),
+        ({"ENABLE_PCI_SIM": "True", "PCI_SIM_NUM_PFS": "1"}, "cannot share a PF"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_installed(machine, settings, cause):
+    machine.settings |= settings
+    assert cause in machine.refusal(*CONFIGURE)
+    assert machine.calls() == []
