@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -41,23 +40,15 @@ def options_of_the_programs() -> cfg.ConfigOpts:
     return conf
 
 
-def with_default(sample: str, option: str, value: str) -> str:
-    changed, count = re.subn(rf"^#{option} = .*$", f"#{option} = {value}", sample, flags=re.MULTILINE)
-    if count != 1:
-        sys.exit(f"The sample has {count} options called {option}, instead of one.")
-    return changed
-
-
 def config_sample(scratch: Path) -> str:
     conf = options_of_the_programs()
     config_generator.main([f"--config-file={ETC}/config-generator.conf", f"--output-file={scratch}"])
     sections = re.split(r"^(?=\[\w+\]$)", scratch.read_text(), flags=re.MULTILINE)
     sample = "".join(section for section in sections if not section.startswith(UNNEEDED_SECTIONS))
-    # These two are set on a ConfigOpts, where the generator does not look.
+    # This default is set on a ConfigOpts, where the generator does not look.
     conf.set_override("state_path", "$$state_path")
-    sample = with_default(sample, "connection", conf.database.connection)
-    required = str(conf.keystone_authtoken.service_token_roles_required).lower()
-    return HEADING + LOGIN_NOTE + "\n" + with_default(sample, "service_token_roles_required", required)
+    sample = sample.replace("\n#connection = <None>\n", f"\n#connection = {conf.database.connection}\n")
+    return HEADING + LOGIN_NOTE + "\n" + sample
 
 
 def policy_sample(scratch: Path) -> str:

@@ -74,6 +74,7 @@ def test_the_generator_writes_nothing_of_this_machine(tmp_path):
     subprocess.run([sys.executable, PROJECT / "tools/samples.py", tmp_path], check=True)
     sample = (tmp_path / "cyborg.conf.sample").read_text()
     assert "#port = 6666\n" in sample
+    assert "#connection = sqlite:///$state_path/cyborg.sqlite\n" in sample
     assert '#"cyborg:arq:create"' in (tmp_path / "policy.yaml.sample").read_text()
     for private in (PROJECT, sys.prefix, Path.home()):
         assert f"= {private}" not in sample
