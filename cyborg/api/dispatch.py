@@ -91,10 +91,14 @@ class Finish(pecan.hooks.PecanHook):
         if isinstance(error, versions.Unparsable):
             del context["headers"]
         if isinstance(error, CyborgError):
+            is_legacy = context.get("version", Version.BASE) < Version.OWN_ADDITIONS
+            status = (is_legacy and error.legacy_status) or error.status
             if isinstance(error, Unavailable):
                 LOG.warning("%s", error.detail)
-            is_legacy = context.get("version", Version.BASE) < Version.OWN_ADDITIONS
-            return error_response((is_legacy and error.legacy_status) or error.status, error.message)
+            else:
+                # Nova never reads an error's body, so only the log can tell an operator why a boot failed.
+                LOG.info("Refused with %d: %r", status, error.message)
+            return error_response(status, error.message)
         if isinstance(error, webob.exc.HTTPMethodNotAllowed):
             response = error_response(error.code, error.detail)
             response.allow = error.allow

@@ -96,6 +96,9 @@ def _parse_group(group: object, standard_traits: bool) -> dict[str, str]:
         if isinstance(given_value, bool) or not isinstance(given_value, str | int | float):
             raise Invalid(f"the value of {shown(given_key)} must be a string or a number.")
         value = str(given_value)
+        if isinstance(given_value, float) and given_key.startswith("resources:"):
+            # Some JSON writers have only floating-point numbers.
+            value = value.removesuffix(".0")
         key = _parse_entry(given_key, value, standard_traits)
         if key in parsed:
             raise Invalid(f"{shown(key)} is given twice.")

@@ -44,7 +44,7 @@ def test_a_profile_is_stored_as_given_and_found_by_uuid_or_name(site):
         refused(api, "GET", f"{PATH}/{unknown}", None, 404, unknown)
 
     for name in ("b", "a"):
-        api.profile(name, FPGA)
+        assert api.profile(name, {"resources:FPGA": 1.0})["groups"] == [FPGA]
     assert names(api) == ["Two-groups_1", "b", "a"]
     assert names(api, name="a,unknown,b") == ["b", "a"]
     assert names(api, name="") == names(api, name="A") == names(api, name="%") == []

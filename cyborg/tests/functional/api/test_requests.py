@@ -89,7 +89,8 @@ def test_a_request_is_bound_unbound_and_bound_again(site, fake_node):
     assert uuids(site.api("green:reader")) == [uuid]
 
 
-def test_a_bad_patch_changes_nothing_not_even_its_good_part(site, fake_node, stored):
+def test_a_bad_patch_changes_nothing_not_even_its_good_part(site, fake_node, stored, caplog):
+    caplog.set_level("INFO", "cyborg.api")
     site.admin.profile("gpu", {"resources:PGPU": "1"})
     site.admin.profile("rare", {"resources:FPGA": "1", "trait:CUSTOM_RARE": "required"})
     site.admin.profile("many", {"resources:FPGA": "16"})
@@ -122,6 +123,8 @@ def test_a_bad_patch_changes_nothing_not_even_its_good_part(site, fake_node, sto
         refused(site.nova, "PATCH", PATH, {good: bind, **entries}, status, cause)
     refused(site.admin, "PATCH", PATH, dict.fromkeys(many, bind), 409, "15 free handles")
     assert stored() == before
+    # Nova shows nobody the message.
+    assert "Refused with 404: 'cn1_FakeDevice has 15 free handles" in caplog.text
 
 
 def test_requests_are_deleted_by_list_or_by_server(site, fake_node):
