@@ -6,15 +6,16 @@ import threading
 from wsgiref.types import WSGIApplication
 
 from cheroot import wsgi
-from cheroot.ssl.builtin import BuiltinSSLAdapter
 from oslo_config import cfg
-from oslo_service import sslutils
 
+from cyborg.api import tls
 from cyborg.api.identity import is_noauth
 from cyborg.objects.errors import ConfigError
 
 # Room for several tokens, and for the UUIDs of a full profile in the query string.
 _MAX_HEADER_BYTES = 64 * 1024
+# cheroot reads a whole chunk of a chunked body into memory. The API's own, lower limit gives a better error.
+_MAX_BODY_BYTES = 16 * 1024 * 1024
 _BACKLOG = 1024
 
 
@@ -36,26 +37,6 @@ def _is_loopback(address: str) -> bool:
     return all(ipaddress.ip_address(entry[4][0]).is_loopback for entry in found)
 
 
-def tls_adapter(conf: cfg.ConfigOpts) -> BuiltinSSLAdapter | None:
-    if not conf.api.enable_ssl_api:
-        return None
-    try:
-        if not sslutils.is_enabled(conf):
-            raise RuntimeError("it needs [ssl] cert_file and key_file")
-        return BuiltinSSLAdapter(conf.ssl.cert_file, conf.ssl.key_file, ciphers=conf.ssl.ciphers)
-    except (RuntimeError, OSError) as error:
-        raise ConfigError(f"[api] enable_ssl_api: {error}") from None
-
-
-def check_port_is_free(address: str, port: int, option: str) -> None:
-    """Workers share their port, so binding it would not notice another copy of the service."""
-    try:
-        family = socket.getaddrinfo(address, port)[0][0]
-        socket.create_server((address, port), family=family).close()
-    except OSError as error:
-        raise ConfigError(f"{option}: cannot listen on {address}:{port}: {error.strerror}.") from None
-
-
 class HttpServer:
     def __init__(
         self,
@@ -63,15 +44,18 @@ class HttpServer:
         address: tuple[str, int],
         threads: int,
         *,
-        tls: BuiltinSSLAdapter | None = None,
+        tls_adapter: tls.Adapter | None = None,
         shares_port: bool = False,
     ) -> None:
         self._server = wsgi.Server(
             address, app, threads, "cyborg", request_queue_size=_BACKLOG, reuse_port=shares_port
         )
         self._server.max_request_header_size = _MAX_HEADER_BYTES
+        self._server.max_request_body_size = _MAX_BODY_BYTES
         self._server.keep_alive_conn_limit = _BACKLOG
-        self._server.ssl_adapter = tls
+        if tls_adapter:
+            self._server.ssl_adapter = tls_adapter
+            self._server.ConnectionClass = tls.Connection
 
     @property
     def port(self) -> int:

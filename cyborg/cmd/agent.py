@@ -15,10 +15,11 @@ from cyborg.rpc import transport
 def main() -> None:
     conf = startup.load_options(cfg.CONF, sys.argv[1:])
     startup.start_logging(conf)
-    agent = Agent(conf, configured_machine(conf), transport.connect(conf))
+    broker = transport.connect(conf)
+    agent = Agent(conf, configured_machine(conf), broker)
 
     def start() -> None:
-        wait_for("the message broker", lambda: transport.check_broker(conf))
+        wait_for("the message broker", lambda: transport.check_broker(broker))
         agent.start()
 
     launcher.serve(conf, "cyborg-agent", start, agent.stop)

@@ -5,8 +5,9 @@ import sys
 
 from oslo_config import cfg
 
-from cyborg.api import app, server
+from cyborg.api import app, server, tls
 from cyborg.cmd import launcher, startup
+from cyborg.common.ports import check_port_is_free
 from cyborg.common.waiting import wait_for
 from cyborg.db import engine
 from cyborg.db.migration import Schema
@@ -19,18 +20,19 @@ def main() -> None:
     startup.start_logging(conf)
     address = (conf.api.host_ip, conf.api.port)
     server.check_noauth(conf, conf.api.host_ip)
-    server.check_port_is_free(*address, "[api] host_ip and port")
+    check_port_is_free(*address, "[api] host_ip and port")
     database = engine.Database(conf)
-    application = app.create(conf, database, transport.connect(conf))
+    broker = transport.connect(conf)
+    application = app.create(conf, database, broker)
     workers = conf.api.api_workers or os.cpu_count() or 1
     http = server.HttpServer(
-        application, address, conf.api.threads, tls=server.tls_adapter(conf), shares_port=workers > 1
+        application, address, conf.api.threads, tls_adapter=tls.adapter(conf), shares_port=workers > 1
     )
 
     def start() -> None:
         # Until these are up, requests that need them get 503.
         http.start()
         wait_for("the database", Schema(database).check)
-        wait_for("the message broker", lambda: transport.check_broker(conf))
+        wait_for("the message broker", lambda: transport.check_broker(broker))
 
     launcher.serve(conf, "cyborg-api", start, http.stop, workers)

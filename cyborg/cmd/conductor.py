@@ -17,11 +17,12 @@ def main() -> None:
     conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options)
     startup.start_logging(conf)
     database = engine.Database(conf)
-    conductor = Conductor(conf, database, transport.connect(conf))
+    broker = transport.connect(conf)
+    conductor = Conductor(conf, database, broker)
 
     def start() -> None:
         wait_for("the database", Schema(database).check)
-        wait_for("the message broker", lambda: transport.check_broker(conf))
+        wait_for("the message broker", lambda: transport.check_broker(broker))
         conductor.start()
 
     launcher.serve(conf, "cyborg-conductor", start, conductor.stop)

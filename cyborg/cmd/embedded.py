@@ -8,6 +8,7 @@ from pathlib import Path
 import requests
 from oslo_config import cfg
 
+from cyborg import conf as options
 from cyborg.agent.service import Agent
 from cyborg.api import app, server
 from cyborg.cmd import startup
@@ -56,9 +57,11 @@ class Embedded:
             if rack is None
             else list(map(self._simulated_agent, rack))
         )
-        application = app.create(conf, self._database, self._bus.transport(conf))
+        with startup.naming_bad_options(conf):
+            application = app.create(conf, self._database, self._bus.transport(conf))
+            conductor = Conductor(conf, self._database, self._bus.transport(conf))
+        options.check(conf)
         Schema(self._database).upgrade()
-        conductor = Conductor(conf, self._database, self._bus.transport(conf))
         self._wait_for_placement()
         self._stack.callback(conductor.stop)
         conductor.start()
@@ -138,8 +141,8 @@ def use_local_placement(conf: cfg.ConfigOpts, url: str) -> None:
     conf.set_override("endpoint_override", url, "placement")
 
 
-def _override(conf: cfg.ConfigOpts, options: Mapping[str, Mapping[str, list[str]]]) -> None:
-    for section, values in options.items():
+def _override(conf: cfg.ConfigOpts, sections: Mapping[str, Mapping[str, list[str]]]) -> None:
+    for section, values in sections.items():
         group = None if section == "DEFAULT" else section
         for option, given in values.items():
             try:

@@ -1,31 +1,62 @@
 """Running a service under oslo.service: signals, worker processes and systemd's readiness."""
 
 import logging
+import os
 import sys
 import threading
 from collections.abc import Callable
 
 from oslo_config import cfg
-from oslo_service import backend, systemd
+from oslo_service import backend, opts, systemd
+
+from cyborg import conf as options
 
 backend.init_backend(backend.BackendType.THREADING)
 
 from oslo_service import service  # noqa: E402
 
 LOG = logging.getLogger(__name__)
+_NOTIFY_SOCKET = "NOTIFY_SOCKET"
+
+
+class _Readiness:
+    """Tells systemd from the main process, the only one that it listens to, once every worker is ready.
+
+    Without workers, oslo.service does that by itself.
+    """
+
+    def __init__(self, workers: int) -> None:
+        # Hidden from the libraries, which would announce readiness before any worker has started.
+        self._address = os.environ.pop(_NOTIFY_SOCKET, None)
+        self._reader, self._writer = os.pipe()
+        threading.Thread(target=self._announce, args=(workers,), name="readiness", daemon=True).start()
+
+    def worker_is_ready(self) -> None:
+        os.write(self._writer, b".")
+
+    def _announce(self, workers: int) -> None:
+        for _ in range(workers):
+            os.read(self._reader, 1)
+        if self._address:
+            os.environ[_NOTIFY_SOCKET] = self._address
+            systemd.notify_once()
 
 
 class _Service(service.ServiceBase):
-    def __init__(self, name: str, start: Callable[[], None], stop: Callable[[], None]) -> None:
+    def __init__(
+        self, name: str, start: Callable[[], None], stop: Callable[[], None], readiness: _Readiness | None
+    ) -> None:
         self._name = name
         self._start = start
         self._stop = stop
+        self._readiness = readiness
         self._stopped = threading.Event()
 
     def start(self) -> None:
         self._start()
         LOG.info("%s is ready.", self._name)
-        systemd.notify_once()
+        if self._readiness:
+            self._readiness.worker_is_ready()
 
     def stop(self) -> None:
         self._stop()
@@ -43,5 +74,8 @@ def serve(
     conf: cfg.ConfigOpts, name: str, start: Callable[[], None], stop: Callable[[], None], workers: int = 1
 ) -> None:
     """Run until SIGTERM. `stop` may be called while `start` is still waiting for another service."""
-    launcher = service.launch(conf, _Service(name, start, stop), workers, "mutate", no_fork=workers == 1)
-    sys.exit(launcher.wait())
+    opts.register_service_opts(conf)
+    # Again, since libraries register their options only when they are first used.
+    options.check(conf)
+    runnable = _Service(name, start, stop, _Readiness(workers) if workers > 1 else None)
+    sys.exit(service.launch(conf, runnable, workers, "mutate", no_fork=workers == 1).wait())

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import yaml
 
-from cyborg.cmd.placement_child import PlacementChild
+from cyborg.cmd.placement_child import LOOPBACK, PlacementChild
 from cyborg.common.files import own_directory
+from cyborg.common.ports import check_port_is_free
 from cyborg.objects.errors import ConfigError, CyborgError
 from cyborg.sim import rack
 
@@ -87,6 +88,8 @@ def _run(stack: ExitStack, arguments: argparse.Namespace) -> None:
     hosts = rack.load(arguments.simulate) if arguments.simulate else None
     state_dir = arguments.state_dir.resolve()
     stack.enter_context(own_directory(state_dir, "--state-dir"))
+    check_port_is_free(LOOPBACK, arguments.port, "--port")
+    check_port_is_free(LOOPBACK, arguments.placement_port, "--placement-port")
     placement = PlacementChild(state_dir / "placement", arguments.placement_port)
     stack.callback(placement.stop)
     # Imported only now, so that it loads while Placement does.

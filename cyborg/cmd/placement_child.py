@@ -5,10 +5,11 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterable
 from pathlib import Path
-from wsgiref.types import StartResponse, WSGIEnvironment
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from cheroot import wsgi
 
@@ -25,17 +26,11 @@ class PlacementChild:
         if importlib.util.find_spec("placement") is None:
             raise ConfigError("cyborg-local needs Placement: install cyborg-accel[local].")
         directory.mkdir(parents=True, exist_ok=True)
-        (directory / "placement.conf").write_text(
-            "[api]\nauth_strategy = noauth2\n"
-            "[placement_database]\nconnection = sqlite:///placement.sqlite\nsync_on_startup = true\n"
-            f"sqlite_synchronous = {durable}\n"
-        )
         self.log_path = directory / "placement.log"
         with self.log_path.open("w") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(port)],
+                [sys.executable, "-P", "-m", __name__, str(port), str(durable)],
                 cwd=directory,
-                env={**os.environ, "OS_PLACEMENT_CONFIG_DIR": str(directory)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -63,12 +58,24 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def _serve(port: int) -> None:
+def _load(durable: str) -> WSGIApplication:
+    # Not beside the database, whose path may hold a $ that oslo.config would expand.
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "placement.conf").write_text(
+            "[api]\nauth_strategy = noauth2\n"
+            "[placement_database]\nconnection = sqlite:///placement.sqlite\nsync_on_startup = true\n"
+            f"sqlite_synchronous = {durable}\n"
+        )
+        os.environ["OS_PLACEMENT_CONFIG_DIR"] = directory
+        application: WSGIApplication = importlib.import_module("placement.wsgi.api").application
+    return application
+
+
+def _serve(port: int, durable: str) -> None:
     def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         # As with our own noauth, every caller is an admin.
         environ["HTTP_X_AUTH_TOKEN"] = "admin"
-        answer: Iterable[bytes] = placement(environ, start_response)
-        return answer
+        return placement(environ, start_response)
 
     # One thread: on SQLite, concurrent writes fail.
     server = wsgi.Server((LOOPBACK, port), application, numthreads=1, request_queue_size=_BACKLOG)
@@ -81,7 +88,7 @@ def _serve(port: int) -> None:
     print(server.bind_addr[1], flush=True)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     try:
-        placement = importlib.import_module("placement.wsgi.api").application
+        placement = _load(durable)
         server.serve()
     finally:
         server.stop()
@@ -91,4 +98,4 @@ if __name__ == "__main__":
     # Ctrl-C reaches the whole process group, but the parent still needs us while it stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _serve(int(sys.argv[1]))
+    _serve(int(sys.argv[1]), sys.argv[2])

@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import oslo_messaging
@@ -13,20 +14,37 @@ from cyborg import conf as options
 from cyborg.common import release
 from cyborg.objects.errors import ConfigError, CyborgError
 
-_QUIET = ["alembic=WARN", "oslo_service.backend._threading.service=ERROR", "oslo.privsep.daemon=INFO"]
+_QUIET = [
+    "alembic=WARN",
+    # It logs a traceback for each error that it passes on to us.
+    "oslo_db.sqlalchemy.exc_filters=ERROR",
+    "oslo_service.backend._threading.service=ERROR",
+    "oslo.privsep.daemon=INFO",
+]
 
 
 def program(main: Callable[[], None]) -> Callable[[], None]:
     @functools.wraps(main)
     def run() -> None:
         try:
-            main()
+            with naming_bad_options(cfg.CONF):
+                main()
         except CyborgError as error:
             sys.exit(f"error: {error.detail}")
         except KeyboardInterrupt:
             sys.exit(130)
 
     return run
+
+
+@contextmanager
+def naming_bad_options(conf: cfg.ConfigOpts) -> Iterator[None]:
+    """For libraries that register and read their own options, whose errors may quote a password."""
+    try:
+        yield
+    except cfg.Error as error:
+        options.check(conf)
+        raise ConfigError(str(error)) from None
 
 
 def load_options(

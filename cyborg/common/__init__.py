@@ -1,1 +1,1 @@
-"""Internal: time, background loops and waiting, shared by the services."""
+"""Internal: time, files, ports, background loops and waiting, shared by the services."""

@@ -50,10 +50,13 @@ class Loop:
         try:
             has_more = self.step()
         except CyborgError as error:
-            self._complaint.log(f"The {self._thread.name} is waiting: {error.detail}")
+            problem = error.detail
         except Exception:
             LOG.exception("The %s failed, and will try again.", self._thread.name)
+            return min(self._interval, _RETRY_INTERVAL)
         else:
             self._complaint.clear(f"The {self._thread.name} is working again.")
             return 0 if has_more else self._interval
+        # Outside the handler, where oslo.log would append the error a second time.
+        self._complaint.log(f"The {self._thread.name} is waiting: {problem}")
         return min(self._interval, _RETRY_INTERVAL)

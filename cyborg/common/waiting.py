@@ -8,6 +8,7 @@ from cyborg.objects.errors import Unavailable
 
 LOG = logging.getLogger(__name__)
 _REPEAT_AFTER = 60
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 
 
 class Complaint:
@@ -29,13 +30,18 @@ class Complaint:
 
 def wait_for(what: str, check: Callable[[], None]) -> None:
     """Return once `check` no longer raises Unavailable."""
-    complaint = Complaint()
+    complaint, pause, last_reason = Complaint(), _FIRST_PAUSE, None
     while True:
         try:
             check()
         except Unavailable as error:
-            complaint.log(f"Waiting for {what}: {error.detail}")
-            time.sleep(1)
+            reason, detail = error.message, error.detail
         else:
             complaint.clear(f"Done waiting for {what}.")
             return
+        if reason != last_reason:
+            complaint, last_reason = Complaint(), reason
+        # Outside the handler, where oslo.log would append the error a second time.
+        complaint.log(f"Waiting for {what}: {detail}")
+        time.sleep(pause)
+        pause = min(pause * 1.2, _LONGEST_PAUSE)

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from cyborg.conductor import announcements
 from cyborg.conductor.store import Change, Slot
+from cyborg.db.engine import LostRace
 from cyborg.db.models import Device, Handle, Operation, Request
 from cyborg.objects.names import new_uuid
 from cyborg.objects.states import (
@@ -182,6 +183,9 @@ def _release(change: Change, requests: Sequence[Request]) -> None:
 def _give_handles_back(change: Change, requests: Sequence[Request]) -> None:
     holders = {request.handle_id: request for request in requests if request.handle_id is not None}
     for slot in change.slots(Handle.id.in_(holders)) if holders else ():
+        if (slot.handle.state, HandleEvent.RELEASED) not in NEXT_HANDLE_STATE:
+            # The request was read before the lock, and another release came in between.
+            raise LostRace
         request = holders[slot.handle.id]
         request.handle_id = None
         move_handle(change, slot, HandleEvent.RELEASED)

@@ -1,5 +1,6 @@
 """Internal: the options of cyborg.conf. The options themselves are public."""
 
+import sys
 from collections.abc import Sequence
 
 from oslo_config import cfg
@@ -29,7 +30,18 @@ def check(conf: cfg.ConfigOpts) -> None:
 
 
 def _read(section: cfg.ConfigOpts | cfg.ConfigOpts.GroupAttr, section_name: str, option: str) -> object:
+    outer = sys.exception()
     try:
         return section[option]
     except (cfg.Error, ValueError, RecursionError) as error:
-        raise ConfigError(f"[{section_name}] {option}: {error}") from None
+        raise ConfigError(f"[{section_name}] {option}: {_cause(error, outer)}") from None
+
+
+def _cause(error: BaseException, outer: BaseException | None) -> str:
+    """The first error of the chain, short of the one that our caller is handling."""
+    while error.__context__ is not None and error.__context__ is not outer:
+        error = error.__context__
+    # oslo.config's own message would quote what follows the $, which is often part of a password.
+    if isinstance(error, cfg.NoSuchOptError | cfg.NoSuchGroupError | cfg.TemplateSubstitutionError):
+        return "a $ in it does not name another option. Write $$ for a plain $."
+    return "it refers to itself." if isinstance(error, RecursionError) else str(error)

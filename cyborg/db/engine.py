@@ -36,6 +36,13 @@ _RACES = (
     db_errors.DBDuplicateEntry,
     db_errors.DBReferenceError,
 )
+_OUTAGES = (
+    db_errors.DBConnectionError,
+    db_errors.DBNonExistentDatabase,
+    sa.exc.InterfaceError,
+    sa.exc.OperationalError,
+    sa.exc.TimeoutError,
+)
 
 
 def register_options(conf: cfg.ConfigOpts) -> None:
@@ -50,13 +57,13 @@ class Database:
     @contextmanager
     def autocommit(self) -> Iterator[Session]:
         """For reads, and for writes that are one statement: no transaction, so no COMMIT."""
-        with _outages_as_unavailable(), Session(self.autocommit_engine, expire_on_commit=False) as session:
+        with outages_as_unavailable(), Session(self.autocommit_engine, expire_on_commit=False) as session:
             yield session
 
     def transact(self, work: Callable[[Session], T]) -> T:
         """Run `work` in one transaction, from the start again whenever it loses a race."""
         for attempt in range(_ATTEMPTS):
-            with _outages_as_unavailable():
+            with outages_as_unavailable():
                 try:
                     with Session(self.engine, expire_on_commit=False) as session, session.begin():
                         return work(session)
@@ -80,11 +87,15 @@ def changed_rows(session: Session, statement: sa.Update | sa.Delete) -> int:
 
 
 @contextmanager
-def _outages_as_unavailable() -> Iterator[None]:
+def outages_as_unavailable() -> Iterator[None]:
     try:
         yield
-    except (db_errors.DBConnectionError, sa.exc.OperationalError, sa.exc.TimeoutError) as error:
-        raise Unavailable("The database is not available.") from error
+    except (db_errors.DBError, sa.exc.SQLAlchemyError) as error:
+        # oslo.db wraps the plain DatabaseError that SQLite raises for a damaged file.
+        is_damaged = type(getattr(error, "inner_exception", None)) is sa.exc.DatabaseError
+        if is_damaged or isinstance(error, _OUTAGES):
+            raise Unavailable("The database is not available.") from error
+        raise
 
 
 def _url(options: Any) -> sa.URL:

@@ -12,7 +12,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
-from cyborg.db.engine import Database
+from cyborg.db.engine import Database, outages_as_unavailable
 from cyborg.objects.errors import ConfigError, Unavailable
 
 VERSION_TABLE: Final = "schema_version"
@@ -72,8 +72,7 @@ class Schema:
     def _alembic(self) -> Iterator[Config]:
         config = Config()
         config.set_main_option("script_location", _SCRIPTS.replace("%", "%%"))
-        self._database.ping()
-        with self._database.engine.begin() as connection:
+        with outages_as_unavailable(), self._database.engine.begin() as connection:
             config.attributes.update(connection=connection, mysql_engine=self._mysql_engine)
             try:
                 yield config

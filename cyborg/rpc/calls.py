@@ -12,7 +12,7 @@ import oslo_messaging
 from cyborg.objects import commands, reports, tasks
 from cyborg.objects.base import Message
 from cyborg.objects.errors import CyborgError, Unavailable
-from cyborg.rpc.transport import Serializer, Server, Transport
+from cyborg.rpc.transport import BROKER_ERRORS, Serializer, Server, Transport
 
 A = TypeVar("A", bound=Message)
 R = TypeVar("R", bound=Message)
@@ -91,7 +91,7 @@ class ConductorClient:
             raise
         except oslo_messaging.MessagingTimeout as error:
             raise Unavailable("No conductor answered in time; the change may still take effect.") from error
-        except (oslo_messaging.MessagingException, oslo_messaging.MessageUndeliverable, OSError) as error:
+        except BROKER_ERRORS as error:
             raise Unavailable("No conductor can be reached.") from error
         return reply
 
@@ -104,5 +104,5 @@ class AgentClient:
         """Send and forget: the reply to the agent's next heartbeat says the same."""
         try:
             self._client.prepare(server=agent_name, version=NUDGE.since).cast({}, NUDGE.name, message=nudge)
-        except (oslo_messaging.MessagingException, OSError) as error:
+        except BROKER_ERRORS as error:
             raise Unavailable(f"The agent {agent_name} cannot be nudged.") from error

@@ -2,26 +2,36 @@
 
 import logging
 import queue
+from importlib import metadata
 
 import oslo_messaging
 from oslo_config import cfg
 
 from cyborg.objects.base import Message
-from cyborg.rpc.transport import EXCHANGE
+from cyborg.objects.errors import ConfigError, shown
+from cyborg.rpc.transport import opening
 
 LOG = logging.getLogger(__name__)
 _BACKLOG = 10_000
+_SECTION = "oslo_messaging_notifications"
 
 
 class Notifier:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         # oslo.messaging has no other way to register these before a transport is made.
-        conf.register_opts(oslo_messaging.notify.notifier._notifier_opts, "oslo_messaging_notifications")
-        self.enabled = bool(set(conf.oslo_messaging_notifications.driver) - {"noop"})
+        conf.register_opts(oslo_messaging.notify.notifier._notifier_opts, _SECTION)
+        drivers = set(conf.oslo_messaging_notifications.driver) - {""}
+        known = metadata.entry_points(group="oslo.messaging.notify.drivers").names if drivers else set()
+        if unknown := drivers - known:
+            # The library would go on without it, and send nothing.
+            raise ConfigError(
+                f"[{_SECTION}] driver: {shown(min(unknown))} is not one of {', '.join(sorted(known))}."
+            )
+        self.enabled = bool(drivers - {"noop"})
         self._backlog: queue.Queue[tuple[str, Message]] = queue.Queue(_BACKLOG)
         if self.enabled:
-            oslo_messaging.set_transport_defaults(control_exchange=EXCHANGE)
-            transport = oslo_messaging.get_notification_transport(conf)
+            with opening(conf, f"[{_SECTION}] transport_url"):
+                transport = oslo_messaging.get_notification_transport(conf)
             self._notifier = oslo_messaging.Notifier(transport, publisher_id=f"cyborg-conductor:{conf.host}")
 
     def enqueue(self, event_type: str, payload: Message) -> None:

@@ -2,15 +2,18 @@
 
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
+import amqp
 import oslo_messaging
 from oslo_config import cfg
 from oslo_context import context as oslo_context
 from oslo_versionedobjects import base
 
+from cyborg import conf as options
 from cyborg.objects import errors
 from cyborg.objects.base import Message
 from cyborg.objects.errors import ConfigError, Unavailable
@@ -18,6 +21,13 @@ from cyborg.objects.errors import ConfigError, Unavailable
 Transport = Any
 REMOTE_ERROR_MODULES = [errors.__name__]
 EXCHANGE = "cyborg"
+# oslo.messaging lets the refusal of a login through as it is.
+BROKER_ERRORS = (
+    oslo_messaging.MessagingException,
+    oslo_messaging.MessageUndeliverable,
+    amqp.AMQPError,
+    OSError,
+)
 _AMQP_PORT, _AMQPS_PORT = 5672, 5671
 _STOP_PATIENCE = 10
 
@@ -37,18 +47,36 @@ class Serializer(base.VersionedObjectSerializer):
 
 def connect(conf: cfg.ConfigOpts) -> Transport:
     """The broker that `transport_url` names. Nothing is sent until it is used."""
+    with opening(conf, "[DEFAULT] transport_url"):
+        return oslo_messaging.get_rpc_transport(conf, allowed_remote_exmods=REMOTE_ERROR_MODULES)
+
+
+@contextmanager
+def opening(conf: cfg.ConfigOpts, url_option: str) -> Iterator[None]:
+    """Around the making of a transport: sets our exchange, and explains a bad option."""
     oslo_messaging.set_transport_defaults(control_exchange=EXCHANGE)
     try:
-        return oslo_messaging.get_rpc_transport(conf, allowed_remote_exmods=REMOTE_ERROR_MODULES)
+        yield
     except (oslo_messaging.InvalidTransportURL, oslo_messaging.DriverLoadFailure, ValueError):
+        # The fault may be in one of the driver's own options, which it has only now registered.
+        options.check(conf)
         # The library's message would show the password.
-        raise ConfigError(
-            "[DEFAULT] transport_url: it is not a URL like rabbit://USER:PASSWORD@HOST/."
-        ) from None
+        raise ConfigError(f"{url_option}: it is not a URL like rabbit://USER:PASSWORD@HOST/.") from None
 
 
-def check_broker(conf: cfg.ConfigOpts) -> None:
-    """Raise Unavailable unless one of the brokers accepts connections."""
+def check_broker(transport: Transport) -> None:
+    """Raise Unavailable unless one of the brokers lets us in."""
+    _check_broker_ports(transport.conf)
+    # No queue is bound to this topic, so the broker drops the message.
+    client = oslo_messaging.get_rpc_client(transport, oslo_messaging.Target(topic="cyborg-probe"), retry=0)
+    try:
+        client.cast({}, "probe")
+    except BROKER_ERRORS as error:
+        raise Unavailable("It does not let us in; check [DEFAULT] transport_url.") from error
+
+
+def _check_broker_ports(conf: cfg.ConfigOpts) -> None:
+    """The library would log each refused connection as an error."""
     url = oslo_messaging.TransportURL.parse(conf)
     if url.transport not in ("rabbit", "kombu"):
         return
@@ -58,8 +86,8 @@ def check_broker(conf: cfg.ConfigOpts) -> None:
     for hostname, port in brokers or [("localhost", default_port)]:
         try:
             socket.create_connection((hostname, port), timeout=5).close()
-        except OSError as error:
-            failures.append(f"{hostname}:{port}: {error.strerror or error}")
+        except (OSError, UnicodeError, OverflowError) as error:
+            failures.append(f"{hostname}:{port}: {error}")
         else:
             return
     raise Unavailable("; ".join(failures))
