@@ -1,0 +1,76 @@
+"""cyborg-dbsync on SQLite. The services tier runs it on the other databases."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from cyborg.db.models import Base
+from cyborg.tests.programs.forked import output, refusal
+from cyborg.tests.support.ports import free_port
+
+DBSYNC = ("cyborg-dbsync", "--config-file", "cyborg.conf")
+
+
+@pytest.fixture
+def home(tmp_path):
+    (tmp_path / "cyborg.conf").write_text(f"[DEFAULT]\nstate_path = {tmp_path}\n")
+    return tmp_path
+
+
+def sql(home, statement):
+    with closing(sqlite3.connect(home / "cyborg.sqlite", isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def tables(home):
+    return {name for (name,) in sql(home, "SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+
+@pytest.mark.parametrize("command", ["upgrade", "create_schema"])
+def test_an_empty_database_gets_its_schema_once(home, command):
+    assert output(home, *DBSYNC, "version") == "None\n"
+    assert "run 'cyborg-dbsync upgrade'" in refusal(home, *DBSYNC, "online_data_migrations")
+    output(home, *DBSYNC, command)
+    assert tables(home) >= set(Base.metadata.tables)
+    ((version,),) = sql(home, "SELECT version_num FROM schema_version")
+    output(home, *DBSYNC, "upgrade")
+    assert output(home, *DBSYNC, "version") == f"{version}\n"
+    assert "no data to migrate" in output(home, *DBSYNC, "online_data_migrations")
+    assert "already has a schema" in refusal(home, *DBSYNC, "create_schema")
+
+
+def test_stamp_records_a_version_and_nothing_else(home):
+    output(home, *DBSYNC, "stamp", "--revision", "0001")
+    assert (output(home, *DBSYNC, "version"), tables(home)) == ("0001\n", {"schema_version"})
+
+
+def test_a_later_releases_schema_is_usable_but_is_not_upgraded(home):
+    output(home, *DBSYNC, "upgrade")
+    sql(home, "UPDATE schema_version SET version_num = '9999'")
+    output(home, *DBSYNC, "online_data_migrations")
+    assert "9999" in refusal(home, *DBSYNC, "upgrade")
+
+
+def test_cyborg_17s_requests_are_never_forgotten(home):
+    sql(home, "CREATE TABLE extended_accelerator_requests AS SELECT 1 AS id")
+    assert "Cyborg 17's accelerator requests" in refusal(home, *DBSYNC, "upgrade")
+    assert tables(home) == {"extended_accelerator_requests"}
+
+
+def test_mistakes_are_explained(home):
+    assert "usage:" in refusal(home, *DBSYNC)
+    assert "invalid choice: 'downgrade'" in refusal(home, *DBSYNC, "downgrade")
+    assert "'nonsense'" in refusal(home, *DBSYNC, "upgrade", "--revision", "nonsense")
+    assert "not up to date" in refusal(home, *DBSYNC, "revision", "-m", "x", "--autogenerate")
+    for url, cause in {
+        f"sqlite:///{home}/cyborg.conf": "not a database",
+        f"sqlite:///{home}/missing/cyborg.sqlite": "unable to open",
+        f"mysql+pymysql://u:hunter2@127.0.0.1:{free_port()}/cyborg": "refused",
+        f"postgresql://u:hunter2@127.0.0.1:{free_port()}/cyborg": "refused",
+    }.items():
+        (home / "cyborg.conf").write_text(f"[database]\nconnection = {url}\n# {'-' * 200}\n")
+        said = refusal(home, *DBSYNC, "upgrade")
+        assert "error: The database is not available." in said
+        assert cause in said
+        assert "hunter2" not in said
