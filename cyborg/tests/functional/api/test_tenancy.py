@@ -226,6 +226,8 @@ def test_identity_headers_from_the_client_count_for_nothing(site, fake_node, sto
 
 
 def test_tokens_and_passwords_reach_no_log_even_at_debug_level(site, fake_node, caplog):
+    # `debug = true` leaves this one at INFO too. It has a debug line that cannot be formatted.
+    caplog.set_level(logging.INFO, "oslo_messaging")
     caplog.set_level(logging.DEBUG)
     url = site.start_api(keystone_authtoken={"password": "hush-password"})
     # A token's project and roles are logged, so only the whole of one is secret.
