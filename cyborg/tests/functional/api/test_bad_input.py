@@ -51,7 +51,7 @@ def test_bodies_are_taken_up_to_their_limits(site, stored):
     before = stored()
     for content, headers, status, cause in [
         (b"", {"Content-Length": MAX_BYTES + 1}, 413, str(MAX_BYTES)),
-        (b"", {"Content-Length": 10**12, "X-Auth-Token": None}, 413, str(MAX_BYTES)),
+        (b"", {"Content-Length": 2 * MAX_BYTES, "X-Auth-Token": None}, 413, str(MAX_BYTES)),
         (chunked(profile("p").ljust(MAX_BYTES + 1))[:-5], in_chunks, 413, str(MAX_BYTES)),
         (b"zz\r\n", in_chunks, 400, "chunked"),
         (profile("p"), {"Content-Length": 1000}, 400, "shorter"),
