@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 import prettytable
 from oslo_config import cfg
 
-from cyborg.agent.scanner import Scanner
-from cyborg.drivers.delegation import Verdict
+from cyborg.drivers.delegation import Rules, Survey, Verdict
+from cyborg.drivers.loading import load_drivers
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
@@ -36,9 +36,11 @@ class Discovery:
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         self._kernel = machine.kernel
         self._conf = conf
-        bus, self._verdicts = Scanner(conf, machine).survey()
-        rows = {verdict.function.address: _row(machine.kernel, verdict) for verdict in self._verdicts}
-        for address, reason in bus.unreadable.items():
+        self._survey = survey = Survey(Rules(conf, machine.kernel, load_drivers(conf, machine)))
+        rows = {
+            address: _row(machine.kernel, survey, verdict) for address, verdict in survey.verdicts.items()
+        }
+        for address, reason in survey.bus.unreadable.items():
             rows[address] = _Row(str(address), "Unknown device", False, None, reason)
         self._rows = [rows[address] for address in sorted(rows)]
 
@@ -57,8 +59,8 @@ class Discovery:
         return f"{table}\n\n{self._suggestion()}"
 
     def _suggestion(self) -> str:
-        usable = [one for one in self._verdicts if self._could_be_delegated(one.function)]
-        usable.sort(key=lambda one: (one.delegation is not None, _likeliness(one.function)))
+        usable = [one for one in self._survey.verdicts.values() if self._could_be_delegated(one.function)]
+        usable.sort(key=lambda one: (bool(one.owner or one.goes_with), _likeliness(one.function)))
         if usable:
             function = usable[0].function
             what = str(function.address)
@@ -76,7 +78,7 @@ class Discovery:
 
     def _could_be_delegated(self, function: Function) -> bool:
         return not (
-            function.is_bridge or function.is_nvme or function.has_vfs() or host_use(self._kernel, function)
+            function.is_bridge or function.is_nvme or function.vf_count() or host_use(self._kernel, function)
         )
 
 
@@ -84,18 +86,25 @@ def _likeliness(function: Function) -> int:
     return (*_LIKELY_CLASSES, function.device_class).index(function.device_class)
 
 
-def _row(kernel: Kernel, verdict: Verdict) -> _Row:
-    function, delegation, reason = verdict.function, verdict.delegation, verdict.reason
-    is_offered = delegation is not None and delegation.problem is None
-    if delegation is None and not function.is_bridge and (use := host_use(kernel, function)):
+def _row(kernel: Kernel, survey: Survey, verdict: Verdict) -> _Row:
+    function, reason = verdict.function, verdict.reason
+    device = survey.verdicts[verdict.goes_with] if verdict.goes_with else verdict
+    problem = None
+    if device.owner:
+        delegation = survey.examine(device.function, device.owner)
+        problem = delegation.problem or next(
+            (vf.problem for vf in delegation.vfs if vf.function == function), None
+        )
+    elif not function.is_bridge and (use := host_use(kernel, function)):
         reason += f" The host is using it: {use}."
+    driver = device.owner.driver.name if device.owner and not problem else None
     return _Row(
         address=str(function.address),
         name=name_of(function),
-        delegated=is_offered,
-        driver=verdict.driver.name if verdict.driver and is_offered else None,
-        reason=reason,
-        withheld=delegation is not None and not is_offered,
+        delegated=driver is not None,
+        driver=driver,
+        reason=f"Withheld: {problem}." if problem else reason,
+        withheld=problem is not None,
         vendor_id=function.vendor_id,
         product_id=function.product_id,
         kernel_driver=function.driver(),

@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cyborg.agent.scanner import Scanner
-from cyborg.agent.state import State
-from cyborg.drivers.base import Driver
-from cyborg.host.errors import HostError, InUse
+from cyborg.agent.state import Note, State
+from cyborg.drivers.base import Driver, Handle, Partitions, Powers, Resets
+from cyborg.host.errors import HostError, InUse, OutOfReach
 from cyborg.objects.reports import DeviceReport
-from cyborg.objects.states import CLEANING_ACTIONS, Action, OperationEvent
+from cyborg.objects.states import Action, OperationEvent
 from cyborg.objects.tasks import Outcome, Task
 
 LOG = logging.getLogger(__name__)
@@ -22,25 +22,20 @@ class Result:
     is_still_busy: Callable[[], bool] | None = None
 
 
-class _OutOfReach(HostError):
-    """The device is gone, or no longer ours to touch."""
-
-
 class Runner:
     def __init__(self, scanner: Scanner, state: State) -> None:
         self._scanner = scanner
         self._state = state
 
     def run(self, task: Task) -> Result:
-        # Only a bind has somebody waiting for it; other work waits for the device instead.
-        held_up = OperationEvent.FAIL if task.action is Action.PREPARE else OperationEvent.DEFER
+        job = None
         try:
-            driver, device = self._locate(task)
-            self._perform(task, driver, device)
-        except _OutOfReach as error:
-            return Result(_outcome(task, held_up, str(error)))
+            job = _Job(task, *self._locate(task), self._state)
+            job.perform()
+        except OutOfReach as error:
+            return Result(_outcome(task, OperationEvent.DEFER, str(error)))
         except InUse as error:
-            return Result(_outcome(task, held_up, str(error)), lambda: _is_busy(task, driver, device))
+            return Result(_outcome(task, OperationEvent.DEFER, str(error)), job.is_busy if job else None)
         except HostError as error:
             return Result(_outcome(task, OperationEvent.FAIL, str(error)))
         except Exception:
@@ -51,44 +46,132 @@ class Runner:
     def _locate(self, task: Task) -> tuple[Driver, DeviceReport]:
         """Look afresh: the delegation, the card or the host's use of it may have changed since the report."""
         wanted = task.device
-        for device in self._scanner.scan().devices:
-            found = device.identity
-            if (device.driver, found.address) == (task.driver, wanted.address) and found.could_be(
-                wanted.ids, wanted.serial
-            ):
-                if device.problem:
-                    raise _OutOfReach(f"{wanted.address} is withheld: {device.problem}.")
-                return self._scanner.drivers[task.driver], device
-        raise _OutOfReach(f"The device is no longer at {wanted.address}, or no longer delegated.")
+        try:
+            device = self._scanner.look_at(task.driver, wanted.address)
+        except (HostError, OSError) as error:
+            raise OutOfReach(f"{wanted.address} cannot be read: {error}") from None
+        if device is None or not device.identity.could_be(wanted.ids, wanted.serial):
+            raise OutOfReach(f"The device is no longer at {wanted.address}, or no longer delegated.")
+        if problem := device.problem or (device.fault if task.action is Action.PREPARE else None):
+            raise OutOfReach(f"{wanted.address} is withheld: {problem}.")
+        return self._scanner.drivers[task.driver], device
 
-    def _perform(self, task: Task, driver: Driver, device: DeviceReport) -> None:
-        noted = self._state.holder_of(task)
-        if noted not in (None, task.holder) and task.action is not Action.CLEAN:
-            raise HostError(
-                f"The host's own note says that another request still holds {task.device.address}."
-            )
+
+@dataclass(frozen=True, slots=True)
+class _Job:
+    task: Task
+    driver: Driver
+    device: DeviceReport
+    state: State
+
+    @property
+    def handles(self) -> list[Handle]:
+        return [Handle(key, uuid) for key, uuid in self.task.handles.items()]
+
+    def perform(self) -> None:
+        match self.task.action, self.driver:
+            case Action.PREPARE | Action.RESTORE, _:
+                self._prepare(*self.handles)
+            case Action.RECLAIM, _:
+                self._reclaim()
+            case Action.CLEAN, _:
+                self._reclaim()
+                self.state.forgive_errors(self.device.identity.address)
+            case Action.RESET, Resets() as resets:
+                self._reset(resets)
+            case Action.POWER, Powers() as powers:
+                self._check_idle()
+                powers.set_power(self.device, awake=self.task.arguments["state"] == "on")
+            case Action.PARTITION, Partitions() as partitions:
+                partitions.partition(
+                    self.device, [note.handle_key for note in self.state.notes_on(self.task.device)]
+                )
+            case _:
+                raise OutOfReach(f"{self.driver.name} cannot {self.task.action}.")
+
+    def is_busy(self) -> bool:
+        try:
+            return any(self.driver.why_busy(self.device, handle) for handle in self.handles)
+        except (HostError, LookupError):
+            return False
+
+    def _prepare(self, handle: Handle) -> None:
+        noted = self._note(handle)
+        if noted and noted.holder != self.task.holder:
+            raise self._foreign(noted)
         # After a reboot, the holder may be running already.
-        if task.action is not Action.RESTORE and (reason := driver.why_busy(device, task.handle_key)):
-            raise InUse(reason)
-        if task.action in CLEANING_ACTIONS:
-            driver.reclaim(device, task.handle_key)
-            self._state.note_holder(task, None)
-        else:
-            self._state.note_holder(task, task.holder)
-            driver.prepare(device, task.handle_key)
+        if self.task.action is Action.PREPARE:
+            self._check_on_offer()
+            self._check_closed()
+        where = self.task.device
+        note = Note(
+            where.address,
+            where.ids,
+            where.serial,
+            handle.key,
+            handle.uuid,
+            self._function(handle),
+            self.task.holder,
+        )
+        self.state.replace_note(noted, note)
+        self.driver.prepare(self.device, handle)
 
+    def _reclaim(self) -> None:
+        notes = {handle: self._note(handle) for handle in self.handles}
+        for noted in notes.values():
+            if noted and noted.holder not in (None, self.task.holder) and "force" not in self.task.arguments:
+                raise self._foreign(noted)
+        self._check_closed()
+        for handle, noted in notes.items():
+            released = noted and replace(noted, holder=None)
+            self.state.replace_note(noted, released)
+            self.driver.reclaim(self.device, Handle(handle.key, noted.handle_uuid) if noted else handle)
+            self.state.replace_note(released, None)
 
-def _is_busy(task: Task, driver: Driver, device: DeviceReport) -> bool:
-    try:
-        return driver.why_busy(device, task.handle_key) is not None
-    except HostError:
-        return False
+    def _reset(self, driver: Resets) -> None:
+        self._check_idle()
+        driver.reset(self.device)
+        self.state.forgive_errors(self.device.identity.address)
+        for handle in self.handles if self.device.reset_cleans else ():
+            self.state.replace_note(self._note(handle), None)
+
+    def _check_idle(self) -> None:
+        notes = (*self.state.notes_on(self.task.device), *filter(None, map(self._note, self.handles)))
+        if held := next((note for note in notes if note.holder), None):
+            raise OutOfReach(str(self._foreign(held)))
+        self._check_on_offer()
+        self._check_closed()
+
+    def _check_on_offer(self) -> None:
+        for handle in self.handles:
+            if (reported := self.device.handle(handle.key)) is None:
+                raise OutOfReach(f"{self.task.device.address} has no room for {handle.key or 'it'} now.")
+            if reported.withheld:
+                raise OutOfReach(f"{reported.withheld}.")
+
+    def _check_closed(self) -> None:
+        for handle in self.handles:
+            if reason := self.driver.why_busy(self.device, handle):
+                raise InUse(reason)
+
+    def _note(self, handle: Handle) -> Note | None:
+        return self.state.note_for(self.task.device, handle.key, self._function(handle))
+
+    def _function(self, handle: Handle) -> str | None:
+        reported = self.device.handle(handle.key)
+        if reported is None or reported.type != "PCI":
+            return None
+        return "{domain}:{bus}:{device}.{function}".format_map(reported.info)
+
+    def _foreign(self, note: Note) -> HostError:
+        what = "another request still holds" if note.holder else "no clean has succeeded on"
+        return HostError(f"The host's own note says that {what} {note.function or note.address}.")
 
 
 def _outcome(task: Task, event: OperationEvent, reason: str | None) -> Outcome:
     if event is OperationEvent.SUCCEED:
         LOG.info("The %s of %s succeeded.", task.action, task.device.address)
     else:
-        ending = "failed" if event is OperationEvent.FAIL else "is waiting"
+        ending = "failed" if event is OperationEvent.FAIL else "cannot start"
         LOG.warning("The %s of %s %s: %s", task.action, task.device.address, ending, reason)
     return Outcome(operation_uuid=task.operation_uuid, token=task.token, event=event, reason=reason)

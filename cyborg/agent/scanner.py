@@ -1,62 +1,122 @@
-"""Looking at the hardware. One driver's failure costs only its own devices."""
+"""Looking at the hardware. A device or driver that fails or hangs costs only itself."""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
 
 from oslo_config import cfg
 
-from cyborg.drivers import delegation, device_spec
+from cyborg.agent.probes import Probes
+from cyborg.agent.state import State
 from cyborg.drivers.base import Driver
-from cyborg.drivers.loading import load_drivers
-from cyborg.host import pci
+from cyborg.drivers.delegation import Owner, Rules, Survey
+from cyborg.host import health
 from cyborg.host.errors import HostError
 from cyborg.host.machine import Machine
-from cyborg.objects.reports import DeviceReport, Hardware
+from cyborg.host.pci import Address, Function
+from cyborg.objects.reports import DeviceIdentity, DeviceReport, Hardware
 
 LOG = logging.getLogger(__name__)
+# The first scan also starts the privileged helper.
+_FIRST_SCAN_FACTOR = 6
 
 
 class Scanner:
-    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
-        self.drivers = {driver.name: driver for driver in load_drivers(conf, machine)}
-        self._excluded = device_spec.parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
-        self._kernel = machine.kernel
-
-    def survey(self) -> tuple[pci.Bus, list[delegation.Verdict]]:
-        """Needs no privilege."""
-        bus = pci.scan(self._kernel)
-        return bus, delegation.decide(self._kernel, bus, list(self.drivers.values()), self._excluded)
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        machine: Machine,
+        rules: Rules,
+        state: State,
+        on_change: Callable[[], None],
+    ) -> None:
+        self.drivers: dict[str, Driver] = {driver.name: driver for driver in rules.drivers}
+        self._rules = rules
+        self._machine = machine
+        self._state = state
+        self._timeout = conf.agent.probe_timeout
+        self._patience = self._timeout * _FIRST_SCAN_FACTOR
+        self._probes: Probes[list[DeviceReport]] = Probes(on_change)
+        self._serials: dict[Address, tuple[object, str | None]] = {}
 
     def scan(self) -> Hardware:
         try:
-            bus, verdicts = self.survey()
+            survey = Survey(self._rules)
         except HostError as error:
             failed = dict.fromkeys(self.drivers, str(error))
             return Hardware(devices=[], unreadable={}, failed_drivers=failed, bystanders={})
+        answers = self._probes.run(self._probes_for(survey), self._patience)
+        self._patience = self._timeout
         devices, failed = [], {}
-        for driver in self.drivers.values():
-            try:
-                devices += _discover(driver, verdicts)
-            except Exception as error:
-                LOG.exception("%s could not look at its devices.", driver.name)
-                failed[driver.name] = f"{driver.name} failed: {error}"
+        unreadable = {str(address): reason for address, reason in survey.bus.unreadable.items()}
+        for name, answer in answers.items():
+            if reason := _failure(name, answer):
+                (failed if name in self.drivers else unreadable)[name] = reason
+            else:
+                devices += answer.result()
         _drop_duplicate_serials(devices)
         reported = {device.identity.address for device in devices}
-        return Hardware(
-            devices=devices,
-            unreadable={str(address): reason for address, reason in bus.unreadable.items()},
-            failed_drivers=failed,
-            bystanders={
-                str(one.address): one.ids
-                for one in bus.functions.values()
-                if str(one.address) not in reported
-            },
+        others = {
+            str(address): one.function.ids for address, one in survey.verdicts.items() if not one.goes_with
+        }
+        bystanders = {address: ids for address, ids in others.items() if address not in reported}
+        return Hardware(devices=devices, unreadable=unreadable, failed_drivers=failed, bystanders=bystanders)
+
+    def look_at(self, driver: str, address: str) -> DeviceReport | None:
+        """One device as it is now. This blocks if the device does."""
+        probes = self._probes_for(Survey(self._rules))
+        probe = probes.get(address) or probes.get(driver)
+        found = probe() if probe else []
+        return next((one for one in found if (one.driver, one.identity.address) == (driver, address)), None)
+
+    def _probes_for(self, survey: Survey) -> dict[str, Callable[[], list[DeviceReport]]]:
+        probes: dict[str, Callable[[], list[DeviceReport]]] = {
+            name: one.discover for name, one in self.drivers.items()
+        }
+        for address, verdict in survey.verdicts.items():
+            if verdict.owner:
+                probes[str(address)] = partial(self._describe, survey, verdict.function, verdict.owner)
+        return probes
+
+    def _describe(self, survey: Survey, function: Function, owner: Owner) -> list[DeviceReport]:
+        identity = DeviceIdentity(
+            address=str(function.address), ids=function.ids, serial=self._serial(function)
         )
+        made = {note.handle_key: note.handle_uuid for note in self._state.notes_on(identity)}
+        report = owner.driver.describe(survey.examine(function, owner), identity, made)
+        if health.is_off_the_bus(function):
+            report.fault = "it has fallen off the bus"
+        elif self._state.new_fatal_errors(identity.address, health.fatal_errors(function)):
+            report.fault = "it has had fatal PCIe errors since it was last reset by an operator"
+        return [report]
+
+    def _serial(self, function: Function) -> str | None:
+        """Read once for each time it is plugged in, since reading wakes a sleeping device."""
+        stat = (function.path / "vendor").stat()
+        plugging = (stat.st_ino, stat.st_ctime_ns)
+        if (known := self._serials.get(function.address)) is None or known[0] != plugging:
+            serial = (
+                None
+                if function.parent_address()
+                else self._machine.control.serial_number(str(function.address))
+            )
+            # A card's functions share one number.
+            known = (plugging, serial and f"{serial}.{function.address.function}")
+            if not health.is_off_the_bus(function):
+                self._serials[function.address] = known
+        return known[1]
 
 
-def _discover(driver: Driver, verdicts: Sequence[delegation.Verdict]) -> list[DeviceReport]:
-    return driver.discover([one.delegation for one in verdicts if one.driver is driver and one.delegation])
+def _failure(name: str, answer: Future[list[DeviceReport]]) -> str | None:
+    if not answer.done():
+        return f"{name} does not answer"
+    if (error := answer.exception()) is None:
+        return None
+    if not isinstance(error, HostError | OSError):
+        LOG.error("Looking at %s failed unexpectedly.", name, exc_info=error)
+    return f"{name} cannot be read: {error}"
 
 
 def _drop_duplicate_serials(devices: Sequence[DeviceReport]) -> None:

@@ -2,16 +2,20 @@
 
 import logging
 import socket
+import threading
 from collections.abc import Callable
 
 from oslo_config import cfg
 
+from cyborg.agent.restore import restore_held_handles
 from cyborg.agent.runner import Runner
 from cyborg.agent.scanner import Scanner
 from cyborg.agent.state import State, state_directory
 from cyborg.agent.workers import Worker, Workers
 from cyborg.common import release
 from cyborg.common.loop import Loop
+from cyborg.drivers.delegation import Rules
+from cyborg.drivers.loading import load_drivers
 from cyborg.host.machine import Machine
 from cyborg.objects.commands import Done
 from cyborg.objects.reports import Hardware, Heartbeat, HostReport, Report
@@ -27,13 +31,15 @@ class Agent:
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine, transport: Transport) -> None:
         self._conf = conf
         self._kernel = machine.kernel
-        self._scanner = Scanner(conf, machine)
-        self._state = State(state_directory(conf))
+        rules = Rules(conf, machine.kernel, load_drivers(conf, machine))
+        self._state = State(state_directory(conf), machine.kernel.boot_id)
+        self._scans = Loop("hardware scan", self.rescan, conf.agent.rescan_interval)
+        self._scanner = Scanner(conf, machine, rules, self._state, self._scans.wake)
+        self._scanning, self._reporting = threading.Lock(), threading.Lock()
         self._runner = Runner(self._scanner, self._state)
         self._conductor = calls.ConductorClient(transport)
         self._provider_names = _provider_names(conf)
         self._latest: tuple[HostReport, str] | None = None
-        self._scans = Loop("hardware scan", self.rescan, conf.agent.rescan_interval)
         self._heartbeats = Loop(
             "heartbeat", lambda: self._workers.wake(self.heartbeat()), conf.periodic_interval
         )
@@ -50,6 +56,7 @@ class Agent:
             self._stop_watching = self._kernel.watch(self._scans.wake)
         except (ImportError, OSError) as error:
             LOG.warning("Device events cannot be watched (%s); changes show at the next timed scan.", error)
+        self.restore()
         self.rescan()
         self._server.start()
         self._scans.start()
@@ -65,7 +72,14 @@ class Agent:
         if self._workers.stop(_STOP_PATIENCE):
             self._state.close()
 
+    def restore(self) -> None:
+        restore_held_handles(self._scanner, self._state)
+
     def rescan(self) -> None:
+        with self._scanning:
+            self._scan()
+
+    def _scan(self) -> None:
         report = HostReport(
             provider_names=self._provider_names,
             standalone=self._conf.agent.standalone,
@@ -82,6 +96,10 @@ class Agent:
 
     def heartbeat(self) -> list[str]:
         """Send the digest, and the report if it is asked for. Return the targets that have work."""
+        with self._reporting:
+            return self._send_heartbeat()
+
+    def _send_heartbeat(self) -> list[str]:
         if self._latest is None:
             return []
         report, digest = self._latest
@@ -97,8 +115,15 @@ class Agent:
 
     def worker(self, target: str) -> Worker:
         return Worker(
-            ClaimTask(agent_uuid=self._state.agent_uuid, target=target), self._conductor, self._runner
+            ClaimTask(agent_uuid=self._state.agent_uuid, target=target),
+            self._conductor,
+            self._runner,
+            self._report_now,
         )
+
+    def _report_now(self) -> None:
+        self.rescan()
+        self.heartbeat()
 
     def _on_nudge(self, nudge: Nudge) -> Done:
         self._workers.wake(nudge.targets)
@@ -112,6 +137,6 @@ def _provider_names(conf: cfg.ConfigOpts) -> list[str]:
 
 def _log_hardware(hardware: Hardware) -> None:
     LOG.info("This host has %d delegated devices.", len(hardware.devices))
-    problems = {device.identity.address: device.problem for device in hardware.devices if device.problem}
+    problems = {one.identity.address: why for one in hardware.devices if (why := one.problem or one.fault)}
     for address, problem in {**problems, **hardware.unreadable}.items():
         LOG.warning("%s is withheld: %s", address, problem)

@@ -1,7 +1,8 @@
-"""What the agent keeps on its host's disk: its id, and a note of each handle's holder."""
+"""What the agent keeps on its host's disk: its id, a note of each handle's holder, and error counts."""
 
 import json
 import threading
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -10,26 +11,31 @@ from oslo_config import cfg
 from cyborg.common.files import own_directory, write_durably
 from cyborg.objects import names
 from cyborg.objects.errors import ConfigError
-from cyborg.objects.tasks import Task
+from cyborg.objects.reports import DeviceIdentity
 
 _FORMAT = 1
 _OPTION = "[agent] state_dir"
 
 
 @dataclass(frozen=True, slots=True)
-class _Note:
+class Note:
+    """It stands from the start of a handle's prepare until its reclaim has succeeded."""
+
     address: str
     ids: str
     serial: str | None
     handle_key: str
-    holder: str
+    handle_uuid: str
+    # The PCI function that the holder gets, if it is one.
+    function: str | None
+    # None once it is released, and only waits to be cleaned.
+    holder: str | None
 
-    def is_about(self, task: Task) -> bool:
-        device = task.device
-        is_same_card = (
-            self.serial == device.serial if self.serial and device.serial else self.address == device.address
+    def is_on(self, device: DeviceIdentity) -> bool:
+        has_serials = self.serial and device.serial
+        return self.ids == device.ids and (
+            self.serial == device.serial if has_serials else self.address == device.address
         )
-        return is_same_card and (self.ids, self.handle_key) == (device.ids, task.handle_key)
 
 
 def state_directory(conf: cfg.ConfigOpts) -> Path:
@@ -42,10 +48,14 @@ def state_directory(conf: cfg.ConfigOpts) -> Path:
 class State:
     """The notes hold even against a database that was restored from a backup."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, boot_id: Callable[[], str]) -> None:
         self._directory_lock = own_directory(directory, _OPTION)
         self._path = directory / "state.json"
+        self._boot_id = boot_id
         self._lock = threading.Lock()
+        self.notes: list[Note] = []
+        # By boot and address: the count of fatal errors that is no longer held against the card.
+        self._baselines: dict[str, int] = {}
         try:
             self._load()
         except (OSError, ValueError, LookupError, TypeError) as error:
@@ -55,16 +65,38 @@ class State:
     def close(self) -> None:
         self._directory_lock.close()
 
-    def holder_of(self, task: Task) -> str | None:
-        return next((note.holder for note in self._notes if note.is_about(task)), None)
+    def notes_on(self, device: DeviceIdentity) -> list[Note]:
+        return [note for note in self.notes if note.is_on(device)]
 
-    def note_holder(self, task: Task, holder: str | None) -> None:
-        device = task.device
+    def note_for(self, device: DeviceIdentity, handle_key: str, function: str | None) -> Note | None:
+        for note in self.notes:
+            # A VF is the same one whether it was delegated by itself or through its PF.
+            is_same_vf = function is not None and note.function == function and note.address != device.address
+            if (note.is_on(device) and note.handle_key == handle_key) or (
+                is_same_vf and not note.is_on(device)
+            ):
+                return note
+        return None
+
+    def replace_note(self, old: Note | None, new: Note | None) -> None:
         with self._lock:
-            notes = [note for note in self._notes if not note.is_about(task)]
-            if holder is not None:
-                notes.append(_Note(device.address, device.ids, device.serial, task.handle_key, holder))
-            self._save(notes)
+            if old != new:
+                self._save([*(note for note in self.notes if note != old), *([new] if new else [])])
+
+    def new_fatal_errors(self, address: str, count: int) -> int:
+        """How many there have been since the card was first seen in this boot, or last forgiven."""
+        boot_id = self._boot_id()
+        with self._lock:
+            if count < self._baselines.get(key := f"{boot_id} {address}", count + 1):
+                self._baselines = {name: n for name, n in self._baselines.items() if name.startswith(boot_id)}
+                self._baselines[key] = count
+                self._save(self.notes)
+            return count - self._baselines[key]
+
+    def forgive_errors(self, address: str) -> None:
+        with self._lock:
+            self._baselines.pop(f"{self._boot_id()} {address}", None)
+            self._save(self.notes)
 
     def _load(self) -> None:
         if not self._path.exists():
@@ -75,13 +107,15 @@ class State:
         if stored["format"] != _FORMAT or not names.as_uuid(stored["agent_uuid"]):
             raise ValueError("a later release wrote it, or it is damaged")
         self.agent_uuid = stored["agent_uuid"]
-        self._notes = [_Note(**note) for note in stored["holders"]]
+        self.notes = [Note(**note) for note in stored["notes"]]
+        self._baselines = dict(stored["fatal_error_baselines"])
 
-    def _save(self, notes: list[_Note]) -> None:
+    def _save(self, notes: list[Note]) -> None:
         stored = {
             "format": _FORMAT,
             "agent_uuid": self.agent_uuid,
-            "holders": [asdict(note) for note in notes],
+            "notes": [asdict(note) for note in notes],
+            "fatal_error_baselines": self._baselines,
         }
         write_durably(self._path, json.dumps(stored, indent=1))
-        self._notes = notes
+        self.notes = notes

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from cyborg.agent.runner import Result, Runner
 from cyborg.common.waiting import Complaint
 from cyborg.objects.errors import CyborgError
-from cyborg.objects.states import OperationEvent
-from cyborg.objects.tasks import ClaimTask
+from cyborg.objects.states import OPERATORS_ACTIONS, Action
+from cyborg.objects.tasks import ClaimTask, Task
 from cyborg.rpc import calls
 
 LOG = logging.getLogger(__name__)
@@ -16,11 +16,14 @@ _PAUSE = 0.5
 
 
 class Worker:
-    def __init__(self, claim: ClaimTask, conductor: calls.ConductorClient, runner: Runner) -> None:
+    def __init__(
+        self, claim: ClaimTask, conductor: calls.ConductorClient, runner: Runner, report: Callable[[], object]
+    ) -> None:
         self._claim = claim
         self._conductor = conductor
         self._runner = runner
-        self._unacknowledged: Result | None = None
+        self._report = report
+        self._unacknowledged: tuple[Task, Result] | None = None
         self.is_still_busy: Callable[[], bool] | None = None
 
     def step(self) -> bool:
@@ -32,14 +35,16 @@ class Worker:
         if self._unacknowledged is None:
             if (task := self._conductor.call(calls.CLAIM_TASK, self._claim).task) is None:
                 return False
-            self._unacknowledged = self._runner.run(task)
-        result = self._unacknowledged
-        has_more = self._conductor.call(calls.FINISH_TASK, result.outcome).target_has_more
+            self._unacknowledged = (task, self._runner.run(task))
+        task, result = self._unacknowledged
+        if task.action is Action.PARTITION or task.action in OPERATORS_ACTIONS:
+            # Whoever sees the operation end must see the device as it left it.
+            self._report()
+        answer = self._conductor.call(calls.FINISH_TASK, result.outcome)
         self._unacknowledged = None
-        if result.outcome.event is OperationEvent.DEFER:
+        if answer.waits:
             self.is_still_busy = result.is_still_busy
-            return False
-        return has_more
+        return answer.target_has_more and not answer.waits
 
 
 class Workers:

@@ -1,6 +1,7 @@
 """Reading a request's JSON body, and the checks that its parts share."""
 
 import json
+from collections.abc import Collection, Iterable
 from typing import Any, Final, NoReturn
 
 import webob
@@ -80,6 +81,12 @@ def an_object(value: object, what: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Invalid(f"{what} must be a JSON object.")
     return value
+
+
+def check_keys(given: Iterable[str], known: Collection[str]) -> None:
+    for key in given:
+        if key not in known:
+            raise Invalid(f"The key {shown(key)} is unknown; the keys here are {', '.join(known)}.")
 
 
 def text(value: object, name: str, *, shortest: int = 1, longest: int = MAX_NAME) -> str:

@@ -49,7 +49,10 @@ class Dispatcher:
         route, arguments = _find(segments, request.method, version)
         self._backend.policy.authorize(route.rule, identity)
         query = parameters.parse(request, route.query, version)
-        content = body.parse(request) if route.has_body else None
+        has_optional_body = (
+            route.may_have_body is not None and version >= route.may_have_body and request.body
+        )
+        content = body.parse(request) if route.has_body or has_optional_body else None
         url = api_url(self._backend, request)
         call = Call(self._backend, request, version, identity.caller, query, content, url)
         request.context.update(status=route.status, handle=partial(route.handler, call, *arguments))

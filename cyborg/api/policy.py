@@ -59,6 +59,9 @@ _ROUTE_RULES: dict[str, tuple[str, str, str | None]] = {
     "attribute:get_one": ("Show an attribute.", _MANAGER, _ADMIN),
     "attribute:create": ("Create an attribute.", _ADMIN, None),
     "attribute:delete": ("Delete an attribute.", _ADMIN, None),
+    "operation:get_all": ("List operations.", _MANAGER, None),
+    "operation:get_one": ("Show an operation.", _MANAGER, None),
+    "operation:create": ("Reset, clean or power a device.", _ADMIN, None),
     "service:get_all": ("List conductors and agents.", _ADMIN, None),
 }
 

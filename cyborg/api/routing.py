@@ -65,6 +65,8 @@ class Route:
     status: int
     query: Mapping[str, Parameter]
     has_body: bool
+    # From this version a body is optional; before it, one is ignored.
+    may_have_body: Version | None
     since: Version
 
     def match(self, segments: Sequence[str]) -> list[str] | None:
@@ -94,12 +96,15 @@ class Routes:
         status: int = 200,
         query: Mapping[str, Parameter] | None = None,
         has_body: bool = False,
+        may_have_body: Version | None = None,
         since: Version = Version.BASE,
     ) -> Callable[[H], H]:
         method, path = method_and_path.split()
 
         def register(handler: H) -> H:
-            self._routes.append(Route(method, path, rule, handler, status, query or {}, has_body, since))
+            self._routes.append(
+                Route(method, path, rule, handler, status, query or {}, has_body, may_have_body, since)
+            )
             return handler
 
         return register

@@ -10,11 +10,12 @@ from wsme.rest import json as wsme_json
 from cyborg.api.routing import Call
 from cyborg.api.versions import Version
 from cyborg.db import models
-from cyborg.db.queries import DeployableRow, DeviceRow, RequestRow, ServiceRow
-from cyborg.objects.states import RequestState
+from cyborg.db.queries import DeployableRow, DeviceRow, OperationRow, RequestRow, ServiceRow
+from cyborg.objects.states import OperationState, RequestState
 
 _TEXT = wtypes.text
 _TEXT_MAP = {_TEXT: _TEXT}
+_STAGES = {OperationState.QUEUED: "waiting for the agent", OperationState.SUCCEEDED: "done"}
 
 
 class _Date(wtypes.UserType):
@@ -54,6 +55,12 @@ class Profile(Resource):
     groups = wtypes.wsattr([_TEXT_MAP])
 
 
+class Health(wtypes.Base):
+    status = _TEXT
+    reason = _TEXT
+    since = _DATE
+
+
 class Device(Resource):
     type = _TEXT
     vendor = _TEXT
@@ -63,9 +70,11 @@ class Device(Resource):
     hostname = _TEXT
     status = _TEXT
     device_state = _TEXT
+    disabled_reason = _TEXT
     missing = wtypes.wsattr(bool)
-    problem = _TEXT
-    problem_since = _DATE
+    capabilities = wtypes.wsattr([_TEXT])
+    health = wtypes.wsattr(Health)
+    notices = wtypes.wsattr([_TEXT])
 
 
 class Deployable(Resource):
@@ -102,6 +111,20 @@ class Request(Resource):
     attach_handle_uuid = _TEXT
     attach_handle_info = wtypes.wsattr({_TEXT: _Scalar()})
     failure_reason = _TEXT
+
+
+class Operation(Resource):
+    action = _TEXT
+    device_uuid = _TEXT
+    hostname = _TEXT
+    state = _TEXT
+    stage = _TEXT
+    percent = int
+    error = _TEXT
+    user_id = _TEXT
+    project_id = _TEXT
+    started_at = _DATE
+    finished_at = _DATE
 
 
 class Service(wtypes.Base):
@@ -149,9 +172,23 @@ def device(call: Call, row: DeviceRow) -> Device:
     if call.version >= Version.DEVICE_STATE:
         view.device_state = row.state
     if call.version >= Version.OWN_ADDITIONS:
-        view.missing, view.problem_since = record.missing, record.problem_since
-        view.problem = record.problem or row.handle_error
+        view.missing, view.disabled_reason = record.missing, record.disabled_reason
+        view.capabilities, view.health = record.capabilities, _health(row)
+        view.notices = [notice for notice in (record.pending_layout, row.withheld) if notice]
     return view
+
+
+def _health(row: DeviceRow) -> Health:
+    record = row.device
+    troubles = (
+        ("it is missing from its host" if record.missing else record.problem, record.condition_since),
+        (row.handle_error, row.handle_error_at),
+        (record.layout_error, record.updated_at),
+    )
+    reason, since = next(
+        ((reason, since) for reason, since in troubles if reason), (None, record.condition_since)
+    )
+    return Health(status="unhealthy" if reason else "healthy", reason=reason, since=since)
 
 
 def deployable(call: Call, row: DeployableRow) -> Deployable:
@@ -211,6 +248,25 @@ def _handle_info(call: Call, handle: models.Handle) -> dict[str, object]:
         if handle.type == "PCI":
             info["managed"] = handle.managed
     return info
+
+
+def operation(call: Call, row: OperationRow) -> Operation:
+    record = row.operation
+    return Operation(
+        action=record.action,
+        device_uuid=row.device_uuid,
+        hostname=row.hostname,
+        state=record.state,
+        stage=record.stage or _STAGES.get(record.state, record.action),
+        # Today's operations are one step each.
+        percent=100 if record.state is OperationState.SUCCEEDED else 0,
+        error=record.error,
+        user_id=record.user_id,
+        project_id=record.project_id,
+        started_at=record.started_at,
+        finished_at=record.finished_at,
+        **_common(call, "operations", record),
+    )
 
 
 def service(row: ServiceRow, now: datetime) -> Service:

@@ -18,6 +18,7 @@ from cyborg.conductor.service import Conductor
 from cyborg.db import engine
 from cyborg.db.migration import Schema
 from cyborg.db.queries import Queries
+from cyborg.drivers.permits import direct_machine
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
 from cyborg.rpc.local import Bus
@@ -113,7 +114,7 @@ class Embedded:
         host = SimulatedHost(directory)
         try:
             _override(conf, description.options)
-            agent = self._agent(conf, host.machine)
+            agent = self._agent(conf, direct_machine(conf, host.kernel))
         except ConfigError as error:
             raise ConfigError(f"Simulated host {description.name}: {error.message}") from None
         host.set_cards(description.cards)

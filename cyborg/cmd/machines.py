@@ -4,6 +4,7 @@ from pathlib import Path
 
 from oslo_config import cfg
 
+from cyborg.drivers.permits import direct_machine
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError
@@ -18,4 +19,4 @@ def configured_machine(conf: cfg.ConfigOpts) -> Machine:
     # The simulator must never be pointed at a real sysfs.
     if not (root / "cards").is_dir():
         raise ConfigError(f"[agent] simulated_host: {root} is not a simulated host.")
-    return SimulatedHost(root).machine
+    return direct_machine(conf, SimulatedHost(root).kernel)

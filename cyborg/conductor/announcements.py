@@ -1,6 +1,6 @@
 """The notifications that a change gives rise to."""
 
-from cyborg.conductor.store import Change, Slot
+from cyborg.conductor.store import Change
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.notifications import DevicePayload, OperationPayload, RequestPayload
 
@@ -19,13 +19,13 @@ def request_changed(change: Change, what: str, request: Request) -> None:
     change.notifications.append((f"accelerator_request.{what}", payload))
 
 
-def operation_changed(change: Change, phase: str, operation: Operation, slot: Slot) -> None:
+def operation_changed(change: Change, phase: str, operation: Operation, device: Device, host: Host) -> None:
     payload = OperationPayload(
         uuid=operation.uuid,
         action=operation.action,
         state=operation.state,
-        device_uuid=slot.device.uuid,
-        hostname=slot.host.hostname,
+        device_uuid=device.uuid,
+        hostname=host.hostname,
         error=operation.error,
     )
     change.notifications.append((f"operation.{operation.action}.{phase}", payload))

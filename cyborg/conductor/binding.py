@@ -123,7 +123,7 @@ def _bind_to(
     command: PatchRequests,
     answers: _Answers,
 ) -> None:
-    could_serve = Handle.state.in_((HandleState.FREE, HandleState.RECLAIMING)) & ~Handle.missing
+    could_serve = Handle.state.in_((HandleState.FREE, HandleState.RECLAIMING)) & Handle.is_usable
     rows = change.session.execute(
         sa.select(Handle, Deployable, Device, Host)
         .select_from(Deployable)

@@ -1,20 +1,18 @@
 """What an operator does to a device."""
 
-import sqlalchemy as sa
-
 from cyborg.conductor import announcements, lifecycle
 from cyborg.conductor.store import Change
 from cyborg.db.models import Device, Handle, Host
 from cyborg.objects.commands import CleanDevice, Done, SetDeviceStatus
-from cyborg.objects.errors import Conflict, Invalid, NotFound
+from cyborg.objects.errors import Conflict, Invalid
 from cyborg.objects.reports import Capability
-from cyborg.objects.states import Action, HandleEvent, HandleState
+from cyborg.objects.states import UNFINISHED_STATES, Action, HandleEvent, HandleState
 
 
 def set_status(change: Change, command: SetDeviceStatus) -> Done:
-    device = _locked_device(change, command.device_uuid)
-    if device.status is not command.status:
-        device.status = command.status
+    device = change.locked_device(command.device_uuid)
+    if (device.status, device.disabled_reason) != (command.status, command.reason):
+        device.status, device.disabled_reason = command.status, command.reason
         device.updated_at = change.now
         change.republish_devices([device.id])
         announcements.device_changed(change, device, change.session.get_one(Host, device.host_id))
@@ -24,21 +22,19 @@ def set_status(change: Change, command: SetDeviceStatus) -> Done:
 
 def clean(change: Change, command: CleanDevice) -> Done:
     """Try again on every quarantined handle."""
-    device = _locked_device(change, command.device_uuid)
+    device = change.locked_device(command.device_uuid)
     if Capability.CLEAN not in device.capabilities:
         raise Invalid(f"Device {device.uuid} has no 'clean' capability.")
     slots = change.slots(Device.id == device.id, Handle.state == HandleState.QUARANTINED)
     if not slots:
         raise Conflict(f"Device {device.uuid} can be cleaned only when its device_state is 'error'.")
+    if unfinished := lifecycle.operations_on(change, device.uuid, *UNFINISHED_STATES):
+        raise Conflict(f"Device {device.uuid} is busy with operation {unfinished[0].uuid}.")
     for slot in slots:
-        lifecycle.move_handle(change, slot, HandleEvent.CLEAN_REQUESTED)
-        lifecycle.enqueue(change, slot, Action.CLEAN, None)
+        lifecycle.move_handle(change, slot, HandleEvent.SET_ASIDE)
+        operation = lifecycle.enqueue_on(
+            change, slot.host, device, slot.handle.uuid, Action.CLEAN, command.caller
+        )
+        operation.arguments = {"force": "true"}
     change.log(f"An operator asked for device {device.uuid} to be cleaned.")
     return Done()
-
-
-def _locked_device(change: Change, uuid: str) -> Device:
-    if (device_id := change.session.scalar(sa.select(Device.id).where(Device.uuid == uuid))) is None:
-        raise NotFound(f"There is no device {uuid}.")
-    change.lock([device_id])
-    return change.session.get_one(Device, device_id)

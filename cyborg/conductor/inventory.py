@@ -6,7 +6,7 @@ from itertools import count
 
 import sqlalchemy as sa
 
-from cyborg.conductor import announcements, attributes, matching
+from cyborg.conductor import announcements, attributes, device_operations, matching
 from cyborg.conductor.store import Change
 from cyborg.db.models import Attribute, Deployable, Device, Handle, Host, Record
 from cyborg.objects import names
@@ -91,25 +91,31 @@ class Inventory:
             "std_board_info": report.std_board_info,
             "vendor_board_info": report.vendor_board_info,
             "capabilities": [capability.value for capability in report.capabilities],
+            "reset_cleans": report.reset_cleans,
+            "pending_layout": report.pending_layout,
         }
         if device is None:
             device = Device(host_id=self._host.id, status=DeviceStatus.ENABLED, missing=False, **facts)
+            device.condition_since = self._change.now
             self._insert(device)
             self._change.log(f"Found device {device.uuid} at {identity.address} on {self._host.name}.")
             announcements.device_changed(self._change, device, self._host)
         else:
             self._update(device, **facts)
-        self._set_condition(device, missing=False, problem=report.problem)
+        self._set_condition(device, missing=False, problem=report.problem or report.fault)
         deployables = self._deployables[device.id]
         for wanted in report.deployables:
             self._follow_deployable(device, deployables.get(wanted.key), wanted)
         for key in deployables.keys() - {wanted.key for wanted in report.deployables}:
             self._follow_handles(deployables[key], [])
+        if report.pending_layout is None:
+            device.layout_error = None
+        device_operations.partition_if_idle(self._change, device, self._host)
 
     def _set_condition(self, device: Device, *, missing: bool, problem: str | None) -> None:
         if not self._update(device, missing=missing, problem=problem):
             return
-        device.problem_since = self._change.now if missing or problem else None
+        device.condition_since = self._change.now
         for deployable in self._deployables[device.id].values():
             self._change.republish(deployable)
         announcements.device_changed(self._change, device, self._host)
@@ -131,7 +137,7 @@ class Inventory:
                 key=report.key,
                 name=name,
                 provider_uuid=names.provider_uuid(name),
-                num_accelerators=len(report.handles),
+                num_accelerators=0,
                 traits=[],
                 owned_traits=[],
                 owned_classes=[],
@@ -145,7 +151,7 @@ class Inventory:
 
     def _follow_handles(self, deployable: Deployable, reports: list[HandleReport]) -> None:
         handles = self._handles[deployable.id]
-        changed = self._update(deployable, num_accelerators=len(reports))
+        changed = self._update(deployable, num_accelerators=sum(not report.withheld for report in reports))
         for report in reports:
             facts = {
                 "type": report.type,
@@ -155,6 +161,7 @@ class Inventory:
                 "managed": report.managed,
                 "numa_node": report.numa_node,
                 "missing": False,
+                "withheld": report.withheld,
             }
             if handle := handles.get(report.key):
                 changed |= self._update(handle, **facts)

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from cyborg.conductor import announcements
 from cyborg.conductor.store import Change, Slot
 from cyborg.db.engine import LostRace
-from cyborg.db.models import Device, Handle, Operation, Request
+from cyborg.db.models import Device, Handle, Host, Operation, Request
+from cyborg.objects.commands import Caller
 from cyborg.objects.names import new_uuid
 from cyborg.objects.states import (
     NEXT_HANDLE_STATE,
@@ -41,7 +42,7 @@ def move_handle(change: Change, slot: Slot, event: HandleEvent) -> None:
     handle.state = NEXT_HANDLE_STATE[handle.state, event]
     handle.updated_at = change.now
     # Taking or freeing a handle with no hardware behind it changes nothing that Placement is told.
-    if handle.needs_agent or handle.missing or slot.deployable.unallocated:
+    if handle.needs_agent or not handle.is_usable or slot.deployable.unallocated:
         change.republish(slot.deployable)
 
 
@@ -59,28 +60,38 @@ def move_operation(change: Change, operation: Operation, event: OperationEvent) 
 
 
 def enqueue(change: Change, slot: Slot, action: Action, holder: str | None) -> None:
+    enqueue_on(change, slot.host, slot.device, slot.handle.uuid, action, None).holder = holder
+
+
+def enqueue_on(
+    change: Change, host: Host, device: Device, target: str, action: Action, caller: Caller | None
+) -> Operation:
     operation = Operation(
         uuid=new_uuid(),
         created_at=change.now,
-        host_id=slot.host.id,
-        device_id=slot.device.id,
-        target=slot.handle.uuid,
+        host_id=host.id,
+        device_id=device.id,
+        target=target,
         action=action,
-        holder=holder,
+        arguments={},
+        handles=[],
+        user_id=caller and caller.user_id,
+        project_id=caller and caller.project_id,
         state=OperationState.QUEUED,
         deadline=change.after(NUDGE_AGAIN_AFTER),
     )
     change.session.add(operation)
-    change.nudges[slot.host.name].add(slot.handle.uuid)
+    change.nudges[host.name].add(target)
+    return operation
 
 
-def operations_on(change: Change, slot: Slot, *states: OperationState) -> Sequence[Operation]:
-    query = sa.select(Operation).where(Operation.target == slot.handle.uuid, Operation.state.in_(states))
+def operations_on(change: Change, target: str, *states: OperationState) -> Sequence[Operation]:
+    query = sa.select(Operation).where(Operation.target == target, Operation.state.in_(states))
     return change.session.scalars(query.order_by(Operation.id)).all()
 
 
 def cancel_queued(change: Change, slot: Slot, reason: str) -> None:
-    for operation in operations_on(change, slot, OperationState.QUEUED):
+    for operation in operations_on(change, slot.handle.uuid, OperationState.QUEUED):
         move_operation(change, operation, OperationEvent.FAIL)
         operation.error = reason
 
@@ -139,20 +150,25 @@ def quarantine(change: Change, slot: Slot, reason: str) -> None:
     cancel_queued(change, slot, "The handle was quarantined.")
     announcements.device_changed(change, slot.device, slot.host)
     change.log(f"A handle of {slot.deployable.name} is quarantined: {reason}", logging.ERROR)
-    expected = count_reclaiming(change, slot.deployable.id)
-    for request in waiters(change, slot.deployable.id)[expected:]:
-        fail_bind(change, request, f"The device could not be cleaned after its last holder: {reason}")
+    _fail_hopeless_waiters(change, slot, f"The device could not be cleaned after its last holder: {reason}")
 
 
 def finish_reclaim(change: Change, slot: Slot) -> None:
     move_handle(change, slot, HandleEvent.RECLAIMED)
-    slot.handle.error = None
-    change.log(f"A handle of {slot.deployable.name} is clean and free again.")
-    for request in waiters(change, slot.deployable.id)[:1]:
-        if reason := why_not_on_offer(slot.device) or ("it is missing" if slot.handle.missing else None):
-            fail_bind(change, request, f"The device is no longer on offer: {reason}.")
-        else:
-            take(change, request, slot)
+    if slot.handle.error is not None:
+        slot.handle.error, slot.device.condition_since = None, change.now
+    change.log(f"A handle of {slot.deployable.name} is free again.")
+    if reason := why_not_on_offer(slot.device) or (
+        None if slot.handle.is_usable else "its layout has changed"
+    ):
+        _fail_hopeless_waiters(change, slot, f"The device is no longer on offer: {reason}.")
+    elif waiting := waiters(change, slot.deployable.id):
+        take(change, waiting[0], slot)
+
+
+def _fail_hopeless_waiters(change: Change, slot: Slot, reason: str) -> None:
+    for request in waiters(change, slot.deployable.id)[count_reclaiming(change, slot.deployable.id) :]:
+        fail_bind(change, request, reason)
 
 
 def waiters(change: Change, deployable_id: int) -> Sequence[Request]:
@@ -167,7 +183,7 @@ def waiters(change: Change, deployable_id: int) -> Sequence[Request]:
 
 def count_reclaiming(change: Change, deployable_id: int) -> int:
     query = sa.select(sa.func.count()).where(
-        Handle.deployable_id == deployable_id, Handle.state == HandleState.RECLAIMING, ~Handle.missing
+        Handle.deployable_id == deployable_id, Handle.state == HandleState.RECLAIMING, Handle.is_usable
     )
     return change.session.execute(query).scalar_one()
 

@@ -16,9 +16,9 @@ class Offer:
 
 
 def offer(host: Host, device: Device, deployable: Deployable, handles: Sequence[Handle]) -> Offer:
-    units = [one for one in handles if not (one.missing and one.state is HandleState.FREE)]
+    units = [one for one in handles if one.is_usable or one.state is not HandleState.FREE]
     free = sum(one.state is HandleState.FREE for one in units)
-    held = sum(one.state in TAKEN_STATES and not one.missing for one in units)
+    held = sum(one.state in TAKEN_STATES and one.is_usable for one in units)
     # Placement has no empty inventory, and deleting a provider breaks nova-compute's cache.
     total = max(len(units), 1)
     if host.silent or why_not_on_offer(device):

@@ -1,12 +1,13 @@
 """The work queue: agents claim operations and hand in their outcomes."""
 
 import logging
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cyborg.conductor import announcements, lifecycle
+from cyborg.conductor import announcements, device_operations, lifecycle
 from cyborg.conductor.store import Change, Slot
-from cyborg.db.models import Handle, Host, Operation, Request
+from cyborg.db.models import Device, Handle, Host, Operation, Request
 from cyborg.objects.errors import shown
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import DeviceIdentity
@@ -24,92 +25,105 @@ from cyborg.objects.tasks import Acknowledged, ClaimedTask, ClaimTask, Outcome, 
 _MAX_ATTEMPTS = 10
 
 
+class _Target(NamedTuple):
+    uuid: str
+    device: Device
+    host: Host
+    # None when the target is the whole device.
+    slot: Slot | None
+
+
 def claim(change: Change, command: ClaimTask) -> ClaimedTask:
-    device_id = change.session.scalar(
-        sa.select(Operation.device_id)
-        .join(Host, Host.id == Operation.host_id)
-        .where(Operation.target == command.target, Operation.state.in_(UNFINISHED_STATES))
-        .where(Host.uuid == command.agent_uuid)
-        .limit(1)
+    is_agents = (
+        Operation.host_id == sa.select(Host.id).where(Host.uuid == command.agent_uuid).scalar_subquery()
     )
-    if device_id is None:
-        return ClaimedTask(task=None)
-    slot = _locked_slot(change, device_id, command.target)
-    while unfinished := lifecycle.operations_on(change, slot, *UNFINISHED_STATES):
+    target = _locked_target(
+        change, Operation.target == command.target, Operation.state.in_(UNFINISHED_STATES), is_agents
+    )
+    while target and (unfinished := lifecycle.operations_on(change, target.uuid, *UNFINISHED_STATES)):
         operation = unfinished[0]
         if operation.attempt >= _MAX_ATTEMPTS:
-            _abandon(change, operation, slot, f"The agent was interrupted {_MAX_ATTEMPTS} times.")
-        elif not (slot.device.missing or slot.handle.missing):
-            return ClaimedTask(task=_start(change, operation, slot))
-        elif operation.action is Action.PREPARE:
-            _fail(change, operation, slot, "The device is missing from its host.")
-        else:
-            _defer(change, operation, "The device is missing from its host.")
+            _abandon(change, operation, target, f"The agent was interrupted {_MAX_ATTEMPTS} times.")
+        elif operation.action is Action.PREPARE and lifecycle.operations_on(
+            change, target.device.uuid, *UNFINISHED_STATES
+        ):
+            # The handle appeared during work on its whole device. The sweep will nudge again.
             break
+        elif not target.device.missing:
+            return ClaimedTask(task=_start(change, operation, target))
+        else:
+            _hold_up(change, operation, target, "The device is missing from its host.")
+            if operation.state is OperationState.QUEUED:
+                break
     return ClaimedTask(task=None)
 
 
 def finish(change: Change, outcome: Outcome) -> Acknowledged:
     """An outcome under any token but the latest is late or repeated, and changes nothing."""
     chosen = Operation.uuid == outcome.operation_uuid
-    if (
-        found := change.session.execute(
-            sa.select(Operation.device_id, Operation.target).where(chosen)
-        ).first()
-    ) is None:
-        return Acknowledged(target_has_more=True)
-    slot = _locked_slot(change, *found)
+    if (target := _locked_target(change, chosen)) is None:
+        return Acknowledged(target_has_more=True, waits=False)
     operation = change.session.scalars(
         sa.select(Operation).where(chosen, Operation.token == outcome.token)
     ).first()
-    if operation is not None:
-        if outcome.event is OperationEvent.SUCCEED:
-            _succeed(change, operation, slot)
-        elif outcome.event is OperationEvent.DEFER:
-            _defer(change, operation, outcome.reason)
-        else:
-            _fail(change, operation, slot, outcome.reason or "The agent gave no reason.")
-    return Acknowledged(target_has_more=bool(lifecycle.operations_on(change, slot, *UNFINISHED_STATES)))
+    reason = outcome.reason or "The agent gave no reason."
+    if operation and outcome.event is OperationEvent.SUCCEED:
+        _succeed(change, operation, target)
+    elif operation and outcome.event is OperationEvent.DEFER:
+        _hold_up(change, operation, target, reason)
+    elif operation:
+        _fail(change, operation, target, reason)
+    return Acknowledged(
+        target_has_more=bool(lifecycle.operations_on(change, target.uuid, *UNFINISHED_STATES)),
+        waits=operation is not None and operation.state is OperationState.QUEUED,
+    )
 
 
 def chase(change: Change, operation_id: int) -> None:
     """Deal with an operation whose deadline has come."""
     chosen = Operation.id == operation_id
-    slot = _locked_slot(
-        change, *change.session.execute(sa.select(Operation.device_id, Operation.target).where(chosen)).one()
-    )
+    target = _locked_target(change, chosen)
     operation = change.session.scalars(
         sa.select(Operation).where(chosen, Operation.deadline <= change.now)
     ).first()
-    if operation is None:
+    if operation is None or target is None:
         return
     if operation.state is OperationState.RUNNING:
         limit = change.options.operation_timeout
-        _abandon(change, operation, slot, f"The agent did not finish the {operation.action} in {limit} s.")
-    elif slot.host.alive_until < change.now:
+        _abandon(change, operation, target, f"The agent did not finish the {operation.action} in {limit} s.")
+    elif target.host.alive_until < change.now:
         # Its first heartbeat will tell it.
         operation.deadline = None
     else:
-        change.nudges[slot.host.name].add(operation.target)
+        change.nudges[target.host.name].add(operation.target)
         waited = (change.now - operation.created_at).total_seconds()
         operation.deadline = change.after(max(waited, lifecycle.NUDGE_AGAIN_AFTER))
 
 
-def _locked_slot(change: Change, device_id: int, target: str) -> Slot:
+def _locked_target(change: Change, *chosen: sa.ColumnElement[bool]) -> _Target | None:
+    found = change.session.execute(
+        sa.select(Operation.device_id, Operation.target).where(*chosen).limit(1)
+    ).first()
+    if found is None:
+        return None
+    device_id, uuid = found
     change.lock([device_id])
-    (slot,) = change.slots(Handle.uuid == target)
-    return slot
+    if slots := change.slots(Handle.uuid == uuid):
+        return _Target(uuid, slots[0].device, slots[0].host, slots[0])
+    device = change.session.get_one(Device, device_id)
+    return _Target(uuid, device, change.session.get_one(Host, device.host_id), None)
 
 
-def _start(change: Change, operation: Operation, slot: Slot) -> Task:
-    is_first_try = operation.updated_at is None
+def _start(change: Change, operation: Operation, target: _Target) -> Task:
     lifecycle.move_operation(change, operation, OperationEvent.CLAIM)
     operation.attempt += 1
     operation.token = new_uuid()
     operation.deadline = change.after(change.options.operation_timeout)
-    if is_first_try:
-        announcements.operation_changed(change, "start", operation, slot)
-    device = slot.device
+    device = target.device
+    if operation.started_at is None:
+        operation.started_at = change.now
+        announcements.operation_changed(change, "start", operation, device, target.host)
+    slots = [target.slot] if target.slot else device_operations.covered_by(change, operation)
     return Task(
         operation_uuid=operation.uuid,
         token=operation.token,
@@ -117,12 +131,16 @@ def _start(change: Change, operation: Operation, slot: Slot) -> Task:
         holder=operation.holder,
         driver=device.driver,
         device=DeviceIdentity(address=device.last_address, ids=device.ids, serial=device.serial),
-        handle_key=slot.handle.key,
+        handles={slot.handle.key: slot.handle.uuid for slot in slots},
+        arguments=operation.arguments,
     )
 
 
-def _defer(change: Change, operation: Operation, reason: str | None) -> None:
-    """Nothing was done, so no time limit runs and no attempt is spent."""
+def _hold_up(change: Change, operation: Operation, target: _Target, reason: str) -> None:
+    """Nothing was done. Work that somebody is waiting for fails; the rest waits, with no time limit."""
+    if target.slot is None or operation.action is Action.PREPARE:
+        _fail(change, operation, target, reason, event=OperationEvent.DEFER)
+        return
     if operation.state is OperationState.RUNNING:
         lifecycle.move_operation(change, operation, OperationEvent.DEFER)
     operation.stage = reason
@@ -130,36 +148,57 @@ def _defer(change: Change, operation: Operation, reason: str | None) -> None:
     operation.deadline = None
 
 
-def _succeed(change: Change, operation: Operation, slot: Slot) -> None:
+def _succeed(change: Change, operation: Operation, target: _Target) -> None:
     lifecycle.move_operation(change, operation, OperationEvent.SUCCEED)
-    announcements.operation_changed(change, "end", operation, slot)
-    if operation.action in CLEANING_ACTIONS:
+    announcements.operation_changed(change, "end", operation, target.device, target.host)
+    slot = target.slot
+    if slot is None:
+        device_operations.settle(change, operation, target.device, OperationEvent.SUCCEED)
+    elif operation.action in CLEANING_ACTIONS:
         lifecycle.finish_reclaim(change, slot)
     elif slot.handle.state is HandleState.PREPARING:
         lifecycle.complete_bind(change, _holder(change, slot), slot)
     elif slot.handle.state is HandleState.HELD:
         slot.handle.error = None
+    if operation.action is not Action.PARTITION:
+        device_operations.partition_if_idle(change, target.device, target.host)
 
 
-def _fail(change: Change, operation: Operation, slot: Slot, reason: str) -> None:
+def _fail(
+    change: Change,
+    operation: Operation,
+    target: _Target,
+    reason: str,
+    event: OperationEvent = OperationEvent.FAIL,
+) -> None:
     lifecycle.move_operation(change, operation, OperationEvent.FAIL)
     operation.error = reason
-    announcements.operation_changed(change, "error", operation, slot)
-    if operation.action in CLEANING_ACTIONS:
+    announcements.operation_changed(change, "error", operation, target.device, target.host)
+    slot = target.slot
+    if slot is None:
+        change.log(f"The {operation.action} of device {target.uuid} failed: {shown(reason)}", logging.WARNING)
+        device_operations.settle(change, operation, target.device, event)
+    elif operation.action in CLEANING_ACTIONS:
         lifecycle.quarantine(change, slot, reason)
     elif slot.handle.state is HandleState.PREPARING:
         lifecycle.fail_bind(change, _holder(change, slot), reason)
     elif slot.handle.state is HandleState.HELD:
         # A Bound request never goes back.
-        slot.handle.error = reason
+        slot.handle.error, slot.handle.updated_at = reason, change.now
         change.log(f"{slot.deployable.name} was not restored for its holder: {shown(reason)}", logging.ERROR)
 
 
-def _abandon(change: Change, operation: Operation, slot: Slot, reason: str) -> None:
+def _abandon(change: Change, operation: Operation, target: _Target, reason: str) -> None:
     """Nobody knows what state the hardware is in, or whether the work still goes on."""
-    _fail(change, operation, slot, reason)
-    if slot.handle.state is HandleState.RECLAIMING:
-        lifecycle.quarantine(change, slot, reason)
+    if target.slot is None:
+        lifecycle.move_operation(change, operation, OperationEvent.FAIL)
+        operation.error = reason
+        announcements.operation_changed(change, "error", operation, target.device, target.host)
+    else:
+        _fail(change, operation, target, reason)
+    for slot in [target.slot] if target.slot else device_operations.covered_by(change, operation):
+        if slot.handle.state is HandleState.RECLAIMING:
+            lifecycle.quarantine(change, slot, reason)
 
 
 def _holder(change: Change, slot: Slot) -> Request:

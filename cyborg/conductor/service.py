@@ -13,6 +13,7 @@ from cyborg.common.loop import Loop
 from cyborg.conductor import (
     attributes,
     binding,
+    device_operations,
     devices,
     events,
     hosts,
@@ -97,6 +98,7 @@ class Conductor:
         serve_in_transaction(calls.DELETE_REQUESTS, requests.delete)
         serve_in_transaction(calls.SET_DEVICE_STATUS, devices.set_status)
         serve_in_transaction(calls.CLEAN_DEVICE, devices.clean)
+        serve_in_transaction(calls.CREATE_OPERATION, device_operations.create)
         serve_in_transaction(calls.CREATE_ATTRIBUTE, attributes.create)
         serve_in_transaction(calls.DELETE_ATTRIBUTE, attributes.delete)
         serve_in_transaction(calls.CLAIM_TASK, operations.claim)

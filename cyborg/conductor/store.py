@@ -14,6 +14,7 @@ from cyborg.common.clock import Clock
 from cyborg.db.engine import Database, changed_rows
 from cyborg.db.models import Deployable, Device, Handle, Host
 from cyborg.objects.base import Message
+from cyborg.objects.errors import NotFound
 
 LOG = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -49,6 +50,12 @@ class Change:
         for device_id in sorted({one for one in device_ids if one is not None}):
             bump = sa.update(Device).where(Device.id == device_id).values(generation=Device.generation + 1)
             changed_rows(self.session, bump)
+
+    def locked_device(self, uuid: str) -> Device:
+        if (device_id := self.session.scalar(sa.select(Device.id).where(Device.uuid == uuid))) is None:
+            raise NotFound(f"There is no device {uuid}.")
+        self.lock([device_id])
+        return self.session.get_one(Device, device_id)
 
     def slots(self, *conditions: sa.ColumnElement[bool]) -> list[Slot]:
         query = sa.select(Handle, Deployable, Device, Host).select_from(Handle)

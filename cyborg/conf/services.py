@@ -164,6 +164,13 @@ SECTIONS["agent"] = [
         min=1,
         help="Seconds between scans of the hardware, beside those that device events trigger.",
     ),
+    cfg.IntOpt(
+        "probe_timeout",
+        default=5,
+        min=1,
+        help="Seconds that a scan waits for a device before it reports it as not answering. "
+        "The first scan waits six times as long.",
+    ),
     cfg.StrOpt(
         "simulated_host",
         help="For tests: manage the simulated host in this directory instead of this machine.",
@@ -179,6 +186,15 @@ SECTIONS["pci"] = [
         "'cyborg-manage discover' suggests a line.",
     ),
     cfg.ListOpt("exclude_list", default=[], help="PCI addresses that no driver may manage."),
+]
+
+SECTIONS["mdev"] = [
+    cfg.MultiStrOpt(
+        "device_spec",
+        default=[],
+        help="The parents and types that mdev_driver may manage: a JSON object with an address and an "
+        "mdev_type, or an array of them. Repeatable.",
+    ),
 ]
 
 SECTIONS["workarounds"] = [

@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Annotated, Any, ClassVar
 
-from sqlalchemy import ForeignKey, Index, MetaData, UniqueConstraint
+from sqlalchemy import ColumnElement, ForeignKey, Index, MetaData, UniqueConstraint
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from cyborg.db.types import BigId, ExactText, Json, Timestamp, choice
@@ -84,10 +85,15 @@ class Device(Record):
     std_board_info: Mapped[str]
     vendor_board_info: Mapped[str]
     capabilities: Mapped[list[str]]
+    reset_cleans: Mapped[bool]
+    pending_layout: Mapped[str | None]
+    layout_error: Mapped[str | None]
     status: Mapped[DeviceStatus] = mapped_column(default=DeviceStatus.ENABLED)
+    disabled_reason: Mapped[str | None]
     missing: Mapped[bool] = mapped_column(default=False)
     problem: Mapped[str | None]
-    problem_since: Mapped[datetime | None]
+    # When `missing` or `problem` last changed, or a quarantine ended.
+    condition_since: Mapped[datetime]
     # Raising it is the lock on the device's deployables, handles and operations.
     generation: Mapped[int] = mapped_column(BigId, default=0)
 
@@ -141,7 +147,18 @@ class Handle(Record):
     state: Mapped[HandleState]
     # Gone from the reports, though its device is there.
     missing: Mapped[bool]
+    withheld: Mapped[str | None]
+    # Why its last clean or restore failed.
     error: Mapped[str | None]
+
+    @hybrid_property
+    def is_usable(self) -> bool:
+        return not self.missing and self.withheld is None
+
+    @is_usable.inplace.expression
+    @classmethod
+    def _is_usable(cls) -> ColumnElement[bool]:
+        return ~cls.missing & cls.withheld.is_(None)
 
 
 class Profile(Record):
@@ -203,10 +220,16 @@ class Operation(Record):
     # No foreign keys: checking one would wait for the host's heartbeat, and history outlives handles.
     host_id: Mapped[int]
     device_id: Mapped[int]
-    # The UUID of the handle.
+    # The UUID of a handle, or of the whole device.
     target: Mapped[Uuid] = mapped_column(index=True)
     action: Mapped[Action]
+    arguments: Mapped[dict[str, str]]
+    # For the whole device: the UUIDs of the handles that are set aside meanwhile.
+    handles: Mapped[list[str]]
     holder: Mapped[Uuid | None]
+    # Who asked; null for the work of binds and releases.
+    user_id: Mapped[Name | None]
+    project_id: Mapped[Name | None]
     state: Mapped[OperationState]
     stage: Mapped[str | None]
     attempt: Mapped[int] = mapped_column(default=0)
@@ -214,6 +237,7 @@ class Operation(Record):
     # When a running one times out, or the agent is nudged again for a queued one.
     deadline: Mapped[datetime | None] = mapped_column(index=True)
     error: Mapped[str | None]
+    started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None] = mapped_column(index=True)
 
 

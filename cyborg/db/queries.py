@@ -31,6 +31,7 @@ from cyborg.objects.errors import Invalid, Unavailable, shown
 from cyborg.objects.states import (
     CLEANING_ACTIONS,
     TAKEN_STATES,
+    Action,
     DeviceState,
     HandleState,
     OperationState,
@@ -58,7 +59,10 @@ class DeviceRow(NamedTuple):
     device: Device
     hostname: str
     state: DeviceState
+    # Of any one handle that has them.
     handle_error: str | None
+    handle_error_at: datetime | None
+    withheld: str | None
 
 
 class DeployableRow(NamedTuple):
@@ -82,6 +86,12 @@ class RequestRow(NamedTuple):
         return self.handle.error if self.handle else self.request.failure_reason
 
 
+class OperationRow(NamedTuple):
+    operation: Operation
+    device_uuid: str
+    hostname: str
+
+
 class ServiceRow(NamedTuple):
     uuid: str
     binary: str
@@ -100,7 +110,7 @@ def _has_handle(*states: HandleState) -> sa.Exists:
 _IS_BEING_CLEANED = sa.exists().where(
     Operation.device_id == Device.id,
     Operation.state == OperationState.RUNNING,
-    Operation.action.in_(CLEANING_ACTIONS),
+    Operation.action.in_((*CLEANING_ACTIONS, Action.RESET)),
 )
 DEVICE_STATE = sa.case(
     (_has_handle(HandleState.QUARANTINED), DeviceState.ERROR.value),
@@ -109,16 +119,22 @@ DEVICE_STATE = sa.case(
     (_has_handle(*sorted(TAKEN_STATES)), DeviceState.ALLOCATED.value),
     else_=DeviceState.AVAILABLE.value,
 )
-_HANDLE_ERROR = (
-    sa.select(sa.func.min(Handle.error))
-    .where(Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id)
+_HANDLE_TROUBLES = [
+    sa.select(sa.func.min(column))
+    .where(Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, chosen)
     .scalar_subquery()
-)
+    for column, chosen in (
+        (Handle.error, Handle.error.is_not(None)),
+        (Handle.updated_at, Handle.error.is_not(None)),
+        (Handle.withheld, ~Handle.missing),
+    )
+]
 _IS_STANDALONE = sa.case((Request.instance_uuid.is_not(None) & ~Request.by_nova, "true"), else_="false")
 # Fields that the API shows under another name, or takes from another table.
 _BORROWED: Mapping[type[Record], Mapping[str, Any]] = {
     Device: {"hostname": Host.hostname, "device_state": DEVICE_STATE},
     Deployable: {"hostname": Host.hostname, "device_uuid": Device.uuid, "rp_uuid": Deployable.provider_uuid},
+    Operation: {"hostname": Host.hostname, "device_uuid": Device.uuid},
     Request: {
         "device_profile_name": Request.profile_name,
         "device_rp_uuid": Request.provider_uuid,
@@ -161,10 +177,10 @@ class Queries:
             return session.scalars(_narrow(session, sa.select(Attribute), Attribute, filters, page)).all()
 
     def devices(self, filters: Filters, page: Page = EVERYTHING) -> list[DeviceRow]:
-        query = sa.select(Device, Host.hostname, DEVICE_STATE, _HANDLE_ERROR).join(Host)
+        query = sa.select(Device, Host.hostname, DEVICE_STATE, *_HANDLE_TROUBLES).join(Host)
         with self._session() as session:
             rows = session.execute(_narrow(session, query, Device, filters, page))
-            return [DeviceRow(device, name, DeviceState(state), error) for device, name, state, error in rows]
+            return [DeviceRow(device, name, DeviceState(state), *rest) for device, name, state, *rest in rows]
 
     def deployables(self, filters: Filters, page: Page = EVERYTHING) -> list[DeployableRow]:
         query = (
@@ -197,6 +213,18 @@ class Queries:
             return [
                 RequestRow(request, handle, handle is not None and address is None, host_id)
                 for request, handle, address, host_id in rows
+            ]
+
+    def operations(self, filters: Filters, page: Page = EVERYTHING) -> list[OperationRow]:
+        query = (
+            sa.select(Operation, Device.uuid, Host.hostname)
+            .join(Device, Device.id == Operation.device_id)
+            .join(Host)
+        )
+        with self._session() as session:
+            return [
+                OperationRow(*row)
+                for row in session.execute(_narrow(session, query, Operation, filters, page))
             ]
 
     def services(self) -> list[ServiceRow]:

@@ -1,89 +1,156 @@
 """Which driver, if any, gets each PCI function, and whether it can be offered."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cyborg.drivers.base import Claim, Delegation, Driver
+from oslo_config import cfg
+
+from cyborg.drivers import device_spec
+from cyborg.drivers.base import Claim, Delegation, Driver, FunctionDriver, VirtualFunction
+from cyborg.host import pci
 from cyborg.host.kernel import Kernel
-from cyborg.host.pci import Address, Bus, Function
+from cyborg.host.pci import Address, Function
 from cyborg.host.usage import host_use
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    driver: FunctionDriver
+    claim: Claim
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
     function: Function
     reason: str
-    # Both are set only if the function is reported as a device.
-    driver: Driver | None = None
-    delegation: Delegation | None = None
+    owner: Owner | None = None
+    # The delegated function that it is part of, when it is no device of its own.
+    goes_with: Address | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class _Owner:
-    driver: Driver
-    claim: Claim
+class Rules:
+    """The operator's delegation."""
+
+    def __init__(self, conf: cfg.ConfigOpts, kernel: Kernel, drivers: Iterable[Driver]) -> None:
+        self.kernel = kernel
+        self.drivers = list(drivers)
+        self.excluded = device_spec.parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
+
+    def owner(self, function: Function) -> Owner | str:
+        """Its one driver, or the reason that it has none."""
+        if function.address in self.excluded:
+            return "[pci] exclude_list names it."
+        if function.is_bridge:
+            return "It is a bridge."
+        drivers = (driver for driver in self.drivers if isinstance(driver, FunctionDriver))
+        owners = [Owner(driver, claim) for driver in drivers if (claim := driver.claim(function))]
+        owners = [one for one in owners if not one.driver.is_generic] or owners
+        if not owners:
+            return (
+                "No device_spec of an enabled driver names it."
+                if self.drivers
+                else "[agent] enabled_drivers is empty."
+            )
+        if len(owners) > 1:
+            return (
+                f"{' and '.join(one.driver.name for one in owners)} each claim it; a device has one driver."
+            )
+        return owners[0].claim.refusal or owners[0]
 
 
-def decide(
-    kernel: Kernel, bus: Bus, drivers: Sequence[Driver], excluded: Collection[Address]
-) -> list[Verdict]:
-    owners = {address: _owner(function, drivers, excluded) for address, function in bus.functions.items()}
-    return [_verdict(kernel, bus, function, owners) for function in bus.functions.values()]
+class Survey:
+    """The rules, applied to the bus as it is now. Only `examine` reads what a broken card can block."""
 
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self.bus = pci.scan(rules.kernel)
+        self._owners = {address: rules.owner(function) for address, function in self.bus.functions.items()}
+        self.verdicts = {address: self._verdict(function) for address, function in self.bus.functions.items()}
 
-def _owner(function: Function, drivers: Sequence[Driver], excluded: Collection[Address]) -> _Owner | str:
-    """Its one driver, or the reason that it has none."""
-    if function.address in excluded:
-        return "[pci] exclude_list names it."
-    if function.is_bridge:
-        return "It is a bridge."
-    claims = [_Owner(driver, claim) for driver in drivers if (claim := driver.claim(function))]
-    claims = [one for one in claims if not one.driver.is_generic] or claims
-    if not claims:
-        return (
-            "No device_spec of an enabled driver names it."
-            if drivers
-            else "[agent] enabled_drivers is empty."
+    def examine(self, function: Function, owner: Owner) -> Delegation:
+        claim = owner.claim
+        problem = (
+            self._parent_problem(function, claim)
+            if claim.stays_on_host
+            else self._whole_problem(function, owner)
         )
-    if len(claims) > 1:
-        return f"{' and '.join(one.driver.name for one in claims)} each claim it; a device has one driver."
-    return claims[0].claim.refusal or claims[0]
+        vfs = [
+            VirtualFunction(
+                index, self.bus.functions[address], self._vf_problem(self.bus.functions[address], claim)
+            )
+            for index, address in (function.vf_addresses() if claim.spec.num_vfs is not None else {}).items()
+            if address in self.bus.functions
+        ]
+        return Delegation(function, claim, problem, vfs)
+
+    def _verdict(self, function: Function) -> Verdict:
+        parent = function.parent_address()
+        parents_owner = self._owners.get(parent) if parent else None
+        is_managed_vf = isinstance(parents_owner, Owner) and parents_owner.claim.spec.num_vfs is not None
+        if is_managed_vf and function.address not in self._rules.excluded:
+            return Verdict(
+                function, f"It is a virtual function of {parent}, and goes with it.", goes_with=parent
+            )
+        owner = self._owners[function.address]
+        if isinstance(owner, str):
+            return Verdict(function, owner)
+        first = self._group(function)[0]
+        if (
+            first != function.address
+            and not owner.claim.stays_on_host
+            and not self._strangers(function, owner)
+        ):
+            return Verdict(
+                function, f"It shares an IOMMU group with {first}, and goes with it.", goes_with=first
+            )
+        return Verdict(function, owner.claim.reason, owner)
+
+    def _group(self, function: Function) -> list[Address]:
+        """The functions that can only be assigned together with it, itself included, lowest first."""
+        members = {function.address, *function.group_members()}
+        return sorted(
+            one for one in members if one not in self.bus.functions or not self.bus.functions[one].is_bridge
+        )
+
+    def _strangers(self, function: Function, owner: Owner) -> list[Address]:
+        def can_go_along(other: Owner | str | None) -> bool:
+            return isinstance(other, Owner) and other.driver is owner.driver and not other.claim.stays_on_host
+
+        return [one for one in self._group(function) if not can_go_along(self._owners.get(one))]
+
+    def _parent_problem(self, function: Function, claim: Claim) -> str | None:
+        if use := host_use(self._rules.kernel, function, stays_on_host=True):
+            return f"the host is using it: {use}"
+        if (claim.spec.num_vfs or 0) > function.total_vfs():
+            return (
+                f"it can have {function.total_vfs()} virtual functions, and num_vfs is {claim.spec.num_vfs}"
+            )
+        return None
+
+    def _whole_problem(self, function: Function, owner: Owner) -> str | None:
+        for member in (self.bus.functions[one] for one in self._group(function) if one in self.bus.functions):
+            who = "it" if member is function else f"{member.address}, in its IOMMU group"
+            if use := host_use(self._rules.kernel, member):
+                return f"the host is using {who}: {use}"
+            if member.vf_count() and (member is not function or owner.claim.spec.num_vfs is None):
+                return f"{member.address} has virtual functions, which cannot be offered together with it"
+        if strangers := self._strangers(function, owner):
+            return f"{strangers[0]} shares its IOMMU group and is not delegated whole to {owner.driver.name}"
+        return _isolation_problem(function, owner.claim)
+
+    def _vf_problem(self, function: Function, claim: Claim) -> str | None:
+        if function.address in self._rules.excluded:
+            return "[pci] exclude_list names it"
+        if use := host_use(self._rules.kernel, function):
+            return f"the host is using it: {use}"
+        if others := [one for one in self._group(function) if one != function.address]:
+            return f"it shares its IOMMU group with {others[0]}"
+        return _isolation_problem(function, claim)
 
 
-def _verdict(kernel: Kernel, bus: Bus, function: Function, owners: Mapping[Address, _Owner | str]) -> Verdict:
-    owner = owners[function.address]
-    if isinstance(owner, str):
-        return Verdict(function, owner)
-    members = group_of(bus, function)
-    strangers = [one for one in members if not _has_driver(owners.get(one), owner.driver)]
-    if not strangers and members[0] != function.address:
-        return Verdict(function, f"It shares an IOMMU group with {members[0]}, and goes with that device.")
-    problem = _problem(kernel, function, [bus.functions[one] for one in members if one in bus.functions])
-    if problem is None and strangers:
-        problem = f"{strangers[0]} shares its IOMMU group and is not delegated to {owner.driver.name}"
-    if problem is None and not (function.can_reset() or owner.claim.spec.allow_no_reset):
-        problem = "it has no way to reset, and its device_spec does not say allow_no_reset"
-    reason = f"Withheld: {problem}." if problem else owner.claim.reason
-    return Verdict(function, reason, owner.driver, Delegation(function, owner.claim.spec, problem))
-
-
-def group_of(bus: Bus, function: Function) -> list[Address]:
-    """The functions that can only be assigned together with it, itself included, lowest first."""
-    bridges = {address for address, one in bus.functions.items() if one.is_bridge}
-    return sorted({function.address, *function.group_members()} - bridges)
-
-
-def _has_driver(owner: _Owner | str | None, driver: Driver) -> bool:
-    return isinstance(owner, _Owner) and owner.driver is driver
-
-
-def _problem(kernel: Kernel, function: Function, group: Sequence[Function]) -> str | None:
-    for member in group:
-        who = "it" if member is function else f"{member.address}, in its IOMMU group"
-        if use := host_use(kernel, member):
-            return f"the host is using {who}: {use}"
-        if member.has_vfs():
-            return f"{member.address} has virtual functions, which cannot be offered together with it"
+def _isolation_problem(function: Function, claim: Claim) -> str | None:
     if function.iommu_group() is None:
         return "it has no IOMMU group; turn the IOMMU on in the firmware and on the kernel's command line"
+    if not (function.can_reset() or claim.spec.allow_no_reset):
+        return "it has no way to reset, and its device_spec does not say allow_no_reset"
     return None

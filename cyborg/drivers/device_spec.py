@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from cyborg.host.pci import Address, Function
@@ -12,6 +13,8 @@ from cyborg.objects import names, profiles
 from cyborg.objects.errors import ConfigError, shown
 
 _SELECTORS = ("vendor_id", "product_id", "address", "devname")
+_COMMON_KEYS = ("vendor_id", "product_id", "address", "resource_class", "traits")
+_MAX_COUNT = 1024
 _ADDRESS_LIMITS = {"domain": 0xFFFFFFFF, "bus": 0xFF, "slot": 0x1F, "function": 7}
 _HEX = re.compile(r"(0x)?[0-9a-f]{1,8}", re.ASCII | re.IGNORECASE)
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
@@ -29,6 +32,10 @@ class DeviceSpec:
     resource_class: str | None = None
     traits: tuple[str, ...] = ()
     allow_no_reset: bool = False
+    keep_awake: bool = False
+    num_vfs: int | None = None
+    mdev_type: str | None = None
+    max_instances: int | None = None
 
     def matches(self, function: Function) -> bool:
         parts = function.address.padded()
@@ -40,12 +47,14 @@ class DeviceSpec:
         )
 
 
-def parse(lines: Iterable[str], option: str) -> list[DeviceSpec]:
+def parse(lines: Iterable[str], option: str, own_keys: Iterable[str]) -> list[DeviceSpec]:
+    """`own_keys` are those that this driver takes beside the common ones."""
+    keys = (*_COMMON_KEYS, *own_keys)
     specs = []
     for line in filter(str.strip, lines):
         try:
             given = json.loads(line, object_pairs_hook=_without_repeats)
-            specs += [_parse_one(one) for one in (given if isinstance(given, list) else [given])]
+            specs += [_parse_one(one, keys) for one in (given if isinstance(given, list) else [given])]
         except json.JSONDecodeError as error:
             raise ConfigError(
                 f"{option}: {shown(line)} is not JSON: {error.msg} at column {error.colno}."
@@ -77,10 +86,10 @@ def _check_keys(given: Iterable[str], known: Iterable[str]) -> None:
             raise ValueError(f"the key {shown(key)} is unknown ({hint})")
 
 
-def _parse_one(given: object) -> DeviceSpec:
+def _parse_one(given: object, keys: Iterable[str]) -> DeviceSpec:
     if not isinstance(given, dict):
         raise ValueError("each entry must be a JSON object")
-    _check_keys(given, _PARSERS)
+    _check_keys(given, keys)
     if given.keys().isdisjoint(_SELECTORS):
         raise ValueError(f"an entry needs one of {', '.join(_SELECTORS)}, or it would match every device")
     if {"address", "devname"} <= given.keys():
@@ -139,6 +148,18 @@ def _boolean(value: object) -> bool:
     return parsed
 
 
+def _count(value: object, least: int) -> int:
+    if not re.fullmatch("[0-9]{1,4}", text := str(value).strip()) or not least <= int(text) <= _MAX_COUNT:
+        raise ValueError(f"must be a whole number from {least} to {_MAX_COUNT}")
+    return int(text)
+
+
+def _mdev_type(value: object) -> str:
+    if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name := _text(value)):
+        raise ValueError("must be the name of a directory in mdev_supported_types, such as nvidia-230")
+    return name
+
+
 def _resource_class(value: object) -> str:
     if not names.is_resource_class(name := _text(value)):
         raise ValueError(f"must be {', '.join(names.STANDARD_CLASSES)}, or {names.CUSTOM_RULE}")
@@ -171,4 +192,8 @@ _PARSERS: Mapping[str, Callable[[object], Any]] = {
     "resource_class": _resource_class,
     "traits": _traits,
     "allow_no_reset": _boolean,
+    "keep_awake": _boolean,
+    "num_vfs": partial(_count, least=0),
+    "mdev_type": _mdev_type,
+    "max_instances": partial(_count, least=1),
 }

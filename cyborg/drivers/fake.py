@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
 
-from cyborg.drivers.base import Delegation, Driver
+from cyborg.drivers.base import Driver, Handle
 from cyborg.objects.reports import DeployableReport, DeviceIdentity, DeviceReport, HandleReport
 
 _HANDLES = 16
@@ -16,7 +15,7 @@ class FakeDriver(Driver):
 
     name = "fake_driver"
 
-    def discover(self, delegations: Sequence[Delegation]) -> list[DeviceReport]:
+    def discover(self) -> list[DeviceReport]:
         deployable = DeployableReport(
             key="",
             name=re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.conf.host}_FakeDevice"),
@@ -38,13 +37,13 @@ class FakeDriver(Driver):
         )
         return [device]
 
-    def why_busy(self, device: DeviceReport, handle_key: str) -> None:
+    def why_busy(self, device: DeviceReport, handle: Handle) -> None:
         return None
 
-    def prepare(self, device: DeviceReport, handle_key: str) -> None:
+    def prepare(self, device: DeviceReport, handle: Handle) -> None:
         return None
 
-    def reclaim(self, device: DeviceReport, handle_key: str) -> None:
+    def reclaim(self, device: DeviceReport, handle: Handle) -> None:
         return None
 
 

@@ -1,77 +1,170 @@
 """The privileged half of the host layer: narrow actions that check their arguments."""
 
 import errno
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from cyborg.host import pci, usage
+from cyborg.host import health, mdev, pci, usage, vfio
 from cyborg.host.errors import HostError, InUse
 from cyborg.host.kernel import Kernel
+from cyborg.objects.errors import shown
+from cyborg.objects.names import as_uuid
 
-_VFIO_DRIVER = "vfio-pci"
+_NO_OVERRIDE = "\n"
 
 
 class Control(Protocol):
-    """Each method may be repeated, and raises HostError if it fails."""
+    """Each method may be repeated. It raises HostError if it fails, or InUse having changed nothing."""
 
     def serial_number(self, address: str) -> str | None: ...
 
     def why_busy(self, addresses: Sequence[str]) -> str | None:
         """Who is using any of these functions: a tenant through VFIO, or the host."""
 
-    def bind_to_vfio(self, addresses: Sequence[str]) -> None:
-        """InUse, with nothing changed, if the host is using any of them."""
+    def bind_to_vfio(self, addresses: Sequence[str], variant: bool) -> None:
+        """With `variant`, to the vendor's own VFIO driver where there is one."""
 
     def reset(self, addresses: Sequence[str]) -> None:
-        """Reset those that have a way to. InUse, with nothing changed, if any is busy."""
+        """Reset those that have a way to."""
+
+    def keep_awake(self, addresses: Sequence[str], awake: bool) -> None:
+        """Forbid or allow the kernel's run-time power saving."""
+
+    def set_vf_count(self, address: str, count: int) -> None: ...
+
+    def why_mdev_busy(self, address: str, mdev_type: str, uuid: str) -> str | None: ...
+
+    def create_mdev(self, address: str, mdev_type: str, uuid: str) -> None: ...
+
+    def remove_mdev(self, address: str, mdev_type: str, uuid: str) -> None: ...
+
+
+class Permits(Protocol):
+    """What the operator delegated. Each method raises OutOfReach for anything else."""
+
+    def check_functions(self, functions: Sequence[pci.Function]) -> None: ...
+
+    def check_vf_count(self, function: pci.Function) -> None: ...
+
+    def check_mdev_type(self, function: pci.Function, mdev_type: str) -> None: ...
 
 
 class DirectControl:
     """For a process that is privileged already: the helper, or an agent on a simulated host."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, permits: Permits) -> None:
         self._kernel = kernel
+        self._permits = permits
 
     def serial_number(self, address: str) -> str | None:
-        return pci.serial_number(self._function(address))
+        return pci.serial_number(*self._functions([address]))
 
     def why_busy(self, addresses: Sequence[str]) -> str | None:
         try:
-            with self._alone_with([self._function(address) for address in addresses]):
+            with self._alone_with(self._functions(addresses)):
                 return None
         except InUse as error:
             return str(error)
 
-    def bind_to_vfio(self, addresses: Sequence[str]) -> None:
-        functions = [function for function in map(self._function, addresses) if not function.is_on_vfio()]
-        if functions and not (self._kernel.sys / "bus/pci/drivers" / _VFIO_DRIVER).exists():
-            raise HostError(f"The {_VFIO_DRIVER} driver is not loaded on this host; run 'modprobe vfio-pci'.")
-        # Only a check: holding a disk open would stall its unbind.
-        with self._alone_with(functions):
-            pass
-        for function in functions:
-            self._rebind(function, _VFIO_DRIVER)
+    def bind_to_vfio(self, addresses: Sequence[str], variant: bool) -> None:
+        functions = [function for function in self._functions(addresses) if not function.is_on_vfio()]
+        drivers = [vfio.driver_for(self._kernel, function, variant=variant) for function in functions]
+        self._check_idle(functions)
+        for function, driver in zip(functions, drivers, strict=True):
+            self._rebind(function, driver)
             if not function.is_on_vfio():
-                self._rebind(function, "\n")
-                raise HostError(f"{_VFIO_DRIVER} refused {function.address}; the kernel's log says why.")
+                self._rebind(function, _NO_OVERRIDE)
+                raise HostError(f"{driver} refused {function.address}; the kernel's log says why.")
 
     def reset(self, addresses: Sequence[str]) -> None:
-        functions = [self._function(address) for address in addresses]
+        functions = self._functions(addresses)
         # The kernel would reset a device under a running tenant, so keep tenants out meanwhile.
         with self._alone_with(functions):
             for function in filter(pci.Function.can_reset, functions):
                 self._write(function.path / "reset", "1", f"The reset of {function.address}")
+                if health.is_off_the_bus(function):
+                    raise HostError(f"{function.address} does not answer after its reset.")
 
-    def _function(self, address: str) -> pci.Function:
+    def keep_awake(self, addresses: Sequence[str], awake: bool) -> None:
+        for function in filter(pci.Function.can_sleep, self._functions(addresses)):
+            what = f"Changing the power state of {function.address}"
+            self._write(function.path / "power/control", "on" if awake else "auto", what)
+
+    def set_vf_count(self, address: str, count: int) -> None:
+        (function,) = self._functions([address])
+        self._permits.check_vf_count(function)
+        if type(count) is not int or not 0 <= count <= function.total_vfs():
+            raise HostError(
+                f"{function.address} can have 0 to {function.total_vfs()} VFs, not {shown(count)}."
+            )
+        if function.vf_count() == count:
+            return
+        self._check_parent(function)
+        self._check_idle([pci.function_at(self._kernel, one) for one in function.vf_addresses().values()])
+        if function.is_on_vfio() and not function.vf_count():
+            # Only the host's own driver can make VFs.
+            self._check_idle([function])
+            self._rebind(function, _NO_OVERRIDE)
+        # The kernel changes the number only by way of 0.
+        for step in dict.fromkeys((0, count)):
+            self._write(function.path / "sriov_numvfs", str(step), f"Giving {function.address} {step} VFs")
+        if function.vf_count() != count:
+            raise HostError(f"{function.address} was asked for {count} VFs, and has {function.vf_count()}.")
+
+    def why_mdev_busy(self, address: str, mdev_type: str, uuid: str) -> str | None:
+        _, found = self._mdev(address, mdev_type, uuid)
+        nodes = {self._vfio_node(found.iommu_group): f"{uuid} is still open."} if found else {}
         try:
-            function = pci.function_at(self._kernel, pci.Address.parse(address))
+            with self._holding(nodes):
+                return None
+        except InUse as error:
+            return str(error)
+
+    def create_mdev(self, address: str, mdev_type: str, uuid: str) -> None:
+        parent, found = self._mdev(address, mdev_type, uuid)
+        if found is None:
+            self._check_parent(parent)
+            self._write(
+                mdev.type_path(parent, mdev_type) / "create", uuid, f"Making a {mdev_type} on {address}"
+            )
+
+    def remove_mdev(self, address: str, mdev_type: str, uuid: str) -> None:
+        # The kernel would ask a tenant to let go of it, and block until then.
+        if reason := self.why_mdev_busy(address, mdev_type, uuid):
+            raise InUse(reason)
+        if found := mdev.find(self._kernel, uuid):
+            self._write(found.path / "remove", "1", f"Removing {uuid}")
+
+    def _functions(self, addresses: Sequence[str]) -> list[pci.Function]:
+        try:
+            functions = [pci.function_at(self._kernel, pci.Address.parse(one)) for one in addresses]
         except (ValueError, TypeError) as error:
             raise HostError(f"{error}.") from None
-        if function.is_bridge:
-            raise HostError(f"{function.address} is a bridge.")
-        return function
+        self._permits.check_functions(functions)
+        return functions
+
+    def _mdev(self, address: str, mdev_type: str, uuid: str) -> tuple[pci.Function, mdev.Mdev | None]:
+        (parent,) = self._functions([address])
+        self._permits.check_mdev_type(parent, mdev_type)
+        if as_uuid(uuid) != uuid:
+            raise HostError(f"{shown(uuid)} is not a UUID.")
+        found = mdev.find(self._kernel, uuid)
+        if found and (found.parent_address, found.type) != (str(parent.address), mdev_type):
+            raise HostError(
+                f"The mdev {uuid} is a {found.type} on {found.parent_address}, which is not ours."
+            )
+        return parent, found
+
+    def _check_parent(self, function: pci.Function) -> None:
+        if use := usage.host_use(self._kernel, function, stays_on_host=True):
+            raise InUse(f"The host is using {function.address}: {use}.")
+
+    def _check_idle(self, functions: Sequence[pci.Function]) -> None:
+        """For changes that would wait for our own open descriptor."""
+        with self._alone_with(functions):
+            pass
 
     @contextmanager
     def _alone_with(self, functions: Sequence[pci.Function]) -> Iterator[None]:
@@ -79,17 +172,22 @@ class DirectControl:
         for function in functions:
             if use := usage.host_use(self._kernel, function):
                 raise InUse(f"The host is using {function.address}: {use}.")
+            if function.vf_count():
+                raise InUse(f"{function.address} has virtual functions.")
             if function.is_on_vfio():
-                nodes[self._kernel.dev / "vfio" / str(function.iommu_group())] = (
-                    f"{function.address} is still open."
-                )
+                nodes[self._vfio_node(function.iommu_group())] = f"{function.address} is still open."
             for disk in usage.parts_of(self._kernel, function).disks:
                 if not (disk / "partition").exists():
                     nodes[self._kernel.dev / usage.node_name(disk)] = (
                         f"The host is using the disk {disk.name}."
                     )
+        with self._holding(nodes):
+            yield
+
+    @contextmanager
+    def _holding(self, complaints: Mapping[Path, str]) -> Iterator[None]:
         with ExitStack() as held:
-            for node, complaint in nodes.items():
+            for node, complaint in complaints.items():
                 try:
                     held.enter_context(self._kernel.hold(node))
                 except OSError as error:
@@ -97,6 +195,9 @@ class DirectControl:
                         raise InUse(complaint) from None
                     raise HostError(f"Cannot tell whether {node} is in use: {error.strerror}.") from None
             yield
+
+    def _vfio_node(self, iommu_group: str | None) -> Path:
+        return self._kernel.dev / "vfio" / str(iommu_group)
 
     def _rebind(self, function: pci.Function, override: str) -> None:
         address, what = str(function.address), f"Changing the driver of {function.address}"

@@ -4,3 +4,7 @@ class HostError(Exception):
 
 class InUse(HostError):
     """Something on the host is using the device, so nothing was done to it."""
+
+
+class OutOfReach(HostError):
+    """The device is gone, or not ours to touch, so nothing was done to it."""

@@ -37,20 +37,27 @@ class Kernel:
         finally:
             os.close(descriptor)
 
-    def has_address(self, interface: str) -> bool:
+    def has_address(self, interface: str, *, link_local: bool) -> bool:
+        """With `link_local`, the IPv6 address that any interface gets by itself counts too."""
         if self.sys != _LIVE_SYSFS:
             # A copy of sysfs does not say, so assume the worst.
             return True
-        return any(
-            one.family in (socket.AF_INET, socket.AF_INET6)
-            for one in psutil.net_if_addrs().get(interface, ())
+        # IPv4 addresses may be listed under a label, as eth0:1.
+        found = (
+            one
+            for name, own in psutil.net_if_addrs().items()
+            if name.partition(":")[0] == interface
+            for one in own
         )
+        addresses = [one.address for one in found if one.family in (socket.AF_INET, socket.AF_INET6)]
+        return any(link_local or not address.startswith("fe80:") for address in addresses)
 
     def watch(self, on_event: Callable[[], None]) -> Callable[[], None]:
-        """Call `on_event` whenever a PCI device changes, until the result is called."""
+        """Call `on_event` whenever a PCI or mediated device changes, until the result is called."""
         # The kernel's own events arrive with or without udevd.
         monitor = pyudev.Monitor.from_netlink(pyudev.Context(), "kernel")
-        monitor.filter_by("pci")
+        for subsystem in ("pci", "mdev"):
+            monitor.filter_by(subsystem)
         observer = pyudev.MonitorObserver(monitor, callback=lambda device: on_event(), name="device events")
         monitor.start()
         observer.start()

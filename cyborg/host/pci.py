@@ -76,11 +76,32 @@ class Function:
     def can_reset(self) -> bool:
         return (self.path / "reset").exists() and read(self.path / "reset_method") != ""
 
-    def is_vf(self) -> bool:
-        return (self.path / "physfn").is_symlink()
+    def can_sleep(self) -> bool:
+        return (self.path / "power/control").exists()
 
-    def has_vfs(self) -> bool:
-        return read(self.path / "sriov_numvfs") not in (None, "", "0")
+    def parent_address(self) -> Address | None:
+        """Its PF's, if it is a VF."""
+        parent = link_name(self.path / "physfn")
+        return Address.parse(parent) if parent else None
+
+    def vf_addresses(self) -> dict[int, Address]:
+        links = (
+            (link.name.removeprefix("virtfn"), link_name(link)) for link in self.path.glob("virtfn[0-9]*")
+        )
+        return dict(sorted((int(index), Address.parse(name)) for index, name in links if name))
+
+    def vf_count(self) -> int:
+        return self._count("sriov_numvfs")
+
+    def total_vfs(self) -> int:
+        return self._count("sriov_totalvfs")
+
+    def vf_product_id(self) -> str:
+        return (read(self.path / "sriov_vf_device") or self.product_id).zfill(4)
+
+    def _count(self, attribute: str) -> int:
+        number = read(self.path / attribute) or ""
+        return int(number) if number.isdecimal() else 0
 
     def interfaces(self) -> list[str]:
         return [one.name for pattern in ("net/*", "virtio*/net/*") for one in self.path.glob(pattern)]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from cyborg.host import mdev
 from cyborg.host.kernel import Kernel, link_name, names_in, read
 from cyborg.host.pci import Function
 
@@ -53,25 +54,33 @@ def node_name(part: Path) -> str:
     return stated[1] if stated else part.name
 
 
-def host_use(kernel: Kernel, function: Function) -> str | None:
-    """How the host uses the function, or None. Only root sees what other users' processes have open."""
+def host_use(kernel: Kernel, function: Function, *, stays_on_host: bool = False) -> str | None:
+    """How the host uses the function, or None. Only root sees what other users' processes have open.
+
+    A parent of VFs or mdevs stays on the host, where its link is up and its vendor's daemons have it open.
+    """
     if function.is_on_vfio():
         return None
     if read(function.path / "boot_vga") == "1":
         return "it is the host's console"
     parts = parts_of(kernel, function)
-    uses = (*_network_uses(kernel, parts), *_disk_uses(kernel, parts), *_open_nodes(kernel, parts))
+    uses = [*_network_uses(kernel, parts, link_local=not stays_on_host), *_disk_uses(kernel, parts)]
+    if not stays_on_host:
+        uses += [
+            *(f"it has the mdev {uuid}" for uuid in mdev.children_of(function)),
+            *_open_nodes(kernel, parts),
+        ]
     return uses[0] if uses else None
 
 
-def _network_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
+def _network_uses(kernel: Kernel, parts: Parts, *, link_local: bool) -> Iterator[str]:
     for interface in parts.interfaces:
         flags = read(interface / "flags")
         is_up = int(flags, 16) & _IFF_UP if flags else read(interface / "operstate") != "down"
         uppers = [name.removeprefix("upper_") for name in names_in(interface) if name.startswith("upper_")]
         if user := link_name(interface / "master") or next(iter(uppers), None):
             yield f"its interface {interface.name} is part of {user}"
-        elif is_up and kernel.has_address(interface.name):
+        elif is_up and kernel.has_address(interface.name, link_local=link_local):
             yield f"its interface {interface.name} is up, with an address"
 
 

@@ -1,7 +1,7 @@
 """What the API asks of the conductor, and what it gets back."""
 
 from cyborg.objects.base import Message
-from cyborg.objects.states import DeviceStatus
+from cyborg.objects.states import Action, DeviceStatus
 
 
 class Caller(Message):
@@ -106,10 +106,20 @@ class SetDeviceStatus(Message):
     VERSION = "1.0"
     device_uuid: str
     status: DeviceStatus
+    reason: str | None = None
+
+
+class CreateOperation(Message):
+    VERSION = "1.0"
+    caller: Caller
+    device_uuid: str
+    action: Action
+    arguments: dict[str, str]
 
 
 class CleanDevice(Message):
     VERSION = "1.0"
+    caller: Caller
     device_uuid: str
 
 

@@ -10,6 +10,8 @@ from cyborg.objects.base import Message
 class Capability(StrEnum):
     RESET = auto()
     CLEAN = auto()
+    POWER = auto()
+    PARTITION = auto()
 
 
 class HandleReport(Message):
@@ -23,6 +25,8 @@ class HandleReport(Message):
     stateful: bool = False
     managed: bool = True
     numa_node: int | None = None
+    # Why it is not on offer, though the rest of its device may be.
+    withheld: str | None = None
 
 
 class DeployableReport(Message):
@@ -59,8 +63,16 @@ class DeviceReport(Message):
     vendor_board_info: str
     capabilities: list[Capability]
     deployables: list[DeployableReport]
-    # Why the device cannot be offered now.
+    reset_cleans: bool = False
+    # Why the device can be neither offered nor touched now.
     problem: str | None = None
+    # Why it cannot be offered, where a reset may help.
+    fault: str | None = None
+    # How it differs from the layout that was delegated.
+    pending_layout: str | None = None
+
+    def handle(self, key: str) -> HandleReport | None:
+        return next((one for part in self.deployables for one in part.handles if one.key == key), None)
 
 
 class Hardware(Message):

@@ -19,7 +19,8 @@ class HandleEvent(StrEnum):
     RELEASED = auto()
     RECLAIMED = auto()
     GAVE_UP = auto()
-    CLEAN_REQUESTED = auto()
+    # For an operator's clean, or work on the whole device.
+    SET_ASIDE = auto()
 
 
 NEXT_HANDLE_STATE: Final[Mapping[tuple[HandleState, HandleEvent], HandleState]] = {
@@ -29,7 +30,8 @@ NEXT_HANDLE_STATE: Final[Mapping[tuple[HandleState, HandleEvent], HandleState]] 
     (HandleState.HELD, HandleEvent.RELEASED): HandleState.RECLAIMING,
     (HandleState.RECLAIMING, HandleEvent.RECLAIMED): HandleState.FREE,
     (HandleState.RECLAIMING, HandleEvent.GAVE_UP): HandleState.QUARANTINED,
-    (HandleState.QUARANTINED, HandleEvent.CLEAN_REQUESTED): HandleState.RECLAIMING,
+    (HandleState.QUARANTINED, HandleEvent.SET_ASIDE): HandleState.RECLAIMING,
+    (HandleState.FREE, HandleEvent.SET_ASIDE): HandleState.RECLAIMING,
 }
 TAKEN_STATES: Final = frozenset({HandleState.PREPARING, HandleState.HELD})
 
@@ -65,9 +67,13 @@ class Action(StrEnum):
     RESTORE = auto()
     RECLAIM = auto()
     CLEAN = auto()
+    RESET = auto()
+    POWER = auto()
+    PARTITION = auto()
 
 
 CLEANING_ACTIONS: Final = (Action.RECLAIM, Action.CLEAN)
+OPERATORS_ACTIONS: Final = (Action.RESET, Action.CLEAN, Action.POWER)
 
 
 class OperationState(StrEnum):

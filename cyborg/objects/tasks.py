@@ -29,7 +29,9 @@ class Task(Message):
     holder: str | None
     driver: str
     device: DeviceIdentity
-    handle_key: str
+    # The UUID of each handle that the work is on, by key.
+    handles: dict[str, str]
+    arguments: dict[str, str]
 
 
 class ClaimedTask(Message):
@@ -41,7 +43,7 @@ class Outcome(Message):
     VERSION = "1.0"
     operation_uuid: str
     token: str
-    # SUCCEED, FAIL or DEFER.
+    # SUCCEED, FAIL, or DEFER if nothing was touched.
     event: OperationEvent
     reason: str | None = None
 
@@ -49,3 +51,5 @@ class Outcome(Message):
 class Acknowledged(Message):
     VERSION = "1.0"
     target_has_more: bool
+    # The operation was deferred, and is still the target's next.
+    waits: bool

@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from oslo_config import cfg
 from oslo_privsep import daemon
@@ -13,7 +13,7 @@ from oslo_privsep import daemon
 from cyborg.host.errors import HostError
 from cyborg.privsep import _helper, sys_admin_pctxt
 
-A = TypeVar("A")
+A = TypeVarTuple("A")
 R = TypeVar("R")
 
 
@@ -35,17 +35,32 @@ class HelperControl:
         return _call(_helper.serial_number, address)
 
     def why_busy(self, addresses: Sequence[str]) -> str | None:
-        return _call(_helper.why_busy, list(addresses))
+        return _call(_helper.why_busy, addresses)
 
-    def bind_to_vfio(self, addresses: Sequence[str]) -> None:
-        _call(_helper.bind_to_vfio, list(addresses))
+    def bind_to_vfio(self, addresses: Sequence[str], variant: bool) -> None:
+        _call(_helper.bind_to_vfio, addresses, variant)
 
     def reset(self, addresses: Sequence[str]) -> None:
-        _call(_helper.reset, list(addresses))
+        _call(_helper.reset, addresses)
+
+    def keep_awake(self, addresses: Sequence[str], awake: bool) -> None:
+        _call(_helper.keep_awake, addresses, awake)
+
+    def set_vf_count(self, address: str, count: int) -> None:
+        _call(_helper.set_vf_count, address, count)
+
+    def why_mdev_busy(self, address: str, mdev_type: str, uuid: str) -> str | None:
+        return _call(_helper.why_mdev_busy, address, mdev_type, uuid)
+
+    def create_mdev(self, address: str, mdev_type: str, uuid: str) -> None:
+        _call(_helper.create_mdev, address, mdev_type, uuid)
+
+    def remove_mdev(self, address: str, mdev_type: str, uuid: str) -> None:
+        _call(_helper.remove_mdev, address, mdev_type, uuid)
 
 
-def _call(function: Callable[[A], R], argument: A) -> R:
+def _call(function: Callable[[*A], R], *arguments: *A) -> R:
     try:
-        return function(argument)
+        return function(*arguments)
     except (daemon.FailedToDropPrivileges, OSError, EOFError) as error:
         raise HostError(f"The privileged helper does not run ({error}); see [cyborg_sys_admin].") from None

@@ -44,6 +44,7 @@ PATCH_REQUESTS: Final = Method("patch_requests", commands.PatchRequests, command
 DELETE_REQUESTS: Final = Method("delete_requests", commands.DeleteRequests, commands.Deleted)
 SET_DEVICE_STATUS: Final = Method("set_device_status", commands.SetDeviceStatus, commands.Done)
 CLEAN_DEVICE: Final = Method("clean_device", commands.CleanDevice, commands.Done)
+CREATE_OPERATION: Final = Method("create_operation", commands.CreateOperation, commands.Created)
 CREATE_ATTRIBUTE: Final = Method("create_attribute", commands.CreateAttribute, commands.Created)
 DELETE_ATTRIBUTE: Final = Method("delete_attribute", commands.DeleteAttribute, commands.Done)
 HEARTBEAT: Final = Method("heartbeat", reports.Heartbeat, reports.HeartbeatReply)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from cyborg.host.pci import Address
+
 
 @dataclass(frozen=True, slots=True)
 class Card:
@@ -23,7 +25,35 @@ class Card:
     disk: str | None = None
     # That interface is up with an address, or that disk is mounted.
     used_by_host: bool = False
+    total_vfs: int = 0
+    vf_product_id: str | None = None
+    # Each mdev type, and how much of the pool one takes, as small=1,large=4.
+    mdev_types: str = ""
+    mdev_pool: int = 0
+    # The vendor's own VFIO driver for it or, if it can have VFs, for those.
+    vfio_variant: str | None = None
     bind_seconds: float = 0
     bind_fails: bool = False
     reset_seconds: float = 0
     reset_fails: bool = False
+    # A VF's PF.
+    parent: str | None = None
+
+    def mdev_costs(self) -> dict[str, int]:
+        entries = (entry.partition("=") for entry in self.mdev_types.split(",") if entry)
+        return {name: int(cost) for name, _, cost in entries}
+
+    def vf(self, index: int) -> "Card":
+        pf = Address.parse(self.address)
+        bus, rest = divmod((pf.bus << 8 | pf.slot << 3 | pf.function) + 1 + index, 256)
+        vendor_id, product_id = self.ids.split(":")
+        return Card(
+            address=str(Address(pf.domain, bus, *divmod(rest, 8))),
+            ids=f"{vendor_id}:{self.vf_product_id or product_id}",
+            pci_class=self.pci_class,
+            driver=self.driver and f"{self.driver}_vf",
+            numa_node=self.numa_node,
+            interface=self.interface and f"{self.interface}v{index}",
+            vfio_variant=self.vfio_variant,
+            parent=self.address,
+        )

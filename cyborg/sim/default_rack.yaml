@@ -22,3 +22,17 @@ hosts:
       - {address: "0000:18:00.0", ids: "8086:1572", pci_class: "0200", driver: i40e, interface: eno1, used_by_host: true}
       - {address: "0000:3b:00.0", ids: "10de:1eb8", pci_class: "0302", driver: nouveau, serial: b2001, numa_node: 0}
       - {address: "0000:d8:00.0", ids: "10ee:5004", pci_class: "1200", numa_node: 1}
+  sim3:
+    options:
+      agent: {enabled_drivers: [pci_driver, mdev_driver]}
+      pci:
+        device_spec:
+          - {address: "0000:5e:00.0", num_vfs: 4, resource_class: CUSTOM_NIC_VF, physical_network: physnet1}
+      mdev:
+        device_spec:
+          - {address: "0000:3b:00.0", mdev_type: nvidia-230}
+          - {address: "0000:3b:00.0", mdev_type: nvidia-233}
+    devices:
+      - {address: "0000:3b:00.0", ids: "10de:1eb8", pci_class: "0302", driver: nvidia, mdev_pool: 16,
+         mdev_types: "nvidia-230=2,nvidia-233=8"}
+      - {address: "0000:5e:00.0", ids: "8086:158b", pci_class: "0200", driver: i40e, total_vfs: 8, vf_product_id: 154c}

@@ -1,17 +1,19 @@
 """A simulated host, and what a person or a tenant can do to it. All its state is in its directory."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cyborg.host.control import DirectControl
 from cyborg.host.kernel import read
-from cyborg.host.machine import Machine
+from cyborg.objects.names import as_uuid
 from cyborg.sim.cards import Card
+from cyborg.sim.files import put
 from cyborg.sim.kernel import SimulatedKernel, locked
-from cyborg.sim.tree import Tree, put
+from cyborg.sim.mdevs import vfio_node_of
+from cyborg.sim.tree import Tree, config_space
 
 
 class SimulatedHost:
@@ -20,8 +22,7 @@ class SimulatedHost:
         self._tree = Tree(root)
         if not self._tree.bus.exists():
             self._tree.create()
-        kernel = SimulatedKernel(self._tree)
-        self.machine = Machine(kernel, DirectControl(kernel))
+        self.kernel = SimulatedKernel(self._tree)
 
     def plug(self, card: Card) -> None:
         self._tree.add(card)
@@ -33,7 +34,7 @@ class SimulatedHost:
 
     def set_cards(self, cards: Sequence[Card]) -> None:
         """Those that are there already keep their state."""
-        present = self._tree.cards()
+        present = self._physical_cards()
         for card in present:
             if card not in cards:
                 self.unplug(card.address)
@@ -45,27 +46,58 @@ class SimulatedHost:
         """Make a card slow or broken, or mend it."""
         self._tree.describe(replace(self._tree.card(address), **faults))
 
+    def fall_off_the_bus(self, address: str) -> None:
+        """Until the next reboot."""
+        (self._tree.path(address) / "config").write_bytes(b"\xff" * 4096)
+
+    def suffer_fatal_error(self, address: str) -> None:
+        counter = self._tree.path(address) / "aer_dev_fatal"
+        put(counter, f"TOTAL_ERR_FATAL {int(counter.read_text().split()[-1]) + 1}\n")
+
+    @contextmanager
+    def hanging(self, address: str) -> Iterator[None]:
+        """Reads of the card's configuration space block meanwhile."""
+        config = self._tree.path(address) / "config"
+        saved = config.rename(self._tree.private(address) / "config")
+        os.mkfifo(config)
+        writer = os.open(config, os.O_RDWR)
+        try:
+            yield
+        finally:
+            saved.replace(config)
+            os.close(writer)
+
     def reboot(self) -> None:
-        for card in self._tree.cards():
+        for card in self._physical_cards():
+            path = self._tree.path(card.address)
+            self._tree.set_vf_count(card, 0)
             self._tree.detach(card)
-            put(self._tree.path(card.address) / "driver_override", "(null)\n")
+            put(path / "driver_override", "(null)\n")
+            put(path / "aer_dev_fatal", "TOTAL_ERR_FATAL 0\n")
+            (path / "config").write_bytes(config_space(card))
             if card.driver:
                 self._tree.attach(card, card.driver)
         self._tree.new_boot_id()
 
     @contextmanager
-    def tenant(self, address: str, secret: str) -> Iterator[None]:
-        """Open a card through VFIO, and leave data in its memory."""
-        card = self._tree.card(address)
-        if "vfio" not in (self._tree.driver(card) or ""):
-            raise FileNotFoundError(f"{address} is not bound to a VFIO driver.")
-        with locked(self._tree.vfio_node(card), wait=True):
-            put(self._tree.private(address) / "memory", secret)
+    def tenant(self, name: str, secret: str) -> Iterator[None]:
+        """Open a function (by address) or an mdev (by UUID) through VFIO, and leave data in its memory."""
+        if as_uuid(name):
+            node = vfio_node_of(self.root, name)
+        elif "vfio" in (self.driver(name) or ""):
+            node = self._tree.vfio_node(self._tree.card(name))
+        else:
+            raise FileNotFoundError(f"{name} is not bound to a VFIO driver.")
+        with locked(node, wait=True):
+            put(self._tree.private(name) / "memory", secret)
             yield
 
-    def memory(self, address: str) -> str | None:
-        """What a tenant has left in the card since its last reset."""
-        return read(self._tree.private(address) / "memory")
+    def memory(self, name: str) -> str | None:
+        """What a tenant has left in it since its last reset."""
+        return read(self._tree.private(name) / "memory")
+
+    def _physical_cards(self) -> list[Card]:
+        return [card for card in self._tree.cards() if card.parent is None]
 
     def driver(self, address: str) -> str | None:
         return self._tree.driver(self._tree.card(address))

@@ -11,7 +11,9 @@ from pathlib import Path
 from cyborg.common.loop import Loop
 from cyborg.host.kernel import Kernel, read
 from cyborg.sim.cards import Card
-from cyborg.sim.tree import VFIO, Tree, put
+from cyborg.sim.files import put
+from cyborg.sim.mdevs import vfio_node_of
+from cyborg.sim.tree import Tree
 
 _EVENT_POLL = 0.2
 
@@ -39,7 +41,10 @@ class SimulatedKernel(Kernel):
     def write(self, attribute: Path, text: str) -> None:
         if not attribute.exists():
             raise _error(errno.ENOENT)
-        address = text if attribute.name in ("unbind", "drivers_probe") else attribute.parent.name
+        if attribute.name in ("unbind", "drivers_probe"):
+            address = text
+        else:
+            address = attribute.resolve().relative_to(self._tree.path("").resolve()).parts[0]
         if not (self._tree.bus / "devices" / address).exists():
             raise _error(errno.ENODEV)
         card = self._tree.card(address)
@@ -55,6 +60,14 @@ class SimulatedKernel(Kernel):
                 self._reset(card)
             case "reset":
                 raise _error(errno.EINVAL)
+            case "control":
+                self._tree.set_power_control(card, text.strip())
+            case "sriov_numvfs":
+                self._set_vf_count(card, int(text))
+            case "create":
+                self._create_mdev(card, attribute.parent.name, text.strip())
+            case "remove":
+                self._remove_mdev(card, attribute.parent.name)
             case _:
                 raise _error(errno.EACCES)
 
@@ -63,7 +76,7 @@ class SimulatedKernel(Kernel):
         with locked(node):
             yield
 
-    def has_address(self, interface: str) -> bool:
+    def has_address(self, interface: str, *, link_local: bool) -> bool:
         return any(card.interface == interface and card.used_by_host for card in self._tree.cards())
 
     def watch(self, on_event: Callable[[], None]) -> Callable[[], None]:
@@ -80,11 +93,48 @@ class SimulatedKernel(Kernel):
         return loop.stop
 
     def _unbind(self, card: Card) -> None:
+        self._wait_until_closed(card)
+        self._tree.detach(card)
+
+    def _wait_until_closed(self, card: Card) -> None:
         if "vfio" in (self._tree.driver(card) or ""):
-            # For as long as a tenant has it open.
             with locked(self._tree.vfio_node(card), wait=True):
                 pass
-        self._tree.detach(card)
+
+    def _set_vf_count(self, card: Card, count: int) -> None:
+        vfs = self._tree.vfs(card)
+        if count > card.total_vfs:
+            raise _error(errno.ERANGE)
+        if count == len(vfs):
+            return
+        if "vfio" in (self._tree.driver(card) or "vfio"):
+            raise _error(errno.ENOENT)
+        if count and vfs:
+            raise _error(errno.EBUSY)
+        for vf in vfs:
+            self._wait_until_closed(vf)
+        self._tree.set_vf_count(card, count)
+
+    def _create_mdev(self, card: Card, mdev_type: str, uuid: str) -> None:
+        time.sleep(card.bind_seconds)
+        with locked(self._tree.path(card.address) / "vendor", wait=True):
+            mdevs = self._tree.mdevs(card)
+            if (self.sys / "bus/mdev/devices" / uuid).exists():
+                raise _error(errno.EEXIST)
+            if card.bind_fails or not mdevs.available(mdev_type):
+                raise _error(errno.ENOSPC)
+            mdevs.create(mdev_type, uuid)
+        self._tree.announce()
+
+    def _remove_mdev(self, card: Card, uuid: str) -> None:
+        with (
+            locked(vfio_node_of(self._tree.root, uuid), wait=True),
+            locked(self._tree.path(card.address) / "vendor", wait=True),
+        ):
+            if card.reset_fails:
+                raise _error(errno.EIO)
+            self._tree.mdevs(card).remove(uuid)
+        self._tree.announce()
 
     def _probe(self, card: Card) -> None:
         """It succeeds whether or not a driver takes the card."""
@@ -92,9 +142,9 @@ class SimulatedKernel(Kernel):
         driver = card.driver if override == "(null)" else override
         if self._tree.driver(card) or not driver or not (self._tree.bus / "drivers" / driver).exists():
             return
-        if driver == VFIO:
+        if "vfio" in driver:
             time.sleep(card.bind_seconds)
-            if card.bind_fails or card.iommu_group == "none":
+            if card.bind_fails or card.iommu_group == "none" or self._tree.vfs(card):
                 return
         self._tree.attach(card, driver)
 

@@ -141,8 +141,11 @@ _CARD_FIELDS: Mapping[str, Callable[[str], Any]] = {
     "ids": _like(r"(0x)?[0-9a-f]{4}:(0x)?[0-9a-f]{4}", "10de:20b5", _bare_hex),
     "pci_class": _like(r"(0x)?[0-9a-f]{4}", "0302", _bare_hex),
     "serial": _like(r"(0x)?[0-9a-f]{1,16}", "00a1b2c3", _bare_hex),
+    "vf_product_id": _like(r"(0x)?[0-9a-f]{4}", "154c", _bare_hex),
+    "mdev_types": _like(rf"{_NAME}=[1-9]\d{{0,3}}(,{_NAME}=[1-9]\d{{0,3}})*", "small=1,large=4"),
+    **dict.fromkeys(("total_vfs", "mdev_pool"), _like(r"\d{1,3}", "8", int)),
     "numa_node": _like(r"-1|\d{1,4}", "0", int),
-    **dict.fromkeys(("driver", "iommu_group", "interface", "disk"), _like(_NAME, "name0")),
+    **dict.fromkeys(("driver", "iommu_group", "interface", "disk", "vfio_variant"), _like(_NAME, "name0")),
     **dict.fromkeys(("can_reset", "boot_vga", "used_by_host", "bind_fails", "reset_fails"), _BOOLEAN),
     **dict.fromkeys(("bind_seconds", "reset_seconds"), _SECONDS),
 }

@@ -1,7 +1,6 @@
 """A simulated host's /sys, /proc and /dev, as real files in a directory."""
 
 import json
-import os
 import shutil
 import struct
 import uuid
@@ -11,23 +10,11 @@ from pathlib import Path
 
 from cyborg.host.kernel import link_name, names_in, read
 from cyborg.sim.cards import Card
+from cyborg.sim.files import link, put
+from cyborg.sim.mdevs import Mdevs
 
 VFIO = "vfio-pci"
-_CONFIG_SIZE, _SERIAL_OFFSET, _SERIAL_HEADER = 4096, 0x100, 0x00010003
-
-
-def put(path: Path, text: str) -> None:
-    """Readers in other threads see the old text or the new."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4()}")
-    draft.write_text(text)
-    draft.replace(path)
-
-
-def _link(link: Path, target: Path) -> None:
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.unlink(missing_ok=True)
-    link.symlink_to(os.path.relpath(target, link.parent))
+_CONFIG_SIZE, _CLASS_OFFSET, _SERIAL_OFFSET, _SERIAL_HEADER = 4096, 10, 0x100, 0x00010003
 
 
 class Tree:
@@ -68,6 +55,9 @@ class Tree:
     def vfio_node(self, card: Card) -> Path:
         return self.root / "dev/vfio" / _group_number(card)
 
+    def mdevs(self, card: Card) -> Mdevs:
+        return Mdevs(self.root, self.path(card.address), card)
+
     def add(self, card: Card) -> None:
         path = self.path(card.address)
         vendor, product = card.ids.split(":")
@@ -77,26 +67,55 @@ class Tree:
             "class": f"0x{card.pci_class}00",
             "numa_node": str(card.numa_node),
             "driver_override": "(null)",
+            "modalias": f"pci:{_alias(card.ids)}sv00000000sd00000000bc00sc00i00",
+            "power/control": "on",
+            "power_state": "D0",
+            "aer_dev_fatal": "TOTAL_ERR_FATAL 0",
+            **(_sriov_attributes(card) if card.total_vfs else {}),
             **({"reset": "", "reset_method": "flr"} if card.can_reset else {}),
             **({"boot_vga": str(int(card.boot_vga))} if card.pci_class == "0300" or card.boot_vga else {}),
         }
         for name, text in attributes.items():
             put(path / name, f"{text}\n")
-        config = bytearray(_CONFIG_SIZE)
-        struct.pack_into("<HH", config, 0, int(vendor, 16), int(product, 16))
-        if card.serial:
-            struct.pack_into("<IQ", config, _SERIAL_OFFSET, _SERIAL_HEADER, int(card.serial, 16))
-        (path / "config").write_bytes(config)
+        (path / "config").write_bytes(config_space(card))
         self.describe(card)
+        if card.parent:
+            link(path / "physfn", self.path(card.parent))
+        if card.vfio_variant and not card.total_vfs:
+            self._load_variant(card.vfio_variant, card.ids)
         if card.iommu_group != "none":
-            _link(self._group(card) / "devices" / card.address, path)
-            _link(path / "iommu_group", self._group(card))
+            link(self._group(card) / "devices" / card.address, path)
+            link(path / "iommu_group", self._group(card))
         if card.driver:
             self.attach(card, card.driver)
-        _link(self.bus / "devices" / card.address, path)
+        link(self.bus / "devices" / card.address, path)
         self.announce()
 
+    def vfs(self, card: Card) -> list[Card]:
+        return [
+            self.card(card.vf(index).address)
+            for index in range(int(read(self.path(card.address) / "sriov_numvfs") or 0))
+        ]
+
+    def set_vf_count(self, card: Card, count: int) -> None:
+        path = self.path(card.address)
+        for index, vf in enumerate(self.vfs(card)):
+            (path / f"virtfn{index}").unlink()
+            self.remove(vf)
+        for index in range(count):
+            self.add(card.vf(index))
+            link(path / f"virtfn{index}", self.path(card.vf(index).address))
+        if card.total_vfs:
+            put(path / "sriov_numvfs", f"{count}\n")
+        self.announce()
+
+    def set_power_control(self, card: Card, control: str) -> None:
+        sleeps = control == "auto" and "vfio" in (self.driver(card) or "")
+        put(self.path(card.address) / "power/control", f"{control}\n")
+        put(self.path(card.address) / "power_state", "D3hot\n" if sleeps else "D0\n")
+
     def remove(self, card: Card) -> None:
+        self.set_vf_count(card, 0)
         (self.bus / "devices" / card.address).unlink()
         self.detach(card)
         (self._group(card) / "devices" / card.address).unlink(missing_ok=True)
@@ -125,12 +144,16 @@ class Tree:
                     mounts,
                     f"{read(mounts) or ''}\n{line}\n".lstrip(),
                 )
-        _link(path / "driver", self.bus / "drivers" / driver)
+        link(path / "driver", self.bus / "drivers" / driver)
+        if "vfio" not in driver:
+            self.mdevs(card).register()
+        self.set_power_control(card, "auto" if "vfio" in driver else "on")
         self.announce()
 
     def detach(self, card: Card) -> None:
         path = self.path(card.address)
         (path / "driver").unlink(missing_ok=True)
+        self.mdevs(card).unregister()
         for part in ("net", "block"):
             shutil.rmtree(path / part, ignore_errors=True)
         if card.disk:
@@ -139,8 +162,34 @@ class Tree:
             put(mounts, "".join(f"{line}\n" for line in lines if f"/dev/{card.disk}" not in line.split()))
         self.announce()
 
+    def _load_variant(self, driver: str, ids: str) -> None:
+        aliases = self.root / "lib/modules/modules.alias"
+        put(aliases, f"{read(aliases) or ''}\nalias vfio_pci:{_alias(ids)}sv*sd*bc*sc*i* {driver}\n")
+        put(self.bus / "drivers" / driver / "unbind", "")
+
     def _group(self, card: Card) -> Path:
         return self.root / "sys/kernel/iommu_groups" / _group_number(card)
+
+
+def config_space(card: Card) -> bytes:
+    config = bytearray(_CONFIG_SIZE)
+    # A VF's ids are only in sysfs.
+    struct.pack_into(
+        "<HH", config, 0, *(0xFFFF if card.parent else int(part, 16) for part in card.ids.split(":"))
+    )
+    struct.pack_into("<H", config, _CLASS_OFFSET, int(card.pci_class, 16))
+    if card.serial:
+        struct.pack_into("<IQ", config, _SERIAL_OFFSET, _SERIAL_HEADER, int(card.serial, 16))
+    return bytes(config)
+
+
+def _alias(ids: str) -> str:
+    return "v0000{}d0000{}".format(*ids.upper().split(":"))
+
+
+def _sriov_attributes(card: Card) -> dict[str, str]:
+    product = card.vf(0).ids.partition(":")[2].lstrip("0")
+    return {"sriov_totalvfs": str(card.total_vfs), "sriov_numvfs": "0", "sriov_vf_device": product}
 
 
 def _group_number(card: Card) -> str:

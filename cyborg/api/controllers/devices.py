@@ -1,6 +1,6 @@
 """/devices"""
 
-from cyborg.api import views
+from cyborg.api import body, views
 from cyborg.api.controllers import generic_filters
 from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter, added
 from cyborg.api.routing import Call, Routes
@@ -36,10 +36,14 @@ def show(call: Call, uuid: str) -> object:
     return views.device(call, rows[0])
 
 
-@routes.add("POST /devices/{uuid}/disable", "cyborg:device:disable", status=204)
+@routes.add(
+    "POST /devices/{uuid}/disable", "cyborg:device:disable", status=204, may_have_body=Version.OWN_ADDITIONS
+)
 def disable(call: Call, uuid: str) -> None:
     """Stop offering a device; its holders keep it."""
-    command = SetDeviceStatus(device_uuid=_device_uuid(uuid), status=DeviceStatus.MAINTAINING)
+    command = SetDeviceStatus(
+        device_uuid=_device_uuid(uuid), status=DeviceStatus.MAINTAINING, reason=_reason(call)
+    )
     call.backend.conductor.call(calls.SET_DEVICE_STATUS, command)
 
 
@@ -52,7 +56,17 @@ def enable(call: Call, uuid: str) -> None:
 @routes.add("POST /devices/{uuid}/clean", "cyborg:device:clean", status=202, since=Version.DEVICE_STATE)
 def clean(call: Call, uuid: str) -> None:
     """400 if the device cannot be cleaned; 409 unless its state is `error`."""
-    call.backend.conductor.call(calls.CLEAN_DEVICE, CleanDevice(device_uuid=_device_uuid(uuid)))
+    call.backend.conductor.call(
+        calls.CLEAN_DEVICE, CleanDevice(caller=call.caller, device_uuid=_device_uuid(uuid))
+    )
+
+
+def _reason(call: Call) -> str | None:
+    if call.body is None:
+        return None
+    given = body.an_object(call.body, "The body")
+    body.check_keys(given, ["reason"])
+    return None if given.get("reason") is None else body.text(given["reason"], "reason")
 
 
 def _device_uuid(segment: str) -> str:

@@ -45,7 +45,7 @@ def test_what_the_host_uses_or_cannot_isolate_is_withheld_with_the_reason(site):
     node = site.node(cards=[*reasons, Card("0000:06:00.1", "8086:a348", iommu_group="shared")])
     (request,) = site.nova.create("gpu")
     for card, reason in reasons.items():
-        assert reason in device_at(site, card.address)["problem"]
+        assert reason in device_at(site, card.address)["health"]["reason"]
         assert site.placement.capacity(node.provider(card.address)) == (1, 1)
         assert reason in fault(site.nova.bind([request], "cn1", node.provider(card.address), expect=409))
         assert node.writes(card.address) == []

@@ -70,9 +70,12 @@ def test_a_new_model_in_an_idle_cards_place_inherits_its_provider(site):
 
 def test_an_unreadable_card_is_flagged_and_the_others_stay_usable(site):
     node = site.node(cards=[gpu(), gpu(OTHER_GPU)])
-    (node.machine.kernel.sys / "bus/pci/devices" / GPU / "vendor").write_text("")
+    (node.kernel.sys / "bus/pci/devices" / GPU / "vendor").write_text("")
     site.settle()
-    assert (device_at(site)["missing"], "cannot be read" in device_at(site)["problem"]) == (False, True)
+    assert (device_at(site)["missing"], "cannot be read" in device_at(site)["health"]["reason"]) == (
+        False,
+        True,
+    )
     assert site.placement.capacity(node.provider()) == (1, 1)
     hold(site, node, OTHER_GPU)
 

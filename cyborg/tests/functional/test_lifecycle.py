@@ -85,7 +85,7 @@ def test_a_failed_reset_keeps_the_card_out_through_restarts_and_disappearances(s
     site.settle()
     (device,) = site.admin.devices()
     assert (device["device_state"], site.placement.capacity(node.provider())) == ("error", (1, 1))
-    assert "reset of 0000:3b:00.0 failed" in device["problem"]
+    assert "reset of 0000:3b:00.0 failed" in device["health"]["reason"]
     site.nova.bind(site.nova.create("gpu"), "cn1", node.provider(), expect=404)
 
     site.admin.call("POST", f"/devices/{device['uuid']}/clean", expect=202)
@@ -128,7 +128,7 @@ def test_a_card_that_is_released_while_it_is_missing_is_reset_when_it_returns(si
     site.settle()
     node.plug(card)
     site.settle()
-    assert (node.writes(GPU), device_state(site)) == (["reset"], "available")
+    assert (node.writes(GPU), device_state(site)) == (["reset", "control"], "available")
 
 
 def test_a_reboot_restores_held_cards_without_a_reset(site, node):

@@ -94,7 +94,10 @@ def test_nova_is_refused_what_it_would_drop_or_rebind(make_site):
     site.admin.bind(fpga, "cn1", node.fake_provider)
     site.api("blue:member", service_token=SERVICE_TOKEN, version="2.4").bind(card, "cn1", node.provider())
     site.settle()
-    assert (site.admin.request(card[0])["attach_handle_info"]["managed"], node.writes(GPU)) == (False, [])
+    assert (site.admin.request(card[0])["attach_handle_info"]["managed"], node.driver(GPU)) == (
+        False,
+        "mlx5_vfio_pci",
+    )
 
 
 @pytest.mark.parametrize("servers", [{}, {SERVER: "cn9"}], ids=["gone", "elsewhere"])

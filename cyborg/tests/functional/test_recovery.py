@@ -109,7 +109,7 @@ def test_a_reset_that_outlasts_its_time_limit_quarantines_the_card_for_good(site
     site.bus.repeat(site.bus.last("finish_task"))
     site.settle()
     assert device_state(site) == "error"
-    assert "did not finish the reclaim" in device_at(site)["problem"]
+    assert "did not finish the reclaim" in device_at(site)["health"]["reason"]
 
 
 def test_work_that_keeps_killing_its_agent_is_given_up(site, node):

@@ -19,6 +19,7 @@ from cyborg.common.clock import utcnow
 from cyborg.conductor.service import Conductor
 from cyborg.db import engine
 from cyborg.db.models import Base
+from cyborg.drivers.permits import direct_machine
 from cyborg.objects.errors import Unavailable
 from cyborg.objects.names import provider_uuid
 from cyborg.rpc import transport
@@ -77,10 +78,12 @@ class Node(SimulatedHost):
         for section, values in options.items():
             self.options.setdefault(section, {}).update(values)
         conf = self._site.conf(self.options, with_api=False)
-        self.agent = Agent(conf, self.machine, self._site.transport(conf))
+        self.agent = Agent(conf, direct_machine(conf, self.kernel), self._site.transport(conf))
         self._workers = {}
         if self._site.is_running:
             self.agent.start()
+        else:
+            self.agent.restore()
 
     def stop(self):
         if self.agent:

@@ -17,7 +17,7 @@ FUNCTIONS = {
 
 
 def matched(spec):
-    specs = device_spec.parse([json.dumps(spec)], OPTION)
+    specs = device_spec.parse([json.dumps(spec)], OPTION, ("devname", "managed", "num_vfs"))
     functions = (
         Function(Address.parse(address), Path(), *ids.split(":"), 0) for address, ids in FUNCTIONS.items()
     )
@@ -63,6 +63,8 @@ def test_a_spec_matches_what_it_names(spec, addresses):
         ('{"address": {"device": "00"}}', "'device' is unknown"),
         ('{"address": {"bus": "("}}', "regular expression"),
         ('{"address": "3b:00.0", "devname": "eth0"}', "together"),
+        ('{"vendor_id": "10de", "num_vfs": true}', "whole number"),
+        ('{"vendor_id": "10de", "mdev_type": "a"}', "'mdev_type' is unknown"),
         ('{"vendor_id": "10de", "managed": "maybe"}', "true or false"),
         ('{"vendor_id": "10de", "resource_class": "gpu"}', "CUSTOM_"),
         ('{"vendor_id": "10de", "traits": "OWNER_NOVA"}', "OWNER_NOVA"),
@@ -70,6 +72,6 @@ def test_a_spec_matches_what_it_names(spec, addresses):
 )
 def test_a_mistake_is_an_error_that_names_the_option_and_the_cause(line, cause):
     with pytest.raises(ConfigError) as error:
-        device_spec.parse([line], OPTION)
+        device_spec.parse([line], OPTION, ("devname", "managed", "num_vfs"))
     assert error.value.message.startswith(OPTION)
     assert cause in error.value.message

@@ -17,7 +17,11 @@ def generic(**pairs):
 def test_devices_gain_fields_with_each_version_and_can_be_filtered(site, node):
     site.fake_node("cn2")
     fields = COMMON | {"type", "vendor", "model", "std_board_info", "vendor_board_info", "hostname"}
-    added = {3: {"status"}, 5: {"device_state"}, 6: {"missing", "problem", "problem_since"}}
+    added = {
+        3: {"status"},
+        5: {"device_state"},
+        6: {"missing", "disabled_reason", "capabilities", "health", "notices"},
+    }
     for minor in range(7):
         api, fields = site.api(version=f"2.{minor}"), fields | added.get(minor, set())
         card, fake = api.devices()
@@ -77,7 +81,7 @@ def test_a_clean_is_for_a_device_whose_clean_failed(site):
         site.settle()
         site.pass_time(120)
     assert device_state(site) == "error"
-    assert "reset" in device_at(site)["problem"]
+    assert "reset" in device_at(site)["health"]["reason"]
     refused(site.api(version="2.4"), "POST", path, None, 404, "2.5")
     api.call("POST", path, expect=202)
     assert device_state(site) == "pending_cleaning"

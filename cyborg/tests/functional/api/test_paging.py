@@ -6,6 +6,7 @@ import pytest
 from cyborg.api.controllers import ROUTES
 from cyborg.tests.functional.api.wire import refused
 from cyborg.tests.support.clients import ADMIN, new_uuid
+from cyborg.tests.support.site import gpu
 
 LISTS = [route.path for route in ROUTES if route.method == "GET" and "{" not in route.path]
 
@@ -16,6 +17,9 @@ def several_of_each(site):
         site.fake_node(f"cn{number}")
         site.admin.profile(f"p{number}", {"resources:FPGA": "2"})
         site.admin.create(f"p{number}")
+    site.node("cn3", [gpu(f"0000:0{number}:00.0") for number in range(3)])
+    for device in site.admin.devices(hostname="cn3"):
+        site.admin.call("POST", "/operations", {"action": "reset", "device_uuid": device["uuid"]}, expect=202)
 
 
 def pages(site, path, **query):
@@ -46,7 +50,7 @@ def test_next_links_lead_through_every_list_and_keep_its_filters(site):
             (f"marker={new_uuid()}", "was not found"),
         ]:
             refused(site.admin, "GET", f"{path}?{query}", None, 400, cause)
-        if path != "/services":
+        if path not in ("/services", "/operations"):
             refused(site.api(version="2.5"), "GET", f"{path}?limit=1", None, 400, "2.6")
 
     key, chosen = "a&b=c d+é;%", []

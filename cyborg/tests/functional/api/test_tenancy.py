@@ -56,6 +56,9 @@ TABLE = {
     "GET /attributes/{uuid}": (MANAGERS, MANAGERS, 200),
     "POST /attributes": (ADMINS, ADMINS, 201),
     "DELETE /attributes/{uuid}": (ADMINS, ADMINS, 204),
+    "GET /operations": (MANAGERS, MANAGERS, 200),
+    "GET /operations/{uuid}": (MANAGERS, MANAGERS, 404),
+    "POST /operations": (ADMINS, ADMINS, 400),
     "GET /services": (ADMINS, ADMINS, 200),
 }
 

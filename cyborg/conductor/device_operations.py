@@ -1,0 +1,110 @@
+"""Operations on a whole device. Their conflicts are decided here, under the device's lock.
+
+While one is unfinished, the handles that it covers are `reclaiming`: off offer, with binds waiting.
+"""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from cyborg.conductor import lifecycle
+from cyborg.conductor.store import Change, Slot
+from cyborg.db.models import Device, Host, Operation, Request
+from cyborg.objects.commands import Caller, Created, CreateOperation
+from cyborg.objects.errors import Conflict, Invalid
+from cyborg.objects.states import (
+    TAKEN_STATES,
+    UNFINISHED_STATES,
+    Action,
+    HandleEvent,
+    HandleState,
+    OperationEvent,
+)
+
+
+def create(change: Change, command: CreateOperation) -> Created:
+    device = change.locked_device(command.device_uuid)
+    if command.action not in device.capabilities:
+        raise Invalid(f"Device {device.uuid} has no '{command.action}' capability.")
+    host, slots = change.session.get_one(Host, device.host_id), change.slots(Device.id == device.id)
+    if conflict := _conflict(change, device, host, slots, command.action):
+        raise Conflict(f"Device {device.uuid} cannot {command.action} now: {conflict}.")
+    cleans = command.action is Action.CLEAN or (command.action is Action.RESET and device.reset_cleans)
+    covered = [
+        slot for slot in slots if slot.handle.is_usable and (cleans or slot.handle.state is HandleState.FREE)
+    ]
+    arguments = dict(command.arguments)
+    # Only cleaning a device that is known to be in error overrides the host's note of a holder.
+    if command.action is Action.CLEAN and any(
+        slot.handle.state is HandleState.QUARANTINED for slot in covered
+    ):
+        arguments["force"] = "true"
+    operation = _enqueue(change, device, host, covered, command.action, command.caller)
+    operation.arguments = arguments
+    change.log(f"User {command.caller.user_id} asked for a {command.action} of device {device.uuid}.")
+    return Created(uuid=operation.uuid, created_at=change.now.isoformat())
+
+
+def partition_if_idle(change: Change, device: Device, host: Host) -> None:
+    """Handles whose hardware is gone, as VFs are after a reboot, do not stand in the way of making it."""
+    if device.pending_layout is None or device.missing or device.problem:
+        return
+    slots = [slot for slot in change.slots(Device.id == device.id) if not slot.handle.missing]
+    if all(slot.handle.state is HandleState.FREE for slot in slots) and not _unfinished(
+        change, Operation.target == device.uuid
+    ):
+        _enqueue(change, device, host, slots, Action.PARTITION, None)
+
+
+def covered_by(change: Change, operation: Operation) -> list[Slot]:
+    return [
+        slot
+        for slot in change.slots(Device.id == operation.device_id)
+        if slot.handle.uuid in operation.handles
+    ]
+
+
+def settle(change: Change, operation: Operation, device: Device, event: OperationEvent) -> None:
+    """Give the handles back. `event` is DEFER if the agent touched nothing."""
+    is_suspect = event is OperationEvent.FAIL and operation.action in (Action.RESET, Action.CLEAN)
+    for slot in covered_by(change, operation):
+        was_quarantined = slot.handle.error is not None
+        if is_suspect or (was_quarantined and event is not OperationEvent.SUCCEED):
+            lifecycle.quarantine(change, slot, str(operation.error if is_suspect else slot.handle.error))
+        else:
+            lifecycle.finish_reclaim(change, slot)
+    if operation.action is Action.PARTITION:
+        device.layout_error, device.updated_at = operation.error, change.now
+
+
+def _conflict(
+    change: Change, device: Device, host: Host, slots: Sequence[Slot], action: Action
+) -> str | None:
+    if taken := [slot.handle.id for slot in slots if slot.handle.state in TAKEN_STATES]:
+        holder = change.session.scalar(sa.select(Request.uuid).where(Request.handle_id.in_(taken)).limit(1))
+        return f"request {holder} holds it"
+    if operation := _unfinished(change, Operation.device_id == device.id):
+        return f"operation {operation.uuid} ({operation.action}) is {operation.state}"
+    if device.missing:
+        return "it is missing from its host"
+    if host.alive_until < change.now:
+        return f"the agent on {host.name} is down"
+    if action is Action.POWER and any(slot.handle.state is HandleState.QUARANTINED for slot in slots):
+        return "it needs a clean first"
+    return None
+
+
+def _unfinished(change: Change, chosen: sa.ColumnElement[bool]) -> Operation | None:
+    return change.session.scalars(
+        sa.select(Operation).where(chosen, Operation.state.in_(UNFINISHED_STATES)).limit(1)
+    ).first()
+
+
+def _enqueue(
+    change: Change, device: Device, host: Host, slots: Sequence[Slot], action: Action, caller: Caller | None
+) -> Operation:
+    for slot in slots:
+        lifecycle.move_handle(change, slot, HandleEvent.SET_ASIDE)
+    operation = lifecycle.enqueue_on(change, host, device, device.uuid, action, caller)
+    operation.handles = [slot.handle.uuid for slot in slots]
+    return operation

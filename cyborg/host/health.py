@@ -1,0 +1,26 @@
+"""Signs that a PCI function is broken."""
+
+import re
+
+from cyborg.host.kernel import read
+from cyborg.host.pci import Function
+
+# A healthy VF reads all ones as its ids, but never as its class.
+_CLASS_BYTES = slice(9, 12)
+
+
+def is_off_the_bus(function: Function) -> bool:
+    # Reading would wake it.
+    if read(function.path / "power_state") == "D3cold":
+        return False
+    try:
+        with (function.path / "config").open("rb", buffering=0) as config:
+            return config.read(_CLASS_BYTES.stop)[_CLASS_BYTES] == b"\xff\xff\xff"
+    except OSError:
+        return False
+
+
+def fatal_errors(function: Function) -> int:
+    """Fatal PCIe errors since the host booted."""
+    total = re.search(r"^TOTAL_ERR_FATAL (\d+)", read(function.path / "aer_dev_fatal") or "", re.MULTILINE)
+    return int(total[1]) if total else 0

@@ -1,0 +1,44 @@
+"""Mediated devices, as sysfs shows them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cyborg.host.kernel import Kernel, link_name, names_in, read
+from cyborg.host.pci import Function
+
+_TYPES = "mdev_supported_types"
+
+
+@dataclass(frozen=True, slots=True)
+class Mdev:
+    path: Path
+    parent_address: str
+    type: str | None
+    iommu_group: str | None
+
+
+def types_of(parent: Function) -> list[str]:
+    return names_in(parent.path / _TYPES)
+
+
+def type_path(parent: Function, mdev_type: str) -> Path:
+    return parent.path / _TYPES / mdev_type
+
+
+def available(parent: Function, mdev_type: str) -> int:
+    """How many more fit. Making one of any type may lower it, since types share a pool."""
+    number = read(type_path(parent, mdev_type) / "available_instances") or ""
+    return int(number) if number.isdecimal() else 0
+
+
+def children_of(parent: Function) -> list[str]:
+    return [uuid for name in types_of(parent) for uuid in names_in(type_path(parent, name) / "devices")]
+
+
+def find(kernel: Kernel, uuid: str) -> Mdev | None:
+    path = kernel.sys / "bus/mdev/devices" / uuid
+    if not path.exists():
+        return None
+    return Mdev(
+        path, path.resolve().parent.name, link_name(path / "mdev_type"), link_name(path / "iommu_group")
+    )

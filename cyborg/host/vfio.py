@@ -1,0 +1,37 @@
+"""Which VFIO driver a function needs."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Final
+
+from cyborg.host.errors import HostError
+from cyborg.host.kernel import Kernel, names_in, read
+from cyborg.host.pci import Function
+
+_GENERIC_DRIVER: Final = "vfio-pci"
+_ALIAS = re.compile(r"^alias (vfio_pci:\S+) (\S+)$", re.MULTILINE)
+
+
+def driver_for(kernel: Kernel, function: Function, *, variant: bool) -> str:
+    """The loaded driver's name: vfio-pci, or with `variant` the vendor's own if the kernel has one."""
+    module = _variant_module(kernel, function) if variant else None
+    registered = names_in(kernel.sys / "module" / module / "drivers") if module else []
+    driver = next(
+        (name.removeprefix("pci:") for name in registered if name.startswith("pci:")),
+        module or _GENERIC_DRIVER,
+    )
+    if not (kernel.sys / "bus/pci/drivers" / driver).exists():
+        raise HostError(f"The {driver} driver is not loaded on this host; run 'modprobe {driver}'.")
+    return driver
+
+
+def _variant_module(kernel: Kernel, function: Function) -> str | None:
+    release = read(kernel.proc / "sys/kernel/osrelease") or ""
+    aliases = _ALIAS.findall(read(kernel.sys.parent / "lib/modules" / release / "modules.alias") or "")
+    wanted = f"vfio_{read(function.path / 'modalias')}"
+    matches = [
+        (pattern.count("*"), module)
+        for pattern, module in aliases
+        if module != "vfio_pci" and fnmatchcase(wanted, pattern)
+    ]
+    return str(min(matches)[1]) if matches else None

@@ -1,0 +1,64 @@
+"""A simulated parent's mediated devices, whose types share one pool."""
+
+import shutil
+import zlib
+from pathlib import Path
+
+from cyborg.host.kernel import link_name, names_in
+from cyborg.sim.cards import Card
+from cyborg.sim.files import link, put
+
+
+def vfio_node_of(root: Path, uuid: str) -> Path:
+    return root / "dev/vfio" / str(zlib.crc32(uuid.encode()))
+
+
+class Mdevs:
+    def __init__(self, root: Path, parent: Path, card: Card) -> None:
+        self._root = root
+        self._parent = parent
+        self._types = parent / "mdev_supported_types"
+        self._costs = card.mdev_costs()
+        self._pool = card.mdev_pool
+
+    def register(self) -> None:
+        for name in self._costs:
+            put(self._types / name / "create", "")
+        self._count()
+
+    def unregister(self) -> None:
+        """Unbinding a parent silently destroys its mdevs."""
+        for name in self._costs:
+            for uuid in self._instances(name):
+                self.remove(uuid)
+        shutil.rmtree(self._types, ignore_errors=True)
+
+    def available(self, mdev_type: str) -> int:
+        used = sum(cost * len(self._instances(name)) for name, cost in self._costs.items())
+        return (self._pool - used) // self._costs[mdev_type]
+
+    def create(self, mdev_type: str, uuid: str) -> None:
+        path, node = self._parent / uuid, vfio_node_of(self._root, uuid)
+        put(path / "remove", "")
+        put(node, "")
+        link(path / "mdev_type", self._types / mdev_type)
+        link(path / "iommu_group", self._root / "sys/kernel/iommu_groups" / node.name)
+        link(self._types / mdev_type / "devices" / uuid, path)
+        link(self._root / "sys/bus/mdev/devices" / uuid, path)
+        self._count()
+
+    def remove(self, uuid: str) -> None:
+        path = self._parent / uuid
+        (self._root / "sys/bus/mdev/devices" / uuid).unlink()
+        (self._types / str(link_name(path / "mdev_type")) / "devices" / uuid).unlink()
+        vfio_node_of(self._root, uuid).unlink()
+        shutil.rmtree(path)
+        shutil.rmtree(self._root / "cards" / uuid, ignore_errors=True)
+        self._count()
+
+    def _instances(self, mdev_type: str) -> list[str]:
+        return names_in(self._types / mdev_type / "devices")
+
+    def _count(self) -> None:
+        for name in self._costs:
+            put(self._types / name / "available_instances", f"{self.available(name)}\n")

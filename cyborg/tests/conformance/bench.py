@@ -1,0 +1,84 @@
+"""An agent's own parts on a rig, given their tasks by the test instead of by a conductor."""
+
+import json
+from collections import defaultdict
+
+from oslo_config import cfg
+
+from cyborg import conf as options
+from cyborg.agent.restore import restore_held_handles
+from cyborg.agent.runner import Runner
+from cyborg.agent.scanner import Scanner
+from cyborg.agent.state import State
+from cyborg.drivers.delegation import Rules
+from cyborg.drivers.loading import load_drivers
+from cyborg.drivers.permits import direct_machine
+from cyborg.objects.names import new_uuid
+from cyborg.objects.tasks import Task
+
+
+class Bench:
+    def __init__(self, kernel, state_directory):
+        self.uuids = defaultdict(new_uuid)
+        self._kernel = kernel
+        self._state_directory = state_directory
+        self._state = None
+
+    def start(self, **specs):
+        """Start or restart, with each named driver's specs, as in `start(pci=[{...}])`."""
+        self.stop()
+        conf = cfg.ConfigOpts()
+        options.register(conf)
+        conf([], default_config_files=[], default_config_dirs=[])
+        conf.set_override("enabled_drivers", [f"{section}_driver" for section in specs], "agent")
+        conf.set_override("probe_timeout", 60, "agent")
+        for section, given in specs.items():
+            if given:
+                conf.set_override("device_spec", [json.dumps(given)], section)
+        machine = direct_machine(conf, self._kernel)
+        self.control = machine.control
+        self._state = State(self._state_directory, self._kernel.boot_id)
+        rules = Rules(conf, self._kernel, load_drivers(conf, machine))
+        self._scanner = Scanner(conf, machine, rules, self._state, lambda: None)
+        restore_held_handles(self._scanner, self._state)
+
+    def stop(self):
+        if self._state:
+            self._state.close()
+
+    def device(self):
+        (device,) = self._scanner.scan().devices
+        return device
+
+    def offered(self):
+        """The keys of the handles on offer."""
+        return [one.key for part in self.device().deployables for one in part.handles if not one.withheld]
+
+    def run(self, action, *keys, holder="blue", **arguments):
+        """The outcome: succeed, defer or fail. `reason` then says why."""
+        device = self.device()
+        task = Task(
+            operation_uuid=new_uuid(),
+            token=new_uuid(),
+            action=action,
+            holder=holder,
+            driver=device.driver,
+            device=device.identity,
+            handles={key: self.uuids[key] for key in keys},
+            arguments=arguments,
+        )
+        outcome = Runner(self._scanner, self._state).run(task).outcome
+        self.reason = outcome.reason
+        return outcome.event.value
+
+    def do(self, action, *keys, **details):
+        assert self.run(action, *keys, **details) == "succeed", self.reason
+
+    def attachable(self, key):
+        """What a tenant opens: a function's address, or an mdev's UUID."""
+        handle = self.device().handle(key)
+        return (
+            self.uuids[key]
+            if handle.type == "MDEV"
+            else "{domain}:{bus}:{device}.{function}".format_map(handle.info)
+        )
