@@ -47,6 +47,14 @@ class Allocations:
                 raise
         return True
 
+    def check_access(self) -> None:
+        try:
+            self._placement.call("GET", f"/allocations/{names.new_uuid()}")
+        except ClaimError as error:
+            if error.status == 403:
+                raise ClaimError(f"Claims need the admin or service role. {error}", error.status) from None
+            raise
+
     def _root_named(self, host: str) -> str:
         if not (found := self._placement.call("GET", "/resource_providers", name=host)["resource_providers"]):
             raise NoCandidate(f"Placement has no host named {host!r}.")

@@ -66,6 +66,8 @@ class Claims:
         found = self._cyborg.call("GET", f"/device_profiles/{quote(profile, safe='')}").get("device_profile")
         if found is None:
             raise ClaimError(f"There is no device profile {profile!r}.")
+        # What could not be undone should not be started.
+        self._allocations.check_access()
         requests = self._cyborg.call("POST", _REQUESTS, {"device_profile_name": found["name"]})["arqs"]
         if not requests:
             raise ClaimError(f"The device profile {found['name']} asks for no resources.")

@@ -5,6 +5,7 @@ from cyborg.api.controllers import generic_filters
 from cyborg.api.parameters import PAGING, TEXT, Uuid, added
 from cyborg.api.routing import Call, Routes
 from cyborg.db.queries import DeployableRow
+from cyborg.objects import names
 from cyborg.objects.errors import Invalid, NotFound, shown
 
 routes = Routes()
@@ -45,7 +46,11 @@ def program(call: Call, uuid: str, repeated_by_the_sdk: str | None = None) -> No
     raise Invalid(f"{shown(name)} cannot be programmed: its device has no 'program' capability.")
 
 
-def find(call: Call, uuid: str) -> DeployableRow:
-    if not (rows := call.backend.queries.deployables({"uuid": body.uuid(uuid, "deployable")})):
+def find(call: Call, uuid_or_name: str) -> DeployableRow:
+    """404 for an unknown UUID; 400 for anything else that is no deployable's name."""
+    uuid = names.as_uuid(uuid_or_name)
+    if rows := call.backend.queries.deployables({"uuid": uuid} if uuid else {"name": uuid_or_name}):
+        return rows[0]
+    if uuid:
         raise NotFound(f"There is no deployable {uuid}.")
-    return rows[0]
+    raise Invalid(f"'deployable' must be a UUID or a deployable's name, not {shown(uuid_or_name)}.")

@@ -67,6 +67,11 @@ def test_a_failure_or_a_timeout_leaves_nothing_behind(site, node):
     ):
         with pytest.raises(ClaimError, match=why):
             claims.create(profile, timeout=0)
+    site.placement_proxy.is_down = True
+    with pytest.raises(ClaimError, match="503") as outage:
+        claims.create("gpu")
+    assert "Undoing" not in str(outage.value)
+    site.placement_proxy.is_down = False
     site.settle()
     node.change(GPU, bind_fails=True)
     site.run()

@@ -148,6 +148,11 @@ def test_no_request_gives_a_500_or_is_stored_when_refused(site, fake_node, store
         "cyborg:arq:create": {"device_profile_name": "fpga"},
         "cyborg:arq:update": {request: binding("cn1", fake_node.fake_provider, new_uuid())},
         "cyborg:attribute:create": {"deployable_id": deployable["uuid"], "key": "k", "value": "v"},
+        "cyborg:operation:create": {
+            "action": "power",
+            "device_uuid": deployable["device_uuid"],
+            "state": "on",
+        },
         "cyborg:deployable:program": [{"op": "add", "path": "/p", "value": [{"image_uuid": new_uuid()}]}],
     }
     uuids = st.sampled_from([deployable["uuid"], deployable["device_uuid"], new_uuid()])

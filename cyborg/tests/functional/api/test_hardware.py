@@ -91,7 +91,7 @@ def test_deployables_describe_their_provider(site, node):
     fake_node = site.fake_node("cn2")
     api = site.api(version="2.5")
     card, fake = api.deployables()
-    assert api.get(f"/deployables/{fake['uuid']}") == fake
+    assert api.get(f"/deployables/{fake['uuid']}") == api.get(f"/deployables/{fake['name']}") == fake
     assert {name: fake[name] for name in fake.keys() - COMMON - {"attributes_list", "device_id"}} == {
         "name": "cn2_FakeDevice",
         "parent_id": None,

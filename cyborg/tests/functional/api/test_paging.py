@@ -14,11 +14,10 @@ LISTS = [route.path for route in ROUTES if route.method == "GET" and "{" not in 
 @pytest.fixture
 def several_of_each(site):
     for number in range(3):
-        site.fake_node(f"cn{number}")
+        site.node(f"cn{number}", [gpu()])
         site.admin.profile(f"p{number}", {"resources:FPGA": "2"})
         site.admin.create(f"p{number}")
-    site.node("cn3", [gpu(f"0000:0{number}:00.0") for number in range(3)])
-    for device in site.admin.devices(hostname="cn3"):
+    for device in site.admin.devices():
         site.admin.call("POST", "/operations", {"action": "reset", "device_uuid": device["uuid"]}, expect=202)
 
 
