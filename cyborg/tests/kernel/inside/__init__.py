@@ -1,0 +1,1 @@
+"""What runs inside the guest. The tests reach it through `Guest.call`."""

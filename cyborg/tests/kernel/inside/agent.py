@@ -1,0 +1,57 @@
+"""cyborg-agent as an operator runs it: as a user of its own, who may start only the helper with sudo."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import cyborg
+
+USER, USER_ID = "cyborg", 990
+HOME = Path("/var/lib/cyborg")
+CONFIG = Path("/etc/cyborg/cyborg.conf")
+_PROGRAMS = Path(sys.executable).parent
+_ACCOUNT_FILES = {
+    "/etc/passwd": f"root::0:0::/root:/bin/sh\n{USER}::{USER_ID}:{USER_ID}::{HOME}:/bin/false\n",
+    "/etc/group": f"root::0:\n{USER}::{USER_ID}:\n",
+    "/etc/hosts": "127.0.0.1 localhost guest\n",
+    "/etc/pam.d/sudo": "auth required pam_deny.so\naccount required pam_permit.so\n"
+    "session required pam_permit.so\n",
+}
+_processes = []
+
+
+def install(config):
+    shipped_rule = (Path(cyborg.__file__).parents[1] / "etc/sudoers.d/cyborg").read_text()
+    sudoers = shipped_rule.replace("/usr/bin/privsep-helper", str(_PROGRAMS / "privsep-helper"))
+    for name, text in {**_ACCOUNT_FILES, "/etc/sudoers": sudoers, CONFIG: config}.items():
+        path = Path(name)
+        path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.write_text(text)
+    # Python and the project may be below a private home directory.
+    for place in (sys.executable, Path(sys.executable).resolve(), cyborg.__file__):
+        for directory in Path(place).parents:
+            if (mode := directory.stat().st_mode) & 0o005 != 0o005:
+                directory.chmod(mode | 0o005)
+
+
+def as_user(program, *arguments, **options):
+    return subprocess.Popen(
+        [_PROGRAMS / program, *arguments],
+        user=USER_ID,
+        group=USER_ID,
+        extra_groups=[],
+        cwd="/",
+        env={"HOME": str(HOME), "PATH": "/usr/bin:/usr/sbin"},
+        stdin=subprocess.DEVNULL,
+        **options,
+    )
+
+
+def start():
+    with Path("/run/lab/agent.log").open("a") as log:
+        _processes.append(as_user("cyborg-agent", "--config-file", CONFIG, stdout=log, stderr=log))
+
+
+def is_running():
+    return _processes[-1].poll() is None

@@ -1,0 +1,1 @@
+"""What runs on this machine to build, boot and reach the guest."""

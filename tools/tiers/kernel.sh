@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# The drivers and the agent on Debian's kernel in QEMU, with tools/pci-sim. Nothing is loaded on this machine.
+need qemu-system-x86_64 qemu-system-x86
+need busybox busybox-static
+need cpio cpio
+need depmod kmod
+need zstd zstd
+need xz xz-utils
+need gcc gcc
+need make make
+need mkfs.ext4 e2fsprogs
+need ip iproute2
+need sudo sudo
+need udevadm udev
+need rabbitmq-server rabbitmq-server
+
+export PATH="$PATH:/usr/sbin:/sbin"
+# The guest cannot keep bytecode, and compiles slowly.
+python -m compileall -q cyborg
+pytest -q --timeout 900 cyborg/tests/kernel "$@"
