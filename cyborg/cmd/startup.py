@@ -61,7 +61,8 @@ def load_options(
     try:
         conf(list(arguments), project="cyborg", version=release.version(), **parse_options)
     except (cfg.Error, OSError) as error:
-        raise ConfigError(str(error)) from None
+        hint = " Save the file as UTF-8 without a byte order mark." if "\\ufeff" in str(error) else ""
+        raise ConfigError(f"{error}{hint}") from None
     except UnicodeError:
         raise ConfigError("A configuration file is not UTF-8 text.") from None
     options.check(conf)

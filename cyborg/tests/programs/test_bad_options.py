@@ -83,6 +83,7 @@ def test_a_bad_option_is_named(tmp_path, service, section, options, cause):
         (None, "Failed to find"),
         (b"host = cn1\n", "Section must be started"),
         ("[DEFAULT]\n".encode("utf-16"), "not UTF-8"),
+        ("[DEFAULT]\n".encode("utf-8-sig"), "without a byte order mark"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_explained(tmp_path, content, cause):

@@ -1,7 +1,5 @@
 """P5, accepted means finished, when a process is killed or a server restarts."""
 
-import pytest
-
 from cyborg.tests.services.deployment import CARD
 from cyborg.tests.support.site import GPU
 from cyborg.tests.support.waiting import eventually
@@ -75,7 +73,6 @@ def test_a_conductor_that_is_killed_mid_bind_and_mid_reset_is_taken_over(deploy,
     site.wait_until_clean()
 
 
-@pytest.mark.timeout(400)
 def test_a_bind_outlasts_a_restart_of_the_broker_and_services_stop_without_one(deploy):
     site = deploy()
     site.start_all(**ANSWER_AT_ONCE)
