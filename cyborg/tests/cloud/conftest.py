@@ -1,0 +1,98 @@
+"""One cloud serves every test. After each, its servers are deleted and the books are checked."""
+
+from contextlib import contextmanager
+
+import pytest
+
+pytest.register_assert_rewrite("cyborg.tests.cloud.books", "cyborg.tests.cloud.instances")
+
+from cyborg.tests.cloud import books, instances  # noqa: E402
+from cyborg.tests.cloud.accounts import Account  # noqa: E402
+from cyborg.tests.cloud.deployment import Deployment  # noqa: E402
+from cyborg.tests.cloud.openstack import running_openstack  # noqa: E402
+from cyborg.tests.cloud.processes import wait_until  # noqa: E402
+
+
+class Cloud:
+    """What a test sees. Servers belong to alice, an ordinary member."""
+
+    def __init__(self, openstack, cyborg):
+        self.openstack = openstack
+        self.cyborg = cyborg
+        self.settings = openstack.settings
+        self.admin = openstack.admin
+        self.alice = Account(self.settings, "alice")
+        self._service = Account(self.settings, "service")
+        self.servers = []
+
+    def create(self, flavor="gpu", count=1, **fields):
+        created = instances.create_servers(self.openstack, self.alice, flavor, count, **fields)
+        self.servers += created
+        return created
+
+    def boot(self, flavor="gpu", *, becomes="ACTIVE", **fields):
+        (server,) = self.create(flavor, **fields)
+        return server.becomes(becomes)
+
+    def only_holders_are(self, *servers):
+        """They have their devices, nothing has leaked, and Placement is right. Return their handles."""
+        held = books.check_servers(servers)
+        books.check_books(self.admin, held)
+        return {request["attach_handle_uuid"] for request in held}
+
+    def release_everything(self):
+        """So that one test's leak does not fail all that follow."""
+        cyborg = self.admin.accelerator
+        for request in cyborg.get("/accelerator_requests")["arqs"]:
+            cyborg.call("DELETE", f"/accelerator_requests/{request['uuid']}", headers=self.service_token())
+            self.admin.placement.send("DELETE", f"/allocations/{request['instance_uuid']}")
+
+    def service_token(self):
+        return {"X-Service-Token": self._service.login.get_token()}
+
+    @contextmanager
+    def compute_down(self, host):
+        """Nova takes it for dead. Afterwards it starts afresh, without its guests."""
+        (service,) = self.admin.compute.get("/os-services", host=host)["services"]
+        path = f"/os-services/{service['id']}"
+        self.admin.compute.call("PUT", path, {"forced_down": True})
+        try:
+            yield
+        finally:
+            self.openstack.processes[host].start()
+            self.openstack.wait_for_compute(host)
+            # Nova refuses until the compute has tidied up after any evacuation.
+            wait_until(lambda: self.admin.compute.send("PUT", path, {"forced_down": False}).ok, host)
+
+
+@pytest.fixture(scope="session")
+def _shared_cloud(tmp_path_factory):
+    with running_openstack(tmp_path_factory.mktemp("cloud")) as openstack:
+        cyborg = Deployment(openstack)
+        try:
+            cyborg.start()
+            instances.create_flavors(openstack.admin)
+            yield Cloud(openstack, cyborg)
+        finally:
+            cyborg.kill()
+
+
+@pytest.fixture
+def cloud(_shared_cloud, request):
+    """The marks `api` and `conductor` change cyborg.conf for those. Equal marks save a restart."""
+    cloud = _shared_cloud
+    marks = {mark.name: mark.kwargs for mark in request.node.iter_markers()}
+    cloud.cyborg.configure_conductor(**marks.get("conductor", {}))
+    cloud.cyborg.configure_api(**marks.get("api", {}))
+    yield cloud
+    while cloud.servers:
+        cloud.servers.pop().delete()
+    try:
+        cloud.only_holders_are()
+    finally:
+        cloud.release_everything()
+
+
+def pytest_configure(config):
+    for name in ("api", "conductor"):
+        config.addinivalue_line("markers", f"{name}(**sections): changes to cyborg.conf for cyborg-{name}")

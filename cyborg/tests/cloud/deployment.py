@@ -1,0 +1,92 @@
+"""Our services as separate processes: the API, a conductor, and an agent on each compute's simulated host."""
+
+import sys
+from pathlib import Path
+
+from cyborg.sim.host import SimulatedHost
+from cyborg.tests.cloud.processes import Process
+from cyborg.tests.cloud.settings import HOSTS
+from cyborg.tests.support.site import GPU, NVIDIA, OTHER_GPU, gpu
+
+CARDS = (GPU, OTHER_GPU)
+
+
+class Deployment:
+    def __init__(self, openstack):
+        self._openstack = openstack
+        self._settings = settings = openstack.settings
+        self._changes = {}
+        self.machines = {host: SimulatedHost(settings.directory / host / "machine") for host in HOSTS}
+        self.api = self._process("cyborg-api", "cyborg-api", "api-changes")
+        self.conductor = self._process("cyborg-conductor", "cyborg-conductor", "conductor-changes")
+        self.agents = {
+            host: self._process(f"cyborg-agent-{host}", "cyborg-agent", host, f"{host}-agent")
+            for host in HOSTS
+        }
+        self.processes = [self.api, self.conductor, *self.agents.values()]
+
+    def start(self):
+        settings = self._settings
+        own = {
+            # The most that can be logged, for the search for secrets.
+            "DEFAULT": {"debug": True, "bind_timeout": 120},
+            "api": {"port": settings.ports["cyborg-api"], "api_workers": 1},
+            # The audit would cover up a mistake in a server operation, so it runs only when a test asks.
+            "conductor": {"audit_interval": 86400},
+            "placement": settings.login(),
+            "nova": settings.login(),
+        }
+        settings.write("cyborg", settings.common("cyborg"), own)
+        dbsync = (_program("cyborg-dbsync"), *settings.arguments("cyborg"), "upgrade")
+        Process(settings.directory, "cyborg-dbsync", *dbsync).run()
+        for host, machine in self.machines.items():
+            machine.set_cards([gpu(address) for address in CARDS])
+            agent = {
+                "enabled_drivers": "fake_driver,pci_driver",
+                "resource_provider_name": host,
+                "simulated_host": machine.root,
+            }
+            settings.write(f"{host}-agent", {"agent": agent, "pci": {"device_spec": NVIDIA}})
+            self.agents[host].start()
+        self.configure_conductor()
+        self.configure_api()
+        self.conductor.wait_until(self._all_are_published, "the agents' devices")
+
+    def kill(self):
+        for process in self.processes:
+            process.kill()
+
+    def configure_api(self, **sections):
+        """Restart it, unless it already runs with exactly these changes to cyborg.conf."""
+        if self._reconfigure(self.api, "api-changes", sections):
+            self._openstack.wait_for_http(self.api)
+
+    def configure_conductor(self, **sections):
+        """Likewise."""
+        self._reconfigure(self.conductor, "conductor-changes", sections)
+
+    def start_api(self):
+        self._openstack.wait_for_http(self.api.start())
+
+    def bring_audit_forward(self):
+        self._settings.mariadb.sql("UPDATE cyborg.deployable SET audit_due = UTC_TIMESTAMP()")
+
+    def _reconfigure(self, process, file_name, sections):
+        if self._changes.get(file_name) == sections:
+            return False
+        self._changes[file_name] = sections
+        self._settings.write(file_name, sections)
+        process.start()
+        return True
+
+    def _process(self, name, program, *files):
+        arguments = self._settings.arguments("cyborg", *files)
+        return Process(self._settings.directory, name, _program(program), *arguments)
+
+    def _all_are_published(self):
+        deployables = self._openstack.admin.accelerator.get("/deployables")["deployables"]
+        return sum(bool(one["rp_uuid"]) for one in deployables) == len(HOSTS) * (len(CARDS) + 1)
+
+
+def _program(name):
+    return Path(sys.executable).with_name(name)

@@ -1,0 +1,99 @@
+"""Nova's fake hypervisor, whose guests open the simulated host's cards as QEMU would.
+
+Below `state_path`, `machine` is the simulated host, and `guests/UUID` lists a running guest's devices.
+A server whose metadata has `fail_once_in` fails in that method, on the first host that tries it.
+"""
+
+import fcntl
+import io
+import json
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+from nova import exception
+from nova.compute import task_states
+from nova.conf import CONF
+from nova.image import glance
+from nova.virt import fake
+
+
+class Hypervisor(fake.FakeDriverWithoutFakeNodes):
+    def init_host(self, host):
+        super().init_host(host)
+        self._directory = Path(CONF.state_path)
+        self._guests = self._directory / "guests"
+        self._open_devices = {}
+        self._last_requests = {}
+        shutil.rmtree(self._guests, ignore_errors=True)
+        self._guests.mkdir()
+
+    def prepare_for_spawn(self, instance):
+        self._fail_if_asked(instance, "prepare_for_spawn")
+
+    def spawn(self, context, instance, *arguments, accel_info=None, **options):
+        self._fail_if_asked(instance, "spawn")
+        self._start_guest(instance, accel_info)
+        super().spawn(context, instance, *arguments, **options)
+
+    def power_on(self, context, instance, network_info, block_device_info=None, accel_info=None, shares=None):
+        self._start_guest(instance, accel_info)
+        super().power_on(context, instance, network_info)
+
+    def reboot(self, context, instance, network_info, *arguments, accel_info=None, **options):
+        self.power_on(context, instance, network_info, accel_info=accel_info)
+
+    def power_off(self, instance, *arguments, **options):
+        self._stop_guest(instance)
+        super().power_off(instance, *arguments, **options)
+
+    def destroy(self, context, instance, *arguments, **options):
+        self._stop_guest(instance)
+        super().destroy(context, instance, *arguments, **options)
+
+    def unrescue(self, context, instance):
+        """Nova passes no devices here, so it goes back to the guest's old definition, as libvirt does."""
+        self._start_guest(instance, self._last_requests[instance.uuid])
+        super().unrescue(context, instance)
+
+    def snapshot(self, context, instance, image_id, update_task_state):
+        pending = task_states.IMAGE_PENDING_UPLOAD
+        update_task_state(task_state=pending)
+        update_task_state(task_state=task_states.IMAGE_UPLOADING, expected_state=pending)
+        formats = {"disk_format": "raw", "container_format": "bare"}
+        glance.API().update(context, image_id, formats, io.BytesIO(bytes(4096)))
+
+    def _start_guest(self, instance, requests):
+        """Like libvirt's driver, it starts without complaint when a request has no handle."""
+        self._stop_guest(instance)
+        self._last_requests[instance.uuid] = requests
+        addresses = []
+        with ExitStack() as devices:
+            for request in requests or ():
+                if request["attach_handle_type"]:
+                    addresses.append(
+                        "{domain}:{bus}:{device}.{function}".format(**request["attach_handle_info"])
+                    )
+                if request["attach_handle_type"] == "PCI":
+                    self._open(addresses[-1], devices)
+            self._open_devices[instance.uuid] = devices.pop_all()
+        (self._guests / instance.uuid).write_text(json.dumps(addresses))
+
+    def _stop_guest(self, instance):
+        if devices := self._open_devices.pop(instance.uuid, None):
+            devices.close()
+            (self._guests / instance.uuid).unlink()
+
+    def _open(self, address, devices):
+        machine = self._directory / "machine"
+        card = machine / "sys/bus/pci/devices" / address
+        if (card / "driver").resolve().name != "vfio-pci":
+            raise OSError(f"{address} was not prepared.")
+        group = devices.enter_context((machine / "dev/vfio" / (card / "iommu_group").resolve().name).open())
+        fcntl.flock(group, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def _fail_if_asked(self, instance, method):
+        witness = self._directory.with_name(f"failed-{instance.uuid}")
+        if instance.metadata.get("fail_once_in") == method and not witness.exists():
+            witness.write_text(CONF.host)
+            raise exception.ComputeResourcesUnavailable(reason="The test asked for this")

@@ -1,0 +1,108 @@
+"""All 21 `openstack accelerator` commands from both clients, with no extra flags, and our claim commands."""
+
+import json
+import shlex
+import sys
+
+import pytest
+
+from cyborg.tests.cloud.books import check_books, provider_books
+from cyborg.tests.cloud.cli import logged_in
+from cyborg.tests.cloud.deployment import CARDS
+from cyborg.tests.cloud.processes import foreign_program, wait_until
+
+HOST = "compute1"
+GROUPS = [{"resources:FPGA": "1"}]
+
+
+def column(rows, name="uuid"):
+    return [row[name] for row in rows]
+
+
+def use_devices(cloud, openstack, deployable):
+    uuid = deployable["device_uuid"]
+    assert uuid in column(openstack.json("accelerator device list"))
+    assert openstack.json(f"accelerator device show {uuid}")["hostname"] == HOST
+    for command, reserved in (("disable", 16), ("enable", 0)):
+        openstack.run(f"accelerator device {command} {uuid}")
+        expected = {"allocations": {}, "total": 16, "reserved": reserved}
+        wait_until(
+            lambda books=expected: provider_books(cloud.admin, deployable["rp_uuid"]) == books, command
+        )
+
+
+def use_deployables(cloud, openstack, deployable):
+    uuid = deployable["uuid"]
+    assert deployable["name"] in column(openstack.json("accelerator deployable list"), "name")
+    assert openstack.json(f"accelerator deployable show {uuid}")["name"] == deployable["name"]
+    refusal = openstack.refusal(f"accelerator deployable program {uuid} {cloud.openstack.image}")
+    assert "cannot be programmed" in refusal
+
+
+def use_attributes(openstack, deployable):
+    uuid = openstack.json(f"accelerator device attribute create {deployable['uuid']} rack r7")["uuid"]
+    assert uuid in column(openstack.json("accelerator device attribute list"))
+    shown = openstack.json(f"accelerator device attribute show {uuid}")
+    assert (shown["key"], shown["value"]) == ("rack", "r7")
+    openstack.run(f"accelerator device attribute delete {uuid}")
+    assert uuid not in column(openstack.json("accelerator device attribute list"))
+
+
+def use_requests(openstack, profile, bind_arguments, server):
+    uuid = openstack.json(f"accelerator arq create {profile}")["uuid"]
+    assert column(openstack.json("accelerator arq list")) == [uuid]
+    assert openstack.json(f"accelerator arq show {uuid}")["state"] == "Initial"
+    bound = openstack.json(f"accelerator arq bind {uuid} {bind_arguments}")
+    assert (bound["state"], bound["instance_uuid"]) == ("Bound", server.uuid)
+    assert openstack.json(f"accelerator arq unbind {uuid}")["state"] == "Unbound"
+    openstack.run(f"accelerator arq delete {uuid}")
+    assert openstack.json("accelerator arq list") == []
+
+
+@pytest.mark.parametrize("package", ["openstackclient", "cyborgclient"])
+def test_every_accelerator_command_works(cloud, package):
+    (deployable,) = cloud.admin.accelerator.get("/deployables", name=f"{HOST}_FakeDevice")["deployables"]
+    server, provider, profile = cloud.boot("plain"), deployable["rp_uuid"], f"from-{package}"
+    if package == "openstackclient":
+        python, groups = sys.executable, "--group resources:FPGA=1"
+        bind_arguments = f"{HOST} {server.uuid} {provider}"
+    else:
+        python, groups = foreign_program("clients", "python"), shlex.quote(json.dumps(GROUPS))
+        bind_arguments = f"{HOST} {server.uuid} {provider} {cloud.admin.login.get_project_id()}"
+
+    with logged_in(cloud.settings, "admin", python) as openstack:
+        use_devices(cloud, openstack, deployable)
+        use_deployables(cloud, openstack, deployable)
+        use_attributes(openstack, deployable)
+
+        uuid = openstack.json(f"accelerator device profile create {profile} {groups}")["uuid"]
+        assert uuid in column(openstack.json("accelerator device profile list"))
+        assert openstack.json(f"accelerator device profile show {profile}")["groups"] == GROUPS
+        use_requests(openstack, profile, bind_arguments, server)
+        openstack.run(f"accelerator device profile delete {profile}")
+        assert uuid not in column(openstack.json("accelerator device profile list"))
+
+        assert len({name for name in openstack.commands_run if name.startswith(f"{package}.")}) == 21
+
+
+def test_a_claim_and_a_server_share_a_hosts_cards(cloud):
+    with logged_in(cloud.settings, "admin") as openstack:
+        claim = openstack.json(f"accelerator claim create gpu --host {HOST}")
+        assert (claim["state"], claim["hostname"]) == ("Bound", HOST)
+        assert openstack.json(f"accelerator claim show {claim['uuid']}") == claim
+
+        server = cloud.boot(availability_zone=HOST)
+        assert sorted(claim["addresses"] + server.guest_devices(HOST)) == sorted(CARDS)
+        check_books(cloud.admin, cloud.admin.accelerator.get("/accelerator_requests")["arqs"])
+        assert column(openstack.json("accelerator claim list")) == [claim["uuid"]]
+        assert "no claim" in openstack.refusal(f"accelerator claim delete {server.uuid}")
+        assert "free devices" in openstack.refusal(f"accelerator claim create gpu --host {HOST}")
+
+        openstack.run(f"accelerator claim delete {claim['uuid']}")
+    cloud.only_holders_are(server)
+
+
+def test_a_member_cannot_claim_and_the_attempt_leaves_nothing(cloud):
+    with logged_in(cloud.settings, "alice") as openstack:
+        assert "Policy does not allow" in openstack.refusal("accelerator claim create gpu")
+    cloud.only_holders_are()

@@ -1,0 +1,16 @@
+# shellcheck shell=bash
+# Our services in a real OpenStack from PyPI, which the tests start on loopback.
+need mariadbd mariadb-server
+need rabbitmq-server rabbitmq-server
+need memcached memcached
+
+# Most of these packages' modules are never imported, so compiling them all would waste a minute.
+export CYBORG_TEST_CLOUD_VENVS=$PWD/.cache/cloud
+make_venv "$CYBORG_TEST_CLOUD_VENVS/services" --no-compile \
+    'keystone==30.*' 'openstack-placement==16.*' 'glance==33.*' 'neutron==29.*' 'nova==34.*' \
+    pymysql python-memcached pyuwsgi
+# A later OpenStackClient has its own accelerator commands, and does not load python-cyborgclient's.
+make_venv "$CYBORG_TEST_CLOUD_VENVS/clients" --no-compile \
+    'tempest==47.*' 'cyborg-tempest-plugin==2.8.0' 'python-cyborgclient==3.0.0' 'python-openstackclient==9.*'
+
+pytest -q --timeout 900 cyborg/tests/cloud "$@"
