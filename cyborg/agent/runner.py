@@ -3,16 +3,20 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
+from cyborg.agent.overlap import function_of, overlap, parent_of
 from cyborg.agent.scanner import Scanner
 from cyborg.agent.state import Note, State
-from cyborg.drivers.base import Driver, Handle, Partitions, Powers, Resets
+from cyborg.drivers.base import Driver, FunctionDriver, Handle, Partitions, Powers, Resets
 from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.kernel import Kernel
 from cyborg.objects.reports import DeviceReport
 from cyborg.objects.states import Action, OperationEvent
 from cyborg.objects.tasks import Outcome, Task
 
 LOG = logging.getLogger(__name__)
+_ON_ALL_HANDLES = (Action.RESET, Action.POWER, Action.PARTITION)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,14 +32,18 @@ class Runner:
         self._state = state
 
     def run(self, task: Task) -> Result:
+        activity, address = self._scanner.activity, task.device.address
+        keys = [None] if task.action in _ON_ALL_HANDLES else list(task.handles)
         job = None
         try:
-            job = _Job(task, *self._locate(task), self._state)
-            job.perform()
+            with activity.working_on(address, keys):
+                job = _Job(task, *self._locate(task), self._state, self._scanner.kernel)
+                job.perform()
         except OutOfReach as error:
             return Result(_outcome(task, OperationEvent.DEFER, str(error)))
         except InUse as error:
-            return Result(_outcome(task, OperationEvent.DEFER, str(error)), job.is_busy if job else None)
+            is_still_busy = job.is_busy if job else partial(activity.is_busy, address, keys)
+            return Result(_outcome(task, OperationEvent.DEFER, str(error)), is_still_busy)
         except HostError as error:
             return Result(_outcome(task, OperationEvent.FAIL, str(error)))
         except Exception:
@@ -63,6 +71,7 @@ class _Job:
     driver: Driver
     device: DeviceReport
     state: State
+    kernel: Kernel
 
     @property
     def handles(self) -> list[Handle]:
@@ -83,9 +92,7 @@ class _Job:
                 self._check_idle()
                 powers.set_power(self.device, awake=self.task.arguments["state"] == "on")
             case Action.PARTITION, Partitions() as partitions:
-                partitions.partition(
-                    self.device, [note.handle_key for note in self.state.notes_on(self.task.device)]
-                )
+                self._partition(partitions)
             case _:
                 raise OutOfReach(f"{self.driver.name} cannot {self.task.action}.")
 
@@ -103,16 +110,21 @@ class _Job:
         if self.task.action is Action.PREPARE:
             self._check_on_offer()
             self._check_closed()
-        where = self.task.device
+        where, function = self.task.device, self._function(handle)
+        is_pci = isinstance(self.driver, FunctionDriver)
         note = Note(
-            where.address,
-            where.ids,
-            where.serial,
-            handle.key,
-            handle.uuid,
-            self._function(handle),
-            self.task.holder,
+            address=where.address,
+            ids=where.ids,
+            serial=where.serial,
+            handle_key=handle.key,
+            handle_uuid=handle.uuid,
+            function=function,
+            parent=parent_of(self.kernel, function or where.address) if is_pci else None,
+            holder=self.task.holder,
         )
+        # A VF that is gone for now is still the same one.
+        if noted and self.device.handle(handle.key) is None:
+            note = noted
         self.state.replace_note(noted, note)
         self.driver.prepare(self.device, handle)
 
@@ -121,6 +133,9 @@ class _Job:
         for noted in notes.values():
             if noted and noted.holder not in (None, self.task.holder) and "force" not in self.task.arguments:
                 raise self._foreign(noted)
+        for reported in filter(None, map(self.device.handle, self.task.handles)):
+            if shared := overlap(self.kernel, self.state, self.device, reported):
+                raise OutOfReach(f"{shared}.")
         self._check_closed()
         for handle, noted in notes.items():
             released = noted and replace(noted, holder=None)
@@ -135,9 +150,18 @@ class _Job:
         for handle in self.handles if self.device.reset_cleans else ():
             self.state.replace_note(self._note(handle), None)
 
+    def _partition(self, driver: Partitions) -> None:
+        own = self.state.notes_on(self.task.device)
+        for note in self.state.notes:
+            # A VF that was delegated by itself.
+            if note.parent == self.task.device.address and note.holder and note not in own:
+                raise InUse(str(self._foreign(note)))
+        driver.partition(self.device, [note.handle_key for note in own])
+
     def _check_idle(self) -> None:
         notes = (*self.state.notes_on(self.task.device), *filter(None, map(self._note, self.handles)))
-        if held := next((note for note in notes if note.holder), None):
+        held = next((note for note in notes if note.holder), None)
+        if held and "force" not in self.task.arguments:
             raise OutOfReach(str(self._foreign(held)))
         self._check_on_offer()
         self._check_closed()
@@ -158,10 +182,7 @@ class _Job:
         return self.state.note_for(self.task.device, handle.key, self._function(handle))
 
     def _function(self, handle: Handle) -> str | None:
-        reported = self.device.handle(handle.key)
-        if reported is None or reported.type != "PCI":
-            return None
-        return "{domain}:{bus}:{device}.{function}".format_map(reported.info)
+        return function_of(self.device.handle(handle.key))
 
     def _foreign(self, note: Note) -> HostError:
         what = "another request still holds" if note.holder else "no clean has succeeded on"

@@ -8,9 +8,11 @@ from functools import partial
 
 from oslo_config import cfg
 
+from cyborg.agent.activity import Activity
+from cyborg.agent.overlap import overlap
 from cyborg.agent.probes import Probes
 from cyborg.agent.state import State
-from cyborg.drivers.base import Driver
+from cyborg.drivers.base import Driver, Made
 from cyborg.drivers.delegation import Owner, Rules, Survey
 from cyborg.host import health
 from cyborg.host.errors import HostError
@@ -33,6 +35,8 @@ class Scanner:
         on_change: Callable[[], None],
     ) -> None:
         self.drivers: dict[str, Driver] = {driver.name: driver for driver in rules.drivers}
+        self.kernel = machine.kernel
+        self.activity = Activity()
         self._rules = rules
         self._machine = machine
         self._state = state
@@ -56,7 +60,10 @@ class Scanner:
                 (failed if name in self.drivers else unreadable)[name] = reason
             else:
                 devices += answer.result()
-        _drop_duplicate_serials(devices)
+        serials = Counter(_serial_key(device.identity) for device in devices if device.identity.serial)
+        self._state.distrust_serials([serial for serial, count in serials.items() if count > 1])
+        for device in devices:
+            self._drop_if_shared(device.identity)
         reported = {device.identity.address for device in devices}
         others = {
             str(address): one.function.ids for address, one in survey.verdicts.items() if not one.goes_with
@@ -84,13 +91,33 @@ class Scanner:
         identity = DeviceIdentity(
             address=str(function.address), ids=function.ids, serial=self._serial(function)
         )
-        made = {note.handle_key: note.handle_uuid for note in self._state.notes_on(identity)}
+        self._drop_if_shared(identity)
+        made = {
+            note.handle_key: Made(
+                note.handle_uuid, not self.activity.is_busy(identity.address, [note.handle_key])
+            )
+            for note in self._state.notes_on(identity)
+        }
         report = owner.driver.describe(survey.examine(function, owner), identity, made)
-        if health.is_off_the_bus(function):
+        group = [function] if owner.claim.stays_on_host else survey.group_of(function)
+        if not (report.problem or owner.claim.stays_on_host):
+            report.problem = self._use_that_only_root_sees(group)
+        for handle in (one for deployable in report.deployables for one in deployable.handles):
+            handle.withheld = handle.withheld or overlap(self.kernel, self._state, report, handle)
+        if any(map(health.is_off_the_bus, group)):
             report.fault = "it has fallen off the bus"
         elif self._state.new_fatal_errors(identity.address, health.fatal_errors(function)):
             report.fault = "it has had fatal PCIe errors since it was last reset by an operator"
         return [report]
+
+    def _use_that_only_root_sees(self, group: Sequence[Function]) -> str | None:
+        uses = (self._machine.control.host_use(str(one.address)) for one in group if not one.is_on_vfio())
+        return next((f"the host is using it: {use}" for use in uses if use), None)
+
+    def _drop_if_shared(self, identity: DeviceIdentity) -> None:
+        """Some cards all ship with one number."""
+        if _serial_key(identity) in self._state.shared_serials:
+            identity.serial = None
 
     def _serial(self, function: Function) -> str | None:
         """Read once for each time it is plugged in, since reading wakes a sleeping device."""
@@ -109,6 +136,10 @@ class Scanner:
         return known[1]
 
 
+def _serial_key(identity: DeviceIdentity) -> str:
+    return f"{identity.ids} {identity.serial}"
+
+
 def _failure(name: str, answer: Future[list[DeviceReport]]) -> str | None:
     if not answer.done():
         return f"{name} does not answer"
@@ -117,11 +148,3 @@ def _failure(name: str, answer: Future[list[DeviceReport]]) -> str | None:
     if not isinstance(error, HostError | OSError):
         LOG.error("Looking at %s failed unexpectedly.", name, exc_info=error)
     return f"{name} cannot be read: {error}"
-
-
-def _drop_duplicate_serials(devices: Sequence[DeviceReport]) -> None:
-    """Some cards all ship with one number, which then identifies nothing."""
-    counts = Counter((device.identity.ids, device.identity.serial) for device in devices)
-    for device in devices:
-        if counts[device.identity.ids, device.identity.serial] > 1:
-            device.identity.serial = None

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -28,6 +28,8 @@ class Note:
     handle_uuid: str
     # The PCI function that the holder gets, if it is one.
     function: str | None
+    # The PF, if the handle is a VF or is on one.
+    parent: str | None
     # None once it is released, and only waits to be cleaned.
     holder: str | None
 
@@ -56,6 +58,8 @@ class State:
         self.notes: list[Note] = []
         # By boot and address: the count of fatal errors that is no longer held against the card.
         self._baselines: dict[str, int] = {}
+        # Ids and serial numbers that two cards have had at once, and that so identify nothing.
+        self.shared_serials: frozenset[str] = frozenset()
         try:
             self._load()
         except (OSError, ValueError, LookupError, TypeError) as error:
@@ -83,6 +87,12 @@ class State:
             if old != new:
                 self._save([*(note for note in self.notes if note != old), *([new] if new else [])])
 
+    def distrust_serials(self, shared: Collection[str]) -> None:
+        with self._lock:
+            if not self.shared_serials.issuperset(shared):
+                self.shared_serials = self.shared_serials.union(shared)
+                self._save(self.notes)
+
     def new_fatal_errors(self, address: str, count: int) -> int:
         """How many there have been since the card was first seen in this boot, or last forgiven."""
         boot_id = self._boot_id()
@@ -109,6 +119,7 @@ class State:
         self.agent_uuid = stored["agent_uuid"]
         self.notes = [Note(**note) for note in stored["notes"]]
         self._baselines = dict(stored["fatal_error_baselines"])
+        self.shared_serials = frozenset(stored["shared_serials"])
 
     def _save(self, notes: list[Note]) -> None:
         stored = {
@@ -116,6 +127,7 @@ class State:
             "agent_uuid": self.agent_uuid,
             "notes": [asdict(note) for note in notes],
             "fatal_error_baselines": self._baselines,
+            "shared_serials": sorted(self.shared_serials),
         }
         write_durably(self._path, json.dumps(stored, indent=1))
         self.notes = notes

@@ -1,5 +1,6 @@
 """Who is calling."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,7 @@ def identify(conf: cfg.ConfigOpts, environ: dict[str, Any]) -> Identity:
     caller = Caller(
         project_id=str(context.project_id),
         user_id=context.user_id or "",
+        asked_at=time.time(),
         is_admin=context.is_admin,
         has_service_role="service" in context.roles,
         has_service_token=has_service_token,

@@ -174,7 +174,9 @@ def device(call: Call, row: DeviceRow) -> Device:
     if call.version >= Version.OWN_ADDITIONS:
         view.missing, view.disabled_reason = record.missing, record.disabled_reason
         view.capabilities, view.health = record.capabilities, _health(row)
-        view.notices = [notice for notice in (record.pending_layout, row.withheld) if notice]
+        view.notices = [
+            notice for notice in (record.pending_layout, record.layout_error, row.withheld) if notice
+        ]
     return view
 
 
@@ -183,7 +185,10 @@ def _health(row: DeviceRow) -> Health:
     troubles = (
         ("it is missing from its host" if record.missing else record.problem, record.condition_since),
         (row.handle_error, row.handle_error_at),
-        (record.layout_error, record.updated_at),
+        (
+            None if row.has_usable_handle else row.withheld and (record.layout_error or row.withheld),
+            record.updated_at,
+        ),
     )
     reason, since = next(
         ((reason, since) for reason, since in troubles if reason), (None, record.condition_since)

@@ -1,7 +1,7 @@
 """A claim's side in Placement: what Nova's scheduler would do."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +9,14 @@ from cyborg.client._rest import ClaimError, NoCandidate, Rest
 from cyborg.objects import names, profiles
 
 _CONSUMER_TYPE = "CYBORG_CLAIM"
-_CANDIDATES = 20
+_CANDIDATES = 100
 _ROUNDS = 10
 
 
 @dataclass(frozen=True, slots=True)
 class Placed:
     hostname: str
+    root_uuid: str
     # The provider of each group, by the group's index.
     providers: Mapping[int, str]
 
@@ -25,20 +26,34 @@ class Allocations:
         self._placement = placement
 
     def make(
-        self, consumer: str, groups: Sequence[profiles.Group], host: str | None, owner: Mapping[str, str]
+        self,
+        consumer: str,
+        groups: Sequence[profiles.Group],
+        host: str | None,
+        owner: Mapping[str, str],
+        avoid: Collection[str],
     ) -> Placed:
         query = _query(groups, self._root_named(host) if host else None)
         for _ in range(_ROUNDS):
             found = self._candidates(query)
+            summaries = found["provider_summaries"]
+            candidates = [
+                one
+                for one in found["allocation_requests"]
+                if _root_of(one["mappings"], summaries) not in avoid
+            ]
+            if not candidates:
+                raise NoCandidate("No other host has free devices that fit the profile.")
             # Racing clients should not all want the same one.
-            for candidate in random.sample(found["allocation_requests"], len(found["allocation_requests"])):
+            for candidate in random.sample(candidates, len(candidates)):
                 if self._allocate(consumer, candidate["allocations"], owner):
-                    return self._placed(candidate["mappings"], found["provider_summaries"])
+                    return self._placed(candidate["mappings"], summaries)
         raise NoCandidate("Other claims took every candidate first.")
 
-    def remove(self, consumer: str) -> bool:
+    def remove(self, consumer: str, *, only_of_project: str | None = None) -> bool:
         """Return whether it had an allocation that a claim made. A server's is left alone."""
-        if self._placement.call("GET", f"/allocations/{consumer}").get("consumer_type") != _CONSUMER_TYPE:
+        found = self._placement.call("GET", f"/allocations/{consumer}")
+        if found.get("consumer_type") != _CONSUMER_TYPE or only_of_project not in (None, found["project_id"]):
             return False
         try:
             self._placement.call("DELETE", f"/allocations/{consumer}")
@@ -89,8 +104,14 @@ class Allocations:
 
     def _placed(self, mappings: Mapping[str, Sequence[str]], summaries: Mapping[str, Any]) -> Placed:
         providers = {int(suffix.removeprefix("_")): uuids[0] for suffix, uuids in mappings.items()}
-        root_uuid = summaries[next(iter(providers.values()))]["root_provider_uuid"]
-        return Placed(self._placement.call("GET", f"/resource_providers/{root_uuid}")["name"], providers)
+        root_uuid = _root_of(mappings, summaries)
+        return Placed(
+            self._placement.call("GET", f"/resource_providers/{root_uuid}")["name"], root_uuid, providers
+        )
+
+
+def _root_of(mappings: Mapping[str, Sequence[str]], summaries: Mapping[str, Any]) -> str:
+    return str(summaries[next(iter(mappings.values()))[0]]["root_provider_uuid"])
 
 
 def _query(groups: Sequence[profiles.Group], root_uuid: str | None) -> dict[str, str]:

@@ -2,19 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 import openstack.connection
 
 from cyborg.client._allocations import Allocations, Placed
-from cyborg.client._rest import ClaimError, NoSuchClaim, Rest
+from cyborg.client._rest import ClaimError, NoCandidate, NoSuchClaim, Rest
 from cyborg.objects import names
 
 _REQUESTS = "/accelerator_requests"
 _POLL = 0.2
+_MAX_HOSTS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +79,7 @@ class Claims:
                 "project_id": project_id,
                 "user_id": self._connection.session.get_user_id() or project_id,
             }
-            self._bind(uuid, requests, self._allocations.make(uuid, found["groups"], host, owner))
+            self._place(uuid, requests, partial(self._allocations.make, uuid, found["groups"], host, owner))
             return self._wait(uuid, deadline)
         except BaseException as error:
             try:
@@ -99,13 +101,41 @@ class Claims:
     def delete(self, uuid: str) -> None:
         """Release the devices; each is reset before it is on offer again. Safe to repeat after a failure."""
         request_uuids = [request["uuid"] for request in self._requests_of(uuid)]
-        if not self._undo(str(names.as_uuid(uuid)), request_uuids) and not request_uuids:
+        consumer = str(names.as_uuid(uuid))
+        if request_uuids:
+            self._undo(consumer, request_uuids)
+        # Another project's requests are invisible, but its allocation is not.
+        elif not self._allocations.remove(
+            consumer, only_of_project=self._connection.session.get_project_id()
+        ):
             raise NoSuchClaim(f"There is no claim {uuid}.")
 
     def _requests_of(self, uuid: str) -> Any:
         if not names.as_uuid(uuid):
             raise NoSuchClaim(f"There is no claim {uuid!r}: a claim is named by its UUID.")
         return self._cyborg.call("GET", _REQUESTS, instance=uuid, standalone="true")["arqs"]
+
+    def _place(
+        self, uuid: str, requests: Sequence[Mapping[str, Any]], allocate: Callable[[Collection[str]], Placed]
+    ) -> None:
+        """Placement can be behind, and offer a host whose agent has just died."""
+        refusals: dict[str, ClaimError] = {}
+        while len(refusals) < _MAX_HOSTS:
+            try:
+                placed = allocate(refusals)
+            except NoCandidate:
+                if not refusals:
+                    raise
+                break
+            try:
+                self._bind(uuid, requests, placed)
+                return
+            except ClaimError as error:
+                if error.status != 409 or self._requests_of(uuid):
+                    raise
+                refusals[placed.root_uuid] = error
+            self._allocations.remove(uuid)
+        raise refusals.popitem()[1]
 
     def _bind(self, uuid: str, requests: Iterable[Mapping[str, Any]], placed: Placed) -> None:
         patch = {}
@@ -127,7 +157,7 @@ class Claims:
                 raise ClaimError(f"The bind failed: {attachment.failure_reason}")
         return claim
 
-    def _undo(self, uuid: str, request_uuids: Iterable[str]) -> bool:
+    def _undo(self, uuid: str, request_uuids: Iterable[str]) -> None:
         """Requests first, so that nobody is sent to a device that is still held."""
         if listed := ",".join(request_uuids):
             try:
@@ -135,7 +165,7 @@ class Claims:
             except ClaimError as error:
                 if error.status != 404:
                     raise
-        return self._allocations.remove(uuid)
+        self._allocations.remove(uuid)
 
 
 def _claims(requests: Iterable[Mapping[str, Any]]) -> Sequence[Claim]:

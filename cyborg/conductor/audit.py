@@ -8,10 +8,11 @@ from functools import partial
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from cyborg.conductor import device_operations
 from cyborg.conductor.providers import Providers
 from cyborg.conductor.publisher import Records, load
 from cyborg.conductor.store import Change, Store
-from cyborg.db.models import Deployable, Request
+from cyborg.db.models import Deployable, Device, Host, Request
 from cyborg.objects import names
 from cyborg.openstack.placement import Gone, Placement, Refused
 
@@ -77,5 +78,8 @@ def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
         change.log(f"{deployable.name} has {unallocated} held units with no allocation.", logging.WARNING)
     deployable.unallocated = unallocated
     deployable.audit_due = change.after(change.options.audit_interval)
+    # A change of layout that failed is tried again at this pace.
+    device = change.session.get_one(Device, seen.device_id)
+    device_operations.partition_if_idle(change, device, change.session.get_one(Host, device.host_id))
     # The publisher compares traits and inventories, and writes only what differs.
     change.republish(deployable)

@@ -8,7 +8,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from cyborg.conductor import lifecycle
-from cyborg.conductor.requests import check_may_release
+from cyborg.conductor.requests import check_is_recent, check_may_release
 from cyborg.conductor.store import Change, Slot, Store
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.db.tenancy import of_instance, visible_to
@@ -50,6 +50,7 @@ def patch(store: Store, placement: Placement, command: PatchRequests) -> Patched
 
 
 def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched:
+    check_is_recent(command.caller)
     named, earlier = _load(change, command)
     abandoned = _abandoned(command, earlier, answers)
     for uuid in (*(bind.request_uuid for bind in command.binds), *command.unbinds):
@@ -109,7 +110,7 @@ def _devices_of(change: Change, provider_uuids: Sequence[str]) -> list[int]:
         return []
     query = sa.select(Deployable.provider_uuid, Deployable.device_id)
     rows = change.session.execute(query.where(Deployable.provider_uuid.in_(provider_uuids)))
-    devices: Mapping[str, int] = dict(rows.tuples().all())
+    devices: Mapping[str, int] = dict(rows.all())
     for uuid in provider_uuids:
         if uuid not in devices:
             raise NotFound(f"No deployable has the resource provider {uuid}.")

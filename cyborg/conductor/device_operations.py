@@ -33,11 +33,15 @@ def create(change: Change, command: CreateOperation) -> Created:
     covered = [
         slot for slot in slots if slot.handle.is_usable and (cleans or slot.handle.state is HandleState.FREE)
     ]
+    if command.action is Action.CLEAN:
+        covered += [
+            slot
+            for slot in slots
+            if not slot.handle.is_usable and slot.handle.state is HandleState.QUARANTINED
+        ]
     arguments = dict(command.arguments)
     # Only cleaning a device that is known to be in error overrides the host's note of a holder.
-    if command.action is Action.CLEAN and any(
-        slot.handle.state is HandleState.QUARANTINED for slot in covered
-    ):
+    if any(slot.handle.state is HandleState.QUARANTINED for slot in covered):
         arguments["force"] = "true"
     operation = _enqueue(change, device, host, covered, command.action, command.caller)
     operation.arguments = arguments
@@ -47,7 +51,7 @@ def create(change: Change, command: CreateOperation) -> Created:
 
 def partition_if_idle(change: Change, device: Device, host: Host) -> None:
     """Handles whose hardware is gone, as VFs are after a reboot, do not stand in the way of making it."""
-    if device.pending_layout is None or device.missing or device.problem:
+    if device.pending_layout is None or device.missing or device.problem or host.alive_until < change.now:
         return
     slots = [slot for slot in change.slots(Device.id == device.id) if not slot.handle.missing]
     if all(slot.handle.state is HandleState.FREE for slot in slots) and not _unfinished(

@@ -8,10 +8,10 @@ from cyborg.conductor import lifecycle
 from cyborg.conductor.inventory import Inventory
 from cyborg.conductor.store import Change, Store
 from cyborg.db.engine import LostRace, changed_rows
-from cyborg.db.models import Handle, Host, Operation, Request
+from cyborg.db.models import Host, Operation
 from cyborg.objects.errors import Conflict
 from cyborg.objects.reports import Heartbeat, HeartbeatReply, Report
-from cyborg.objects.states import UNFINISHED_STATES, Action, HandleState
+from cyborg.objects.states import UNFINISHED_STATES
 
 _MISSED_HEARTBEATS = 3
 
@@ -65,7 +65,7 @@ def _record(change: Change, message: Report) -> None:
             deployable.audit_due = change.now
     inventory.follow(report.hardware)
     if has_rebooted:
-        _restore_held_handles(change, host)
+        lifecycle.restore_held_handles(change, Host.id == host.id)
 
 
 def _admit(change: Change, message: Report) -> Host | None:
@@ -113,12 +113,3 @@ def _describe(change: Change, host: Host, message: Report) -> None:
     host.heard_at = change.now
     host.alive_until = alive_until(change.now, report.heartbeat_interval)
     host.silent = False
-
-
-def _restore_held_handles(change: Change, host: Host) -> None:
-    for slot in change.slots(
-        Host.id == host.id, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)
-    ):
-        holder = change.session.scalar(sa.select(Request.uuid).where(Request.handle_id == slot.handle.id))
-        lifecycle.cancel_queued(change, slot, "The host rebooted again.")
-        lifecycle.enqueue(change, slot, Action.RESTORE, holder)

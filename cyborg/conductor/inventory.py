@@ -6,7 +6,7 @@ from itertools import count
 
 import sqlalchemy as sa
 
-from cyborg.conductor import announcements, attributes, device_operations, matching
+from cyborg.conductor import announcements, attributes, device_operations, lifecycle, matching
 from cyborg.conductor.store import Change
 from cyborg.db.models import Attribute, Deployable, Device, Handle, Host, Record
 from cyborg.objects import names
@@ -102,6 +102,9 @@ class Inventory:
             announcements.device_changed(self._change, device, self._host)
         else:
             self._update(device, **facts)
+        if device.missing:
+            # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.
+            lifecycle.restore_held_handles(self._change, Device.id == device.id)
         self._set_condition(device, missing=False, problem=report.problem or report.fault)
         deployables = self._deployables[device.id]
         for wanted in report.deployables:
@@ -174,6 +177,8 @@ class Inventory:
             changed |= self._update(handles[key], missing=True)
         if changed:
             self._change.republish(deployable)
+        if changed and handles:
+            lifecycle.serve_waiters(self._change, deployable.id)
 
     def _unused_name(self, wanted: str) -> str:
         for number in count(1):

@@ -166,6 +166,23 @@ def finish_reclaim(change: Change, slot: Slot) -> None:
         take(change, waiting[0], slot)
 
 
+def serve_waiters(change: Change, deployable_id: int) -> None:
+    if waiting := waiters(change, deployable_id):
+        free = change.slots(
+            Handle.deployable_id == deployable_id, Handle.state == HandleState.FREE, sa.and_(Handle.is_usable)
+        )
+        for request, slot in zip(waiting, free, strict=False):
+            if why_not_on_offer(slot.device) is None:
+                take(change, request, slot)
+
+
+def restore_held_handles(change: Change, chosen: sa.ColumnElement[bool]) -> None:
+    for slot in change.slots(chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)):
+        holder = change.session.scalar(sa.select(Request.uuid).where(Request.handle_id == slot.handle.id))
+        cancel_queued(change, slot, "A later restore replaces it.")
+        enqueue(change, slot, Action.RESTORE, holder)
+
+
 def _fail_hopeless_waiters(change: Change, slot: Slot, reason: str) -> None:
     for request in waiters(change, slot.deployable.id)[count_reclaiming(change, slot.deployable.id) :]:
         fail_bind(change, request, reason)

@@ -1,5 +1,6 @@
 """Creating and deleting accelerator requests."""
 
+import time
 from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
@@ -18,9 +19,11 @@ from cyborg.objects.commands import (
     DeleteRequests,
     NewRequest,
 )
-from cyborg.objects.errors import Forbidden, NotFound, shown
+from cyborg.objects.errors import Conflict, Forbidden, NotFound, shown
 from cyborg.objects.names import new_uuid
 from cyborg.objects.states import UNBOUND_STATES, RequestState
+
+_MAX_DELAY = 300
 
 
 def create(change: Change, command: CreateRequests) -> CreatedRequests:
@@ -74,6 +77,7 @@ def _rows_for(change: Change, profile: Profile, project_id: str) -> list[dict[st
 
 def delete(change: Change, command: DeleteRequests) -> Deleted:
     """Delete those that exist: Nova takes a 404 to mean that the others are gone."""
+    check_is_recent(command.caller)
     if command.instance_uuid is not None:
         chosen = of_instance(command.caller, command.instance_uuid)
     else:
@@ -84,6 +88,14 @@ def delete(change: Change, command: DeleteRequests) -> Deleted:
     lifecycle.delete(change, requests)
     found = {request.uuid for request in requests}
     return Deleted(not_found=[uuid for uuid in command.uuids if uuid not in found])
+
+
+def check_is_recent(caller: Caller) -> None:
+    """A release that a frozen conductor kept must not hit the server's next bind."""
+    if time.time() - caller.asked_at > _MAX_DELAY:
+        raise Conflict(
+            f"The call is over {_MAX_DELAY} s old, or the API's and the conductor's clocks differ."
+        )
 
 
 def check_may_release(caller: Caller, requests: Iterable[Request]) -> None:

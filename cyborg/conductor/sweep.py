@@ -35,6 +35,11 @@ def sweep(store: Store) -> bool:
     return _BATCH in map(len, (overdue_operations, overdue_requests, old_operations))
 
 
+def _has_living_sibling(change: Change, request: Request) -> bool:
+    living = (Request.instance_uuid == request.instance_uuid) & (Request.state != RequestState.BIND_FAILED)
+    return change.session.scalar(sa.select(Request.id).where(living).limit(1)) is not None
+
+
 def _expire(change: Change, request_id: int) -> None:
     query = sa.select(Request).where(Request.id == request_id, Request.deadline <= change.now)
     if (request := change.session.scalars(query).first()) is None:
@@ -45,6 +50,9 @@ def _expire(change: Change, request_id: int) -> None:
         lifecycle.fail_bind(
             change, request, f"The device was not {awaited} within {change.options.bind_deadline} s."
         )
+    elif request.instance_uuid and _has_living_sibling(change, request):
+        # Without it, Nova would start the server with the others alone.
+        request.deadline = change.after(change.options.request_expiry)
     else:
         change.log(f"Request {request.uuid} has expired in the state {request.state}.")
         lifecycle.delete(change, [request])

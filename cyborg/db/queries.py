@@ -63,6 +63,7 @@ class DeviceRow(NamedTuple):
     handle_error: str | None
     handle_error_at: datetime | None
     withheld: str | None
+    has_usable_handle: bool
 
 
 class DeployableRow(NamedTuple):
@@ -129,6 +130,9 @@ _HANDLE_TROUBLES = [
         (Handle.withheld, ~Handle.missing),
     )
 ]
+_HAS_USABLE_HANDLE = sa.exists().where(
+    Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, Handle.is_usable
+)
 _IS_STANDALONE = sa.case((Request.instance_uuid.is_not(None) & ~Request.by_nova, "true"), else_="false")
 # Fields that the API shows under another name, or takes from another table.
 _BORROWED: Mapping[type[Record], Mapping[str, Any]] = {
@@ -177,7 +181,9 @@ class Queries:
             return session.scalars(_narrow(session, sa.select(Attribute), Attribute, filters, page)).all()
 
     def devices(self, filters: Filters, page: Page = EVERYTHING) -> list[DeviceRow]:
-        query = sa.select(Device, Host.hostname, DEVICE_STATE, *_HANDLE_TROUBLES).join(Host)
+        query = sa.select(Device, Host.hostname, DEVICE_STATE, *_HANDLE_TROUBLES, _HAS_USABLE_HANDLE).join(
+            Host
+        )
         with self._session() as session:
             rows = session.execute(_narrow(session, query, Device, filters, page))
             return [DeviceRow(device, name, DeviceState(state), *rest) for device, name, state, *rest in rows]

@@ -52,6 +52,15 @@ class Handle:
     uuid: str
 
 
+@dataclass(frozen=True, slots=True)
+class Made:
+    """A handle that was prepared, and is not yet reclaimed."""
+
+    uuid: str
+    # No worker is making or removing it just now.
+    is_settled: bool
+
+
 class Driver(ABC):
     """Turns one kind of hardware into devices and handles.
 
@@ -95,9 +104,9 @@ class FunctionDriver(Driver):
 
     @abstractmethod
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, str]
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
     ) -> DeviceReport:
-        """Change nothing. `made` has the UUID of each handle that was prepared and not yet reclaimed."""
+        """Change nothing. `made` is by the handles' keys."""
 
 
 @runtime_checkable

@@ -8,9 +8,13 @@ from oslo_config import cfg
 from cyborg.drivers import device_spec
 from cyborg.drivers.base import Claim, Delegation, Driver, FunctionDriver, VirtualFunction
 from cyborg.host import pci
+from cyborg.host.health import is_off_the_bus
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Address, Function
 from cyborg.host.usage import host_use
+
+# A GPU's audio and USB-C functions, which often have no reset of their own.
+_HELPER_CLASSES = (0x0403, 0x0C80)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +87,19 @@ class Survey:
         ]
         return Delegation(function, claim, problem, vfs)
 
+    def group_of(self, function: Function) -> list[Function]:
+        return [self.bus.functions[one] for one in self._group(function) if one in self.bus.functions]
+
+    def can_pass_through(self, function: Function) -> bool:
+        """Whether its driver may be changed, and it may be reset. What the host uses is checked apart."""
+        verdict = self.verdicts[function.address]
+        if verdict.owner is None:
+            return verdict.goes_with is not None
+        if verdict.owner.claim.stays_on_host:
+            # A PF that was held whole before it got num_vfs must still be reclaimed.
+            return verdict.owner.claim.spec.num_vfs is not None and len(self._group(function)) == 1
+        return not self._strangers(function, verdict.owner)
+
     def _verdict(self, function: Function) -> Verdict:
         parent = function.parent_address()
         parents_owner = self._owners.get(parent) if parent else None
@@ -128,7 +145,7 @@ class Survey:
         return None
 
     def _whole_problem(self, function: Function, owner: Owner) -> str | None:
-        for member in (self.bus.functions[one] for one in self._group(function) if one in self.bus.functions):
+        for member in self.group_of(function):
             who = "it" if member is function else f"{member.address}, in its IOMMU group"
             if use := host_use(self._rules.kernel, member):
                 return f"the host is using {who}: {use}"
@@ -136,6 +153,10 @@ class Survey:
                 return f"{member.address} has virtual functions, which cannot be offered together with it"
         if strangers := self._strangers(function, owner):
             return f"{strangers[0]} shares its IOMMU group and is not delegated whole to {owner.driver.name}"
+        for member in self.group_of(function):
+            needs_reset = member is not function and member.device_class not in _HELPER_CLASSES
+            if needs_reset and not (member.can_reset() or owner.claim.spec.allow_no_reset):
+                return f"{member.address}, in its IOMMU group, has no way to reset"
         return _isolation_problem(function, owner.claim)
 
     def _vf_problem(self, function: Function, claim: Claim) -> str | None:
@@ -143,6 +164,8 @@ class Survey:
             return "[pci] exclude_list names it"
         if use := host_use(self._rules.kernel, function):
             return f"the host is using it: {use}"
+        if is_off_the_bus(function):
+            return "it has fallen off the bus"
         if others := [one for one in self._group(function) if one != function.address]:
             return f"it shares its IOMMU group with {others[0]}"
         return _isolation_problem(function, claim)

@@ -123,7 +123,7 @@ def _address(value: object) -> tuple[re.Pattern[str], ...]:
     if isinstance(value, dict):
         return _address_from_patterns(value)
     place, _, function = _text(value).partition(".")
-    if len(leading := place.split(":")) > 3:
+    if len(leading := place.split(":")) > 3 or not (place + function).strip(": "):
         raise ValueError("must be like domain:bus:slot.function")
     parts = [part.strip() for part in (*[""] * (3 - len(leading)), *leading, function)]
     return tuple(

@@ -7,7 +7,7 @@ from itertools import count, islice
 from oslo_config import cfg
 
 from cyborg.drivers import device_spec
-from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle
+from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle, Made
 from cyborg.drivers.device_spec import DeviceSpec
 from cyborg.drivers.pci_facts import address_info, board_fields
 from cyborg.host import mdev
@@ -46,7 +46,7 @@ class MdevDriver(FunctionDriver):
         return Claim(tuple(by_type.values()), f"{_OPTION} names it.", stays_on_host=True, refusal=refusal)
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, str]
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
     ) -> DeviceReport:
         parent = delegation.function
         specs = [spec for spec in delegation.claim.specs if spec.mdev_type in mdev.types_of(parent)]
@@ -69,15 +69,19 @@ class MdevDriver(FunctionDriver):
     def reclaim(self, device: DeviceReport, handle: Handle) -> None:
         self.machine.control.remove_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
 
-    def _deployable(self, parent: Function, spec: DeviceSpec, made: Mapping[str, str]) -> DeployableReport:
+    def _deployable(self, parent: Function, spec: DeviceSpec, made: Mapping[str, Made]) -> DeployableReport:
         """Its handles are ours that exist, and as many more as still fit beside everybody's."""
         mdev_type = str(spec.mdev_type)
-        ours = {key: uuid for key, uuid in made.items() if _type_of(key) == mdev_type}
+        ours = [key for key in made if _type_of(key) == mdev_type]
         # Those of a stopped server may be gone for now, and need their room again.
-        absent = sum(mdev.find(self.machine.kernel, uuid) is None for uuid in ours.values())
+        absent = [key for key, one in made.items() if mdev.find(self.machine.kernel, one.uuid) is None]
         room = min(
-            mdev.available(parent, mdev_type) - absent, (spec.max_instances or _MAX_INSTANCES) - len(ours)
+            mdev.available(parent, mdev_type) - sum(key in ours for key in absent),
+            (spec.max_instances or _MAX_INSTANCES) - len(ours),
         )
+        # How much of the pool another type needs is not known.
+        if any(made[key].is_settled and key not in ours for key in absent):
+            room = 0
         unused = (key for number in count() if (key := f"{mdev_type}/{number}") not in ours)
         keys = sorted([*ours, *islice(unused, max(room, 0))], key=lambda key: (len(key), key))
         return DeployableReport(

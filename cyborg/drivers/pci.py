@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from oslo_config import cfg
 
 from cyborg.drivers import device_spec
-from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle
+from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle, Made
 from cyborg.drivers.device_spec import DeviceSpec
 from cyborg.drivers.pci_facts import address_info, board_fields
 from cyborg.host import pci
@@ -47,7 +47,7 @@ class PciDriver(FunctionDriver):
         return Claim((spec,), f"{_OPTION} names it.", stays_on_host=bool(spec.num_vfs), refusal=refusal)
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, str]
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
     ) -> DeviceReport:
         function, spec = delegation.function, delegation.claim.spec
         units = [vf.function for vf in delegation.vfs] or [function]
@@ -85,6 +85,8 @@ class PciDriver(FunctionDriver):
         )
 
     def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+        if self._is_removed_vf(device, handle.key):
+            return None
         return self.machine.control.why_busy(self._group(device, handle.key))
 
     def prepare(self, device: DeviceReport, handle: Handle) -> None:
@@ -93,6 +95,9 @@ class PciDriver(FunctionDriver):
         self.machine.control.keep_awake(group, True)
 
     def reclaim(self, device: DeviceReport, handle: Handle) -> None:
+        # All that a VF held went with it.
+        if self._is_removed_vf(device, handle.key):
+            return
         # It stays on VFIO: a host driver has no business with what a tenant left behind.
         group, spec = self._group(device, handle.key), self._current_spec(device)
         if not (
@@ -113,12 +118,15 @@ class PciDriver(FunctionDriver):
 
     def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
         function = self._function(device)
-        if _WHOLE in keep or (keep and function.vf_count()):
+        if _WHOLE in keep or not all(self._is_removed_vf(device, key) for key in keep):
             raise InUse(f"{function.address} keeps its number of VFs until all of it is free.")
         needed = (int(key.removeprefix(_VF)) + 1 for key in keep)
         self.machine.control.set_vf_count(
             str(function.address), max([self._current_spec(device).num_vfs or 0, *needed])
         )
+
+    def _is_removed_vf(self, device: DeviceReport, key: str) -> bool:
+        return key != _WHOLE and int(key.removeprefix(_VF)) >= self._function(device).vf_count()
 
     def _spec(self, function: pci.Function) -> DeviceSpec | None:
         fitting = (spec for spec in self._specs if spec.num_vfs is None or not function.parent_address())

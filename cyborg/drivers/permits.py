@@ -24,19 +24,23 @@ class _Permits:
     def _rules(self) -> Rules:
         return Rules(self._conf, self.machine.kernel, load_drivers(self._conf, self.machine))
 
-    def check_functions(self, functions: Sequence[Function]) -> None:
-        verdicts = Survey(self._rules).verdicts
+    def check_functions(self, functions: Sequence[Function], *, to_change: bool) -> None:
+        survey = Survey(self._rules)
         for function in functions:
-            verdict = verdicts.get(function.address)
+            verdict = survey.verdicts.get(function.address)
             if verdict is None or not (verdict.owner or verdict.goes_with):
                 raise OutOfReach(
                     f"{function.address} is not delegated, by the privileged helper's configuration."
                 )
+            if to_change and not survey.can_pass_through(function):
+                raise OutOfReach(f"{function.address} is not delegated whole, with all of its IOMMU group.")
 
     def check_vf_count(self, function: Function) -> None:
         owner = self._rules.owner(function)
         if not isinstance(owner, Owner) or owner.claim.spec.num_vfs is None:
             raise OutOfReach(f"The number of VFs of {function.address} is not delegated.")
+        if excluded := self._rules.excluded.intersection(function.vf_addresses().values()):
+            raise OutOfReach(f"Changing the number of VFs would remove {min(excluded)}, which is excluded.")
 
     def check_mdev_type(self, function: Function, mdev_type: str) -> None:
         owner = self._rules.owner(function)

@@ -20,6 +20,8 @@ class Control(Protocol):
 
     def serial_number(self, address: str) -> str | None: ...
 
+    def host_use(self, address: str) -> str | None: ...
+
     def why_busy(self, addresses: Sequence[str]) -> str | None:
         """Who is using any of these functions: a tenant through VFIO, or the host."""
 
@@ -44,7 +46,7 @@ class Control(Protocol):
 class Permits(Protocol):
     """What the operator delegated. Each method raises OutOfReach for anything else."""
 
-    def check_functions(self, functions: Sequence[pci.Function]) -> None: ...
+    def check_functions(self, functions: Sequence[pci.Function], *, to_change: bool) -> None: ...
 
     def check_vf_count(self, function: pci.Function) -> None: ...
 
@@ -61,6 +63,9 @@ class DirectControl:
     def serial_number(self, address: str) -> str | None:
         return pci.serial_number(*self._functions([address]))
 
+    def host_use(self, address: str) -> str | None:
+        return usage.host_use(self._kernel, *self._functions([address]))
+
     def why_busy(self, addresses: Sequence[str]) -> str | None:
         try:
             with self._alone_with(self._functions(addresses)):
@@ -69,17 +74,21 @@ class DirectControl:
             return str(error)
 
     def bind_to_vfio(self, addresses: Sequence[str], variant: bool) -> None:
-        functions = [function for function in self._functions(addresses) if not function.is_on_vfio()]
-        drivers = [vfio.driver_for(self._kernel, function, variant=variant) for function in functions]
-        self._check_idle(functions)
-        for function, driver in zip(functions, drivers, strict=True):
+        drivers = {
+            function: vfio.driver_for(self._kernel, function, variant=variant)
+            for function in self._functions(addresses, to_change=True)
+            if not function.is_on_vfio() or (variant and function.driver() == vfio.GENERIC_DRIVER)
+        }
+        drivers = {function: driver for function, driver in drivers.items() if function.driver() != driver}
+        self._check_idle(list(drivers))
+        for function, driver in drivers.items():
             self._rebind(function, driver)
             if not function.is_on_vfio():
                 self._rebind(function, _NO_OVERRIDE)
                 raise HostError(f"{driver} refused {function.address}; the kernel's log says why.")
 
     def reset(self, addresses: Sequence[str]) -> None:
-        functions = self._functions(addresses)
+        functions = self._functions(addresses, to_change=True)
         # The kernel would reset a device under a running tenant, so keep tenants out meanwhile.
         with self._alone_with(functions):
             for function in filter(pci.Function.can_reset, functions):
@@ -88,7 +97,7 @@ class DirectControl:
                     raise HostError(f"{function.address} does not answer after its reset.")
 
     def keep_awake(self, addresses: Sequence[str], awake: bool) -> None:
-        for function in filter(pci.Function.can_sleep, self._functions(addresses)):
+        for function in filter(pci.Function.can_sleep, self._functions(addresses, to_change=True)):
             what = f"Changing the power state of {function.address}"
             self._write(function.path / "power/control", "on" if awake else "auto", what)
 
@@ -137,12 +146,12 @@ class DirectControl:
         if found := mdev.find(self._kernel, uuid):
             self._write(found.path / "remove", "1", f"Removing {uuid}")
 
-    def _functions(self, addresses: Sequence[str]) -> list[pci.Function]:
+    def _functions(self, addresses: Sequence[str], *, to_change: bool = False) -> list[pci.Function]:
         try:
             functions = [pci.function_at(self._kernel, pci.Address.parse(one)) for one in addresses]
         except (ValueError, TypeError) as error:
             raise HostError(f"{error}.") from None
-        self._permits.check_functions(functions)
+        self._permits.check_functions(functions, to_change=to_change)
         return functions
 
     def _mdev(self, address: str, mdev_type: str, uuid: str) -> tuple[pci.Function, mdev.Mdev | None]:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,15 +55,30 @@ class Kernel:
 
     def watch(self, on_event: Callable[[], None]) -> Callable[[], None]:
         """Call `on_event` whenever a PCI or mediated device changes, until the result is called."""
-        # The kernel's own events arrive with or without udevd.
-        monitor = pyudev.Monitor.from_netlink(pyudev.Context(), "kernel")
-        for subsystem in ("pci", "mdev"):
-            monitor.filter_by(subsystem)
-        observer = pyudev.MonitorObserver(monitor, callback=lambda device: on_event(), name="device events")
-        monitor.start()
-        observer.start()
-        stop: Callable[[], None] = observer.send_stop
-        return stop
+        monitor, stopping = _monitor(), threading.Event()
+
+        def listen() -> None:
+            nonlocal monitor
+            while not stopping.is_set():
+                try:
+                    if monitor.poll(timeout=1) is None:
+                        continue
+                except OSError:
+                    # A burst, as when many VFs are made, overflows the socket and loses events.
+                    monitor = _monitor()
+                on_event()
+
+        threading.Thread(target=listen, name="device events", daemon=True).start()
+        return stopping.set
+
+
+def _monitor() -> pyudev.Monitor:
+    # The kernel's own events arrive with or without udevd.
+    monitor = pyudev.Monitor.from_netlink(pyudev.Context(), "kernel")
+    for subsystem in ("pci", "mdev"):
+        monitor.filter_by(subsystem)
+    monitor.start()
+    return monitor
 
 
 def read(attribute: Path) -> str | None:

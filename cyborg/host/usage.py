@@ -65,10 +65,12 @@ def host_use(kernel: Kernel, function: Function, *, stays_on_host: bool = False)
         return "it is the host's console"
     parts = parts_of(kernel, function)
     uses = [*_network_uses(kernel, parts, link_local=not stays_on_host), *_disk_uses(kernel, parts)]
+    if (function.path / "net").is_dir() and not parts.interfaces and function.driver():
+        uses.append("its interface is in another network namespace")
     if not stays_on_host:
         uses += [
             *(f"it has the mdev {uuid}" for uuid in mdev.children_of(function)),
-            *_open_nodes(kernel, parts),
+            *_open_nodes(kernel, function, parts),
         ]
     return uses[0] if uses else None
 
@@ -100,8 +102,12 @@ def _disk_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
         yield from (f"{node} is part of {holder}" for holder in names_in(disk / "holders"))
 
 
-def _open_nodes(kernel: Kernel, parts: Parts) -> Iterator[str]:
-    if not (nodes := {f"/dev/{node_name(part)}" for part in parts.nodes}):
+def _open_nodes(kernel: Kernel, function: Function, parts: Parts) -> Iterator[str]:
+    # NVIDIA's own driver keeps its nodes out of sysfs.
+    nvidia = read(kernel.proc / "driver/nvidia/gpus" / str(function.address) / "information") or ""
+    nodes = {f"/dev/nvidia{minor}" for minor in re.findall(r"^Device Minor:\s+(\d+)", nvidia, re.MULTILINE)}
+    nodes.update(f"/dev/{node_name(part)}" for part in parts.nodes)
+    if not nodes:
         return
     for process in filter(str.isdecimal, names_in(kernel.proc)):
         descriptors = kernel.proc / process / "fd"

@@ -8,7 +8,7 @@ from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel, names_in, read
 from cyborg.host.pci import Function
 
-_GENERIC_DRIVER: Final = "vfio-pci"
+GENERIC_DRIVER: Final = "vfio-pci"
 _ALIAS = re.compile(r"^alias (vfio_pci:\S+) (\S+)$", re.MULTILINE)
 
 
@@ -18,7 +18,7 @@ def driver_for(kernel: Kernel, function: Function, *, variant: bool) -> str:
     registered = names_in(kernel.sys / "module" / module / "drivers") if module else []
     driver = next(
         (name.removeprefix("pci:") for name in registered if name.startswith("pci:")),
-        module or _GENERIC_DRIVER,
+        module or GENERIC_DRIVER,
     )
     if not (kernel.sys / "bus/pci/drivers" / driver).exists():
         raise HostError(f"The {driver} driver is not loaded on this host; run 'modprobe {driver}'.")

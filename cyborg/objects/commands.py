@@ -10,6 +10,8 @@ class Caller(Message):
     VERSION = "1.0"
     project_id: str
     user_id: str
+    # Seconds since the epoch.
+    asked_at: float
     is_admin: bool = False
     has_service_role: bool = False
     # A valid service token came with the user's: this is what "from Nova" means.

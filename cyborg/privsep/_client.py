@@ -34,6 +34,9 @@ class HelperControl:
     def serial_number(self, address: str) -> str | None:
         return _call(_helper.serial_number, address)
 
+    def host_use(self, address: str) -> str | None:
+        return _call(_helper.host_use, address)
+
     def why_busy(self, addresses: Sequence[str]) -> str | None:
         return _call(_helper.why_busy, addresses)
 

@@ -24,6 +24,11 @@ def serial_number(address: str) -> str | None:
 
 
 @sys_admin_pctxt.entrypoint
+def host_use(address: str) -> str | None:
+    return _control().host_use(address)
+
+
+@sys_admin_pctxt.entrypoint
 def why_busy(addresses: Sequence[str]) -> str | None:
     return _control().why_busy(addresses)
 

@@ -78,3 +78,17 @@ def test_privileged_actions_take_only_delegated_types_and_plain_uuids(rig, bench
             with pytest.raises(HostError):
                 action(str(parent.address), mdev_type, uuid)
     assert mdev.children_of(parent) == [foreign]
+
+
+def test_a_held_mdev_that_is_gone_keeps_its_room_from_other_types(rig, bench, card):
+    key = bench.offered()[0]
+    bench.do("prepare", key)
+    rig.kernel.write(mdev.find(rig.kernel, bench.uuids[key]).path / "remove", "1")
+    assert totals(bench) == [4, 0]
+
+
+def test_a_parent_is_never_reset_or_taken_from_its_driver(bench, card):
+    with pytest.raises(HostError, match="not delegated whole"):
+        bench.control.reset([str(card[0].address)])
+    with pytest.raises(HostError, match="not delegated whole"):
+        bench.control.bind_to_vfio([str(card[0].address)], False)

@@ -100,3 +100,16 @@ def test_a_server_is_no_claim(site, node):
         "Bound",
         [server],
     )
+
+
+def test_a_host_whose_agent_is_down_is_passed_over(site):
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    site.node("dead", [gpu(f"0000:0{number}:00.0") for number in range(6)]).stop()
+    site.node("alive", [gpu()])
+    site.pass_time(200)
+    site.run()
+    claims = connect(site)
+    assert claims.create("gpu").hostname == "alive"
+    with pytest.raises(ClaimError, match="agent on dead is down"):
+        claims.create("gpu")
+    assert len(site.admin.requests()) == 1

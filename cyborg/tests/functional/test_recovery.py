@@ -1,9 +1,13 @@
 """P5: accepted work ends in a final state, whichever message is lost and whichever process dies."""
 
+import re
+import time
+from dataclasses import replace
+
 import pytest
 
 from cyborg.objects.errors import Unavailable
-from cyborg.tests.support.clients import fault
+from cyborg.tests.support.clients import binding, fault, new_uuid
 from cyborg.tests.support.faulty_bus import FaultyBus
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_at, device_state, hold, start_bind
@@ -132,3 +136,43 @@ def test_without_a_conductor_writes_get_503_and_reads_work(site, node):
     site.conductors[0].stop()
     site.admin.call("POST", "/accelerator_requests", {"device_profile_name": "gpu"}, expect=503)
     assert len(site.admin.devices()) == 1
+
+
+def test_a_failed_bind_does_not_expire_while_its_server_has_other_devices(site, node):
+    node.plug(gpu(OTHER_GPU, bind_fails=True))
+    site.settle()
+    server, requests = new_uuid(), site.nova.create("gpu") + site.nova.create("gpu")
+    patch = {
+        one: binding("cn1", node.provider(at), server)
+        for one, at in zip(requests, (GPU, OTHER_GPU), strict=True)
+    }
+    site.placement.allocate(server, node.provider(), CUSTOM_PCI=1)
+    site.nova.call("PATCH", "/accelerator_requests", patch, expect=202)
+    site.settle()
+    site.pass_time(86401)
+    site.settle()
+    site.nova.call("GET", "/accelerator_requests", params={"instance": server}, expect=409)
+
+
+def test_a_delete_that_arrives_an_hour_late_does_not_hit_the_servers_next_bind(site, node):
+    server = new_uuid()
+    site.nova.call("DELETE", "/accelerator_requests", params={"instance": server}, expect=204)
+    delete = site.bus.last("delete_requests")
+    request = hold(site, node, server=server)
+    site.bus.repeat(
+        replace(delete, body=re.sub(r'(?<="asked_at": )[0-9.]+', str(time.time() - 3600), delete.body))
+    )
+    assert site.admin.request(request)["state"] == "Bound"
+
+
+def test_a_reset_ends_the_quarantine_that_a_dead_agent_left(site, node):
+    site.nova.delete(hold(site, node))
+    interrupt(site, node, "claim_task", "reply lost")
+    site.pass_time(301)
+    site.conduct()
+    assert device_state(site) == "error"
+    site.admin.call(
+        "POST", "/operations", {"action": "reset", "device_uuid": device_at(site)["uuid"]}, expect=202
+    )
+    site.settle()
+    hold(site, node)

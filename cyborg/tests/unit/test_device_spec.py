@@ -59,6 +59,7 @@ def test_a_spec_matches_what_it_names(spec, addresses):
         ('{"vendor_id": "10dee"}', "up to ffff"),
         ('{"address": "0000:3b:20.0"}', "up to 1f"),
         ('{"address": "0:0:3b:00.0"}', "domain:bus:slot.function"),
+        ('{"address": ":."}', "domain:bus:slot.function"),
         ('{"address": {}}', "match every device"),
         ('{"address": {"device": "00"}}', "'device' is unknown"),
         ('{"address": {"bus": "("}}', "regular expression"),

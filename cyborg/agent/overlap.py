@@ -1,0 +1,38 @@
+"""Hardware that a handle shares with another's holder, after a delegation or an IOMMU group has changed."""
+
+from cyborg.agent.state import Note, State
+from cyborg.host import pci
+from cyborg.host.kernel import Kernel
+from cyborg.objects.reports import DeviceReport, HandleReport
+
+
+def function_of(handle: HandleReport | None) -> str | None:
+    """The PCI function that its holder gets, if it is one."""
+    if handle is None or handle.type != "PCI":
+        return None
+    return "{domain}:{bus}:{device}.{function}".format_map(handle.info)
+
+
+def parent_of(kernel: Kernel, address: str) -> str | None:
+    parent = pci.function_at(kernel, pci.Address.parse(address)).parent_address()
+    return str(parent) if parent else None
+
+
+def overlap(kernel: Kernel, state: State, device: DeviceReport, handle: HandleReport) -> str | None:
+    if (address := function_of(handle)) is None or not state.notes:
+        return None
+    function = pci.function_at(kernel, pci.Address.parse(address))
+    neighbours = {str(one) for one in (*function.group_members(), function.parent_address()) if one}
+
+    def is_in_the_way(note: Note) -> bool:
+        is_own = note.is_on(device.identity) and note.handle_key == handle.key
+        return (
+            note.holder is not None and not is_own and (note.parent == address or note.function in neighbours)
+        )
+
+    if (found := next(filter(is_in_the_way, state.notes), None)) is None:
+        return None
+    return (
+        found
+        and f"{address} shares its hardware with {found.function or found.address}, which a request holds"
+    )
