@@ -21,6 +21,9 @@ def is_off_the_bus(function: Function) -> bool:
 
 
 def fatal_errors(function: Function) -> int:
-    """Fatal PCIe errors since the host booted."""
+    """A count that rises with each fatal PCIe error since the host booted."""
     total = re.search(r"^TOTAL_ERR_FATAL (\d+)", read(function.path / "aer_dev_fatal") or "", re.MULTILINE)
-    return int(total[1]) if total else 0
+    # Linux 6.12 takes such a card for unreachable, and counts the error only at its root port. Behind a
+    # switch that count is no use, since it does not say whose error it was.
+    at_port = read(function.path.resolve().parent / "aer_rootport_total_err_fatal") or ""
+    return (int(total[1]) if total else 0) + (int(at_port) if at_port.isdecimal() else 0)
