@@ -17,4 +17,4 @@ need rabbitmq-server rabbitmq-server
 export PATH="$PATH:/usr/sbin:/sbin"
 # The guest cannot keep bytecode, and compiles slowly.
 python -m compileall -q cyborg
-pytest -q --timeout 900 cyborg/tests/kernel "$@"
+pytest -q -n 2 --dist loadgroup --timeout 900 cyborg/tests/kernel "$@"

@@ -1,5 +1,6 @@
 """The API, the conductor and Placement run here, where Python is fast; only the agent is in the guest."""
 
+import fcntl
 from contextlib import ExitStack, closing
 
 import pytest
@@ -9,14 +10,25 @@ pytest.register_assert_rewrite("cyborg.tests.kernel.lab")
 from cyborg.tests.kernel.inside import pci_sim  # noqa: E402
 from cyborg.tests.kernel.lab.compute_host import STATE_DISK, ComputeHost  # noqa: E402
 from cyborg.tests.kernel.lab.guest import Guest  # noqa: E402
-from cyborg.tests.kernel.lab.image import Image  # noqa: E402
+from cyborg.tests.kernel.lab.image import CACHE, Image  # noqa: E402
 from cyborg.tests.support.servers import RabbitMQ  # noqa: E402
 from cyborg.tests.support.site import Site  # noqa: E402
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each of the two guests gets a process, so that they run side by side and neither boots twice."""
+    for item in items:
+        for fixture in {"bare_guest", "shared_host"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(fixture))
+
+
 @pytest.fixture(scope="session")
 def image():
-    return Image()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return Image()
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +59,7 @@ def shared_host(image, tmp_path_factory, database_url, placement_url):
         host.site = site = Site(tmp_path_factory.mktemp("site"), database_url, placement_url, broker.url())
         stack.enter_context(closing(site)).run()
         site.admin.profile("pci", {"resources:CUSTOM_PCI": "1"})
+        site.admin.profile("mdev", {"resources:CUSTOM_MDEV_PCI_SIM_MDEV_SMALL": "1"})
         host.wait(lambda: host.device(STATE_DISK), "the agent's first report")
         yield host
 

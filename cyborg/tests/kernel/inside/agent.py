@@ -1,5 +1,6 @@
 """cyborg-agent as an operator runs it: as a user of its own, who may start only the helper with sudo."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -35,7 +36,7 @@ def install(config):
                 directory.chmod(mode | 0o005)
 
 
-def as_user(program, *arguments, **options):
+def _as_user(program, *arguments, **options):
     return subprocess.Popen(
         [_PROGRAMS / program, *arguments],
         user=USER_ID,
@@ -50,7 +51,13 @@ def as_user(program, *arguments, **options):
 
 def start():
     with Path("/run/lab/agent.log").open("a") as log:
-        _processes.append(as_user("cyborg-agent", "--config-file", CONFIG, stdout=log, stderr=log))
+        _processes.append(_as_user("cyborg-agent", "--config-file", CONFIG, stdout=log, stderr=log))
+
+
+def ask_helper(calls):
+    asker = _as_user("python", "-m", f"{__package__}.ask_helper", json.dumps(calls), stdout=subprocess.PIPE)
+    with asker:
+        return json.loads(asker.stdout.readline())
 
 
 def is_running():

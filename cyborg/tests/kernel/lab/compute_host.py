@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from cyborg.objects.names import provider_uuid
 from cyborg.tests.kernel.inside import agent, pci_sim
 from cyborg.tests.kernel.lab.guest import Guest, qemu_text
-from cyborg.tests.support.clients import new_uuid
+from cyborg.tests.support.clients import fault
 from cyborg.tests.support.site import config_text
 from cyborg.tests.support.waiting import eventually
 
@@ -19,22 +19,34 @@ NAME = "guest"
 STATE_DISK = "0000:00:04.0"
 NVME_DISK = "0000:01:00.0"
 # The address that a card gets in each hot-plug slot.
-SLOTS = {"slot2": "0000:02:00.0", "slot3": "0000:03:00.0"}
-SIM_IDS, VIRTIO_RNG_IDS = "1b36:00f0", "1af4:1044"
+SLOTS = {"slot2": "0000:02:00.0", "slot3": "0000:03:00.0", "slot4": "0000:04:00.0"}
+SIM_IDS = "1b36:00f0"
+# Settings of pci-sim cards that are delegated as VFs and as mdevs. Those with its own ids go whole.
+PF = "ids=1b36:00a0 vfs=4"
+MDEV_PARENT = "ids=1b36:00b0 mdev_pool=4 mdev=small:1 mdev=large:2"
+MDEV_TYPE = "pci_sim_mdev-small"
 
 _DEVICES = """
     -device virtio-blk-pci,drive=state,addr=4 -device pcie-root-port,id=slot1,chassis=1,addr=5
     -device pcie-root-port,id=slot2,chassis=2,addr=6 -device pcie-root-port,id=slot3,chassis=3,addr=7
+    -device pcie-root-port,id=slot4,chassis=4,addr=8
     -device nvme-subsys,id=subsystem -device nvme,id=nvme,bus=slot1,serial=one,subsys=subsystem
     -device nvme-ns,bus=nvme,drive=data
 """
 _OPTIONS = {
     # No timer fires during a run, so all that the tests see is caused by events and nudges.
     "DEFAULT": {"host": NAME, "state_path": agent.HOME, "periodic_interval": 86400},
-    "agent": {"enabled_drivers": "pci_driver", "standalone": True, "rescan_interval": 86400},
+    "agent": {
+        "enabled_drivers": "pci_driver, mdev_driver",
+        "standalone": True,
+        "rescan_interval": 86400,
+        "probe_timeout": 60,
+    },
+    "mdev": {"device_spec": {"vendor_id": "1b36", "product_id": "00b0", "mdev_type": MDEV_TYPE}},
     "pci": {
         "device_spec": [
             {"vendor_id": "1b36", "product_id": "00f0"},
+            {"vendor_id": "1b36", "product_id": "00a0", "num_vfs": 2},
             {"vendor_id": "1af4", "product_id": "1044"},
             {"address": STATE_DISK, "allow_no_reset": True},
             {"address": NVME_DISK},
@@ -97,6 +109,13 @@ class ComputeHost:
     def device(self, address):
         return next((one for one in self.site.admin.devices() if address in one["std_board_info"]), None)
 
+    def trouble(self, address):
+        return self.device(address)["health"]["reason"] or ""
+
+    def wait_for_trouble(self, address, reason):
+        self.wait(lambda: reason in self.trouble(address), f"'{reason}' to be said of {address}")
+        self.wait_for_offer(address, 0)
+
     def provider(self, address):
         return provider_uuid(f"{NAME}_{address}")
 
@@ -112,19 +131,31 @@ class ComputeHost:
     def wait_for_offer(self, address, units=1):
         self.wait(lambda: self.on_offer(address) == units, f"{units} of {address} to be on offer")
 
-    def bind(self, address, profile="pci", *, expect=202):
-        """Bind as Nova does, once the card is on offer unless it is to fail; return the request."""
-        if expect == 202:
-            self.wait(lambda: self.on_offer(address), f"{address} to be on offer")
-        (request,) = self.site.nova.create(profile)
-        self.site.nova.bind([request], NAME, self.provider(address), new_uuid(), expect=expect)
-        self.wait(lambda: self.site.admin.request(request)["state"] != "BindStarted", "the bind to end")
-        return self.site.admin.request(request)
+    def bind(self, address, profile="pci"):
+        """Bind once it is on offer; return the request when the bind has ended."""
+        self.wait(lambda: self.on_offer(address), f"{address} to be on offer")
+        (request,) = self.site.admin.create(profile)
+        self.site.admin.bind([request], NAME, self.provider(address))
+        return self._ended(request)
+
+    def why_refused(self, address):
+        """The conductor refuses a bind if a scan has shown why; otherwise the agent does."""
+        (request,) = self.site.admin.create("pci")
+        response = self.site.admin.bind([request], NAME, self.provider(address), expect=None)
+        if response.status_code == 409:
+            return fault(response)
+        ended = self._ended(request)
+        assert ended["state"] == "BindFailed"
+        return ended["failure_reason"]
 
     def release(self, request, address):
         """Return once the card is clean."""
-        self.site.nova.delete(request["uuid"])
+        self.site.admin.delete(request["uuid"])
         self.wait(lambda: self.device(address)["device_state"] == "available", f"{address} to be clean")
 
     def log(self):
         return (self.directory / "agent.log").read_text(errors="replace")
+
+    def _ended(self, request):
+        self.wait(lambda: self.site.admin.request(request)["state"] != "BindStarted", "the bind to end")
+        return self.site.admin.request(request)

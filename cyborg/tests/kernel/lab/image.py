@@ -45,7 +45,6 @@ class Image:
             f"headers-{version}-common",
             f"kbuild-{version}",
         ]
-        CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as downloads:
             _run("apt-get", "download", *(f"linux-{name}" for name in packages), cwd=downloads)
             draft = Path(downloads, "root")
@@ -73,7 +72,10 @@ class Image:
             shutil.copy(shutil.which("busybox"), tree)
             shutil.copy(Path(__file__).parents[1] / "inside/init", tree)
             listing = "\n".join(one.name for one in tree.iterdir()).encode()
-            self.initramfs.write_bytes(_run("cpio", "-o", "-H", "newc", input=listing, cwd=tree))
+            # Another process's QEMU may be reading the last one.
+            draft = self.initramfs.with_suffix(".draft")
+            draft.write_bytes(_run("cpio", "-o", "-H", "newc", input=listing, cwd=tree))
+            draft.replace(self.initramfs)
 
 
 def _decompressed(bzimage):

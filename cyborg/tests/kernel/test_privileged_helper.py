@@ -1,0 +1,53 @@
+"""The real helper, started through sudo by the agent's user, does only what the operator delegated."""
+
+import re
+
+from cyborg.tests.kernel.inside import agent, pci_sim, server
+from cyborg.tests.kernel.lab.compute_host import MDEV_PARENT, MDEV_TYPE
+from cyborg.tests.support.clients import new_uuid
+
+OURS, OTHERS, PARENT, BRIDGE = "0100:30:00.0", "0100:31:00.0", "0100:32:00.0", "0000:00:05.0"
+
+
+def test_only_the_helper_is_root_and_it_has_few_capabilities(host):
+    statuses = host.guest.shell(
+        "grep -hE '^(Name|Uid|CapEff)' /proc/[0-9]*/status 2>&1 | grep -A2 -E 'cyborg-agent|privsep-helper'"
+    )
+    pairs = re.findall(r"Uid:\s(\d+).*\nCapEff:\s(\w+)", statuses)
+    dac_override, sys_ptrace, sys_admin = 1 << 1, 1 << 19, 1 << 21
+    assert {(int(user), int(capabilities, 16)) for user, capabilities in pairs} == {
+        (agent.USER_ID, 0),
+        (0, dac_override | sys_ptrace | sys_admin),
+    }
+
+
+def test_it_refuses_undelegated_devices_and_malformed_arguments(host):
+    guest = host.guest
+    guest.call(pci_sim.plug, OURS, "serial=30 vfs=2")
+    guest.call(pci_sim.plug, OTHERS, "ids=1b36:00ee")
+    guest.call(pci_sim.plug, PARENT, MDEV_PARENT)
+    refusals = [
+        (["serial_number", OTHERS], "not delegated"),
+        (["reset", [OURS, OTHERS]], "not delegated"),
+        (["reset", [BRIDGE]], "not delegated"),
+        (["bind_to_vfio", [OTHERS], False], "not delegated"),
+        (["keep_awake", [OTHERS], False], "not delegated"),
+        (["set_vf_count", OURS, 1], "not delegated"),
+        (["create_mdev", PARENT, "pci_sim_mdev-large", new_uuid()], "not delegated"),
+        (["create_mdev", PARENT, f"../mdev_supported_types/{MDEV_TYPE}", new_uuid()], "not delegated"),
+        (["remove_mdev", PARENT, MDEV_TYPE, f"../../pci/devices/{OTHERS}"], "not a UUID"),
+        *(
+            (["reset", [address]], "not a PCI address")
+            for address in (f"../devices/{OURS}", f"{OURS}/../{OTHERS}", f"{OURS}\n", "")
+        ),
+    ]
+    serial, *answers = guest.call(
+        agent.ask_helper, [["serial_number", OURS], *(call for call, _ in refusals)]
+    )
+    assert serial == "0000000000000030"
+    for (call, reason), answer in zip(refusals, answers, strict=True):
+        assert reason in (answer or ""), call
+    for card in (OURS, OTHERS):
+        assert (guest.call(pci_sim.driver, card), guest.call(pci_sim.resets, card)) == ("pci_sim", 0)
+    assert guest.call(server.read, pci_sim.DEVICES / OURS / "sriov_numvfs") == "0"
+    assert guest.shell("ls /sys/bus/mdev/devices") == ""
