@@ -32,7 +32,4 @@ def overlap(kernel: Kernel, state: State, device: DeviceReport, handle: HandleRe
 
     if (found := next(filter(is_in_the_way, state.notes), None)) is None:
         return None
-    return (
-        found
-        and f"{address} shares its hardware with {found.function or found.address}, which a request holds"
-    )
+    return f"{address} shares its hardware with {found.function or found.address}, which a request holds"

@@ -107,7 +107,7 @@ class Scanner:
         if any(map(health.is_off_the_bus, group)):
             report.fault = "it has fallen off the bus"
         elif self._state.new_fatal_errors(identity.address, health.fatal_errors(function)):
-            report.fault = "it has had fatal PCIe errors since it was last reset by an operator"
+            report.fault = "it has had fatal PCIe errors since an operator's last reset or clean"
         return [report]
 
     def _use_that_only_root_sees(self, group: Sequence[Function]) -> str | None:

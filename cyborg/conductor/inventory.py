@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import count
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from cyborg.db.models import Attribute, Deployable, Device, Handle, Host, Record
 from cyborg.objects import names
 from cyborg.objects.errors import shown
 from cyborg.objects.reports import DeployableReport, DeviceReport, HandleReport, Hardware
-from cyborg.objects.states import DeviceStatus, HandleState
+from cyborg.objects.states import DeviceStatus, HandleEvent, HandleState
 
 
 class Inventory:
@@ -47,6 +48,7 @@ class Inventory:
         matched = matching.match(self._devices, busy_ids, [report.identity for report in hardware.devices])
         self._vacate_addresses(hardware, matched)
         unreported = list(self._devices)
+        lost = [one for one in self._devices if one.id in busy_ids and one not in matched.values()]
         for report in hardware.devices:
             device = matched.get(report.identity.address)
             # Only the driver that prepared a device knows how to clean it.
@@ -54,7 +56,9 @@ class Inventory:
                 continue
             if device is not None:
                 unreported.remove(device)
-            self._follow_device(device, report)
+            followed = self._follow_device(device, report)
+            if device is None and report.identity.serial is None:
+                self._quarantine_if_lost(followed, lost)
         for device in unreported:
             error = hardware.unreadable.get(device.address or "") or hardware.failed_drivers.get(
                 device.driver
@@ -76,7 +80,7 @@ class Inventory:
                 device.address = None
         self._change.session.flush()
 
-    def _follow_device(self, device: Device | None, report: DeviceReport) -> None:
+    def _follow_device(self, device: Device | None, report: DeviceReport) -> Device:
         identity = report.identity
         is_same_card = device is not None and identity.could_be(device.ids, device.serial)
         facts = {
@@ -114,6 +118,15 @@ class Inventory:
         if report.pending_layout is None:
             device.layout_error = None
         device_operations.partition_if_idle(self._change, device, self._host)
+        return device
+
+    def _quarantine_if_lost(self, newcomer: Device, lost: Sequence[Device]) -> None:
+        """Without a serial number, a card that was renumbered looks like a new one."""
+        if twin := next((one for one in lost if one.ids == newcomer.ids), None):
+            reason = f"It may be the card that was at {twin.last_address}, which is held or not clean."
+            for slot in self._change.slots(Device.id == newcomer.id, Handle.state == HandleState.FREE):
+                lifecycle.move_handle(self._change, slot, HandleEvent.SET_ASIDE)
+                lifecycle.quarantine(self._change, slot, reason)
 
     def _set_condition(self, device: Device, *, missing: bool, problem: str | None) -> None:
         if not self._update(device, missing=missing, problem=problem):

@@ -16,7 +16,15 @@ from cyborg.conductor.store import Change, Store
 from cyborg.db.models import Deployable, Device, Handle, Host
 from cyborg.objects import names
 from cyborg.objects.errors import Unavailable
-from cyborg.openstack.placement import Gone, Inventory, InventoryInUse, Placement, Refused, StaleGeneration
+from cyborg.openstack.placement import (
+    BadReference,
+    Gone,
+    Inventory,
+    InventoryInUse,
+    Placement,
+    Refused,
+    StaleGeneration,
+)
 
 LOG = logging.getLogger(__name__)
 _BATCH = 20
@@ -82,7 +90,13 @@ class Publisher:
         traits = published.traits - {*deployable.owned_traits} | wanted.traits
         # Traits go first, so that new capacity is never matched by its old description.
         if traits != published.traits:
-            generation = self._placement.set_traits(deployable.provider_uuid, generation, traits)
+            try:
+                generation = self._placement.set_traits(deployable.provider_uuid, generation, traits)
+            except BadReference:
+                # A trait that this Placement does not know must not keep a device on offer.
+                if all(one.reserved == one.total for one in wanted.inventories.values()):
+                    self._write_inventories(deployable, wanted, published)
+                raise
         classes = self._write_inventories(deployable, wanted, replace(published, generation=generation))
         self._store.change(partial(_settle, seen=deployable, classes=classes))
 

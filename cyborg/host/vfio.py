@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import Final
 
-from cyborg.host.errors import HostError
+from cyborg.host.errors import OutOfReach
 from cyborg.host.kernel import Kernel, names_in, read
 from cyborg.host.pci import Function
 
@@ -21,7 +21,7 @@ def driver_for(kernel: Kernel, function: Function, *, variant: bool) -> str:
         module or GENERIC_DRIVER,
     )
     if not (kernel.sys / "bus/pci/drivers" / driver).exists():
-        raise HostError(f"The {driver} driver is not loaded on this host; run 'modprobe {driver}'.")
+        raise OutOfReach(f"The {driver} driver is not loaded on this host; run 'modprobe {driver}'.")
     return driver
 
 

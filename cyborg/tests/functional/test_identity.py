@@ -123,3 +123,13 @@ def test_an_agent_with_damaged_notes_refuses_to_start(site):
     (node.root / "agent/state.json").write_text("{")
     with pytest.raises(ConfigError, match=r"\[agent\] state_dir"):
         node.start()
+
+
+def test_a_held_card_without_a_serial_number_is_not_offered_anew_at_another_address(site):
+    node = site.node(cards=[gpu()])
+    hold(site, node)
+    node.set_cards([gpu(OTHER_GPU)])
+    node.reboot()
+    site.settle()
+    assert f"may be the card that was at {GPU}" in device_at(site, OTHER_GPU)["health"]["reason"]
+    assert site.placement.capacity(node.provider(OTHER_GPU)) == (1, 1)

@@ -177,3 +177,14 @@ def test_a_silent_host_is_withdrawn_but_not_when_most_are_silent(site):
     assert reserved_after(200) == [16, 0, 0]
     nodes[0].start()
     assert reserved_after(1) == [0, 0, 0]
+
+
+def test_a_trait_that_placement_refuses_does_not_keep_a_disabled_card_on_offer(site, node):
+    # As if our list of standard traits were newer than Placement's.
+    site.sql("UPDATE deployable SET traits = :traits", traits='["HW_NOT_KNOWN_YET"]')
+    site.admin.call("POST", f"/devices/{device_at(site)['uuid']}/disable", expect=204)
+    site.settle()
+    assert (site.placement.capacity(node.provider()), site.placement.traits(node.provider())) == (
+        (1, 1),
+        TRAITS,
+    )
