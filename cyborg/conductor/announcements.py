@@ -1,8 +1,12 @@
 """The notifications that a change gives rise to."""
 
+import sqlalchemy as sa
+
 from cyborg.conductor.store import Change
 from cyborg.db.models import Device, Host, Operation, Request
+from cyborg.db.queries import DEVICE_STATE
 from cyborg.objects.notifications import DevicePayload, OperationPayload, RequestPayload
+from cyborg.objects.states import DeviceState
 
 
 def request_changed(change: Change, what: str, request: Request) -> None:
@@ -32,11 +36,15 @@ def operation_changed(change: Change, phase: str, operation: Operation, device: 
 
 
 def device_changed(change: Change, device: Device, host: Host) -> None:
+    state = change.session.execute(
+        sa.select(DEVICE_STATE).select_from(Device).where(Device.id == device.id)
+    ).scalar_one()
     payload = DevicePayload(
         uuid=device.uuid,
         hostname=host.hostname,
         address=device.address,
         status=device.status,
+        device_state=DeviceState(state),
         missing=device.missing,
         problem=device.problem,
     )

@@ -71,7 +71,7 @@ def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
     for request in holders:
         if request.id not in lacking:
             request.leak_check_due = None
-        elif request.by_nova and request.leak_check_due is None:
+        elif request.of_server and request.leak_check_due is None:
             request.leak_check_due = change.after(change.options.leak_grace)
     unallocated = sum(request.id in lacking for request in holders)
     if unallocated > deployable.unallocated:

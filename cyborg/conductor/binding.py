@@ -1,7 +1,7 @@
 """Binding and unbinding. One transaction does the whole PATCH, or none of it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,7 +11,7 @@ from cyborg.conductor import lifecycle
 from cyborg.conductor.requests import check_is_recent, check_may_release
 from cyborg.conductor.store import Change, Slot, Store
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
-from cyborg.db.tenancy import of_instance, visible_to
+from cyborg.db.tenancy import visible_to
 from cyborg.objects import profiles
 from cyborg.objects.commands import Bind, Patched, PatchRequests
 from cyborg.objects.errors import Conflict, Invalid, NoFreeHandle, NotFound, shown
@@ -51,7 +51,7 @@ def patch(store: Store, placement: Placement, command: PatchRequests) -> Patched
 
 def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched:
     check_is_recent(command.caller)
-    named, earlier = _load(change, command)
+    named, earlier, servers = _load(change, command)
     abandoned = _abandoned(command, earlier, answers)
     for uuid in (*(bind.request_uuid for bind in command.binds), *command.unbinds):
         if uuid not in named:
@@ -70,21 +70,26 @@ def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched
     lifecycle.unbind(change, unbinds)
     lifecycle.delete(change, abandoned)
     for provider_uuid, binds in by_provider.items():
-        _bind_to(change, provider_uuid, binds, command, answers)
+        _bind_to(change, provider_uuid, binds, command, answers, servers)
     return Patched(unresolved=[uuid for uuid, one in named.items() if one.state is RequestState.BIND_STARTED])
 
 
-def _load(change: Change, command: PatchRequests) -> tuple[dict[str, Request], list[Request]]:
-    """The requests that the PATCH names, and those that its consumers have already."""
+def _load(change: Change, command: PatchRequests) -> tuple[dict[str, Request], list[Request], set[str]]:
+    """The requests that the PATCH names, those that stand in its way, and its consumers that are Nova's."""
     uuids = {*(bind.request_uuid for bind in command.binds), *command.unbinds}
-    consumers = set() if command.additive else {bind.instance_uuid for bind in command.binds}
+    consumers = {bind.instance_uuid for bind in command.binds}
     is_named = Request.uuid.in_(uuids) & visible_to(command.caller)
-    of_consumers = (of_instance(command.caller, uuid) for uuid in consumers)
-    query = sa.select(Request, sa.case((is_named, 1), else_=0)).where(sa.or_(is_named, *of_consumers))
+    of_consumers = Request.instance_uuid.in_(consumers) & (visible_to(command.caller) | Request.of_server)
+    query = sa.select(Request, sa.case((is_named, 1), else_=0)).where(is_named | of_consumers)
     rows = change.session.execute(query.order_by(Request.id)).all()
     named = {request.uuid: request for request, was_named in rows if was_named}
     earlier = [one for one, _ in rows if one.instance_uuid in consumers and one.uuid not in command.unbinds]
-    return named, earlier
+    servers = (
+        consumers
+        if command.caller.has_service_token
+        else {str(one.instance_uuid) for one in earlier if one.of_server}
+    )
+    return named, [] if command.additive else earlier, servers
 
 
 def _abandoned(command: PatchRequests, earlier: Sequence[Request], answers: _Answers) -> Sequence[Request]:
@@ -92,7 +97,7 @@ def _abandoned(command: PatchRequests, earlier: Sequence[Request], answers: _Ans
     rebound = {bind.request_uuid for bind in command.binds}
     for request in earlier:
         consumer = str(request.instance_uuid)
-        if command.caller.has_service_token and request.by_nova and request.uuid not in rebound:
+        if command.caller.has_service_token and request.of_server and request.uuid not in rebound:
             if consumer not in answers.providers_of:
                 raise _AskAboutConsumer(consumer)
             allocated = answers.providers_of[consumer]
@@ -123,6 +128,7 @@ def _bind_to(
     binds: Sequence[tuple[Request, Bind]],
     command: PatchRequests,
     answers: _Answers,
+    servers: Collection[str],
 ) -> None:
     could_serve = Handle.state.in_((HandleState.FREE, HandleState.RECLAIMING)) & Handle.is_usable
     rows = change.session.execute(
@@ -152,9 +158,12 @@ def _bind_to(
                 f"{deployable.name} has {len(free)} free handles; the bind needs {len(binds)}."
             )
     for slot in slots:
-        _check_usable(change, slot, command)
+        _check_usable(
+            change, slot, command, for_server=any(bind.instance_uuid in servers for _, bind in binds)
+        )
     for index, (request, bind) in enumerate(binds):
         _start(change, request, bind, deployable, command)
+        request.of_server = bind.instance_uuid in servers
         if index < len(free):
             lifecycle.take(change, request, free[index])
 
@@ -167,6 +176,8 @@ def _check_fits(request: Request, bind: Bind, deployable: Deployable, host: Host
             f"Request {request.uuid} is for {request.resource_class}, "
             f"but provider {bind.provider_uuid} offers {deployable.resource_class}."
         )
+    if image_key := min(profiles.IMAGE_KEYS & request.group.keys(), default=None):
+        raise Invalid(f"Request {request.uuid} has {image_key}, but {deployable.name} cannot be programmed.")
     traits = {*deployable.traits, *answers.traits_of.get(bind.provider_uuid, ())}
     if lacking := profiles.traits(request.group, "required") - traits:
         # An operator may have set the trait in Placement itself.
@@ -177,11 +188,11 @@ def _check_fits(request: Request, bind: Bind, deployable: Deployable, host: Host
         raise Invalid(f"Request {request.uuid} forbids {min(unwanted)}, which its provider has.")
 
 
-def _check_usable(change: Change, slot: Slot, command: PatchRequests) -> None:
+def _check_usable(change: Change, slot: Slot, command: PatchRequests, *, for_server: bool) -> None:
     name = slot.deployable.name
     if slot.handle.needs_agent and slot.host.alive_until < change.now:
         raise Conflict(f"{name} cannot be prepared: the agent on {slot.host.name} is down.")
-    if not command.caller.has_service_token:
+    if not for_server:
         return
     if slot.handle.type not in change.options.nova_attach_types:
         raise Invalid(

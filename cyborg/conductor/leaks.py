@@ -21,7 +21,7 @@ def release_leaked(store: Store, placement: Placement, nova: Nova) -> None:
     for request_id in store.lease(Request.leak_check_due, pause, _BATCH):
         query = sa.select(Request, Host).join(Device, Device.id == Request.device_id).join(Host)
         with store.autocommit() as session:
-            found = session.execute(query.where(Request.id == request_id, Request.by_nova)).first()
+            found = session.execute(query.where(Request.id == request_id, Request.of_server)).first()
         if found is None:
             continue
         request, host = found

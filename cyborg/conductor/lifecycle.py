@@ -133,7 +133,7 @@ def unbind(change: Change, requests: Sequence[Request]) -> None:
         request.hostname = request.provider_uuid = request.instance_uuid = request.failure_reason = None
         request.device_id = request.deployable_id = None
         request.deadline = request.event_due = request.leak_check_due = None
-        request.by_nova = request.additive = False
+        request.by_nova = request.of_server = request.additive = False
 
 
 def delete(change: Change, requests: Sequence[Request]) -> None:
@@ -157,6 +157,7 @@ def finish_reclaim(change: Change, slot: Slot) -> None:
     move_handle(change, slot, HandleEvent.RECLAIMED)
     if slot.handle.error is not None:
         slot.handle.error, slot.device.condition_since = None, change.now
+        announcements.device_changed(change, slot.device, slot.host)
     change.log(f"A handle of {slot.deployable.name} is free again.")
     if reason := why_not_on_offer(slot.device) or (
         None if slot.handle.is_usable else "its layout has changed"

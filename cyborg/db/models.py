@@ -199,7 +199,10 @@ class Request(Record):
     deployable_id: Mapped[int | None]
     # Unique: a handle has one holder, whatever the code does.
     handle_id: Mapped[int | None] = mapped_column(ForeignKey(Handle.id), unique=True)
+    # Bound with a service token.
     by_nova: Mapped[bool] = mapped_column(default=False)
+    # That, or added to a consumer that had such a request.
+    of_server: Mapped[bool] = mapped_column(default=False)
     additive: Mapped[bool] = mapped_column(default=False)
     failure_reason: Mapped[str | None]
     # When a bind in progress fails, or a request without a device is deleted.

@@ -133,7 +133,7 @@ _HANDLE_TROUBLES = [
 _HAS_USABLE_HANDLE = sa.exists().where(
     Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, Handle.is_usable
 )
-_IS_STANDALONE = sa.case((Request.instance_uuid.is_not(None) & ~Request.by_nova, "true"), else_="false")
+_IS_STANDALONE = sa.case((Request.instance_uuid.is_not(None) & ~Request.of_server, "true"), else_="false")
 # Fields that the API shows under another name, or takes from another table.
 _BORROWED: Mapping[type[Record], Mapping[str, Any]] = {
     Device: {"hostname": Host.hostname, "device_state": DEVICE_STATE},

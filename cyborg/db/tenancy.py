@@ -11,9 +11,9 @@ def visible_to(caller: Caller) -> sa.ColumnElement[bool]:
 
 
 def of_instance(caller: Caller, instance_uuid: str) -> sa.ColumnElement[bool]:
-    """A consumer's requests. Nova reaches all that it bound, whoever's token it carries now.
+    """A consumer's requests. Nova reaches all of a server's, whoever's token it carries now.
 
     After an admin has evacuated a tenant's server, its requests are in the admin's project.
     """
-    reach = visible_to(caller) | Request.by_nova if caller.has_service_token else visible_to(caller)
+    reach = visible_to(caller) | Request.of_server if caller.has_service_token else visible_to(caller)
     return (Request.instance_uuid == instance_uuid) & reach

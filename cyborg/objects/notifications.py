@@ -1,7 +1,7 @@
 """The payloads of notifications. They are public: fields are only added, with a new version."""
 
 from cyborg.objects.base import Message
-from cyborg.objects.states import Action, DeviceStatus, OperationState, RequestState
+from cyborg.objects.states import Action, DeviceState, DeviceStatus, OperationState, RequestState
 
 
 class RequestPayload(Message):
@@ -32,5 +32,6 @@ class DevicePayload(Message):
     hostname: str
     address: str | None
     status: DeviceStatus
+    device_state: DeviceState
     missing: bool
     problem: str | None

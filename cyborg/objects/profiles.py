@@ -17,6 +17,7 @@ MAX_TEXT: Final = 255
 MAX_AMOUNT: Final = 2**31 - 1
 # One request takes the whole amount of these; other classes get a request per unit.
 SIZED_CLASSES: Final = frozenset({"CUSTOM_ACCELERATOR_MEMORY_GB", "CUSTOM_ACCELERATOR_STORAGE_GB"})
+IMAGE_KEYS: Final = frozenset({"accel:bitstream_id", "accel:function_id"})
 # Existing profiles with this trait count on two requests per FPGA, one for each PCI function.
 _TWO_FUNCTION_TRAIT = "trait:CUSTOM_FPGA_XILINX"
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
@@ -103,7 +104,7 @@ def _parse_group(group: object, standard_traits: bool) -> dict[str, str]:
         if key in parsed:
             raise Invalid(f"{shown(key)} is given twice.")
         parsed[key] = value
-    if {"accel:bitstream_id", "accel:function_id"} <= parsed.keys():
+    if parsed.keys() >= IMAGE_KEYS:
         raise Invalid("give either 'accel:bitstream_id' or 'accel:function_id', not both.")
     return parsed
 

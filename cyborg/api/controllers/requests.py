@@ -66,8 +66,8 @@ def list_requests(call: Call) -> object:
 
     is_novas_look = call.caller.has_service_token and call.version < Version.OWN_ADDITIONS
     if instance_uuid and is_novas_look and not wants_resolved:
-        rows = _when_resolved(call, read)
-        _check_safe_to_start(rows)
+        rows = _when_resolved(call, lambda: _without_failed_additions(read()))
+        _check_safe_to_start(call, rows)
     else:
         rows = read()
     if wants_resolved and any(row.request.state not in RESOLVED_STATES for row in rows):
@@ -134,12 +134,23 @@ def _check_none_failed(rows: list[RequestRow]) -> None:
             raise Conflict(f"The bind of request {row.request.uuid} failed: {row.request.failure_reason}")
 
 
-def _check_safe_to_start(rows: list[RequestRow]) -> None:
+def _without_failed_additions(rows: list[RequestRow]) -> list[RequestRow]:
+    """The server never had those, and runs well without them."""
+    if all(row.request.additive for row in rows):
+        return rows
+    return [
+        row for row in rows if not (row.request.additive and row.request.state is RequestState.BIND_FAILED)
+    ]
+
+
+def _check_safe_to_start(call: Call, rows: list[RequestRow]) -> None:
     """Nova starts the server with whatever this list says; only an error stops it."""
     _check_none_failed(rows)
     for row in rows:
         if row.displaced:
             raise Conflict(f"Request {row.request.uuid} cannot be attached: {row.trouble}")
+        if row.handle and not row.handle.managed and call.version < Version.HANDLE_FLAGS:
+            raise Conflict(f"Request {row.request.uuid} has managed=false, which needs microversion 2.4.")
         if row.request.additive and row.request.state is RequestState.BIND_STARTED:
             raise Conflict(f"Request {row.request.uuid} is still being added to the instance.")
     if len({row.host_id for row in rows}) > 1:

@@ -42,6 +42,7 @@ def test_only_a_server_that_nova_is_sure_is_gone_loses_its_request(cloud, subtes
         leaked = leak(cloud)
         everything = all_requests(cloud)
         assert len(everything) == 3
+        conductor.kill()
         cloud.cyborg.bring_audit_forward()
 
         for user in ("bob", "only-service"):

@@ -133,3 +133,32 @@ def test_nothing_short_of_novas_sure_word_releases_a_request(site, node):
     assert survivors() == [*standalone, request], "the server is there"
     nova.servers = {}
     assert survivors() == standalone
+
+
+def test_what_an_admin_adds_to_a_server_is_the_servers_unless_it_fails(site, node):
+    broken, unmanaged = "0000:01:00.0", "0000:02:00.0"
+    node.set_cards([gpu(), gpu(OTHER_GPU), gpu(broken, bind_fails=True), gpu(unmanaged)])
+    node.start(pci={"device_spec": [{"address": unmanaged, "managed": False}, {"vendor_id": "10de"}]})
+    site.settle()
+    first = hold(site, node, server=SERVER)
+
+    def add(address):
+        (request,) = site.admin.create("gpu")
+        site.admin.bind([request], "cn1", node.provider(address), SERVER)
+        site.settle()
+        return request
+
+    added, _ = add(OTHER_GPU), add(broken)
+    assert [one["uuid"] for one in look(site, 200).json()["arqs"]] == [first, added]
+    last = add(unmanaged)
+    assert "managed=false" in fault(look(site, 409))
+    site.admin.delete(last)
+    site.nova.call("DELETE", "/accelerator_requests", params={"instance": SERVER}, expect=204)
+    assert site.admin.requests() == []
+
+
+def test_a_profile_that_names_an_image_is_not_bound_unprogrammed(site, fake_node):
+    for key in ("bitstream_id", "function_id"):
+        site.admin.profile(key, {"resources:FPGA": "1", f"accel:{key}": new_uuid()})
+        refusal = site.nova.bind(site.nova.create(key), "cn1", fake_node.fake_provider, expect=400)
+        assert "cannot be programmed" in fault(refusal)

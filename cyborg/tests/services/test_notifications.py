@@ -59,10 +59,14 @@ def test_binds_releases_cleans_and_device_changes_are_announced(deploy):
     assert f"reset of {GPU} failed" in data(failed, "OperationPayload")["error"]
     device = data(quarantined, "DevicePayload")
     assert (device["address"], device["uuid"]) == (GPU, data(failed, "OperationPayload")["device_uuid"])
+    assert device["device_state"] == "error"
 
     site.hardware.change(GPU, reset_fails=False)
     site.admin.call("POST", f"/devices/{device['uuid']}/clean", expect=202)
     assert "operation.clean.start" in types(read_until(channel, "info", "operation.clean.end"))
+    assert (
+        data(read_until(channel, "info", "device.update")[-1], "DevicePayload")["device_state"] == "available"
+    )
 
     site.hardware.unplug(GPU)
     eventually(lambda: data(read_until(channel, "info", "device.update")[-1], "DevicePayload")["missing"])

@@ -238,6 +238,7 @@ def upgrade() -> None:
         sa.Column("deployable_id", sa.Integer()),
         sa.Column("handle_id", sa.Integer()),
         _required("by_nova", sa.Boolean()),
+        _required("of_server", sa.Boolean()),
         _required("additive", sa.Boolean()),
         sa.Column("failure_reason", types.ExactText()),
         sa.Column("deadline", types.Timestamp),
