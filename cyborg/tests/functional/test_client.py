@@ -113,3 +113,17 @@ def test_a_host_whose_agent_is_down_is_passed_over(site):
     with pytest.raises(ClaimError, match="agent on dead is down"):
         claims.create("gpu")
     assert len(site.admin.requests()) == 1
+
+
+def test_another_projects_claim_keeps_its_allocation(site, node):
+    site.run()
+    claim = connect(site).create("gpu")
+    stranger = openstack.connection.Connection(
+        auth_type="v3password",
+        auth={"auth_url": f"{site.keystone.url}/v3", "user_id": "service", "password": "secret"},
+        accelerator_endpoint_override=f"{site.url}/v2",
+        placement_endpoint_override=site.placement_proxy.url,
+    )
+    with pytest.raises(NoSuchClaim):
+        Claims(stranger).delete(claim.uuid)
+    assert site.placement.consumers(node.provider()) == [claim.uuid]

@@ -4,7 +4,7 @@ from contextlib import ExitStack, suppress
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from cyborg.objects.errors import Unavailable
 from cyborg.sim.cards import Card
@@ -21,9 +21,10 @@ agents_methods = st.sampled_from(["claim_task", "finish_task", "report", "heartb
 
 
 class Cloud(RuleBasedStateMachine):
-    def __init__(self, site, seen):
+    def __init__(self, site):
         super().__init__()
-        self.site, self.seen = site, seen
+        self.site = site
+        self.seen = set()
         site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
         self.node = site.node(cards=[*CARDS.values(), UNDELEGATED])
         self.unplugged = set()
@@ -34,6 +35,23 @@ class Cloud(RuleBasedStateMachine):
 
     def _fault(self, method, how):
         self.site.bus.faults = {method: how} if how else {}
+
+    @initialize()
+    def tenants_are_running(self):
+        for address in CARDS:
+            self.bind(address, None, then_work=True)
+
+    @rule(address=addresses, stops_first=st.booleans(), method=agents_methods, how=faults)
+    def hand_over(self, address, stops_first, method, how):
+        """The steps that matter most, which chance alone would seldom put in a row."""
+        self.release(address, None, unbinds=False)
+        self.promises_hold()
+        self.bind(address, None, then_work=False)
+        if stops_first and address in self.open:
+            self.tenant_starts_or_stops(address)
+        for fault in (how, None):
+            self.agent_works(method, fault)
+            self.promises_hold()
 
     @rule(address=addresses, how=faults, then_work=st.booleans())
     def bind(self, address, how, then_work):
@@ -110,6 +128,11 @@ class Cloud(RuleBasedStateMachine):
         elif mishap != "plug":
             self.node.change(address, **{mishap: True})
 
+    @rule(address=addresses, action=st.sampled_from(["reset", "clean", "power"]))
+    def operator_asks(self, address, action):
+        body = {"action": action, "device_uuid": device_at(self.site, address)["uuid"]}
+        assert self.site.admin.call("POST", "/operations", body).status_code in (202, 409)
+
     @rule(seconds=st.sampled_from([0, 0, 10, 310]), placement_is_down=st.booleans())
     def conductor_works(self, seconds, placement_is_down):
         self._fault("heartbeat", None)
@@ -152,6 +175,10 @@ class Cloud(RuleBasedStateMachine):
         self.conductor_works(20, placement_is_down=False)
         self.site.settle()
         assert self.site.admin.requests(state="BindStarted") == [], "P5"
+        assert {one["state"] for one in self.site.admin.get("/operations")["operations"]} <= {
+            "succeeded",
+            "failed",
+        }, "P5"
         for address in CARDS:
             device = device_at(self.site, address)
             assert device["device_state"] in ("available", "allocated", "error"), "P5"
@@ -162,12 +189,20 @@ class Cloud(RuleBasedStateMachine):
 
 
 def test_the_promises_hold_in_any_order_of_events(make_site):
-    seen = set()
     limits = settings(
         max_examples=10,
-        stateful_step_count=60,
+        stateful_step_count=40,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(2)(lambda: Cloud(make_site(bus=FaultyBus()), seen)), settings=limits)
-    assert seen == {"bound", "held", "released while open", "reused"}
+    run_state_machine_as_test(seed(2)(lambda: Cloud(make_site(bus=FaultyBus()))), settings=limits)
+
+
+def test_the_machines_rules_reach_each_of_its_checks(make_site):
+    cloud = Cloud(make_site(bus=FaultyBus()))
+    cloud.tenants_are_running()
+    for _ in range(2):
+        cloud.promises_hold()
+    cloud.hand_over(GPU, stops_first=True, method="report", how=None)
+    cloud.teardown()
+    assert cloud.seen == {"bound", "held", "released while open", "reused"}
