@@ -103,6 +103,9 @@ class ComputeHost:
 
     def plug(self, address, settings=""):
         """Return once the site shows the card."""
+        # Without a serial number, it could be a held card that an earlier test unplugged.
+        if "serial=" not in settings:
+            settings = f"serial=f{address.split(':')[1]} {settings}".strip()
         self.guest.call(pci_sim.plug, address, settings)
         return self.wait(lambda: self.device(address), f"{address} to be reported")
 
