@@ -128,6 +128,8 @@ class MariaDB(_DatabaseServer):
         options = ["--no-defaults", f"--datadir={data}", "--innodb-log-file-size=32M", "--debug-no-sync"]
         options += ["--innodb-flush-log-at-trx-commit=0", "--skip-innodb-doublewrite"]
         options += ["--innodb-flush-method=nosync", "--skip-innodb-file-per-table"]
+        # A starting server deletes every temporary table in its tmpdir, other servers' included.
+        options += [f"--tmpdir={self.directory}"]
         options += ["--user=root"] if os.geteuid() == 0 else []
         if not data.exists():
             install = _program("mariadb-install-db", "mariadb-server")
