@@ -3,6 +3,7 @@
 from cyborg.agent.state import Note, State
 from cyborg.host import pci
 from cyborg.host.kernel import Kernel
+from cyborg.objects.geometry import Geometry, Place
 from cyborg.objects.reports import DeviceReport, HandleReport
 
 
@@ -18,6 +19,20 @@ def parent_of(kernel: Kernel, address: str) -> str | None:
     return str(parent) if parent else None
 
 
+def slice_in_the_way(state: State, device: DeviceReport, key: str) -> Note | None:
+    """The note of another slice that cannot exist together with this one."""
+    for deployable in device.deployables:
+        places = {one.key: Place(one.amount, frozenset(one.cells)) for one in deployable.handles if one.cells}
+        if key not in places or deployable.pool is None:
+            continue
+        geometry = Geometry(tuple(places.values()), deployable.pool.one_size_at_a_time)
+        for note in state.notes_on(device.identity):
+            other = places.get(note.handle_key)
+            if other and note.handle_key != key and geometry.exclude_each_other(places[key], other):
+                return note
+    return None
+
+
 def overlap(kernel: Kernel, state: State, device: DeviceReport, handle: HandleReport) -> str | None:
     if (address := function_of(handle)) is None or not state.notes:
         return None
@@ -25,7 +40,7 @@ def overlap(kernel: Kernel, state: State, device: DeviceReport, handle: HandleRe
     neighbours = {str(one) for one in (*function.group_members(), function.parent_address()) if one}
 
     def is_in_the_way(note: Note) -> bool:
-        is_own = note.is_on(device.identity) and note.handle_key == handle.key
+        is_own = note.is_on(device.identity) and (note.handle_key == handle.key or bool(handle.cells))
         return (
             note.holder is not None and not is_own and (note.parent == address or note.function in neighbours)
         )

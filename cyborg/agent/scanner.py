@@ -2,17 +2,18 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
 
 from oslo_config import cfg
 
 from cyborg.agent.activity import Activity
+from cyborg.agent.loaded import LoadedImages
 from cyborg.agent.overlap import overlap
 from cyborg.agent.probes import Probes
-from cyborg.agent.state import State
-from cyborg.drivers.base import Driver, Made
+from cyborg.agent.state import Note, State
+from cyborg.drivers.base import Driver, Made, Programs
 from cyborg.drivers.delegation import Owner, Rules, Survey
 from cyborg.host import health
 from cyborg.host.errors import HostError
@@ -23,6 +24,8 @@ from cyborg.objects.reports import DeviceIdentity, DeviceReport, Hardware
 LOG = logging.getLogger(__name__)
 # The first scan also starts the privileged helper.
 _FIRST_SCAN_FACTOR = 6
+
+_Probe = Callable[[], DeviceReport | None]
 
 
 class Scanner:
@@ -37,12 +40,13 @@ class Scanner:
         self.drivers: dict[str, Driver] = {driver.name: driver for driver in rules.drivers}
         self.kernel = machine.kernel
         self.activity = Activity()
+        self.images = LoadedImages(conf, machine.kernel.boot_id)
         self._rules = rules
         self._machine = machine
         self._state = state
         self._timeout = conf.agent.probe_timeout
         self._patience = self._timeout * _FIRST_SCAN_FACTOR
-        self._probes: Probes[list[DeviceReport]] = Probes(on_change)
+        self._probes: Probes[DeviceReport | None] = Probes(on_change)
         self._serials: dict[Address, tuple[object, str | None]] = {}
 
     def scan(self) -> Hardware:
@@ -51,15 +55,15 @@ class Scanner:
         except HostError as error:
             failed = dict.fromkeys(self.drivers, str(error))
             return Hardware(devices=[], unreadable={}, failed_drivers=failed, bystanders={})
-        answers = self._probes.run(self._probes_for(survey), self._patience)
+        answers = self._probes.run(self._probes_for(survey, for_a_task=False), self._patience)
         self._patience = self._timeout
-        devices, failed = [], {}
+        devices = []
         unreadable = {str(address): reason for address, reason in survey.bus.unreadable.items()}
         for name, answer in answers.items():
             if reason := _failure(name, answer):
-                (failed if name in self.drivers else unreadable)[name] = reason
-            else:
-                devices += answer.result()
+                unreadable[name] = reason
+            elif device := answer.result():
+                devices.append(device)
         serials = Counter(_serial_key(device.identity) for device in devices if device.identity.serial)
         self._state.distrust_serials([serial for serial, count in serials.items() if count > 1])
         for device in devices:
@@ -69,38 +73,55 @@ class Scanner:
             str(address): one.function.ids for address, one in survey.verdicts.items() if not one.goes_with
         }
         bystanders = {address: ids for address, ids in others.items() if address not in reported}
-        return Hardware(devices=devices, unreadable=unreadable, failed_drivers=failed, bystanders=bystanders)
+        return Hardware(devices=devices, unreadable=unreadable, failed_drivers={}, bystanders=bystanders)
 
     def look_at(self, driver: str, address: str) -> DeviceReport | None:
         """One device as it is now. This blocks if the device does."""
-        probes = self._probes_for(Survey(self._rules))
-        probe = probes.get(address) or probes.get(driver)
-        found = probe() if probe else []
-        return next((one for one in found if (one.driver, one.identity.address) == (driver, address)), None)
+        probe = self._probes_for(Survey(self._rules), for_a_task=True).get(address)
+        found = probe() if probe else None
+        return found if found and found.driver == driver else None
 
-    def _probes_for(self, survey: Survey) -> dict[str, Callable[[], list[DeviceReport]]]:
-        probes: dict[str, Callable[[], list[DeviceReport]]] = {
-            name: one.discover for name, one in self.drivers.items()
+    def _probes_for(self, survey: Survey, *, for_a_task: bool) -> dict[str, _Probe]:
+        probes: dict[str, _Probe] = {
+            address: partial(self._discover, driver, address)
+            for driver in self.drivers.values()
+            for address in driver.addresses()
         }
         for address, verdict in survey.verdicts.items():
             if verdict.owner:
-                probes[str(address)] = partial(self._describe, survey, verdict.function, verdict.owner)
+                probes[str(address)] = partial(
+                    self._describe, survey, verdict.function, verdict.owner, for_a_task
+                )
         return probes
 
-    def _describe(self, survey: Survey, function: Function, owner: Owner) -> list[DeviceReport]:
+    def _discover(self, driver: Driver, address: str) -> DeviceReport | None:
+        return driver.discover(
+            address, self._made(address, (one for one in self._state.notes if one.address == address))
+        )
+
+    def _made(self, address: str, notes: Iterable[Note]) -> dict[str, Made]:
+        return {
+            note.handle_key: Made(
+                note.handle_uuid,
+                not self.activity.is_busy(address, [note.handle_key]),
+                note.holder is not None,
+            )
+            for note in notes
+        }
+
+    def _describe(self, survey: Survey, function: Function, owner: Owner, for_a_task: bool) -> DeviceReport:
         identity = DeviceIdentity(
             address=str(function.address), ids=function.ids, serial=self._serial(function)
         )
         self._drop_if_shared(identity)
-        made = {
-            note.handle_key: Made(
-                note.handle_uuid, not self.activity.is_busy(identity.address, [note.handle_key])
-            )
-            for note in self._state.notes_on(identity)
-        }
+        made = self._made(identity.address, self._state.notes_on(identity))
         report = owner.driver.describe(survey.examine(function, owner), identity, made)
         group = [function] if owner.claim.stays_on_host else survey.group_of(function)
-        if not (report.problem or owner.claim.stays_on_host):
+        if report.image and isinstance(owner.driver, Programs):
+            self.images.add_to_report(owner.driver, report)
+        # Our own work has it open, and checks for itself.
+        is_worked_on = not for_a_task and self.activity.is_busy(identity.address, [None])
+        if not (report.problem or owner.claim.stays_on_host or is_worked_on):
             report.problem = self._use_that_only_root_sees(group)
         for handle in (one for deployable in report.deployables for one in deployable.handles):
             handle.withheld = handle.withheld or overlap(self.kernel, self._state, report, handle)
@@ -108,7 +129,7 @@ class Scanner:
             report.fault = "it has fallen off the bus"
         elif self._state.new_fatal_errors(identity.address, health.fatal_errors(function)):
             report.fault = "it has had fatal PCIe errors since an operator's last reset or clean"
-        return [report]
+        return report
 
     def _use_that_only_root_sees(self, group: Sequence[Function]) -> str | None:
         uses = (self._machine.control.host_use(str(one.address)) for one in group if not one.is_on_vfio())
@@ -140,7 +161,7 @@ def _serial_key(identity: DeviceIdentity) -> str:
     return f"{identity.ids} {identity.serial}"
 
 
-def _failure(name: str, answer: Future[list[DeviceReport]]) -> str | None:
+def _failure(name: str, answer: Future[DeviceReport | None]) -> str | None:
     if not answer.done():
         return f"{name} does not answer"
     if (error := answer.exception()) is None:

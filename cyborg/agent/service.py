@@ -7,15 +7,16 @@ from collections.abc import Callable
 
 from oslo_config import cfg
 
-from cyborg.agent.restore import restore_held_handles
+from cyborg.agent.restore import Restorer
 from cyborg.agent.runner import Runner
 from cyborg.agent.scanner import Scanner
-from cyborg.agent.state import State, state_directory
+from cyborg.agent.state import State
 from cyborg.agent.workers import Worker, Workers
 from cyborg.common import release
 from cyborg.common.loop import Loop
 from cyborg.drivers.delegation import Rules
 from cyborg.drivers.loading import load_drivers
+from cyborg.drivers.records import state_directory
 from cyborg.host.machine import Machine
 from cyborg.objects.commands import Done
 from cyborg.objects.reports import Hardware, Heartbeat, HostReport, Report
@@ -36,7 +37,8 @@ class Agent:
         self._scans = Loop("hardware scan", self.rescan, conf.agent.rescan_interval)
         self._scanner = Scanner(conf, machine, rules, self._state, self._scans.wake)
         self._scanning, self._reporting = threading.Lock(), threading.Lock()
-        self._runner = Runner(self._scanner, self._state)
+        self._runner = Runner(conf, self._scanner, self._state)
+        self._restorer = Restorer(self._scanner, self._state, self._runner)
         self._conductor = calls.ConductorClient(transport)
         self._provider_names = _provider_names(conf)
         self._latest: tuple[HostReport, str] | None = None
@@ -44,7 +46,7 @@ class Agent:
             "heartbeat", lambda: self._workers.wake(self.heartbeat()), conf.periodic_interval
         )
         self._workers = Workers(self.worker, self._scans.wake)
-        self._stop_watching: Callable[[], None] | None = None
+        self._watches: list[Callable[[], None] | None] = []
         endpoint = calls.Endpoint(calls.AGENT)
         endpoint.serve(calls.NUDGE, self._on_nudge)
         self._server = endpoint.server(transport, conf.host)
@@ -53,9 +55,10 @@ class Agent:
         if not self._scanner.drivers:
             LOG.warning("[agent] enabled_drivers is empty, so this host offers nothing.")
         try:
-            self._stop_watching = self._kernel.watch(self._scans.wake)
+            self._watches.append(self._kernel.watch(self._scans.wake))
         except (ImportError, OSError) as error:
             LOG.warning("Device events cannot be watched (%s); changes show at the next timed scan.", error)
+        self._watches += [driver.watch(self._scans.wake) for driver in self._scanner.drivers.values()]
         self.restore()
         self.rescan()
         self._server.start()
@@ -64,8 +67,8 @@ class Agent:
 
     def stop(self) -> None:
         self._server.stop()
-        if self._stop_watching:
-            self._stop_watching()
+        for stop_watching in filter(None, self._watches):
+            stop_watching()
         self._scans.stop()
         self._heartbeats.stop()
         # A worker that is stuck on its device keeps other agents out until the process ends.
@@ -73,7 +76,7 @@ class Agent:
             self._state.close()
 
     def restore(self) -> None:
-        restore_held_handles(self._scanner, self._state)
+        self._restorer.restore_all()
 
     def rescan(self) -> None:
         with self._scanning:
@@ -93,6 +96,7 @@ class Agent:
             self._latest = (report, digest)
             _log_hardware(report.hardware)
             self._heartbeats.wake()
+        self._restorer.restore_lapsed(report.hardware.devices)
 
     def heartbeat(self) -> list[str]:
         """Send the digest, and the report if it is asked for. Return the targets that have work."""

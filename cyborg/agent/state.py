@@ -3,10 +3,8 @@
 import json
 import threading
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-
-from oslo_config import cfg
 
 from cyborg.common.files import own_directory, write_durably
 from cyborg.objects import names
@@ -32,19 +30,15 @@ class Note:
     parent: str | None
     # None once it is released, and only waits to be cleaned.
     holder: str | None
+    # What a restore needs.
+    amount: int = 1
+    settings: dict[str, str] = field(default_factory=dict)
 
     def is_on(self, device: DeviceIdentity) -> bool:
         has_serials = self.serial and device.serial
         return self.ids == device.ids and (
             self.serial == device.serial if has_serials else self.address == device.address
         )
-
-
-def state_directory(conf: cfg.ConfigOpts) -> Path:
-    if conf.agent.state_dir:
-        return Path(conf.agent.state_dir)
-    # The default state_path is inside the package, which an upgrade replaces.
-    return Path("/var/lib/cyborg" if conf.state_path == conf.pybasedir else conf.state_path) / "agent"
 
 
 class State:

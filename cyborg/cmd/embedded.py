@@ -18,6 +18,7 @@ from cyborg.conductor.service import Conductor
 from cyborg.db import engine
 from cyborg.db.migration import Schema
 from cyborg.db.queries import Queries
+from cyborg.drivers.loading import register_options
 from cyborg.drivers.permits import direct_machine
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
@@ -113,11 +114,17 @@ class Embedded:
         conf.set_override("state_dir", _literal(directory / "agent"), "agent")
         host = SimulatedHost(directory)
         try:
+            named = description.options.get("agent", {}).get("enabled_drivers", [])
+            register_options(conf, (name.strip() for text in named for name in text.split(",")))
             _override(conf, description.options)
             agent = self._agent(conf, direct_machine(conf, host.kernel))
         except ConfigError as error:
             raise ConfigError(f"Simulated host {description.name}: {error.message}") from None
         host.set_cards(description.cards)
+        for software in description.software:
+            host.install(software)
+            if stop := software.start(host.tree):
+                self._stack.callback(stop)
         return agent
 
     def _wait_for_placement(self) -> None:

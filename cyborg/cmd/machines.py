@@ -4,17 +4,17 @@ from pathlib import Path
 
 from oslo_config import cfg
 
-from cyborg.drivers.permits import direct_machine
+from cyborg.drivers.permits import direct_machine, machine_with_helper
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError
-from cyborg.privsep._client import HelperControl
+from cyborg.privsep._client import helper_channel
 from cyborg.sim.host import SimulatedHost
 
 
 def configured_machine(conf: cfg.ConfigOpts) -> Machine:
     if not conf.agent.simulated_host:
-        return Machine(Kernel(), HelperControl(conf))
+        return machine_with_helper(conf, Kernel(), helper_channel(conf))
     root = Path(conf.agent.simulated_host).resolve()
     # The simulator must never be pointed at a real sysfs.
     if not (root / "cards").is_dir():

@@ -1,7 +1,6 @@
 """cyborg-manage"""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from oslo_config import cfg
 from cyborg.agent.discovery import Discovery
 from cyborg.cmd import startup
 from cyborg.cmd.machines import configured_machine
+from cyborg.drivers.permits import direct_machine
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
 from cyborg.objects.errors import ConfigError
@@ -37,9 +37,8 @@ def main() -> None:
     if conf.command.name is None:
         conf.print_help(sys.stderr)
         sys.exit(2)
-    machine = configured_machine(conf)
-    if conf.command.sysfs_root:
-        machine = replace(machine, kernel=Kernel(_sysfs_at(conf.command.sysfs_root)))
+    root = conf.command.sysfs_root
+    machine = direct_machine(conf, Kernel(_sysfs_at(root))) if root else configured_machine(conf)
     try:
         discovery = Discovery(conf, machine)
     except HostError as error:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import threading
 from pathlib import Path
 from typing import IO
 
@@ -10,7 +11,7 @@ from cyborg.objects.errors import ConfigError
 
 def write_durably(path: Path, text: str) -> None:
     """After a power cut the file has its old content or the new, never a part."""
-    draft = path.with_name(f"{path.name}.new")
+    draft = path.with_name(f"{path.name}.{threading.get_native_id()}.new")
     with draft.open("w", encoding="utf-8") as file:
         file.write(text)
         file.flush()

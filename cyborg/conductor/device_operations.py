@@ -39,12 +39,8 @@ def create(change: Change, command: CreateOperation) -> Created:
             for slot in slots
             if not slot.handle.is_usable and slot.handle.state is HandleState.QUARANTINED
         ]
-    arguments = dict(command.arguments)
-    # Only cleaning a device that is known to be in error overrides the host's note of a holder.
-    if any(slot.handle.state is HandleState.QUARANTINED for slot in covered):
-        arguments["force"] = "true"
     operation = _enqueue(change, device, host, covered, command.action, command.caller)
-    operation.arguments = arguments
+    operation.arguments = dict(command.arguments)
     change.log(f"User {command.caller.user_id} asked for a {command.action} of device {device.uuid}.")
     return Created(uuid=operation.uuid, created_at=change.now.isoformat())
 

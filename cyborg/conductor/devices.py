@@ -32,9 +32,6 @@ def clean(change: Change, command: CleanDevice) -> Done:
         raise Conflict(f"Device {device.uuid} is busy with operation {unfinished[0].uuid}.")
     for slot in slots:
         lifecycle.move_handle(change, slot, HandleEvent.SET_ASIDE)
-        operation = lifecycle.enqueue_on(
-            change, slot.host, device, slot.handle.uuid, Action.CLEAN, command.caller
-        )
-        operation.arguments = {"force": "true"}
+        lifecycle.enqueue_on(change, slot.host, device, slot.handle.uuid, Action.CLEAN, command.caller)
     change.log(f"An operator asked for device {device.uuid} to be cleaned.")
     return Done()

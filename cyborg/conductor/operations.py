@@ -133,6 +133,7 @@ def _start(change: Change, operation: Operation, target: _Target) -> Task:
         device=DeviceIdentity(address=device.last_address, ids=device.ids, serial=device.serial),
         handles={slot.handle.key: slot.handle.uuid for slot in slots},
         arguments=operation.arguments,
+        forced=[slot.handle.key for slot in slots if slot.handle.error is not None and operation.user_id],
     )
 
 

@@ -1,7 +1,7 @@
 """Internal: the options of cyborg.conf. The options themselves are public."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from oslo_config import cfg
 
@@ -20,9 +20,9 @@ def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
     return list(_SECTIONS.items())
 
 
-def check(conf: cfg.ConfigOpts) -> None:
+def check(conf: cfg.ConfigOpts, sections: Iterable[str] | None = None) -> None:
     """Read every registered option, since oslo.config notices a bad value only then."""
-    for name in conf:
+    for name in conf if sections is None else sections:
         value = _read(conf, "DEFAULT", name)
         if isinstance(value, cfg.ConfigOpts.GroupAttr):
             for option in value:

@@ -85,8 +85,8 @@ SECTIONS["conductor"] = [
         "operation_timeout",
         default=300,
         min=1,
-        help="Seconds that an agent has for an operation once it has claimed it. "
-        "Running out quarantines the handle.",
+        help="Seconds for which an agent may give no word of an operation that it has claimed, unless the "
+        "driver has asked for longer, as for an erase. Running out quarantines the handle.",
     ),
     cfg.IntOpt(
         "operation_retention",
@@ -170,6 +170,12 @@ SECTIONS["agent"] = [
         min=1,
         help="Seconds that a scan waits for a device before it reports it as not answering. "
         "The first scan waits six times as long.",
+    ),
+    cfg.IntOpt(
+        "max_parallel_erases",
+        default=4,
+        min=1,
+        help="Disks and volumes that this host erases at once. The others wait; binds never do.",
     ),
     cfg.StrOpt(
         "simulated_host",

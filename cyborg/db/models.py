@@ -32,6 +32,8 @@ class Base(DeclarativeBase):
         list[str]: Json(),
         dict[str, str]: Json(),
         list[dict[str, str]]: Json(),
+        list[int]: Json(),
+        dict[str, Any]: Json(),
         **{enum: choice(enum) for enum in (Action, DeviceStatus, HandleState, OperationState, RequestState)},
     }
 
@@ -88,6 +90,8 @@ class Device(Record):
     reset_cleans: Mapped[bool]
     pending_layout: Mapped[str | None]
     layout_error: Mapped[str | None]
+    # The fields of its ImageReport, if it can be programmed.
+    image: Mapped[dict[str, Any] | None]
     status: Mapped[DeviceStatus] = mapped_column(default=DeviceStatus.ENABLED)
     disabled_reason: Mapped[str | None]
     missing: Mapped[bool] = mapped_column(default=False)
@@ -109,12 +113,15 @@ class Deployable(Record):
     driver_name: Mapped[Name]
     resource_class: Mapped[Name]
     num_accelerators: Mapped[int]
+    # For a sized class: the fields of its PoolReport.
+    pool: Mapped[dict[str, Any] | None]
+    bitstream_id: Mapped[Uuid | None]
     # The values of its trait attributes, the driver's and the operator's.
     traits: Mapped[list[str]]
     # What we may have put on the provider, and so may take off it again.
     owned_traits: Mapped[list[str]]
     owned_classes: Mapped[list[str]]
-    # Held units for which Placement had no allocation when it was last asked.
+    # Held units (gigabytes, of a sized class) for which Placement had no allocation when it was last asked.
     unallocated: Mapped[int] = mapped_column(default=0)
     revision: Mapped[int] = mapped_column(BigId, default=0)
     publish_due: Mapped[datetime | None] = mapped_column(index=True)
@@ -144,6 +151,10 @@ class Handle(Record):
     stateful: Mapped[bool]
     managed: Mapped[bool]
     numa_node: Mapped[int | None]
+    amount: Mapped[int] = mapped_column(default=1, server_default="1")
+    cells: Mapped[list[int] | None]
+    # What its prepare added to `info`.
+    prepared_info: Mapped[dict[str, str] | None]
     state: Mapped[HandleState]
     # Gone from the reports, though its device is there.
     missing: Mapped[bool]
@@ -192,6 +203,10 @@ class Request(Record):
     group: Mapped[dict[str, str]] = mapped_column("request_group")
     resource_class: Mapped[Name]
     amount: Mapped[int]
+    # What its bind said of the consumer.
+    settings: Mapped[dict[str, str] | None]
+    # The fields of the Bitstream that its bind was allowed.
+    bitstream: Mapped[dict[str, Any] | None]
     hostname: Mapped[Name | None]
     provider_uuid: Mapped[Uuid | None]
     instance_uuid: Mapped[Uuid | None] = mapped_column(index=True)
@@ -229,12 +244,17 @@ class Operation(Record):
     arguments: Mapped[dict[str, str]]
     # For the whole device: the UUIDs of the handles that are set aside meanwhile.
     handles: Mapped[list[str]]
+    # The ids of the other devices that some of those are of.
+    neighbours: Mapped[list[int] | None]
+    # The fields of a Bitstream.
+    bitstream: Mapped[dict[str, Any] | None]
     holder: Mapped[Uuid | None]
     # Who asked; null for the work of binds and releases.
     user_id: Mapped[Name | None]
     project_id: Mapped[Name | None]
     state: Mapped[OperationState]
     stage: Mapped[str | None]
+    percent: Mapped[int] = mapped_column(default=0, server_default="0")
     attempt: Mapped[int] = mapped_column(default=0)
     token: Mapped[Uuid | None]
     # When a running one times out, or the agent is nudged again for a queued one.

@@ -1,16 +1,20 @@
 """What every driver is, and what some can do beside."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, runtime_checkable
 
 from oslo_config import cfg
 
 from cyborg.drivers.device_spec import DeviceSpec
+from cyborg.drivers.images import Image
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
+from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
+from cyborg.objects.tasks import Attachment
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +27,16 @@ class Claim:
     stays_on_host: bool = False
     # Why the driver will have nothing to do with it all the same.
     refusal: str | None = None
+    # Its VFs are parts of it, though no num_vfs says how many.
+    keeps_vfs: bool = False
 
     @property
     def spec(self) -> DeviceSpec:
         return self.specs[0]
+
+    @property
+    def takes_vfs(self) -> bool:
+        return self.keeps_vfs or self.spec.num_vfs is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +52,7 @@ class Delegation:
     claim: Claim
     # Why it can be neither offered nor touched now.
     problem: str | None
-    # Only where the delegation gives their number.
+    # Only where the claim takes them.
     vfs: list[VirtualFunction] = field(default_factory=list)
 
 
@@ -50,6 +60,24 @@ class Delegation:
 class Handle:
     key: str
     uuid: str
+    # These two are given for a prepare or a restore. Settings are what the request's consumer says of
+    # itself (host_nqn) and its profile group's accel:* keys, without that prefix: a user's text.
+    amount: int = 1
+    settings: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+
+class Work(Protocol):
+    """The operation that a step is part of."""
+
+    def progress(self, stage: str, percent: float, *, patience: float = 0) -> None:
+        """It neither blocks nor fails, and the percentage shown never goes back.
+
+        A step that is silent for [conductor] operation_timeout, or for `patience` seconds if that is longer,
+        is given up on and its handle quarantined. A step that reports enforces its own time limit.
+        """
+
+    def erasing(self) -> AbstractContextManager[None]:
+        """Wait for a turn under [agent] max_parallel_erases. Never for the work of a bind."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +87,8 @@ class Made:
     uuid: str
     # No worker is making or removing it just now.
     is_settled: bool
+    # False once it is released, and only waits to be cleaned.
+    is_held: bool
 
 
 class Driver(ABC):
@@ -70,25 +100,42 @@ class Driver(ABC):
 
     name: ClassVar[str]
 
+    @classmethod
+    def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
+        """Its own options, by section."""
+        return {}
+
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
-        """Raise ConfigError for a bad option. Touch no hardware."""
+        """Raise ConfigError for a bad option. Touch no hardware: the privileged helper makes one too."""
         self.conf = conf
         self.machine = machine
 
-    def discover(self) -> list[DeviceReport]:
-        """Its devices that are not PCI functions."""
+    def addresses(self) -> Sequence[str]:
+        """Of its devices that are not PCI functions. It must read nothing that can block."""
         return []
+
+    def discover(self, address: str, made: Mapping[str, Made]) -> DeviceReport | None:
+        """One of `addresses`, or None if it is not there. Change nothing. `made` is by the handles' keys."""
+        return None
+
+    def watch(self, on_change: Callable[[], None]) -> Callable[[], None] | None:
+        """Ask for a scan upon changes that the kernel does not announce, until the result is called."""
+        return None
 
     @abstractmethod
     def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
         """Who on the host has the handle open, if anyone."""
 
     @abstractmethod
-    def prepare(self, device: DeviceReport, handle: Handle) -> None:
-        """Make the handle ready to attach. It must not disturb a holder: a restart repeats it."""
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        """Make the handle ready to attach."""
+
+    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        """Put back what a reboot took, if anything. It must not disturb the holder, who may be running."""
+        return self.prepare(device, handle, work)
 
     @abstractmethod
-    def reclaim(self, device: DeviceReport, handle: Handle) -> None:
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
         """Return only once the handle is fit for the next tenant."""
 
 
@@ -108,6 +155,10 @@ class FunctionDriver(Driver):
     ) -> DeviceReport:
         """Change nothing. `made` is by the handles' keys."""
 
+    def may_make_mdev(self, claim: Claim, mdev_type: str) -> bool:
+        """Whether the privileged helper allows that type, on the function and on those that go with it."""
+        return False
+
 
 @runtime_checkable
 class Resets(Protocol):
@@ -125,3 +176,24 @@ class Powers(Protocol):
 class Partitions(Protocol):
     def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
         """Give the device its delegated layout. Handles in `keep` are made if gone, never disturbed."""
+
+
+@runtime_checkable
+class Programs(Protocol):
+    """For devices that have an `image` in their report.
+
+    The agent fetches and verifies images, keeps holders and neighbours out of harm's way, remembers what was
+    loaded, and overwrites what a tenant brought.
+    """
+
+    def check_image(self, device: DeviceReport, image: Image) -> None:
+        """Raise Unfit unless it is a workload image for this very card. Touch no hardware."""
+
+    def program(self, device: DeviceReport, image: Image, work: Work) -> None:
+        """Load it and leave the device in its delegated layout; stages write and activate, from 20 to 95%.
+
+        After a crash, wait for a write that still runs rather than interrupt it.
+        """
+
+    def traits_of(self, bitstream: Bitstream) -> list[str]:
+        """What the device gains while it runs that image."""

@@ -1,6 +1,6 @@
 """Which driver, if any, gets each PCI function, and whether it can be offered."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from oslo_config import cfg
@@ -8,13 +8,11 @@ from oslo_config import cfg
 from cyborg.drivers import device_spec
 from cyborg.drivers.base import Claim, Delegation, Driver, FunctionDriver, VirtualFunction
 from cyborg.host import pci
+from cyborg.host.errors import HostError
 from cyborg.host.health import is_off_the_bus
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Address, Function
 from cyborg.host.usage import host_use
-
-# A GPU's audio and USB-C functions, which often have no reset of their own.
-_HELPER_CLASSES = (0x0403, 0x0C80)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +45,11 @@ class Rules:
         if function.is_bridge:
             return "It is a bridge."
         drivers = (driver for driver in self.drivers if isinstance(driver, FunctionDriver))
-        owners = [Owner(driver, claim) for driver in drivers if (claim := driver.claim(function))]
+        try:
+            owners = [Owner(driver, claim) for driver in drivers if (claim := driver.claim(function))]
+        except HostError as error:
+            # A VF whose PF is just leaving, for one.
+            return str(error)
         owners = [one for one in owners if not one.driver.is_generic] or owners
         if not owners:
             return (
@@ -65,9 +67,10 @@ class Rules:
 class Survey:
     """The rules, applied to the bus as it is now. Only `examine` reads what a broken card can block."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, around: Sequence[Function] | None = None) -> None:
+        """With `around`, only the verdicts on those functions hold, and the cost is not the whole bus's."""
         self._rules = rules
-        self.bus = pci.scan(rules.kernel)
+        self.bus = pci.scan(rules.kernel, None if around is None else _surroundings(around))
         self._owners = {address: rules.owner(function) for address, function in self.bus.functions.items()}
         self.verdicts = {address: self._verdict(function) for address, function in self.bus.functions.items()}
 
@@ -82,10 +85,17 @@ class Survey:
             VirtualFunction(
                 index, self.bus.functions[address], self._vf_problem(self.bus.functions[address], claim)
             )
-            for index, address in (function.vf_addresses() if claim.spec.num_vfs is not None else {}).items()
+            for index, address in (function.vf_addresses() if claim.takes_vfs else {}).items()
             if address in self.bus.functions
         ]
         return Delegation(function, claim, problem, vfs)
+
+    def owner_of(self, address: Address) -> Owner | None:
+        """Of the function, or of the device that it goes with."""
+        verdict = self.verdicts.get(address)
+        if verdict and verdict.goes_with:
+            verdict = self.verdicts.get(verdict.goes_with)
+        return verdict.owner if verdict else None
 
     def group_of(self, function: Function) -> list[Function]:
         return [self.bus.functions[one] for one in self._group(function) if one in self.bus.functions]
@@ -103,7 +113,7 @@ class Survey:
     def _verdict(self, function: Function) -> Verdict:
         parent = function.parent_address()
         parents_owner = self._owners.get(parent) if parent else None
-        is_managed_vf = isinstance(parents_owner, Owner) and parents_owner.claim.spec.num_vfs is not None
+        is_managed_vf = isinstance(parents_owner, Owner) and parents_owner.claim.takes_vfs
         if is_managed_vf and function.address not in self._rules.excluded:
             return Verdict(
                 function, f"It is a virtual function of {parent}, and goes with it.", goes_with=parent
@@ -154,7 +164,7 @@ class Survey:
         if strangers := self._strangers(function, owner):
             return f"{strangers[0]} shares its IOMMU group and is not delegated whole to {owner.driver.name}"
         for member in self.group_of(function):
-            needs_reset = member is not function and member.device_class not in _HELPER_CLASSES
+            needs_reset = member is not function and not member.is_companion
             if needs_reset and not (member.can_reset() or owner.claim.spec.allow_no_reset):
                 return f"{member.address}, in its IOMMU group, has no way to reset"
         return _isolation_problem(function, owner.claim)
@@ -169,6 +179,11 @@ class Survey:
         if others := [one for one in self._group(function) if one != function.address]:
             return f"it shares its IOMMU group with {others[0]}"
         return _isolation_problem(function, claim)
+
+
+def _surroundings(functions: Iterable[Function]) -> set[Address]:
+    related = ((one.address, one.parent_address(), *one.group_members()) for one in functions)
+    return {address for addresses in related for address in addresses if address}
 
 
 def _isolation_problem(function: Function, claim: Claim) -> str | None:

@@ -3,8 +3,8 @@
 import difflib
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,10 @@ from cyborg.host.pci import Address, Function
 from cyborg.objects import names, profiles
 from cyborg.objects.errors import ConfigError, shown
 
+# Raises ValueError, whose text follows the key's name: "must be true or false".
+Parser = Callable[[object], Any]
+
+_NO_EXTRAS: Mapping[str, Parser] = {}
 _SELECTORS = ("vendor_id", "product_id", "address", "devname")
 _COMMON_KEYS = ("vendor_id", "product_id", "address", "resource_class", "traits")
 _MAX_COUNT = 1024
@@ -36,6 +40,8 @@ class DeviceSpec:
     num_vfs: int | None = None
     mdev_type: str | None = None
     max_instances: int | None = None
+    # The values of the keys that a driver brought its own parsers for.
+    extras: Mapping[str, Any] = field(default_factory=dict)
 
     def matches(self, function: Function) -> bool:
         parts = function.address.padded()
@@ -47,14 +53,28 @@ class DeviceSpec:
         )
 
 
-def parse(lines: Iterable[str], option: str, own_keys: Iterable[str]) -> list[DeviceSpec]:
-    """`own_keys` are those that this driver takes beside the common ones."""
-    keys = (*_COMMON_KEYS, *own_keys)
+def parse(
+    lines: Iterable[str],
+    option: str,
+    own_keys: Iterable[str],
+    extras: Mapping[str, Parser] = _NO_EXTRAS,
+    *,
+    named_by: str | None = None,
+) -> list[DeviceSpec]:
+    """A driver takes the common keys, `own_keys` of DeviceSpec's fields, and `extras`.
+
+    A device that is no PCI function is `named_by` one of the extras, and has none of the common keys.
+    """
+    keys = (*(() if named_by else _COMMON_KEYS), *own_keys, *extras)
+    selectors = (named_by,) if named_by else _SELECTORS
     specs = []
     for line in filter(str.strip, lines):
         try:
             given = json.loads(line, object_pairs_hook=_without_repeats)
-            specs += [_parse_one(one, keys) for one in (given if isinstance(given, list) else [given])]
+            specs += [
+                _parse_one(one, keys, selectors, extras)
+                for one in (given if isinstance(given, list) else [given])
+            ]
         except json.JSONDecodeError as error:
             raise ConfigError(
                 f"{option}: {shown(line)} is not JSON: {error.msg} at column {error.colno}."
@@ -64,9 +84,9 @@ def parse(lines: Iterable[str], option: str, own_keys: Iterable[str]) -> list[De
     return specs
 
 
-def parse_addresses(texts: Iterable[str], option: str) -> frozenset[Address]:
+def parse_addresses(given: Iterable[str], option: str) -> frozenset[Address]:
     try:
-        return frozenset(Address.parse(text) for text in texts if text)
+        return frozenset(Address.parse(one) for one in given if one)
     except ValueError as error:
         raise ConfigError(f"{option}: {error}.") from None
 
@@ -86,43 +106,45 @@ def _check_keys(given: Iterable[str], known: Iterable[str]) -> None:
             raise ValueError(f"the key {shown(key)} is unknown ({hint})")
 
 
-def _parse_one(given: object, keys: Iterable[str]) -> DeviceSpec:
+def _parse_one(
+    given: object, keys: Iterable[str], selectors: Collection[str], extras: Mapping[str, Parser]
+) -> DeviceSpec:
     if not isinstance(given, dict):
         raise ValueError("each entry must be a JSON object")
     _check_keys(given, keys)
-    if given.keys().isdisjoint(_SELECTORS):
-        raise ValueError(f"an entry needs one of {', '.join(_SELECTORS)}, or it would match every device")
+    if given.keys().isdisjoint(selectors):
+        raise ValueError(f"an entry needs one of {', '.join(selectors)}, or it would match every device")
     if {"address", "devname"} <= given.keys():
         raise ValueError("'address' and 'devname' cannot be used together")
     values = {}
     for key, value in given.items():
         try:
-            values[key] = _PARSERS[key](value)
+            values[key] = (extras.get(key) or _PARSERS[key])(value)
         except ValueError as error:
             raise ValueError(f"'{key}' {error}") from None
-    return DeviceSpec(**values)
+    return DeviceSpec(extras={key: values.pop(key) for key in extras if key in values}, **values)
 
 
-def _text(value: object) -> str:
+def text(value: object) -> str:
     if not isinstance(value, str) or not 0 < len(value.strip()) <= profiles.MAX_TEXT:
         raise ValueError(f"must be a string of 1 to {profiles.MAX_TEXT} characters")
     return value.strip()
 
 
-def _hex(text: str, limit: int) -> int:
-    if not _HEX.fullmatch(text) or int(text, 16) > limit:
-        raise ValueError(f"has {shown(text)}, which is neither * nor a hex number up to {limit:x}")
-    return int(text, 16)
+def _hex(digits: str, limit: int) -> int:
+    if not _HEX.fullmatch(digits) or int(digits, 16) > limit:
+        raise ValueError(f"has {shown(digits)}, which is neither * nor a hex number up to {limit:x}")
+    return int(digits, 16)
 
 
 def _id(value: object) -> str | None:
-    return None if _text(value) == "*" else f"{_hex(_text(value), 0xFFFF):04x}"
+    return None if text(value) == "*" else f"{_hex(text(value), 0xFFFF):04x}"
 
 
 def _address(value: object) -> tuple[re.Pattern[str], ...]:
     if isinstance(value, dict):
         return _address_from_patterns(value)
-    place, _, function = _text(value).partition(".")
+    place, _, function = text(value).partition(".")
     if len(leading := place.split(":")) > 3 or not (place + function).strip(": "):
         raise ValueError("must be like domain:bus:slot.function")
     parts = [part.strip() for part in (*[""] * (3 - len(leading)), *leading, function)]
@@ -137,31 +159,46 @@ def _address_from_patterns(given: Mapping[str, object]) -> tuple[re.Pattern[str]
         raise ValueError("is empty, so it would match every device")
     _check_keys(given, _ADDRESS_LIMITS)
     try:
-        return tuple(re.compile(_text(given.get(part, ".*")), re.IGNORECASE) for part in _ADDRESS_LIMITS)
+        return tuple(re.compile(text(given.get(part, ".*")), re.IGNORECASE) for part in _ADDRESS_LIMITS)
     except re.error as error:
         raise ValueError(f"has a bad regular expression: {error}") from None
 
 
-def _boolean(value: object) -> bool:
+def boolean(value: object) -> bool:
     if (parsed := _BOOLEANS.get(str(value).strip().lower())) is None:
         raise ValueError("must be true or false")
     return parsed
 
 
-def _count(value: object, least: int) -> int:
-    if not re.fullmatch("[0-9]{1,4}", text := str(value).strip()) or not least <= int(text) <= _MAX_COUNT:
+def count(value: object, least: int) -> int:
+    if not re.fullmatch("[0-9]{1,4}", digits := str(value).strip()) or not least <= int(digits) <= _MAX_COUNT:
         raise ValueError(f"must be a whole number from {least} to {_MAX_COUNT}")
-    return int(text)
+    return int(digits)
+
+
+def one_of(*choices: str) -> Parser:
+    def parse_choice(value: object) -> str:
+        if (choice := str(value).strip().lower()) not in choices:
+            raise ValueError(f"must be one of {', '.join(choices)}")
+        return choice
+
+    return parse_choice
+
+
+def uuid(value: object) -> str:
+    if (parsed := names.as_uuid(text(value))) is None:
+        raise ValueError("must be a UUID")
+    return parsed
 
 
 def _mdev_type(value: object) -> str:
-    if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name := _text(value)):
+    if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name := text(value)):
         raise ValueError("must be the name of a directory in mdev_supported_types, such as nvidia-230")
     return name
 
 
 def _resource_class(value: object) -> str:
-    if not names.is_resource_class(name := _text(value)):
+    if not names.is_resource_class(name := text(value)):
         raise ValueError(f"must be {', '.join(names.STANDARD_CLASSES)}, or {names.CUSTOM_RULE}")
     if name in profiles.SIZED_CLASSES:
         raise ValueError(f"cannot be {name}, which counts gigabytes")
@@ -172,7 +209,7 @@ def _traits(value: object) -> tuple[str, ...]:
     given = value.split(",") if isinstance(value, str) else value
     if not isinstance(given, list):
         raise ValueError("must be an array, or a string with commas")
-    traits = tuple(map(_text, given))
+    traits = tuple(map(text, given))
     for trait in traits:
         if not names.is_publishable_trait(trait):
             raise ValueError(
@@ -182,18 +219,18 @@ def _traits(value: object) -> tuple[str, ...]:
     return traits
 
 
-_PARSERS: Mapping[str, Callable[[object], Any]] = {
+_PARSERS: Mapping[str, Parser] = {
     "vendor_id": _id,
     "product_id": _id,
     "address": _address,
-    "devname": _text,
-    "managed": _boolean,
-    "physical_network": _text,
+    "devname": text,
+    "managed": boolean,
+    "physical_network": text,
     "resource_class": _resource_class,
     "traits": _traits,
-    "allow_no_reset": _boolean,
-    "keep_awake": _boolean,
-    "num_vfs": partial(_count, least=0),
+    "allow_no_reset": boolean,
+    "keep_awake": boolean,
+    "num_vfs": partial(count, least=0),
     "mdev_type": _mdev_type,
-    "max_instances": partial(_count, least=1),
+    "max_instances": partial(count, least=1),
 }

@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Mapping
 
-from cyborg.drivers.base import Driver, Handle
+from cyborg.drivers.base import Driver, Handle, Made, Work
 from cyborg.objects.reports import DeployableReport, DeviceIdentity, DeviceReport, HandleReport
 
 _HANDLES = 16
@@ -15,7 +16,10 @@ class FakeDriver(Driver):
 
     name = "fake_driver"
 
-    def discover(self) -> list[DeviceReport]:
+    def addresses(self) -> list[str]:
+        return ["fake"]
+
+    def discover(self, address: str, made: Mapping[str, Made]) -> DeviceReport:
         deployable = DeployableReport(
             key="",
             name=re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.conf.host}_FakeDevice"),
@@ -24,8 +28,8 @@ class FakeDriver(Driver):
             traits=["CUSTOM_FAKE_DEVICE"],
             handles=[_handle(number) for number in range(1, _HANDLES + 1)],
         )
-        device = DeviceReport(
-            identity=DeviceIdentity(address="fake", ids="abcd:abcd"),
+        return DeviceReport(
+            identity=DeviceIdentity(address=address, ids="abcd:abcd"),
             driver=self.name,
             type="FPGA",
             vendor="0xABCD",
@@ -35,15 +39,14 @@ class FakeDriver(Driver):
             capabilities=[],
             deployables=[deployable],
         )
-        return [device]
 
     def why_busy(self, device: DeviceReport, handle: Handle) -> None:
         return None
 
-    def prepare(self, device: DeviceReport, handle: Handle) -> None:
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> None:
         return None
 
-    def reclaim(self, device: DeviceReport, handle: Handle) -> None:
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
         return None
 
 

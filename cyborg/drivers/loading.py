@@ -1,28 +1,58 @@
-"""Loading the drivers that the operator enabled."""
+"""Loading the drivers that the operator enabled, and no others."""
+
+from collections.abc import Iterable, Sequence
+from importlib.metadata import entry_points
 
 from oslo_config import cfg
-from stevedore import ExtensionManager
+from stevedore import NamedExtensionManager
 
+from cyborg import conf as options
 from cyborg.drivers.base import Driver
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
 
 _NAMESPACE = "cyborg.accelerator.driver"
+_OPTION = "[agent] enabled_drivers"
 
 
 def load_drivers(conf: cfg.ConfigOpts, machine: Machine) -> list[Driver]:
-    installed: ExtensionManager[Driver] = ExtensionManager(_NAMESPACE)
-    drivers = []
-    for name in dict.fromkeys(filter(None, conf.agent.enabled_drivers)):
-        if name not in installed:
-            known = ", ".join(sorted(installed.names()))
-            raise ConfigError(
-                f"[agent] enabled_drivers: there is no driver {shown(name)}. There are: {known}."
-            )
-        driver_class = installed[name].plugin
-        if not (isinstance(driver_class, type) and issubclass(driver_class, Driver)):
-            raise ConfigError(
-                f"[agent] enabled_drivers: {name} was written for another implementation of Cyborg."
-            )
-        drivers.append(driver_class(conf, machine))
-    return drivers
+    classes = register_options(conf, conf.agent.enabled_drivers)
+    options.check(conf, {section for one in classes for section in one.options()})
+    return [driver_class(conf, machine) for driver_class in classes]
+
+
+def register_options(conf: cfg.ConfigOpts, names: Iterable[str]) -> list[type[Driver]]:
+    # One driver may have two names.
+    classes = list(dict.fromkeys(map(_driver_class, filter(None, names))))
+    for driver_class in classes:
+        for section, own in driver_class.options().items():
+            conf.register_opts(own, group=section)
+    return classes
+
+
+def installed_names() -> list[str]:
+    return sorted(entry_points(group=_NAMESPACE).names)
+
+
+def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
+    sections: dict[str, dict[str, cfg.Opt]] = {}
+    for name in installed_names():
+        for section, own in _driver_class(name).options().items():
+            sections.setdefault(section, {}).update({option.name: option for option in own})
+    return [(section, list(own.values())) for section, own in sections.items()]
+
+
+def _driver_class(name: str) -> type[Driver]:
+    def refuse(manager: object, entry_point: object, error: BaseException) -> None:
+        raise ConfigError(f"{_OPTION}: {name} cannot be loaded: {error!r}.")
+
+    found: NamedExtensionManager[Driver] = NamedExtensionManager(
+        _NAMESPACE, [name], on_load_failure_callback=refuse, on_missing_entrypoints_callback=None
+    )
+    if name not in found:
+        known = ", ".join(installed_names())
+        raise ConfigError(f"{_OPTION}: there is no driver {shown(name)}. There are: {known}.")
+    driver_class = found[name].plugin
+    if not (isinstance(driver_class, type) and issubclass(driver_class, Driver)):
+        raise ConfigError(f"{_OPTION}: {name} was written for another implementation of Cyborg.")
+    return driver_class

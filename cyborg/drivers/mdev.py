@@ -1,18 +1,18 @@
 """Mediated devices of any parent: made at bind, and removed at release."""
 
-import re
 from collections.abc import Mapping
 from itertools import count, islice
 
 from oslo_config import cfg
 
 from cyborg.drivers import device_spec
-from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle, Made
+from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle, Made, Work
 from cyborg.drivers.device_spec import DeviceSpec
 from cyborg.drivers.pci_facts import address_info, board_fields
 from cyborg.host import mdev
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
+from cyborg.objects import names
 from cyborg.objects.errors import ConfigError
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, HandleReport
 
@@ -60,13 +60,16 @@ class MdevDriver(FunctionDriver):
             **board_fields(parent),
         )
 
+    def may_make_mdev(self, claim: Claim, mdev_type: str) -> bool:
+        return any(spec.mdev_type == mdev_type for spec in claim.specs)
+
     def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
         return self.machine.control.why_mdev_busy(device.identity.address, _type_of(handle.key), handle.uuid)
 
-    def prepare(self, device: DeviceReport, handle: Handle) -> None:
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> None:
         self.machine.control.create_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
 
-    def reclaim(self, device: DeviceReport, handle: Handle) -> None:
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
         self.machine.control.remove_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
 
     def _deployable(self, parent: Function, spec: DeviceSpec, made: Mapping[str, Made]) -> DeployableReport:
@@ -88,8 +91,7 @@ class MdevDriver(FunctionDriver):
             key=mdev_type,
             name=f"{self.conf.host}_{parent.address}_{mdev_type}",
             driver_name="mdev",
-            resource_class=spec.resource_class
-            or f"CUSTOM_MDEV_{re.sub('[^A-Z0-9]', '_', mdev_type.upper())}",
+            resource_class=spec.resource_class or names.custom("mdev", mdev_type),
             traits=list(spec.traits),
             handles=[_handle(parent, key) for key in keys],
         )

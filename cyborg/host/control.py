@@ -1,4 +1,4 @@
-"""The privileged half of the host layer: narrow actions that check their arguments."""
+"""Privileged work on PCI functions and mdevs: narrow actions that check their arguments."""
 
 import errno
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,46 +15,21 @@ from cyborg.objects.names import as_uuid
 _NO_OVERRIDE = "\n"
 
 
-class Control(Protocol):
-    """Each method may be repeated. It raises HostError if it fails, or InUse having changed nothing."""
-
-    def serial_number(self, address: str) -> str | None: ...
-
-    def host_use(self, address: str) -> str | None: ...
-
-    def why_busy(self, addresses: Sequence[str]) -> str | None:
-        """Who is using any of these functions: a tenant through VFIO, or the host."""
-
-    def bind_to_vfio(self, addresses: Sequence[str], variant: bool) -> None:
-        """With `variant`, to the vendor's own VFIO driver where there is one."""
-
-    def reset(self, addresses: Sequence[str]) -> None:
-        """Reset those that have a way to."""
-
-    def keep_awake(self, addresses: Sequence[str], awake: bool) -> None:
-        """Forbid or allow the kernel's run-time power saving."""
-
-    def set_vf_count(self, address: str, count: int) -> None: ...
-
-    def why_mdev_busy(self, address: str, mdev_type: str, uuid: str) -> str | None: ...
-
-    def create_mdev(self, address: str, mdev_type: str, uuid: str) -> None: ...
-
-    def remove_mdev(self, address: str, mdev_type: str, uuid: str) -> None: ...
-
-
 class Permits(Protocol):
     """What the operator delegated. Each method raises OutOfReach for anything else."""
 
     def check_functions(self, functions: Sequence[pci.Function], *, to_change: bool) -> None: ...
+
+    def function_of(self, driver_name: str, address: str) -> pci.Function:
+        """The function, if it is that driver's device or goes with one."""
 
     def check_vf_count(self, function: pci.Function) -> None: ...
 
     def check_mdev_type(self, function: pci.Function, mdev_type: str) -> None: ...
 
 
-class DirectControl:
-    """For a process that is privileged already: the helper, or an agent on a simulated host."""
+class Control:
+    """Each method may be repeated. It raises HostError if it fails, or InUse having changed nothing."""
 
     def __init__(self, kernel: Kernel, permits: Permits) -> None:
         self._kernel = kernel
@@ -67,6 +42,7 @@ class DirectControl:
         return usage.host_use(self._kernel, *self._functions([address]))
 
     def why_busy(self, addresses: Sequence[str]) -> str | None:
+        """Who is using any of these functions: a tenant through VFIO, or the host."""
         try:
             with self._alone_with(self._functions(addresses)):
                 return None
@@ -74,6 +50,7 @@ class DirectControl:
             return str(error)
 
     def bind_to_vfio(self, addresses: Sequence[str], variant: bool) -> None:
+        """With `variant`, to the vendor's own VFIO driver where there is one."""
         drivers = {
             function: vfio.driver_for(self._kernel, function, variant=variant)
             for function in self._functions(addresses, to_change=True)
@@ -87,7 +64,17 @@ class DirectControl:
                 self._rebind(function, _NO_OVERRIDE)
                 raise HostError(f"{driver} refused {function.address}; the kernel's log says why.")
 
+    def bind_to_host(self, addresses: Sequence[str]) -> None:
+        """Give them to whichever of the host's drivers takes them, if any does."""
+        functions = [
+            one for one in self._functions(addresses, to_change=True) if one.is_on_vfio() or not one.driver()
+        ]
+        self._check_idle(functions)
+        for function in functions:
+            self._rebind(function, _NO_OVERRIDE)
+
     def reset(self, addresses: Sequence[str]) -> None:
+        """Reset those that have a way to."""
         functions = self._functions(addresses, to_change=True)
         # The kernel would reset a device under a running tenant, so keep tenants out meanwhile.
         with self._alone_with(functions):
@@ -97,6 +84,7 @@ class DirectControl:
                     raise HostError(f"{function.address} does not answer after its reset.")
 
     def keep_awake(self, addresses: Sequence[str], awake: bool) -> None:
+        """Forbid or allow the kernel's run-time power saving."""
         for function in filter(pci.Function.can_sleep, self._functions(addresses, to_change=True)):
             what = f"Changing the power state of {function.address}"
             self._write(function.path / "power/control", "on" if awake else "auto", what)
@@ -104,10 +92,8 @@ class DirectControl:
     def set_vf_count(self, address: str, count: int) -> None:
         (function,) = self._functions([address])
         self._permits.check_vf_count(function)
-        if type(count) is not int or not 0 <= count <= function.total_vfs():
-            raise HostError(
-                f"{function.address} can have 0 to {function.total_vfs()} VFs, not {shown(count)}."
-            )
+        if not 0 <= count <= function.total_vfs():
+            raise HostError(f"{function.address} can have 0 to {function.total_vfs()} VFs, not {count}.")
         if function.vf_count() == count:
             return
         self._check_parent(function)
@@ -149,7 +135,7 @@ class DirectControl:
     def _functions(self, addresses: Sequence[str], *, to_change: bool = False) -> list[pci.Function]:
         try:
             functions = [pci.function_at(self._kernel, pci.Address.parse(one)) for one in addresses]
-        except (ValueError, TypeError) as error:
+        except ValueError as error:
             raise HostError(f"{error}.") from None
         self._permits.check_functions(functions, to_change=to_change)
         return functions

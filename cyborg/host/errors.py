@@ -8,3 +8,7 @@ class InUse(HostError):
 
 class OutOfReach(HostError):
     """The device is gone, or not ours to touch, so nothing was done to it."""
+
+
+class Unfit(OutOfReach):
+    """An image cannot be had, or is not right for the device, so nothing was done to it."""

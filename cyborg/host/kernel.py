@@ -1,14 +1,20 @@
 """The few ways in which we touch the kernel. The simulator replaces exactly these."""
 
+import fcntl
+import importlib
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 import psutil
 import pyudev
+
+from cyborg.host import tools
+from cyborg.host.blocks import BlockDevice
 
 _LIVE_SYSFS = Path("/sys")
 
@@ -22,10 +28,13 @@ class Kernel:
     def boot_id(self) -> str:
         return read(self.proc / "sys/kernel/random/boot_id") or ""
 
-    def write(self, attribute: Path, text: str) -> None:
+    def write(self, attribute: Path, content: str | bytes) -> None:
+        remaining = memoryview(content.encode() if isinstance(content, str) else content)
         descriptor = os.open(attribute, os.O_WRONLY)
         try:
-            os.write(descriptor, text.encode())
+            # sysfs takes a page at a time.
+            while remaining:
+                remaining = remaining[os.write(descriptor, remaining) :]
         finally:
             os.close(descriptor)
 
@@ -37,6 +46,37 @@ class Kernel:
             yield
         finally:
             os.close(descriptor)
+
+    @contextmanager
+    def open_block(self, node: Path) -> Iterator[BlockDevice]:
+        """OSError with EBUSY if it is mounted or claimed. Nothing can claim it meanwhile."""
+        descriptor = os.open(node, os.O_RDWR | os.O_EXCL | os.O_DIRECT)
+        try:
+            yield BlockDevice(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def ioctl(self, node: Path, request: int, argument: bytes) -> None:
+        descriptor = os.open(node, os.O_RDWR)
+        try:
+            fcntl.ioctl(descriptor, request, argument or 0)
+        finally:
+            os.close(descriptor)
+
+    def lock(self, name: str) -> AbstractContextManager[IO[str]]:
+        """Keep other privileged work off a target, or raise InUse. Pass it to `run`."""
+        return tools.file_lock(self.sys.parent / "run/cyborg-locks", name)
+
+    def run(self, command: Sequence[str], timeout: float, lock: IO[str] | None = None) -> tools.Ran:
+        """The program holds `lock` until it ends, even if this process dies first.
+
+        Raises OutOfReach if it is not installed, and HostError if it runs out of time.
+        """
+        return tools.execute(command, timeout, lock)
+
+    def library(self, name: str) -> Any:
+        """A vendor's Python binding. Raises ImportError."""
+        return importlib.import_module(name)
 
     def has_address(self, interface: str, *, link_local: bool) -> bool:
         """With `link_local`, the IPv6 address that any interface gets by itself counts too."""

@@ -1,12 +1,27 @@
-from dataclasses import dataclass
+from typing import TypeVar
 
-from cyborg.host.control import Control
+from cyborg.host import privileged
+from cyborg.host.control import Control, Permits
 from cyborg.host.kernel import Kernel
 
+T = TypeVar("T")
 
-@dataclass(frozen=True, slots=True)
+
 class Machine:
-    """All that a driver can reach of its host."""
+    """All that a driver can reach of its host. Without a channel, this process is privileged itself."""
 
-    kernel: Kernel
-    control: Control
+    def __init__(self, kernel: Kernel, permits: Permits, channel: privileged.Channel | None) -> None:
+        self.kernel = kernel
+        self.permits = permits
+        self.registry = privileged.Registry()
+        self._channel = channel or self.registry.call
+        self.control = self.privileged("pci", Control(kernel, permits))
+
+    def privileged(self, name: str, actions: T) -> T:
+        """A stand-in for `actions` whose public methods run as root. Call it in the driver's constructor.
+
+        Each method must check that what it is given was delegated. It may take and return plain data and
+        dataclasses, and raise HostError.
+        """
+        self.registry.add(name, actions)
+        return privileged.proxy(name, actions, self._channel)

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,6 +13,7 @@ from cyborg.objects.errors import shown
 
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([01][0-9a-f])\.([0-7])", re.ASCII | re.IGNORECASE)
 _BRIDGE_CLASS, _NVME_CLASS = 0x06, 0x0108
+_COMPANION_CLASSES = (0x0403, 0x0C80)
 _EXTENDED_CAPABILITIES, _SERIAL_CAPABILITY = 0x100, 0x0003
 
 
@@ -54,6 +56,11 @@ class Function:
     @property
     def is_nvme(self) -> bool:
         return self.device_class == _NVME_CLASS
+
+    @property
+    def is_companion(self) -> bool:
+        """A GPU's audio or USB-C function, which often has no reset of its own."""
+        return self.device_class in _COMPANION_CLASSES
 
     def driver(self) -> str | None:
         return link_name(self.path / "driver")
@@ -126,10 +133,10 @@ def _number(attribute: Path) -> int:
         raise HostError(f"The '{attribute.name}' of {attribute.parent.name} cannot be read.") from None
 
 
-def scan(kernel: Kernel) -> Bus:
+def scan(kernel: Kernel, only: Iterable[Address] | None = None) -> Bus:
     directory = kernel.sys / "bus/pci/devices"
     try:
-        names = [entry.name for entry in directory.iterdir()]
+        names = [entry.name for entry in directory.iterdir()] if only is None else list(map(str, only))
     except FileNotFoundError:
         names = []
     except OSError as error:

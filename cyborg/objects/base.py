@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import json
 import types
 import typing
 from typing import Any, ClassVar, dataclass_transform
@@ -59,6 +60,11 @@ class Message(base.VersionedObject):
 
     def __init__(self, **values: Any) -> None:
         super().__init__(**{**self._defaults, **values})
+
+    def plain(self) -> dict[str, Any]:
+        """Its fields, for storing as JSON. None of them may be a message."""
+        values = {name: getattr(self, name) for name in self.fields}
+        return typing.cast(dict[str, Any], json.loads(json.dumps(values)))
 
     def obj_what_changed(self) -> set[str]:
         # Messages are never saved field by field, so a list of changes would only lengthen them.

@@ -33,6 +33,11 @@ def is_resource_class(name: str) -> bool:
     return is_custom(name) or name in STANDARD_CLASSES
 
 
+def custom(*words: str) -> str:
+    """A custom trait or class from any words, as CUSTOM_GPU_NVIDIA from "gpu" and "NVIDIA"."""
+    return re.sub("[^A-Z0-9]", "_", "_".join(("custom", *words)).upper())[:255]
+
+
 def as_uuid(value: object) -> str | None:
     """The canonical form of a UUID written with or without dashes; None for anything else."""
     return str(uuid.UUID(value)) if isinstance(value, str) and _UUID.fullmatch(value) else None

@@ -12,6 +12,7 @@ class Capability(StrEnum):
     CLEAN = auto()
     POWER = auto()
     PARTITION = auto()
+    PROGRAM = auto()
 
 
 class HandleReport(Message):
@@ -27,6 +28,34 @@ class HandleReport(Message):
     numa_node: int | None = None
     # Why it is not on offer, though the rest of its device may be.
     withheld: str | None = None
+    # How much of a sized class it is.
+    amount: int = 1
+    # For a slice: the parts of the device that it occupies. Slices that share one exclude each other.
+    cells: list[int] | None = None
+    # It keeps data without power, so it needs a clean after it was out of our sight.
+    keeps_data: bool = False
+    # Why it needs a clean although no request has it. It is quarantined until an operator asks for one.
+    unclean: str | None = None
+    # The delegation stands for the operator's asking.
+    clean_unasked: bool = False
+    # It was prepared, and has lost that since. The agent restores it.
+    lapsed: bool = False
+
+
+class PoolReport(Message):
+    """A sized class: a request takes an amount of it."""
+
+    VERSION = "1.0"
+    total: int
+    # What others than Cyborg have taken.
+    taken_by_others: int = 0
+    # Amounts are multiples of it.
+    step: int = 1
+    # With this, handles of any amount are made at bind, in its likeness, and their key is their UUID. The
+    # deployable's `handles` are then those that exist. Without it they are every slice that could be made.
+    template: HandleReport | None = None
+    # Slices of different sizes exclude each other, whatever their cells.
+    one_size_at_a_time: bool = False
 
 
 class DeployableReport(Message):
@@ -37,6 +66,25 @@ class DeployableReport(Message):
     resource_class: str
     traits: list[str]
     handles: list[HandleReport]
+    pool: PoolReport | None = None
+    # The agent fills it in.
+    bitstream_id: str | None = None
+
+
+class ImageReport(Message):
+    """What programming a device needs to know."""
+
+    VERSION = "1.0"
+    # Its interface ids and board names, each as `bitstreams.fit_name` gives it.
+    fits: list[str]
+    # What the hardware calls the image that it runs: empty for none, and None if it cannot be asked now.
+    running: str | None
+    # A reboot takes the image away.
+    volatile: bool
+    # The operator's image, which overwrites a tenant's.
+    default_bitstream: str | None
+    # The addresses of the other PCI functions that programming interrupts.
+    disturbs: list[str]
 
 
 class DeviceIdentity(Message):
@@ -70,6 +118,7 @@ class DeviceReport(Message):
     fault: str | None = None
     # How it differs from the layout that was delegated.
     pending_layout: str | None = None
+    image: ImageReport | None = None
 
     def handle(self, key: str) -> HandleReport | None:
         return next((one for part in self.deployables for one in part.handles if one.key == key), None)

@@ -70,10 +70,11 @@ class Action(StrEnum):
     RESET = auto()
     POWER = auto()
     PARTITION = auto()
+    PROGRAM = auto()
 
 
 CLEANING_ACTIONS: Final = (Action.RECLAIM, Action.CLEAN)
-OPERATORS_ACTIONS: Final = (Action.RESET, Action.CLEAN, Action.POWER)
+OPERATORS_ACTIONS: Final = (Action.RESET, Action.CLEAN, Action.POWER, Action.PROGRAM)
 
 
 class OperationState(StrEnum):

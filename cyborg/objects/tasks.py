@@ -1,6 +1,7 @@
 """How an agent pulls operations and hands in their results."""
 
 from cyborg.objects.base import Message
+from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceIdentity
 from cyborg.objects.states import Action, OperationEvent
 
@@ -23,6 +24,7 @@ class Task(Message):
 
     VERSION = "1.0"
     operation_uuid: str
+    # Empty when the agent has set itself the task.
     token: str
     action: Action
     # The request that the work is for; an operator's clean has none.
@@ -31,7 +33,31 @@ class Task(Message):
     device: DeviceIdentity
     # The UUID of each handle that the work is on, by key.
     handles: dict[str, str]
+    # For a prepare or a restore, these are the request's settings.
     arguments: dict[str, str]
+    # The keys of quarantined handles. For those, an operator's clean overrides the host's note of a holder.
+    forced: list[str]
+    amount: int = 1
+    bitstream: Bitstream | None = None
+
+
+class Progress(Message):
+    VERSION = "1.0"
+    operation_uuid: str
+    token: str
+    stage: str
+    percent: int
+    # Seconds that the work may go on without further word.
+    patience: int
+
+
+class Attachment(Message):
+    """What a consumer needs that is known only once the handle is prepared."""
+
+    VERSION = "1.0"
+    info: dict[str, str]
+    # Only a handle that is made at bind can have another type than was reported.
+    type: str | None = None
 
 
 class ClaimedTask(Message):
@@ -46,6 +72,9 @@ class Outcome(Message):
     # SUCCEED, FAIL, or DEFER if nothing was touched.
     event: OperationEvent
     reason: str | None = None
+    attachment: Attachment | None = None
+    # No attempt at this prepare got as far as the hardware, so there is nothing to reclaim.
+    untouched: bool = False
 
 
 class Acknowledged(Message):

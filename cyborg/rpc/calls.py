@@ -50,6 +50,7 @@ DELETE_ATTRIBUTE: Final = Method("delete_attribute", commands.DeleteAttribute, c
 HEARTBEAT: Final = Method("heartbeat", reports.Heartbeat, reports.HeartbeatReply)
 REPORT: Final = Method("report", reports.Report, reports.HeartbeatReply)
 CLAIM_TASK: Final = Method("claim_task", tasks.ClaimTask, tasks.ClaimedTask)
+REPORT_PROGRESS: Final = Method("report_progress", tasks.Progress, commands.Done)
 FINISH_TASK: Final = Method("finish_task", tasks.Outcome, tasks.Acknowledged)
 # The agent's only method.
 NUDGE: Final = Method("nudge", tasks.Nudge, commands.Done)

@@ -1,8 +1,12 @@
 """The description of one simulated PCI function."""
 
+import json
 from dataclasses import dataclass
 
+import msgspec
+
 from cyborg.host.pci import Address
+from cyborg.sim.parts import Inside
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,17 @@ class Card:
     reset_fails: bool = False
     # A VF's PF.
     parent: str | None = None
+    inside: Inside | None = None
+
+    def to_json(self) -> str:
+        return json.dumps({**msgspec.to_builtins(self), "kind": self.inside and self.inside.key})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Card":
+        values = json.loads(text)
+        if kind := values.pop("kind", None):
+            values["inside"] = msgspec.convert(values["inside"], Inside.kinds()[kind])
+        return cls(**values)
 
     def mdev_costs(self) -> dict[str, int]:
         entries = (entry.partition("=") for entry in self.mdev_types.split(",") if entry)
@@ -47,7 +62,7 @@ class Card:
         pf = Address.parse(self.address)
         bus, rest = divmod((pf.bus << 8 | pf.slot << 3 | pf.function) + 1 + index, 256)
         vendor_id, product_id = self.ids.split(":")
-        return Card(
+        plain = Card(
             address=str(Address(pf.domain, bus, *divmod(rest, 8))),
             ids=f"{vendor_id}:{self.vf_product_id or product_id}",
             pci_class=self.pci_class,
@@ -57,3 +72,4 @@ class Card:
             vfio_variant=self.vfio_variant,
             parent=self.address,
         )
+        return self.inside.vf(self, plain, index) if self.inside else plain

@@ -13,23 +13,29 @@ from cyborg.sim.cards import Card
 from cyborg.sim.files import put
 from cyborg.sim.kernel import SimulatedKernel, locked
 from cyborg.sim.mdevs import vfio_node_of
+from cyborg.sim.parts import Software
 from cyborg.sim.tree import Tree, config_space
 
 
 class SimulatedHost:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._tree = Tree(root)
-        if not self._tree.bus.exists():
-            self._tree.create()
-        self.kernel = SimulatedKernel(self._tree)
+        self.tree = Tree(root)
+        if not self.tree.bus.exists():
+            self.tree.create()
+        self.kernel = SimulatedKernel(self.tree)
+        self._software: list[Software] = []
+
+    def install(self, software: Software) -> None:
+        software.install(self.tree)
+        self._software.append(software)
 
     def plug(self, card: Card) -> None:
-        self._tree.add(card)
+        self.tree.add(card)
 
     def unplug(self, address: str) -> Card:
-        card = self._tree.card(address)
-        self._tree.remove(card)
+        card = self.tree.card(address)
+        self.tree.remove(card)
         return card
 
     def set_cards(self, cards: Sequence[Card]) -> None:
@@ -44,21 +50,21 @@ class SimulatedHost:
 
     def change(self, address: str, **faults: Any) -> None:
         """Make a card slow or broken, or mend it."""
-        self._tree.describe(replace(self._tree.card(address), **faults))
+        self.tree.describe(replace(self.tree.card(address), **faults))
 
     def fall_off_the_bus(self, address: str) -> None:
         """Until the next reboot."""
-        (self._tree.path(address) / "config").write_bytes(b"\xff" * 4096)
+        (self.tree.path(address) / "config").write_bytes(b"\xff" * 4096)
 
     def suffer_fatal_error(self, address: str) -> None:
-        counter = self._tree.path(address) / "aer_dev_fatal"
+        counter = self.tree.path(address) / "aer_dev_fatal"
         put(counter, f"TOTAL_ERR_FATAL {int(counter.read_text().split()[-1]) + 1}\n")
 
     @contextmanager
     def hanging(self, address: str) -> Iterator[None]:
         """Reads of the card's configuration space block meanwhile."""
-        config = self._tree.path(address) / "config"
-        saved = config.rename(self._tree.private(address) / "config")
+        config = self.tree.path(address) / "config"
+        saved = config.rename(self.tree.private(address) / "config")
         os.mkfifo(config)
         writer = os.open(config, os.O_RDWR)
         try:
@@ -69,15 +75,19 @@ class SimulatedHost:
 
     def reboot(self) -> None:
         for card in self._physical_cards():
-            path = self._tree.path(card.address)
-            self._tree.set_vf_count(card, 0)
-            self._tree.detach(card)
+            path = self.tree.path(card.address)
+            self.tree.set_vf_count(card, 0)
+            self.tree.detach(card)
             put(path / "driver_override", "(null)\n")
             put(path / "aer_dev_fatal", "TOTAL_ERR_FATAL 0\n")
             (path / "config").write_bytes(config_space(card))
+            if card.inside:
+                card.inside.rebooted(self.tree, card)
             if card.driver:
-                self._tree.attach(card, card.driver)
-        self._tree.new_boot_id()
+                self.tree.attach(card, card.driver)
+        for software in self._software:
+            software.rebooted(self.tree)
+        self.tree.new_boot_id()
 
     @contextmanager
     def tenant(self, name: str, secret: str) -> Iterator[None]:
@@ -85,23 +95,23 @@ class SimulatedHost:
         if as_uuid(name):
             node = vfio_node_of(self.root, name)
         elif "vfio" in (self.driver(name) or ""):
-            node = self._tree.vfio_node(self._tree.card(name))
+            node = self.tree.vfio_node(self.tree.card(name))
         else:
             raise FileNotFoundError(f"{name} is not bound to a VFIO driver.")
         with locked(node, wait=True):
-            put(self._tree.private(name) / "memory", secret)
+            put(self.tree.private(name) / "memory", secret)
             yield
 
     def memory(self, name: str) -> str | None:
         """What a tenant has left in it since its last reset."""
-        return read(self._tree.private(name) / "memory")
+        return read(self.tree.private(name) / "memory")
 
     def _physical_cards(self) -> list[Card]:
-        return [card for card in self._tree.cards() if card.parent is None]
+        return [card for card in self.tree.cards() if card.parent is None]
 
     def driver(self, address: str) -> str | None:
-        return self._tree.driver(self._tree.card(address))
+        return self.tree.driver(self.tree.card(address))
 
     def writes(self, address: str) -> list[str]:
         """The attributes that have been written for a card, in order."""
-        return (read(self._tree.private(address) / "writes") or "").split()
+        return (read(self.tree.private(address) / "writes") or "").split()

@@ -3,22 +3,31 @@
 import errno
 import fcntl
 import os
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from cyborg.common.loop import Loop
+from cyborg.host.blocks import BlockDevice
+from cyborg.host.errors import HostError, OutOfReach
 from cyborg.host.kernel import Kernel, read
+from cyborg.host.tools import Ran
+from cyborg.sim import parts
 from cyborg.sim.cards import Card
+from cyborg.sim.disks import SimulatedBlockDevice
 from cyborg.sim.files import put
 from cyborg.sim.mdevs import vfio_node_of
 from cyborg.sim.tree import Tree
 
 _EVENT_POLL = 0.2
+_PAGE = 4096
 
 
-def _error(code: int) -> OSError:
+def os_error(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 
 
@@ -29,7 +38,7 @@ def locked(path: Path, *, wait: bool = False) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
-            raise _error(errno.EBUSY) from None
+            raise os_error(errno.EBUSY) from None
         yield
 
 
@@ -38,17 +47,21 @@ class SimulatedKernel(Kernel):
         super().__init__(tree.root / "sys")
         self._tree = tree
 
-    def write(self, attribute: Path, text: str) -> None:
+    def write(self, attribute: Path, content: str | bytes) -> None:
         if not attribute.exists():
-            raise _error(errno.ENOENT)
+            raise os_error(errno.ENOENT)
+        data = content.encode() if isinstance(content, str) else content
+        text = data[:_PAGE].decode(errors="replace")
         if attribute.name in ("unbind", "drivers_probe"):
             address = text
         else:
             address = attribute.resolve().relative_to(self._tree.path("").resolve()).parts[0]
         if not (self._tree.bus / "devices" / address).exists():
-            raise _error(errno.ENODEV)
+            raise os_error(errno.ENODEV)
         card = self._tree.card(address)
         self._record(card, attribute.name)
+        if card.inside and card.inside.write(self._tree, card, attribute, data):
+            return
         match attribute.name:
             case "driver_override":
                 put(attribute, f"{text.strip() or '(null)'}\n")
@@ -59,7 +72,7 @@ class SimulatedKernel(Kernel):
             case "reset" if text.strip() == "1":
                 self._reset(card)
             case "reset":
-                raise _error(errno.EINVAL)
+                raise os_error(errno.EINVAL)
             case "control":
                 self._tree.set_power_control(card, text.strip())
             case "sriov_numvfs":
@@ -69,12 +82,55 @@ class SimulatedKernel(Kernel):
             case "remove":
                 self._remove_mdev(card, attribute.parent.name)
             case _:
-                raise _error(errno.EACCES)
+                raise os_error(errno.EACCES)
 
     @contextmanager
     def hold(self, node: Path) -> Iterator[None]:
         with locked(node):
             yield
+
+    @contextmanager
+    def open_block(self, node: Path) -> Iterator[BlockDevice]:
+        with locked(node), node.open("r+b", buffering=0) as file:
+            yield SimulatedBlockDevice(node, file.fileno())
+
+    def ioctl(self, node: Path, request: int, argument: bytes) -> None:
+        if not node.exists():
+            raise os_error(errno.ENOENT)
+        for card in self._tree.cards():
+            if card.inside and card.inside.ioctl(self._tree, card, node, request, argument):
+                self._record(card, "ioctl")
+                return
+        raise os_error(errno.ENOTTY)
+
+    def run(self, command: Sequence[str], timeout: float, lock: IO[str] | None = None) -> Ran:
+        parts.load()
+        if (tool := parts.TOOLS.get(Path(command[0]).name)) is None:
+            raise OutOfReach(f"{command[0]} is not installed on this host.")
+        answer: futures.Future[Ran] = futures.Future()
+        # As a child process would, it keeps the lock after it has been given up on.
+        inherited = [os.dup(lock.fileno())] if lock else []
+
+        def work() -> None:
+            try:
+                with ExitStack() as stack:
+                    for descriptor in inherited:
+                        stack.callback(os.close, descriptor)
+                    ran = tool(self._tree, command[1:])
+                answer.set_result(ran)
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=work, name="simulated tool", daemon=True).start()
+        if not futures.wait([answer], timeout).done:
+            raise HostError(f"{command[0]} did not finish in {timeout:.0f} s.")
+        return answer.result()
+
+    def library(self, name: str) -> Any:
+        parts.load()
+        if name not in parts.LIBRARIES:
+            raise ImportError(f"No module named {name!r}")
+        return parts.LIBRARIES[name](self._tree)
 
     def has_address(self, interface: str, *, link_local: bool) -> bool:
         return any(card.interface == interface and card.used_by_host for card in self._tree.cards())
@@ -104,13 +160,13 @@ class SimulatedKernel(Kernel):
     def _set_vf_count(self, card: Card, count: int) -> None:
         vfs = self._tree.vfs(card)
         if count > card.total_vfs:
-            raise _error(errno.ERANGE)
+            raise os_error(errno.ERANGE)
         if count == len(vfs):
             return
         if "vfio" in (self._tree.driver(card) or "vfio"):
-            raise _error(errno.ENOENT)
+            raise os_error(errno.ENOENT)
         if count and vfs:
-            raise _error(errno.EBUSY)
+            raise os_error(errno.EBUSY)
         for vf in vfs:
             self._wait_until_closed(vf)
         self._tree.set_vf_count(card, count)
@@ -120,9 +176,9 @@ class SimulatedKernel(Kernel):
         with locked(self._tree.path(card.address) / "vendor", wait=True):
             mdevs = self._tree.mdevs(card)
             if (self.sys / "bus/mdev/devices" / uuid).exists():
-                raise _error(errno.EEXIST)
+                raise os_error(errno.EEXIST)
             if card.bind_fails or not mdevs.available(mdev_type):
-                raise _error(errno.ENOSPC)
+                raise os_error(errno.ENOSPC)
             mdevs.create(mdev_type, uuid)
         self._tree.announce()
 
@@ -132,7 +188,7 @@ class SimulatedKernel(Kernel):
             locked(self._tree.path(card.address) / "vendor", wait=True),
         ):
             if card.reset_fails:
-                raise _error(errno.EIO)
+                raise os_error(errno.EIO)
             self._tree.mdevs(card).remove(uuid)
         self._tree.announce()
 
@@ -152,8 +208,10 @@ class SimulatedKernel(Kernel):
         """It succeeds under a running tenant."""
         time.sleep(card.reset_seconds)
         if card.reset_fails:
-            raise _error(errno.ENOTTY)
+            raise os_error(errno.ENOTTY)
         (self._tree.private(card.address) / "memory").unlink(missing_ok=True)
+        if card.inside:
+            card.inside.was_reset(self._tree, card)
 
     def _record(self, card: Card, attribute: str) -> None:
         with (self._tree.private(card.address) / "writes").open("a") as journal:

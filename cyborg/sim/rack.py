@@ -5,14 +5,17 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
+import msgspec
 import yaml
 
 from cyborg.host.pci import Address
 from cyborg.objects.errors import ConfigError, shown
 from cyborg.sim.cards import Card
+from cyborg.sim.parts import Inside, Software
 
+T = TypeVar("T")
 DEFAULT_RACK: Final = Path(__file__).with_name("default_rack.yaml")
 _MAX_BYTES = 1024 * 1024
 _MAX_DEPTH = 10
@@ -25,6 +28,7 @@ class HostDescription:
     # Values as cyborg.conf would have them, by section and option.
     options: Mapping[str, Mapping[str, list[str]]]
     cards: list[Card]
+    software: list[Software]
 
 
 class _Mistake(Exception):
@@ -84,13 +88,17 @@ def _plain(node: yaml.Node, depth: int = 0) -> object:
         raise _Mistake(node, "it nests too deeply.")
     if isinstance(node, yaml.MappingNode):
         return {key: _plain(value, depth + 1) for key, value in _mapping(node).items()}
-    return [_text(item) for item in node.value] if isinstance(node, yaml.SequenceNode) else _text(node)
+    return (
+        [_plain(item, depth + 1) for item in node.value]
+        if isinstance(node, yaml.SequenceNode)
+        else _text(node)
+    )
 
 
 def _host(name: str, node: yaml.Node) -> HostDescription:
     if not re.fullmatch(_NAME, name):
         raise _Mistake(node, f"the host name {shown(name)} may have only letters, digits, '_', '.' and '-'.")
-    parts = _mapping(node, ["options", "devices"])
+    parts = _mapping(node, ["options", "devices", *Software.kinds()])
     sections = _mapping(parts["options"]) if "options" in parts else {}
     options = {
         section: {
@@ -104,7 +112,20 @@ def _host(name: str, node: yaml.Node) -> HostDescription:
         card = _card(device)
         if cards.setdefault(card.address, card) is not card:
             raise _Mistake(device, f"{name} has two devices at {card.address}.")
-    return HostDescription(name, options, list(cards.values()))
+    software = [
+        _described(item, key, kind)
+        for key, kind in Software.kinds().items()
+        if key in parts
+        for item in _items(parts[key])
+    ]
+    return HostDescription(name, options, list(cards.values()), software)
+
+
+def _described(node: yaml.Node, key: str, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(_plain(node), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise _Mistake(node, f"{key}: {error}.") from None
 
 
 def _option_value(node: yaml.Node) -> str:
@@ -112,10 +133,16 @@ def _option_value(node: yaml.Node) -> str:
 
 
 def _card(node: yaml.Node) -> Card:
-    values = {}
-    for key, value in _mapping(node, _CARD_FIELDS, required=["address", "ids"]).items():
+    values: dict[str, Any] = {}
+    kinds = Inside.kinds()
+    for key, value in _mapping(node, [*_CARD_FIELDS, *kinds], required=["address", "ids"]).items():
+        if key in kinds and "inside" in values:
+            raise _Mistake(value, f"a device is either '{key}' or '{values['inside'].key}'.")
         try:
-            values[key] = _CARD_FIELDS[key](_text(value))
+            if key in kinds:
+                values["inside"] = _described(value, key, kinds[key])
+            else:
+                values[key] = _CARD_FIELDS[key](_text(value))
         except ValueError as error:
             raise _Mistake(value, f"{key}: {error}.") from None
     return Card(**values)

@@ -1,11 +1,9 @@
 """A simulated host's /sys, /proc and /dev, as real files in a directory."""
 
-import json
 import shutil
 import struct
 import uuid
 import zlib
-from dataclasses import asdict
 from pathlib import Path
 
 from cyborg.host.kernel import link_name, names_in, read
@@ -47,10 +45,10 @@ class Tree:
         return [self.card(address) for address in names_in(self.bus / "devices")]
 
     def card(self, address: str) -> Card:
-        return Card(**json.loads((self.private(address) / "card.json").read_text()))
+        return Card.from_json((self.private(address) / "card.json").read_text())
 
     def describe(self, card: Card) -> None:
-        put(self.private(card.address) / "card.json", json.dumps(asdict(card)))
+        put(self.private(card.address) / "card.json", card.to_json())
 
     def vfio_node(self, card: Card) -> Path:
         return self.root / "dev/vfio" / _group_number(card)
@@ -86,6 +84,8 @@ class Tree:
         if card.iommu_group != "none":
             link(self._group(card) / "devices" / card.address, path)
             link(path / "iommu_group", self._group(card))
+        if card.inside:
+            card.inside.plugged(self, card)
         if card.driver:
             self.attach(card, card.driver)
         link(self.bus / "devices" / card.address, path)
@@ -147,6 +147,8 @@ class Tree:
         link(path / "driver", self.bus / "drivers" / driver)
         if "vfio" not in driver:
             self.mdevs(card).register()
+        if card.inside:
+            card.inside.attached(self, card, driver)
         self.set_power_control(card, "auto" if "vfio" in driver else "on")
         self.announce()
 
@@ -160,6 +162,8 @@ class Tree:
             mounts = self.root / "proc/self/mountinfo"
             lines = (read(mounts) or "").splitlines()
             put(mounts, "".join(f"{line}\n" for line in lines if f"/dev/{card.disk}" not in line.split()))
+        if card.inside:
+            card.inside.detached(self, card)
         self.announce()
 
     def _load_variant(self, driver: str, ids: str) -> None:

@@ -6,12 +6,13 @@ from collections import defaultdict
 from oslo_config import cfg
 
 from cyborg import conf as options
-from cyborg.agent.restore import restore_held_handles
+from cyborg.agent.overlap import function_of
+from cyborg.agent.restore import Restorer
 from cyborg.agent.runner import Runner
 from cyborg.agent.scanner import Scanner
 from cyborg.agent.state import State
 from cyborg.drivers.delegation import Rules
-from cyborg.drivers.loading import load_drivers
+from cyborg.drivers.loading import load_drivers, register_options
 from cyborg.drivers.permits import direct_machine
 from cyborg.objects.names import new_uuid
 from cyborg.objects.tasks import Task
@@ -24,7 +25,7 @@ class Bench:
         self._state_directory = state_directory
         self._state = None
 
-    def start(self, **specs):
+    def start(self, options_by_section=None, /, **specs):
         """Start or restart, with each named driver's specs, as in `start(pci=[{...}])`."""
         self.stop()
         conf = cfg.ConfigOpts()
@@ -32,15 +33,23 @@ class Bench:
         conf([], default_config_files=[], default_config_dirs=[])
         conf.set_override("enabled_drivers", [f"{section}_driver" for section in specs], "agent")
         conf.set_override("probe_timeout", 60, "agent")
-        for section, given in specs.items():
+        conf.set_override("state_dir", str(self._state_directory), "agent")
+        register_options(conf, conf.agent.enabled_drivers)
+        for name, given in specs.items():
             if given:
-                conf.set_override("device_spec", [json.dumps(given)], section)
+                conf.set_override(
+                    "device_spec", [json.dumps(given)], name if name in conf else f"{name}_driver"
+                )
+        for section, values in (options_by_section or {}).items():
+            for option, value in values.items():
+                conf.set_override(option, value, section)
         machine = direct_machine(conf, self._kernel)
         self.control = machine.control
         self._state = State(self._state_directory, self._kernel.boot_id)
         rules = Rules(conf, self._kernel, load_drivers(conf, machine))
         self._scanner = Scanner(conf, machine, rules, self._state, lambda: None)
-        restore_held_handles(self._scanner, self._state)
+        self._runner = Runner(conf, self._scanner, self._state)
+        Restorer(self._scanner, self._state, self._runner).restore_all()
 
     def stop(self):
         if self._state:
@@ -54,7 +63,7 @@ class Bench:
         """The keys of the handles on offer."""
         return [one.key for part in self.device().deployables for one in part.handles if not one.withheld]
 
-    def run(self, action, *keys, holder="blue", **arguments):
+    def run(self, action, *keys, holder="blue", force=False, amount=1, bitstream=None, **arguments):
         """The outcome: succeed, defer or fail. `reason` then says why."""
         device = self.device()
         task = Task(
@@ -66,9 +75,12 @@ class Bench:
             device=device.identity,
             handles={key: self.uuids[key] for key in keys},
             arguments=arguments,
+            forced=list(keys) if force else [],
+            amount=amount,
+            bitstream=bitstream,
         )
-        outcome = Runner(self._scanner, self._state).run(task).outcome
-        self.reason = outcome.reason
+        outcome = self._runner.run(task).outcome
+        self.reason, self.attachment = outcome.reason, outcome.attachment
         return outcome.event.value
 
     def do(self, action, *keys, **details):
@@ -76,9 +88,4 @@ class Bench:
 
     def attachable(self, key):
         """What a tenant opens: a function's address, or an mdev's UUID."""
-        handle = self.device().handle(key)
-        return (
-            self.uuids[key]
-            if handle.type == "MDEV"
-            else "{domain}:{bus}:{device}.{function}".format_map(handle.info)
-        )
+        return function_of(self.device().handle(key)) or self.uuids[key]

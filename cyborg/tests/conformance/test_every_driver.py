@@ -74,7 +74,7 @@ def test_nothing_touches_a_handle_that_is_open(rig, bench, subject):
         resets = 0 if names.as_uuid(name) else rig.resets(name)
         for action in ("reclaim", "reset", "power"):
             assert bench.run(action, subject.key, state="low") == "defer", action
-        assert bench.run("clean", subject.key, holder=None, force="true") == "defer"
+        assert bench.run("clean", subject.key, holder=None, force=True) == "defer"
         assert "still open" in bench.reason
         bench.start(**subject.specs)
         assert names.as_uuid(name) or rig.resets(name) == resets

@@ -5,8 +5,10 @@ import sys
 
 from oslo_config import cfg
 
+from cyborg.drivers.permits import machine_with_helper
 from cyborg.host.errors import HostError
-from cyborg.privsep._client import HelperControl
+from cyborg.host.kernel import Kernel
+from cyborg.privsep._client import helper_channel
 from cyborg.tests.kernel.inside.agent import CONFIG
 
 
@@ -19,5 +21,5 @@ def _answer(control, method, *arguments):
 
 if __name__ == "__main__":
     cfg.CONF(["--config-file", str(CONFIG)], default_config_dirs=[])
-    helper = HelperControl(cfg.CONF)
+    helper = machine_with_helper(cfg.CONF, Kernel(), helper_channel(cfg.CONF)).control
     print(json.dumps([_answer(helper, *call) for call in json.loads(sys.argv[1])]))

@@ -1,0 +1,207 @@
+"""Doing one task, after checking on the host itself that it is safe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cyborg.agent.overlap import function_of, overlap, parent_of, slice_in_the_way
+from cyborg.agent.programming import Programmer, Programming
+from cyborg.agent.state import Note, State
+from cyborg.drivers.base import Driver, FunctionDriver, Handle, Partitions, Powers, Programs, Resets, Work
+from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.kernel import Kernel
+from cyborg.objects.reports import DeviceReport
+from cyborg.objects.states import Action
+from cyborg.objects.tasks import Attachment, Task
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    task: Task
+    driver: Driver
+    device: DeviceReport
+    state: State
+    programmer: Programmer
+    work: Work
+
+    @property
+    def handles(self) -> list[Handle]:
+        return [Handle(key, uuid) for key, uuid in self.task.handles.items()]
+
+    def perform(self) -> Attachment | None:
+        match self.task.action, self.driver:
+            case Action.PREPARE | Action.RESTORE, _:
+                (handle,) = self.handles
+                handle = replace(handle, amount=self.task.amount, settings=dict(self.task.arguments))
+                return self._prepare(handle) if self.task.action is Action.PREPARE else self._restore(handle)
+            case Action.RECLAIM, _:
+                self._reclaim(self.handles, self._programming())
+            case Action.CLEAN, _:
+                self._reclaim(self.handles, self._programming())
+                self.state.forgive_errors(self.device.identity.address)
+            case Action.RESET, Resets() as resets:
+                self._reset(resets)
+            case Action.POWER, Powers() as powers:
+                self._check_idle()
+                powers.set_power(self.device, awake=self.task.arguments["state"] == "on")
+            case Action.PARTITION, Partitions() as partitions:
+                self._partition(partitions)
+            case Action.PROGRAM, _ if (programming := self._programming()) and self.task.bitstream:
+                self._check_idle()
+                unclean = [handle for handle in self.handles if self._note(handle)]
+                programming.for_operator(self.task.bitstream, lambda: self._reclaim(unclean, None))
+            case _:
+                raise OutOfReach(f"{self.driver.name} cannot {self.task.action}.")
+        return None
+
+    def is_busy(self) -> bool:
+        try:
+            return any(self.driver.why_busy(self.device, handle) for handle in self.handles)
+        except (HostError, LookupError):
+            return False
+
+    def has_notes(self) -> bool:
+        return any(map(self._note, self.handles))
+
+    @property
+    def _kernel(self) -> Kernel:
+        return self.driver.machine.kernel
+
+    def _programming(self) -> Programming | None:
+        if not (isinstance(self.driver, Programs) and self.device.image):
+            return None
+        keys = list(self.task.handles)
+        return Programming(self.programmer, self.driver, self.device, self.device.image, keys, self.work)
+
+    def _prepare(self, handle: Handle) -> Attachment | None:
+        self._check_own(handle)
+        self._check_on_offer()
+        if (reported := self.device.handle(handle.key)) and reported.unclean and not self._note(handle):
+            raise OutOfReach(reported.unclean)
+        self._check_closed(self.handles)
+        device = self.device
+        if programming := self._programming():
+            function_id = handle.settings.get("function_id")
+            programming.for_holder(self.task.bitstream, function_id, lambda: self._write_note(handle))
+            device = self.programmer.scanner.look_at(device.driver, device.identity.address) or device
+        elif self.task.bitstream:
+            raise Unfit(f"{device.identity.address} cannot be programmed.")
+        else:
+            self._write_note(handle)
+        return self.driver.prepare(device, handle, self.work)
+
+    def _restore(self, handle: Handle) -> Attachment | None:
+        self._check_own(handle)
+        if not self.task.token and not self._note(handle):
+            raise OutOfReach("It was reclaimed meanwhile.")
+        self._write_note(handle)
+        # After a reboot, the holder may be running already.
+        if (programming := self._programming()) and not self._is_any_of_it_open():
+            programming.restore()
+        return self.driver.restore(self.device, handle, self.work)
+
+    def _is_any_of_it_open(self) -> bool:
+        held = (Handle(note.handle_key, note.handle_uuid) for note in self.state.notes_on(self.task.device))
+        return any(self.driver.why_busy(self.device, handle) for handle in held)
+
+    def _check_own(self, handle: Handle) -> None:
+        noted = self._note(handle)
+        if noted and noted.holder != self.task.holder:
+            raise self._foreign(noted)
+        if other := slice_in_the_way(self.state, self.device, handle.key):
+            raise self._foreign(other)
+
+    def _write_note(self, handle: Handle) -> None:
+        noted, where, function = self._note(handle), self.task.device, self._function(handle)
+        is_pci = isinstance(self.driver, FunctionDriver)
+        note = Note(
+            address=where.address,
+            ids=where.ids,
+            serial=where.serial,
+            handle_key=handle.key,
+            handle_uuid=handle.uuid,
+            function=function,
+            parent=parent_of(self._kernel, function or where.address) if is_pci else None,
+            holder=self.task.holder,
+            amount=handle.amount,
+            settings=dict(handle.settings),
+        )
+        # A VF that is gone for now is still the same one.
+        if noted and self.device.handle(handle.key) is None:
+            note = noted
+        self.state.replace_note(noted, note)
+
+    def _reclaim(self, handles: Sequence[Handle], programming: Programming | None) -> None:
+        notes = {handle: self._note(handle) for handle in handles}
+        for handle, noted in notes.items():
+            if noted and noted.holder not in (None, self.task.holder) and not self._is_forced(handle):
+                raise self._foreign(noted)
+        for handle in handles:
+            reported = self.device.handle(handle.key)
+            if reported and (shared := overlap(self._kernel, self.state, self.device, reported)):
+                raise OutOfReach(f"{shared}.")
+        self._check_closed(handles)
+        for handle, noted in notes.items():
+            # It was never made, and what is in its place is another's.
+            if not noted and slice_in_the_way(self.state, self.device, handle.key):
+                continue
+            self.state.replace_note(noted, noted and replace(noted, holder=None))
+            own = Handle(handle.key, noted.handle_uuid) if noted else handle
+            self.driver.reclaim(self.device, own, self.work)
+        if programming:
+            programming.leave_clean(by_operator=self.task.action is not Action.RECLAIM)
+        for handle in handles:
+            self.state.replace_note(self._note(handle), None)
+
+    def _reset(self, driver: Resets) -> None:
+        self._check_idle()
+        driver.reset(self.device)
+        self.state.forgive_errors(self.device.identity.address)
+        if not self.device.reset_cleans:
+            return
+        if programming := self._programming():
+            programming.leave_clean(by_operator=True)
+        for handle in self.handles:
+            self.state.replace_note(self._note(handle), None)
+
+    def _partition(self, driver: Partitions) -> None:
+        own = self.state.notes_on(self.task.device)
+        for note in self.state.notes:
+            # A VF that was delegated by itself.
+            if note.parent == self.task.device.address and note.holder and note not in own:
+                raise InUse(str(self._foreign(note)))
+        driver.partition(self.device, [note.handle_key for note in own])
+
+    def _check_idle(self) -> None:
+        forced = [self._note(handle) for handle in self.handles if self._is_forced(handle)]
+        notes = (*self.state.notes_on(self.task.device), *filter(None, map(self._note, self.handles)))
+        if held := next((note for note in notes if note.holder and note not in forced), None):
+            raise OutOfReach(str(self._foreign(held)))
+        self._check_on_offer()
+        self._check_closed(self.handles)
+
+    def _is_forced(self, handle: Handle) -> bool:
+        return handle.key in self.task.forced
+
+    def _check_on_offer(self) -> None:
+        makes_handles = any(one.pool and one.pool.template for one in self.device.deployables)
+        for handle in self.handles:
+            reported = self.device.handle(handle.key)
+            if reported is None and not makes_handles:
+                raise OutOfReach(f"{self.task.device.address} has no room for {handle.key or 'it'} now.")
+            if reported and reported.withheld:
+                raise OutOfReach(f"{reported.withheld}.")
+
+    def _check_closed(self, handles: Sequence[Handle]) -> None:
+        for handle in handles:
+            if reason := self.driver.why_busy(self.device, handle):
+                raise InUse(reason)
+
+    def _note(self, handle: Handle) -> Note | None:
+        return self.state.note_for(self.task.device, handle.key, self._function(handle))
+
+    def _function(self, handle: Handle) -> str | None:
+        return function_of(self.device.handle(handle.key))
+
+    def _foreign(self, note: Note) -> HostError:
+        what = "another request still holds" if note.holder else "no clean has succeeded on"
+        return HostError(f"The host's own note says that {what} {note.function or note.address}.")

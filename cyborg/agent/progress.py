@@ -1,0 +1,73 @@
+"""Telling the conductor how far a task is, without ever holding the task up."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from cyborg.objects.tasks import Progress, Task
+
+LOG = logging.getLogger(__name__)
+_LEAST_PAUSE = 0.2
+# Between reports that say the same, and before another try.
+_REPEAT_PAUSE = 2
+
+Send = Callable[[Progress], object]
+
+
+class Reporter:
+    """The `Work` of one task."""
+
+    def __init__(self, task: Task, send: Send, erases: threading.Semaphore) -> None:
+        self._task = task
+        self._send = send
+        self._erases = erases
+        self._latest = ("", 0)
+        self._spoke_at = self._patient_until = 0.0
+        self._has_news, self._is_over = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name="progress", daemon=True)
+
+    @property
+    def was_used(self) -> bool:
+        return self._thread.ident is not None
+
+    def progress(self, stage: str, percent: float, *, patience: float = 0) -> None:
+        now, latest = time.monotonic(), (stage, max(min(int(percent), 99), self._latest[1]))
+        if latest != self._latest or patience or now > self._spoke_at + _REPEAT_PAUSE:
+            self._latest, self._spoke_at = latest, now
+            self._patient_until = max(self._patient_until, now + patience)
+            self._has_news.set()
+        if not self.was_used:
+            self._thread.start()
+
+    @contextmanager
+    def erasing(self) -> Iterator[None]:
+        while not self._erases.acquire(timeout=_LEAST_PAUSE):
+            self.progress("waiting for other erases", 0)
+        try:
+            yield
+        finally:
+            self._erases.release()
+
+    def close(self) -> None:
+        self._is_over.set()
+        self._has_news.set()
+
+    def _run(self) -> None:
+        while self._has_news.wait() and not self._is_over.is_set():
+            self._has_news.clear()
+            stage, percent = self._latest
+            patience = max(round(self._patient_until - time.monotonic()), 0)
+            uuid, token = self._task.operation_uuid, self._task.token
+            try:
+                self._send(
+                    Progress(
+                        operation_uuid=uuid, token=token, stage=stage, percent=percent, patience=patience
+                    )
+                )
+                self._is_over.wait(_LEAST_PAUSE)
+            except Exception as error:
+                LOG.debug("The progress of %s was not heard: %r", uuid, error)
+                self._has_news.set()
+                self._is_over.wait(_REPEAT_PAUSE)

@@ -1,0 +1,49 @@
+"""What a driver remembers on the host's disk."""
+
+from pathlib import Path
+from typing import Generic, TypeVar
+from urllib.parse import quote
+
+import msgspec
+from oslo_config import cfg
+
+from cyborg.common.files import remove_durably, write_durably
+from cyborg.host.errors import HostError
+
+T = TypeVar("T")
+
+
+def state_directory(conf: cfg.ConfigOpts) -> Path:
+    if conf.agent.state_dir:
+        return Path(conf.agent.state_dir)
+    # The default state_path is inside the package, which an upgrade replaces.
+    return Path("/var/lib/cyborg" if conf.state_path == conf.pybasedir else conf.state_path) / "agent"
+
+
+class Records(Generic[T]):
+    """Dataclasses by key, a file each. Later releases read them, so a new field needs a default."""
+
+    def __init__(self, conf: cfg.ConfigOpts, name: str, kind: type[T]) -> None:
+        self._directory = state_directory(conf) / "records" / name
+        self._kind = kind
+
+    def get(self, key: str) -> T | None:
+        try:
+            return msgspec.json.decode(self._path(key).read_bytes(), type=self._kind)
+        except FileNotFoundError:
+            return None
+        except (OSError, msgspec.MsgspecError) as error:
+            raise HostError(f"{self._path(key)} cannot be used: {error}.") from None
+
+    def put(self, key: str, record: T) -> None:
+        try:
+            self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_durably(self._path(key), msgspec.json.encode(record).decode())
+        except OSError as error:
+            raise HostError(f"{self._path(key)} cannot be written: {error.strerror}.") from None
+
+    def remove(self, key: str) -> None:
+        remove_durably(self._path(key))
+
+    def _path(self, key: str) -> Path:
+        return self._directory / f"{quote(key, safe='')}.json"

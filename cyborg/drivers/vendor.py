@@ -1,0 +1,84 @@
+"""A vendor's family of PCI cards: a table of models over the generic code."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar
+
+from oslo_config import cfg
+
+from cyborg.drivers import device_spec
+from cyborg.drivers.base import Claim, Delegation
+from cyborg.drivers.passthrough import SPEC_KEYS, PassthroughDriver, first_match
+from cyborg.host import pci
+from cyborg.host.machine import Machine
+from cyborg.objects import names
+
+
+def model_traits(category: str, vendor: str, model: str | None) -> list[str]:
+    """The scheme of every driver, as CUSTOM_GPU_NVIDIA and CUSTOM_GPU_NVIDIA_A100."""
+    return [names.custom(category, vendor), *([names.custom(category, vendor, model)] if model else [])]
+
+
+class VendorDriver(PassthroughDriver):
+    """Its device_spec is in the section of its own name.
+
+    Without num_vfs, a card that has VFs is not offered, and each of them that is delegated is a device.
+    """
+
+    # The second word of its traits; by default, the device type.
+    category: ClassVar[str | None] = None
+    vendor: ClassVar[str]
+    # The name of each model, by the ids of its PF, as 10de:20b5.
+    models: ClassVar[Mapping[str, str]]
+    # The ids that enabling the driver delegates, when there is no device_spec: those that Cyborg 17 took.
+    delegated_by_name: ClassVar[Collection[str]] = ()
+    # The keys of its device_spec beyond pci_driver's.
+    extra_keys: ClassVar[Mapping[str, device_spec.Parser]] = {}
+
+    @classmethod
+    def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
+        default = "the models that Cyborg 17's driver took" if cls.delegated_by_name else "none"
+        text = (
+            f"The devices that {cls.name} may manage: a JSON object, or an array of them. Repeatable. "
+            f"Without one, it manages {default}."
+        )
+        return {cls.name: [cfg.MultiStrOpt("device_spec", default=[], help=text)]}
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self.spec_option = f"[{self.name}] device_spec"
+        self.specs = device_spec.parse(
+            conf[self.name].device_spec, self.spec_option, SPEC_KEYS, self.extra_keys
+        )
+
+    def card_of(self, function: pci.Function) -> pci.Function:
+        """Its PF, if it is a VF: a VF's own ids do not tell the model."""
+        parent = function.parent_address()
+        return pci.function_at(self.machine.kernel, parent) if parent else function
+
+    def knows(self, card: pci.Function) -> bool:
+        return card.ids in self.models
+
+    def is_delegated_by_name(self, card: pci.Function) -> bool:
+        return card.ids in self.delegated_by_name
+
+    def claim(self, function: pci.Function) -> Claim | None:
+        if not self.knows(card := self.card_of(function)):
+            return None
+        if self.specs:
+            spec, reason = first_match(self.specs, function), f"{self.spec_option} names it."
+        else:
+            spec = device_spec.DeviceSpec() if self.is_delegated_by_name(card) else None
+            reason = f"[agent] enabled_drivers names {self.name}, which takes this model."
+        if spec is None:
+            return None
+        refusal = None
+        if spec.num_vfs is None and function.vf_count() and not self.specs:
+            refusal = "It has virtual functions, which are offered in its place."
+        return Claim((spec,), reason, stays_on_host=bool(spec.num_vfs), refusal=refusal)
+
+    def vendor_name(self, function: pci.Function) -> str:
+        return self.vendor
+
+    def traits(self, delegation: Delegation) -> list[str]:
+        model = self.models.get(self.card_of(delegation.function).ids)
+        return model_traits(self.category or self.device_type, self.vendor, model)

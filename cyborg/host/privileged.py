@@ -1,0 +1,76 @@
+"""The line between the agent and its privileged helper.
+
+An object of actions is made on both sides, from the same configuration. The agent's copy is never called:
+each call of a public method crosses as JSON, and is checked against the method's annotations on arrival.
+"""
+
+import inspect
+import typing
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from cyborg.host.errors import HostError, OutOfReach
+from cyborg.objects.errors import shown
+
+T = TypeVar("T")
+# Takes the object's name, the method's, and the arguments; gives the result.
+Channel = Callable[[str, str, str], str]
+
+
+@cache
+def _types(method: Callable[..., Any]) -> tuple[dict[str, Any], Any]:
+    hints = typing.get_type_hints(method)
+    return hints, hints.pop("return")
+
+
+class Registry:
+    """The privileged side."""
+
+    def __init__(self) -> None:
+        self._objects: dict[str, object] = {}
+
+    def add(self, name: str, actions: object) -> None:
+        self._objects.setdefault(name, actions)
+
+    def call(self, name: str, method_name: str, arguments: str) -> str:
+        actions = self._objects.get(name)
+        method = getattr(type(actions), method_name, None)
+        if method_name.startswith("_") or not inspect.isfunction(method):
+            raise OutOfReach(
+                f"The privileged helper's configuration gives it no {shown(method_name)} for {shown(name)}."
+            )
+        parameters, _ = _types(method)
+        try:
+            given = msgspec.json.decode(arguments, type=dict[str, Any])
+            values = {key: msgspec.convert(value, parameters[key]) for key, value in given.items()}
+            inspect.signature(method).bind(actions, **values)
+        except (msgspec.MsgspecError, KeyError, TypeError) as error:
+            raise HostError(f"The arguments of {method_name} are malformed: {error}.") from None
+        try:
+            return msgspec.json.encode(method(actions, **values)).decode()
+        except OSError as error:
+            raise HostError(f"{method_name} failed: {error}.") from None
+
+
+class _Proxy:
+    def __init__(self, name: str, kind: type, channel: Channel) -> None:
+        self._name = name
+        self._kind = kind
+        self._channel = channel
+
+    def __getattr__(self, method_name: str) -> Callable[..., Any]:
+        method = getattr(self._kind, method_name)
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            _, *named = inspect.signature(method).bind(None, *arguments, **keywords).arguments.items()
+            answer = self._channel(self._name, method_name, msgspec.json.encode(dict(named)).decode())
+            return msgspec.json.decode(answer, type=_types(method)[1])
+
+        return call
+
+
+def proxy(name: str, actions: T, channel: Channel) -> T:
+    return cast(T, _Proxy(name, type(actions), channel))
