@@ -1,13 +1,14 @@
 """Where slices fit on a device, and how much of that Placement can be told. No I/O, and no vendors."""
 
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import gcd
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """A slice that could be made."""
+    """A slice that could be made. It has at least one cell."""
 
     size: int
     cells: frozenset[int]
@@ -25,35 +26,75 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class Geometry:
+    """`taken` is always every place that is not free. They may overlap, and need not be among `places`."""
+
     places: tuple[Place, ...]
     one_size_at_a_time: bool = False
 
     def exclude_each_other(self, one: Place, other: Place) -> bool:
-        return bool(one.cells & other.cells) or (self.one_size_at_a_time and one.size != other.size)
+        return not one.cells.isdisjoint(other.cells) or (self.one_size_at_a_time and one.size != other.size)
 
     def open_places(self, taken: Collection[Place]) -> list[Place]:
-        return [one for one in self.places if not any(self.exclude_each_other(one, other) for other in taken)]
+        return self._beside(taken, self.places)
 
     def how_many_fit(self, size: int, taken: Collection[Place]) -> int:
-        chosen = list(taken)
-        while place := next((one for one in self.open_places(chosen) if one.size == size), None):
-            chosen.append(place)
-        return len(chosen) - len(taken)
+        return _fits(_in_packing_order(self.open_places(taken)))[size]
 
     def choose(self, size: int, taken: Collection[Place]) -> Place | None:
-        """The place for one of that size that leaves the most room."""
-        fitting = [one for one in self.open_places(taken) if one.size == size]
-        return max(
-            fitting, key=lambda one: sum(left.size for left in self.open_places([*taken, one])), default=None
-        )
+        """The place for one of that size that leaves the most room.
+
+        It keeps room for the rest of a batch of that size first, and then for all sizes alike.
+        """
+        open_places = _in_packing_order(self.open_places(taken))
+
+        def room_beside(place: Place) -> tuple[int, int]:
+            fits = _fits(self._beside([place], open_places))
+            return fits[size], sum(one * count for one, count in fits.items())
+
+        return max((one for one in open_places if one.size == size), key=room_beside, default=None)
 
     def limits(self, total: int, held: Collection[int], taken: Collection[Place]) -> Limits:
         """Any batch of equal claims that they admit fits, and they admit the `held` amounts too.
 
-        `taken` are the places of those, and of all else that is not free.
+        One number has to speak for every size: where seven 10s fit it is below 80, so it shuts out an 80
+        that fits as well. The smaller size wins, since a whole card can be had in other ways.
         """
-        sizes = {one.size for one in self.open_places(taken)} | {*held} or {total}
-        step = gcd(*sizes)
-        admitted = {one.size for one in self.places if min(sizes) <= one.size <= max(sizes)}
-        room = [(self.how_many_fit(size, taken) + 1) * size - 1 for size in admitted if size % step == 0]
-        return Limits(min(total - sum(held), *room or [0]), min(sizes), max(sizes), step)
+        fits = _fits(_in_packing_order(self.open_places(taken)))
+        shapes = {*held, *(one.size for one in self.places)}
+        most = {size: fits[size] for size in shapes}
+        for largest in sorted(fits, reverse=True):
+            limits = _admitting({*held, *(size for size in fits if size <= largest)}, most, total - sum(held))
+            if limits.free >= largest:
+                return limits
+        return _admitting({*held} or shapes or {1}, most, 0)
+
+    def _beside(self, taken: Collection[Place], places: Iterable[Place]) -> list[Place]:
+        cells = frozenset[int]().union(*(one.cells for one in taken))
+        sizes = {one.size for one in taken} if self.one_size_at_a_time else set()
+        return [one for one in places if sizes <= {one.size} and cells.isdisjoint(one.cells)]
+
+
+def _in_packing_order(places: Iterable[Place]) -> list[Place]:
+    return sorted(places, key=lambda one: max(one.cells))
+
+
+def _fits(in_packing_order: Sequence[Place]) -> Counter[int]:
+    """How many of each size fit if no other is made.
+
+    Taking the place that ends first is exact where cells are adjacent, and never overstates elsewhere.
+    """
+    fits = Counter[int]()
+    used = defaultdict[int, set[int]](set)
+    for place in in_packing_order:
+        if used[place.size].isdisjoint(place.cells):
+            used[place.size].update(place.cells)
+            fits[place.size] += 1
+    return fits
+
+
+def _admitting(sizes: Collection[int], most: Mapping[int, int], left: int) -> Limits:
+    """The narrowest range with those sizes, and as much of `left` as admits too many of no shape in it."""
+    least, largest, step = min(sizes), max(sizes), gcd(*sizes)
+    in_range = (size for size in most if least <= size <= largest and size % step == 0)
+    free = min([left, *((most[size] + 1) * size - 1 for size in in_range)])
+    return Limits(free - free % step, least, largest, step)
