@@ -47,7 +47,7 @@ class Job:
                 self._partition(partitions)
             case Action.PROGRAM, _ if (programming := self._programming()) and self.task.bitstream:
                 self._check_idle()
-                unclean = [handle for handle in self.handles if self._note(handle)]
+                unclean = [handle for handle in self.handles if self._note(handle) or self._is_forced(handle)]
                 programming.for_operator(self.task.bitstream, lambda: self._reclaim(unclean, None))
             case _:
                 raise OutOfReach(f"{self.driver.name} cannot {self.task.action}.")
@@ -137,6 +137,9 @@ class Job:
                 raise self._foreign(noted)
         for handle in handles:
             reported = self.device.handle(handle.key)
+            # No tenant of ours wrote what is on it, so only a clean may erase it.
+            if reported and reported.unclean and not notes[handle] and self.task.action is Action.RECLAIM:
+                raise HostError(reported.unclean)
             if reported and (shared := overlap(self._kernel, self.state, self.device, reported)):
                 raise OutOfReach(f"{shared}.")
         self._check_closed(handles)

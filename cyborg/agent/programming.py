@@ -80,7 +80,7 @@ class Programming:
                 raise Unfit(f"{self._address} takes only public images, since it has no default_bitstream.")
             self._load(wanted, begin, private=not wanted.public)
         elif not is_pristine:
-            raise InUse(f"{self._address} still has another request's image, or a part of one.")
+            raise OutOfReach(f"{self._address} still has another request's image, or a part of one.")
         else:
             if not runs or (loaded and loaded.running is None):
                 # To notice afterwards if the tenant has loaded something.
@@ -147,7 +147,10 @@ class Programming:
                 stack.enter_context(scanner.activity.working_on(address, [None]))
             if not beside_holders and (held := self._other_holder([self._address, *self.facts.disturbs])):
                 self._unpin()
-                raise InUse(f"Programming {self._address} would disturb {held}, which a request holds.")
+                raise Unfit(f"Programming {self._address} would disturb {held}, which a request holds.")
+            stack.enter_context(
+                scanner.withholding(self.facts.disturbs, f"{self._address} is being programmed")
+            )
             begin()
             may_be_private = private or bool(before and before.private)
             scanner.images.put(self.device, bitstream, private=may_be_private, finished=False)

@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 
 from oslo_config import cfg
@@ -42,6 +43,8 @@ class Scanner:
         self.activity = Activity()
         self.images = LoadedImages(conf, machine.kernel.boot_id)
         self._rules = rules
+        self._on_change = on_change
+        self._faults: dict[str, str] = {}
         self._machine = machine
         self._state = state
         self._timeout = conf.agent.probe_timeout
@@ -74,6 +77,16 @@ class Scanner:
         }
         bystanders = {address: ids for address, ids in others.items() if address not in reported}
         return Hardware(devices=devices, unreadable=unreadable, failed_drivers={}, bystanders=bystanders)
+
+    @contextmanager
+    def withholding(self, addresses: Sequence[str], fault: str) -> Iterator[None]:
+        self._faults.update(dict.fromkeys(addresses, fault))
+        self._on_change()
+        try:
+            yield
+        finally:
+            for address in addresses:
+                self._faults.pop(address, None)
 
     def look_at(self, driver: str, address: str) -> DeviceReport | None:
         """One device as it is now. This blocks if the device does."""
@@ -125,7 +138,9 @@ class Scanner:
             report.problem = self._use_that_only_root_sees(group)
         for handle in (one for deployable in report.deployables for one in deployable.handles):
             handle.withheld = handle.withheld or overlap(self.kernel, self._state, report, handle)
-        if any(map(health.is_off_the_bus, group)):
+        if fault := self._faults.get(identity.address):
+            report.fault = fault
+        elif any(map(health.is_off_the_bus, group)):
             report.fault = "it has fallen off the bus"
         elif self._state.new_fatal_errors(identity.address, health.fatal_errors(function)):
             report.fault = "it has had fatal PCIe errors since an operator's last reset or clean"

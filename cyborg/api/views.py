@@ -11,7 +11,7 @@ from cyborg.api.routing import Call
 from cyborg.api.versions import Version
 from cyborg.db import models
 from cyborg.db.queries import DeployableRow, DeviceRow, OperationRow, RequestRow, ServiceRow
-from cyborg.objects.states import OperationState, RequestState
+from cyborg.objects.states import Action, OperationState, RequestState
 
 _TEXT = wtypes.text
 _TEXT_MAP = {_TEXT: _TEXT}
@@ -116,6 +116,8 @@ class Request(Resource):
 class Operation(Resource):
     action = _TEXT
     device_uuid = _TEXT
+    deployable_uuid = _TEXT
+    image_uuid = _TEXT
     hostname = _TEXT
     state = _TEXT
     stage = _TEXT
@@ -210,7 +212,7 @@ def deployable(call: Call, row: DeployableRow) -> Deployable:
         # Existing scripts take a provider UUID to mean that Placement has the provider.
         rp_uuid=record.provider_uuid if record.audit_due else None,
         driver_name=record.driver_name,
-        bitstream_id=None,
+        bitstream_id=record.bitstream_id,
         **common,
     )
     if call.version >= Version.OWN_ADDITIONS:
@@ -247,7 +249,7 @@ def request(call: Call, row: RequestRow) -> Request:
 
 
 def _handle_info(call: Call, handle: models.Handle) -> dict[str, object]:
-    info: dict[str, object] = dict(handle.info)
+    info: dict[str, object] = {**handle.info, **(handle.prepared_info or {})}
     if call.version >= Version.HANDLE_FLAGS:
         info.update(stateful=handle.stateful, numa_node=handle.numa_node)
         if handle.type == "PCI":
@@ -260,11 +262,12 @@ def operation(call: Call, row: OperationRow) -> Operation:
     return Operation(
         action=record.action,
         device_uuid=row.device_uuid,
+        deployable_uuid=record.arguments.get("deployable_uuid") if record.action is Action.PROGRAM else None,
+        image_uuid=record.bitstream["uuid"] if record.bitstream else None,
         hostname=row.hostname,
         state=record.state,
         stage=record.stage or _STAGES.get(record.state, record.action),
-        # Today's operations are one step each.
-        percent=100 if record.state is OperationState.SUCCEEDED else 0,
+        percent=100 if record.state is OperationState.SUCCEEDED else record.percent,
         error=record.error,
         user_id=record.user_id,
         project_id=record.project_id,

@@ -62,8 +62,13 @@ class Claims:
         self._cyborg = Rest(connection, "accelerator", "2.6")
         self._allocations = Allocations(Rest(connection, "placement", "1.39"))
 
-    def create(self, profile: str, *, host: str | None = None, timeout: float = 300) -> Claim:
-        """Bind what a device profile (a name or a UUID) asks for. A failure leaves nothing behind."""
+    def create(
+        self, profile: str, *, host: str | None = None, timeout: float = 300, host_nqn: str | None = None
+    ) -> Claim:
+        """Bind what a device profile (a name or a UUID) asks for. A failure leaves nothing behind.
+
+        `host_nqn` is the consumer's own, to which an NVMe-oF volume is opened.
+        """
         deadline = time.monotonic() + timeout
         found = self._cyborg.call("GET", f"/device_profiles/{quote(profile, safe='')}").get("device_profile")
         if found is None:
@@ -79,7 +84,8 @@ class Claims:
                 "project_id": project_id,
                 "user_id": self._connection.session.get_user_id() or project_id,
             }
-            self._place(uuid, requests, partial(self._allocations.make, uuid, found["groups"], host, owner))
+            allocate = partial(self._allocations.make, uuid, found["groups"], host, owner)
+            self._place(uuid, requests, allocate, {"host_nqn": host_nqn} if host_nqn else {})
             return self._wait(uuid, deadline)
         except BaseException as error:
             try:
@@ -116,7 +122,11 @@ class Claims:
         return self._cyborg.call("GET", _REQUESTS, instance=uuid, standalone="true")["arqs"]
 
     def _place(
-        self, uuid: str, requests: Sequence[Mapping[str, Any]], allocate: Callable[[Collection[str]], Placed]
+        self,
+        uuid: str,
+        requests: Sequence[Mapping[str, Any]],
+        allocate: Callable[[Collection[str]], Placed],
+        settings: Mapping[str, str],
     ) -> None:
         """Placement can be behind, and offer a host whose agent has just died."""
         refusals: dict[str, ClaimError] = {}
@@ -128,7 +138,7 @@ class Claims:
                     raise
                 break
             try:
-                self._bind(uuid, requests, placed)
+                self._bind(uuid, requests, placed, settings)
                 return
             except ClaimError as error:
                 if error.status != 409 or self._requests_of(uuid):
@@ -137,11 +147,18 @@ class Claims:
             self._allocations.remove(uuid)
         raise refusals.popitem()[1]
 
-    def _bind(self, uuid: str, requests: Iterable[Mapping[str, Any]], placed: Placed) -> None:
+    def _bind(
+        self, uuid: str, requests: Iterable[Mapping[str, Any]], placed: Placed, settings: Mapping[str, str]
+    ) -> None:
         patch = {}
         for request in requests:
             provider = placed.providers[request["device_profile_group_id"]]
-            values = {"hostname": placed.hostname, "device_rp_uuid": provider, "instance_uuid": uuid}
+            values = {
+                "hostname": placed.hostname,
+                "device_rp_uuid": provider,
+                "instance_uuid": uuid,
+                **settings,
+            }
             patch[request["uuid"]] = [
                 {"op": "add", "path": f"/{name}", "value": value} for name, value in values.items()
             ]

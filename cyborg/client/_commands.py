@@ -47,6 +47,7 @@ class CreateClaim(command.ShowOne):
         parser = super().get_parser(prog_name)
         parser.add_argument("profile", metavar="<device-profile>", help="Name or UUID of the device profile")
         parser.add_argument("--host", metavar="<host>", help="Take the devices from this host")
+        parser.add_argument("--host-nqn", metavar="<nqn>", help="The consumer's NQN, for an NVMe-oF volume")
         parser.add_argument(
             "--timeout",
             metavar="<seconds>",
@@ -58,7 +59,12 @@ class CreateClaim(command.ShowOne):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[object]]:
         return _details(
-            _claims(self).create(parsed_args.profile, host=parsed_args.host, timeout=parsed_args.timeout)
+            _claims(self).create(
+                parsed_args.profile,
+                host=parsed_args.host,
+                timeout=parsed_args.timeout,
+                host_nqn=parsed_args.host_nqn,
+            )
         )
 
 

@@ -53,7 +53,7 @@ class Audit:
         )
         lacking = set()
         for request in holders:
-            left[str(request.instance_uuid)] -= 1
+            left[str(request.instance_uuid)] -= request.amount
             if left[str(request.instance_uuid)] < 0:
                 lacking.add(request.id)
         return lacking
@@ -73,7 +73,7 @@ def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
             request.leak_check_due = None
         elif request.of_server and request.leak_check_due is None:
             request.leak_check_due = change.after(change.options.leak_grace)
-    unallocated = sum(request.id in lacking for request in holders)
+    unallocated = sum(request.amount for request in holders if request.id in lacking)
     if unallocated > deployable.unallocated:
         change.log(f"{deployable.name} has {unallocated} held units with no allocation.", logging.WARNING)
     deployable.unallocated = unallocated

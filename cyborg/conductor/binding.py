@@ -7,8 +7,9 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from cyborg.conductor import lifecycle
+from cyborg.conductor import images, lifecycle
 from cyborg.conductor.requests import check_is_recent, check_may_release
+from cyborg.conductor.room import Room
 from cyborg.conductor.store import Change, Slot, Store
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.db.tenancy import visible_to
@@ -64,6 +65,8 @@ def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched
         if (request.state, RequestEvent.BIND) not in NEXT_REQUEST_STATE:
             raise Conflict(f"Request {request.uuid} is {request.state}; unbind it first.")
         by_provider[bind.provider_uuid].append((request, bind))
+    if wanted := images.not_looked_up((named[bind.request_uuid] for bind in command.binds), command.images):
+        return Patched(unresolved=[], wanted_images=wanted)
 
     released = [request.device_id for request in (*unbinds, *abandoned)]
     change.lock([*_devices_of(change, list(by_provider)), *released])
@@ -71,7 +74,8 @@ def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched
     lifecycle.delete(change, abandoned)
     for provider_uuid, binds in by_provider.items():
         _bind_to(change, provider_uuid, binds, command, answers, servers)
-    return Patched(unresolved=[uuid for uuid, one in named.items() if one.state is RequestState.BIND_STARTED])
+    unresolved = [uuid for uuid, one in named.items() if one.state is RequestState.BIND_STARTED]
+    return Patched(unresolved=unresolved, wanted_images=[])
 
 
 def _load(change: Change, command: PatchRequests) -> tuple[dict[str, Request], list[Request], set[str]]:
@@ -147,6 +151,12 @@ def _bind_to(
     if reason := lifecycle.why_not_on_offer(device):
         raise Conflict(f"{deployable.name} is not on offer: {reason}.")
 
+    for request, _ in binds:
+        request.bitstream = images.for_request(request, command.images, deployable, device)
+    for_server = any(bind.instance_uuid in servers for _, bind in binds)
+    if deployable.pool:
+        _bind_amounts(change, binds, deployable, device, host, command, servers)
+        return
     slots = [Slot(*row) for row in rows if row[0] is not None]
     free = [slot for slot in slots if slot.handle.state is HandleState.FREE]
     if len(free) < len(binds):
@@ -158,14 +168,36 @@ def _bind_to(
                 f"{deployable.name} has {len(free)} free handles; the bind needs {len(binds)}."
             )
     for slot in slots:
-        _check_usable(
-            change, slot, command, for_server=any(bind.instance_uuid in servers for _, bind in binds)
-        )
+        _check_usable(change, slot, command, for_server=for_server)
     for index, (request, bind) in enumerate(binds):
-        _start(change, request, bind, deployable, command)
-        request.of_server = bind.instance_uuid in servers
+        _start(change, request, bind, deployable, command, servers)
         if index < len(free):
             lifecycle.take(change, request, free[index])
+
+
+def _bind_amounts(
+    change: Change,
+    binds: Sequence[tuple[Request, Bind]],
+    deployable: Deployable,
+    device: Device,
+    host: Host,
+    command: PatchRequests,
+    servers: Collection[str],
+) -> None:
+    handles = change.session.scalars(sa.select(Handle).where(Handle.deployable_id == deployable.id)).all()
+    for request, bind in binds:
+        room = Room(deployable, handles, once_reclaimed=True)
+        if reason := room.why_never(request.amount):
+            raise Invalid(
+                f"{deployable.name} cannot make {request.amount} of {request.resource_class}: {reason}."
+            )
+        if likely := room.take(request.amount):
+            slot = Slot(likely, deployable, device, host)
+            _check_usable(change, slot, command, for_server=bind.instance_uuid in servers)
+        _start(change, request, bind, deployable, command, servers)
+    hopeless = lifecycle.serve_from_pool(change, deployable, device, host)
+    if refused := next((request for request, _ in binds if request in hopeless), None):
+        raise NoFreeHandle(f"{deployable.name} has no room for {refused.amount} of {refused.resource_class}.")
 
 
 def _check_fits(request: Request, bind: Bind, deployable: Deployable, host: Host, answers: _Answers) -> None:
@@ -176,8 +208,6 @@ def _check_fits(request: Request, bind: Bind, deployable: Deployable, host: Host
             f"Request {request.uuid} is for {request.resource_class}, "
             f"but provider {bind.provider_uuid} offers {deployable.resource_class}."
         )
-    if image_key := min(profiles.IMAGE_KEYS & request.group.keys(), default=None):
-        raise Invalid(f"Request {request.uuid} has {image_key}, but {deployable.name} cannot be programmed.")
     traits = {*deployable.traits, *answers.traits_of.get(bind.provider_uuid, ())}
     if lacking := profiles.traits(request.group, "required") - traits:
         # An operator may have set the trait in Placement itself.
@@ -207,7 +237,12 @@ def _check_usable(change: Change, slot: Slot, command: PatchRequests, *, for_ser
 
 
 def _start(
-    change: Change, request: Request, bind: Bind, deployable: Deployable, command: PatchRequests
+    change: Change,
+    request: Request,
+    bind: Bind,
+    deployable: Deployable,
+    command: PatchRequests,
+    servers: Collection[str],
 ) -> None:
     lifecycle.move_request(change, request, RequestEvent.BIND)
     request.hostname = bind.hostname
@@ -217,5 +252,7 @@ def _start(
     request.device_id = deployable.device_id
     request.deployable_id = deployable.id
     request.by_nova = command.caller.has_service_token
+    request.of_server = bind.instance_uuid in servers
+    request.settings = dict(bind.settings)
     request.additive = command.additive
     request.deadline = change.after(change.options.bind_deadline)

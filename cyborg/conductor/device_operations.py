@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from cyborg.conductor import lifecycle
+from cyborg.conductor import images, lifecycle
 from cyborg.conductor.store import Change, Slot
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.commands import Caller, Created, CreateOperation
@@ -21,15 +21,24 @@ from cyborg.objects.states import (
     OperationEvent,
 )
 
+_CHANGE_CONTENTS = (Action.RESET, Action.CLEAN, Action.PROGRAM)
+
 
 def create(change: Change, command: CreateOperation) -> Created:
-    device = change.locked_device(command.device_uuid)
+    neighbours = images.disturbed_by(change, command.device_uuid) if command.bitstream else []
+    device = change.locked_device(command.device_uuid, beside=neighbours)
     if command.action not in device.capabilities:
         raise Invalid(f"Device {device.uuid} has no '{command.action}' capability.")
     host, slots = change.session.get_one(Host, device.host_id), change.slots(Device.id == device.id)
-    if conflict := _conflict(change, device, host, slots, command.action):
+    if command.bitstream:
+        images.fitting([command.bitstream], device)
+    if conflict := _conflict(change, device, host, slots, command.action) or _neighbours_conflict(
+        change, neighbours
+    ):
         raise Conflict(f"Device {device.uuid} cannot {command.action} now: {conflict}.")
-    cleans = command.action is Action.CLEAN or (command.action is Action.RESET and device.reset_cleans)
+    cleans = command.action in (Action.CLEAN, Action.PROGRAM) or (
+        command.action is Action.RESET and device.reset_cleans
+    )
     covered = [
         slot for slot in slots if slot.handle.is_usable and (cleans or slot.handle.state is HandleState.FREE)
     ]
@@ -41,6 +50,7 @@ def create(change: Change, command: CreateOperation) -> Created:
         ]
     operation = _enqueue(change, device, host, covered, command.action, command.caller)
     operation.arguments = dict(command.arguments)
+    operation.bitstream = command.bitstream.plain() if command.bitstream else None
     change.log(f"User {command.caller.user_id} asked for a {command.action} of device {device.uuid}.")
     return Created(uuid=operation.uuid, created_at=change.now.isoformat())
 
@@ -66,7 +76,7 @@ def covered_by(change: Change, operation: Operation) -> list[Slot]:
 
 def settle(change: Change, operation: Operation, device: Device, event: OperationEvent) -> None:
     """Give the handles back. `event` is DEFER if the agent touched nothing."""
-    is_suspect = event is OperationEvent.FAIL and operation.action in (Action.RESET, Action.CLEAN)
+    is_suspect = event is OperationEvent.FAIL and operation.action in _CHANGE_CONTENTS
     for slot in covered_by(change, operation):
         was_quarantined = slot.handle.error is not None
         if is_suspect or (was_quarantined and event is not OperationEvent.SUCCEED):
@@ -80,17 +90,31 @@ def settle(change: Change, operation: Operation, device: Device, event: Operatio
 def _conflict(
     change: Change, device: Device, host: Host, slots: Sequence[Slot], action: Action
 ) -> str | None:
-    if taken := [slot.handle.id for slot in slots if slot.handle.state in TAKEN_STATES]:
-        holder = change.session.scalar(sa.select(Request.uuid).where(Request.handle_id.in_(taken)).limit(1))
-        return f"request {holder} holds it"
-    if operation := _unfinished(change, Operation.device_id == device.id):
-        return f"operation {operation.uuid} ({operation.action}) is {operation.state}"
+    if use := _use_of(change, device, slots):
+        return use
     if device.missing:
         return "it is missing from its host"
     if host.alive_until < change.now:
         return f"the agent on {host.name} is down"
     if action is Action.POWER and any(slot.handle.state is HandleState.QUARANTINED for slot in slots):
         return "it needs a clean first"
+    return None
+
+
+def _neighbours_conflict(change: Change, device_ids: Sequence[int]) -> str | None:
+    for device_id in device_ids:
+        device = change.session.get_one(Device, device_id)
+        if use := _use_of(change, device, change.slots(Device.id == device_id)):
+            return f"that would disturb device {device.uuid} at {device.address}, and {use}"
+    return None
+
+
+def _use_of(change: Change, device: Device, slots: Sequence[Slot]) -> str | None:
+    if taken := [slot.handle.id for slot in slots if slot.handle.state in TAKEN_STATES]:
+        holder = change.session.scalar(sa.select(Request.uuid).where(Request.handle_id.in_(taken)).limit(1))
+        return f"request {holder} holds it"
+    if operation := _unfinished(change, Operation.device_id == device.id):
+        return f"operation {operation.uuid} ({operation.action}) is {operation.state}"
     return None
 
 

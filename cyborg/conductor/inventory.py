@@ -8,12 +8,13 @@ from itertools import count
 import sqlalchemy as sa
 
 from cyborg.conductor import announcements, attributes, device_operations, lifecycle, matching
+from cyborg.conductor.handles import Handles
 from cyborg.conductor.store import Change
-from cyborg.db.models import Attribute, Deployable, Device, Handle, Host, Record
+from cyborg.db.models import Attribute, Deployable, Device, Handle, Host
 from cyborg.objects import names
 from cyborg.objects.errors import shown
-from cyborg.objects.reports import DeployableReport, DeviceReport, HandleReport, Hardware
-from cyborg.objects.states import DeviceStatus, HandleEvent, HandleState
+from cyborg.objects.reports import DeployableReport, DeviceReport, Hardware
+from cyborg.objects.states import DeviceStatus, HandleState
 
 
 class Inventory:
@@ -97,24 +98,29 @@ class Inventory:
             "capabilities": [capability.value for capability in report.capabilities],
             "reset_cleans": report.reset_cleans,
             "pending_layout": report.pending_layout,
+            "image": report.image.plain() if report.image else None,
         }
+        was_away = device is not None and (
+            device.missing or not is_same_card or device.driver != report.driver
+        )
         if device is None:
             device = Device(host_id=self._host.id, status=DeviceStatus.ENABLED, missing=False, **facts)
             device.condition_since = self._change.now
-            self._insert(device)
+            self._change.insert(device)
             self._change.log(f"Found device {device.uuid} at {identity.address} on {self._host.name}.")
             announcements.device_changed(self._change, device, self._host)
         else:
-            self._update(device, **facts)
+            self._change.update(device, **facts)
         if device.missing:
             # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.
             lifecycle.restore_held_handles(self._change, Device.id == device.id)
         self._set_condition(device, missing=False, problem=report.problem or report.fault)
         deployables = self._deployables[device.id]
         for wanted in report.deployables:
-            self._follow_deployable(device, deployables.get(wanted.key), wanted)
+            deployable = self._follow_deployable(device, deployables.get(wanted.key), wanted)
+            self._handles_of(device, deployable).follow(wanted.handles, was_away=was_away)
         for key in deployables.keys() - {wanted.key for wanted in report.deployables}:
-            self._follow_handles(deployables[key], [])
+            self._handles_of(device, deployables[key]).follow([], was_away=was_away)
         if report.pending_layout is None:
             device.layout_error = None
         device_operations.partition_if_idle(self._change, device, self._host)
@@ -125,11 +131,10 @@ class Inventory:
         if twin := next((one for one in lost if one.ids == newcomer.ids), None):
             reason = f"It may be the card that was at {twin.last_address}, which is held or not clean."
             for slot in self._change.slots(Device.id == newcomer.id, Handle.state == HandleState.FREE):
-                lifecycle.move_handle(self._change, slot, HandleEvent.SET_ASIDE)
-                lifecycle.quarantine(self._change, slot, reason)
+                lifecycle.distrust(self._change, slot, reason)
 
     def _set_condition(self, device: Device, *, missing: bool, problem: str | None) -> None:
-        if not self._update(device, missing=missing, problem=problem):
+        if not self._change.update(device, missing=missing, problem=problem):
             return
         device.condition_since = self._change.now
         for deployable in self._deployables[device.id].values():
@@ -141,10 +146,18 @@ class Inventory:
         else:
             self._change.log(f"{where} is back.")
 
+    def _handles_of(self, device: Device, deployable: Deployable) -> Handles:
+        return Handles(self._change, self._host, device, deployable, self._handles[deployable.id])
+
     def _follow_deployable(
         self, device: Device, deployable: Deployable | None, report: DeployableReport
-    ) -> None:
-        facts = {"driver_name": report.driver_name, "resource_class": report.resource_class}
+    ) -> Deployable:
+        facts = {
+            "driver_name": report.driver_name,
+            "resource_class": report.resource_class,
+            "pool": report.pool.plain() if report.pool else None,
+            "bitstream_id": report.bitstream_id,
+        }
         if deployable is None:
             # The name stays for life, wherever the card moves: allocations point at its UUID.
             name = self._unused_name(report.name)
@@ -159,39 +172,11 @@ class Inventory:
                 owned_classes=[],
                 **facts,
             )
-            self._insert(deployable)
-        elif self._update(deployable, **facts):
+            self._change.insert(deployable)
+        elif self._change.update(deployable, **facts):
             self._change.republish(deployable)
         attributes.follow_report(self._change, deployable, self._attributes[deployable.id], report)
-        self._follow_handles(deployable, report.handles)
-
-    def _follow_handles(self, deployable: Deployable, reports: list[HandleReport]) -> None:
-        handles = self._handles[deployable.id]
-        changed = self._update(deployable, num_accelerators=sum(not report.withheld for report in reports))
-        for report in reports:
-            facts = {
-                "type": report.type,
-                "info": dict(report.info),
-                "needs_agent": report.needs_agent,
-                "stateful": report.stateful,
-                "managed": report.managed,
-                "numa_node": report.numa_node,
-                "missing": False,
-                "withheld": report.withheld,
-            }
-            if handle := handles.get(report.key):
-                changed |= self._update(handle, **facts)
-            else:
-                handle = Handle(deployable_id=deployable.id, key=report.key, state=HandleState.FREE, **facts)
-                handle.created_at = self._change.now
-                self._change.session.add(handle)
-                changed = True
-        for key in handles.keys() - {report.key for report in reports}:
-            changed |= self._update(handles[key], missing=True)
-        if changed:
-            self._change.republish(deployable)
-        if changed and handles:
-            lifecycle.serve_waiters(self._change, deployable.id)
+        return deployable
 
     def _unused_name(self, wanted: str) -> str:
         for number in count(1):
@@ -201,15 +186,3 @@ class Inventory:
             if self._change.session.scalar(taken) is None:
                 break
         return name
-
-    def _insert(self, record: Record) -> None:
-        record.created_at = self._change.now
-        self._change.session.add(record)
-        self._change.session.flush()
-
-    def _update(self, record: Record, **facts: object) -> bool:
-        changes = {name: value for name, value in facts.items() if getattr(record, name) != value}
-        for name, value in changes.items():
-            setattr(record, name, value)
-            record.updated_at = self._change.now
-        return bool(changes)

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from cyborg.conductor import announcements
+from cyborg.conductor.room import Room, makes_handles
 from cyborg.conductor.store import Change, Slot
 from cyborg.db.engine import LostRace
-from cyborg.db.models import Device, Handle, Host, Operation, Request
+from cyborg.db.models import Deployable, Device, Handle, Host, Operation, Request
+from cyborg.objects import profiles
 from cyborg.objects.commands import Caller
 from cyborg.objects.names import new_uuid
 from cyborg.objects.states import (
@@ -59,8 +61,13 @@ def move_operation(change: Change, operation: Operation, event: OperationEvent) 
         operation.finished_at = change.now
 
 
-def enqueue(change: Change, slot: Slot, action: Action, holder: str | None) -> None:
-    enqueue_on(change, slot.host, slot.device, slot.handle.uuid, action, None).holder = holder
+def enqueue(change: Change, slot: Slot, action: Action, holder: Request | None) -> None:
+    operation = enqueue_on(change, slot.host, slot.device, slot.handle.uuid, action, None)
+    operation.holder = holder and holder.uuid
+    if holder and action is not Action.RECLAIM:
+        operation.arguments = {**profiles.settings(holder.group), **(holder.settings or {})}
+    if holder and action is Action.PREPARE:
+        operation.bitstream = holder.bitstream
 
 
 def enqueue_on(
@@ -100,7 +107,7 @@ def take(change: Change, request: Request, slot: Slot) -> None:
     request.handle_id = slot.handle.id
     move_handle(change, slot, HandleEvent.TAKEN)
     if slot.handle.needs_agent:
-        enqueue(change, slot, Action.PREPARE, request.uuid)
+        enqueue(change, slot, Action.PREPARE, request)
     else:
         complete_bind(change, request, slot)
 
@@ -116,9 +123,9 @@ def complete_bind(change: Change, request: Request, slot: Slot) -> None:
     change.log(f"Request {request.uuid} of {request.instance_uuid} is bound to {slot.deployable.name}.")
 
 
-def fail_bind(change: Change, request: Request, reason: str) -> None:
-    _give_handles_back(change, [request])
+def fail_bind(change: Change, request: Request, reason: str, *, untouched: bool = False) -> None:
     move_request(change, request, RequestEvent.FAIL)
+    _give_handles_back(change, [request], untouched=untouched)
     request.failure_reason = reason
     request.deadline = change.after(change.options.request_expiry)
     _tell_nova(change, request)
@@ -131,7 +138,7 @@ def unbind(change: Change, requests: Sequence[Request]) -> None:
     for request in requests:
         move_request(change, request, RequestEvent.UNBIND)
         request.hostname = request.provider_uuid = request.instance_uuid = request.failure_reason = None
-        request.device_id = request.deployable_id = None
+        request.device_id = request.deployable_id = request.settings = request.bitstream = None
         request.deadline = request.event_due = request.leak_check_due = None
         request.by_nova = request.of_server = request.additive = False
 
@@ -153,24 +160,53 @@ def quarantine(change: Change, slot: Slot, reason: str) -> None:
     _fail_hopeless_waiters(change, slot, f"The device could not be cleaned after its last holder: {reason}")
 
 
+def distrust(change: Change, slot: Slot, reason: str) -> None:
+    """Quarantine a free handle."""
+    move_handle(change, slot, HandleEvent.SET_ASIDE)
+    quarantine(change, slot, reason)
+
+
 def finish_reclaim(change: Change, slot: Slot) -> None:
     move_handle(change, slot, HandleEvent.RECLAIMED)
     if slot.handle.error is not None:
         slot.handle.error, slot.device.condition_since = None, change.now
         announcements.device_changed(change, slot.device, slot.host)
+    slot.handle.prepared_info = None
     change.log(f"A handle of {slot.deployable.name} is free again.")
-    if reason := why_not_on_offer(slot.device) or (
-        None if slot.handle.is_usable else "its layout has changed"
-    ):
-        _fail_hopeless_waiters(change, slot, f"The device is no longer on offer: {reason}.")
+    reason = why_not_on_offer(slot.device) or (None if slot.handle.is_usable else "its layout has changed")
+    if makes_handles(slot.deployable) and not slot.handle.cells:
+        change.session.delete(slot.handle)
+    if reason or slot.deployable.pool:
+        _fail_hopeless_waiters(change, slot, f"The device is no longer on offer: {reason or 'it is full'}.")
     elif waiting := waiters(change, slot.deployable.id):
         take(change, waiting[0], slot)
 
 
-def serve_waiters(change: Change, deployable_id: int) -> None:
-    if waiting := waiters(change, deployable_id):
+def serve_from_pool(change: Change, deployable: Deployable, device: Device, host: Host) -> list[Request]:
+    """Give each waiter its amount if that fits now. Return those that will not fit after the reclaims either."""
+    if not (waiting := waiters(change, deployable.id)):
+        return []
+    handles = list(change.session.scalars(sa.select(Handle).where(Handle.deployable_id == deployable.id)))
+    is_on_offer, room, left = why_not_on_offer(device) is None, Room(deployable, handles), []
+    for request in waiting:
+        if not (is_on_offer and (handle := room.take(request.amount))):
+            left.append(request)
+            continue
+        if handle.id is None:
+            change.insert(handle)
+            handles.append(handle)
+        take(change, request, Slot(handle, deployable, device, host))
+    later = Room(deployable, handles, once_reclaimed=True)
+    is_anything_coming = any(one.state is HandleState.RECLAIMING for one in handles)
+    return [request for request in left if not (is_anything_coming and later.take(request.amount))]
+
+
+def serve_waiters(change: Change, deployable: Deployable, device: Device, host: Host) -> None:
+    if deployable.pool:
+        serve_from_pool(change, deployable, device, host)
+    elif waiting := waiters(change, deployable.id):
         free = change.slots(
-            Handle.deployable_id == deployable_id, Handle.state == HandleState.FREE, sa.and_(Handle.is_usable)
+            Handle.deployable_id == deployable.id, Handle.state == HandleState.FREE, sa.and_(Handle.is_usable)
         )
         for request, slot in zip(waiting, free, strict=False):
             if why_not_on_offer(slot.device) is None:
@@ -179,13 +215,17 @@ def serve_waiters(change: Change, deployable_id: int) -> None:
 
 def restore_held_handles(change: Change, chosen: sa.ColumnElement[bool]) -> None:
     for slot in change.slots(chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)):
-        holder = change.session.scalar(sa.select(Request.uuid).where(Request.handle_id == slot.handle.id))
+        holder = change.session.scalar(sa.select(Request).where(Request.handle_id == slot.handle.id))
         cancel_queued(change, slot, "A later restore replaces it.")
         enqueue(change, slot, Action.RESTORE, holder)
 
 
 def _fail_hopeless_waiters(change: Change, slot: Slot, reason: str) -> None:
-    for request in waiters(change, slot.deployable.id)[count_reclaiming(change, slot.deployable.id) :]:
+    if slot.deployable.pool:
+        hopeless: Sequence[Request] = serve_from_pool(change, slot.deployable, slot.device, slot.host)
+    else:
+        hopeless = waiters(change, slot.deployable.id)[count_reclaiming(change, slot.deployable.id) :]
+    for request in hopeless:
         fail_bind(change, request, reason)
 
 
@@ -196,7 +236,7 @@ def waiters(change: Change, deployable_id: int) -> Sequence[Request]:
         Request.state == RequestState.BIND_STARTED,
         Request.handle_id.is_(None),
     )
-    return change.session.scalars(query.order_by(Request.deadline, Request.id)).all()
+    return change.session.scalars(query.order_by(Request.deadline, Request.amount.desc(), Request.id)).all()
 
 
 def count_reclaiming(change: Change, deployable_id: int) -> int:
@@ -214,7 +254,7 @@ def _release(change: Change, requests: Sequence[Request]) -> None:
     _give_handles_back(change, requests)
 
 
-def _give_handles_back(change: Change, requests: Sequence[Request]) -> None:
+def _give_handles_back(change: Change, requests: Sequence[Request], *, untouched: bool = False) -> None:
     holders = {request.handle_id: request for request in requests if request.handle_id is not None}
     for slot in change.slots(Handle.id.in_(holders)) if holders else ():
         if (slot.handle.state, HandleEvent.RELEASED) not in NEXT_HANDLE_STATE:
@@ -225,9 +265,11 @@ def _give_handles_back(change: Change, requests: Sequence[Request]) -> None:
         move_handle(change, slot, HandleEvent.RELEASED)
         if slot.deployable.unallocated:
             slot.deployable.audit_due = change.now
-        if slot.handle.needs_agent:
+        if untouched:
+            finish_reclaim(change, slot)
+        elif slot.handle.needs_agent:
             cancel_queued(change, slot, "The request was released.")
-            enqueue(change, slot, Action.RECLAIM, request.uuid)
+            enqueue(change, slot, Action.RECLAIM, request)
         else:
             move_handle(change, slot, HandleEvent.RECLAIMED)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cyborg.conductor.lifecycle import why_not_on_offer
+from cyborg.conductor.room import Room
 from cyborg.db.models import Deployable, Device, Handle, Host
 from cyborg.objects.states import TAKEN_STATES, HandleState
 from cyborg.openstack.placement import Inventory
@@ -16,17 +17,38 @@ class Offer:
 
 
 def offer(host: Host, device: Device, deployable: Deployable, handles: Sequence[Handle]) -> Offer:
+    is_withdrawn = host.silent or why_not_on_offer(device) is not None
+    if deployable.pool:
+        inventory = _sized(Room(deployable, handles), deployable.unallocated, is_withdrawn)
+    else:
+        inventory = _counted(handles, deployable.unallocated, is_withdrawn)
+    return Offer({deployable.resource_class: inventory}, frozenset(deployable.traits))
+
+
+def _sized(room: Room, unallocated: int, is_withdrawn: bool) -> Inventory:
+    limits, held = room.limits(), sum(room.held())
+    total = max(room.total, 1)
+    available = 0 if is_withdrawn else held - min(unallocated, held) + limits.free
+    return Inventory(
+        total=total,
+        reserved=max(total - available, 0),
+        min_unit=limits.min_unit,
+        max_unit=limits.max_unit,
+        step_size=limits.step_size,
+    )
+
+
+def _counted(handles: Sequence[Handle], unallocated: int, is_withdrawn: bool) -> Inventory:
     units = [one for one in handles if one.is_usable or one.state is not HandleState.FREE]
     free = sum(one.state is HandleState.FREE for one in units)
     held = sum(one.state in TAKEN_STATES and one.is_usable for one in units)
     # Placement has no empty inventory, and deleting a provider breaks nova-compute's cache.
     total = max(len(units), 1)
-    if host.silent or why_not_on_offer(device):
+    if is_withdrawn:
         reserved = total
     elif total == 1 and held and units[0].stateful:
         # Nova frees the allocation on its own schedule, so reserving at release would be too late.
         reserved = 1
     else:
-        reserved = total - free - held + min(deployable.unallocated, held)
-    inventory = Inventory(total=total, reserved=reserved, max_unit=total)
-    return Offer({deployable.resource_class: inventory}, frozenset(deployable.traits))
+        reserved = total - free - held + min(unallocated, held)
+    return Inventory(total=total, reserved=reserved, max_unit=total)

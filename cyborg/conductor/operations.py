@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cyborg.conductor import announcements, device_operations, lifecycle
+from cyborg.conductor import announcements, device_operations, images, lifecycle
+from cyborg.conductor.room import makes_handles
 from cyborg.conductor.store import Change, Slot
 from cyborg.db.models import Device, Handle, Host, Operation, Request
+from cyborg.objects.bitstreams import Bitstream
+from cyborg.objects.commands import Done
 from cyborg.objects.errors import shown
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import DeviceIdentity
@@ -19,7 +22,7 @@ from cyborg.objects.states import (
     OperationEvent,
     OperationState,
 )
-from cyborg.objects.tasks import Acknowledged, ClaimedTask, ClaimTask, Outcome, Task
+from cyborg.objects.tasks import Acknowledged, Attachment, ClaimedTask, ClaimTask, Outcome, Progress, Task
 
 # An operation that kills its agent every time must not do so for ever.
 _MAX_ATTEMPTS = 10
@@ -44,18 +47,27 @@ def claim(change: Change, command: ClaimTask) -> ClaimedTask:
         operation = unfinished[0]
         if operation.attempt >= _MAX_ATTEMPTS:
             _abandon(change, operation, target, f"The agent was interrupted {_MAX_ATTEMPTS} times.")
-        elif operation.action is Action.PREPARE and lifecycle.operations_on(
-            change, target.device.uuid, *UNFINISHED_STATES
-        ):
-            # The handle appeared during work on its whole device. The sweep will nudge again.
+        elif operation.action is Action.PREPARE and _must_wait(change, operation, target.device):
+            # The sweep will nudge again.
             break
         elif not target.device.missing:
             return ClaimedTask(task=_start(change, operation, target))
         else:
-            _hold_up(change, operation, target, "The device is missing from its host.")
+            _hold_up(change, operation, target, "The device is missing from its host.", operation.attempt)
             if operation.state is OperationState.QUEUED:
                 break
     return ClaimedTask(task=None)
+
+
+def record_progress(change: Change, progress: Progress) -> Done:
+    is_current = (Operation.uuid == progress.operation_uuid) & (Operation.token == progress.token)
+    change.lock(change.session.scalars(sa.select(Operation.device_id).where(is_current)).all())
+    if operation := change.session.scalars(sa.select(Operation).where(is_current)).first():
+        operation.stage, operation.updated_at = progress.stage, change.now
+        operation.percent = max(operation.percent, progress.percent)
+        extended = change.after(max(change.options.operation_timeout, progress.patience))
+        operation.deadline = max(operation.deadline or extended, extended)
+    return Done()
 
 
 def finish(change: Change, outcome: Outcome) -> Acknowledged:
@@ -68,11 +80,13 @@ def finish(change: Change, outcome: Outcome) -> Acknowledged:
     ).first()
     reason = outcome.reason or "The agent gave no reason."
     if operation and outcome.event is OperationEvent.SUCCEED:
-        _succeed(change, operation, target)
+        _succeed(change, operation, target, outcome.attachment)
     elif operation and outcome.event is OperationEvent.DEFER:
-        _hold_up(change, operation, target, reason)
+        _hold_up(change, operation, target, reason, operation.attempt - 1, untouched=outcome.untouched)
     elif operation:
         _fail(change, operation, target, reason)
+    if operation and operation.bitstream and (waiting := images.held_back(change, target.host.id)):
+        change.nudges[target.host.name].update(waiting)
     return Acknowledged(
         target_has_more=bool(lifecycle.operations_on(change, target.uuid, *UNFINISHED_STATES)),
         waits=operation is not None and operation.state is OperationState.QUEUED,
@@ -89,7 +103,7 @@ def chase(change: Change, operation_id: int) -> None:
     if operation is None or target is None:
         return
     if operation.state is OperationState.RUNNING:
-        limit = change.options.operation_timeout
+        limit = round((change.now - (operation.started_at or change.now)).total_seconds())
         _abandon(change, operation, target, f"The agent did not finish the {operation.action} in {limit} s.")
     elif target.host.alive_until < change.now:
         # Its first heartbeat will tell it.
@@ -114,6 +128,13 @@ def _locked_target(change: Change, *chosen: sa.ColumnElement[bool]) -> _Target |
     return _Target(uuid, device, change.session.get_one(Host, device.host_id), None)
 
 
+def _must_wait(change: Change, prepare: Operation, device: Device) -> bool:
+    # The handle appeared during work on its whole device.
+    if lifecycle.operations_on(change, device.uuid, *UNFINISHED_STATES):
+        return True
+    return not (prepare.bitstream or prepare.attempt) and images.is_about_to_be_disturbed(change, device)
+
+
 def _start(change: Change, operation: Operation, target: _Target) -> Task:
     lifecycle.move_operation(change, operation, OperationEvent.CLAIM)
     operation.attempt += 1
@@ -134,13 +155,26 @@ def _start(change: Change, operation: Operation, target: _Target) -> Task:
         handles={slot.handle.key: slot.handle.uuid for slot in slots},
         arguments=operation.arguments,
         forced=[slot.handle.key for slot in slots if slot.handle.error is not None and operation.user_id],
+        amount=target.slot.handle.amount if target.slot else 1,
+        bitstream=Bitstream(**operation.bitstream) if operation.bitstream else None,
     )
 
 
-def _hold_up(change: Change, operation: Operation, target: _Target, reason: str) -> None:
-    """Nothing was done. Work that somebody is waiting for fails; the rest waits, with no time limit."""
-    if target.slot is None or operation.action is Action.PREPARE:
-        _fail(change, operation, target, reason, event=OperationEvent.DEFER)
+def _hold_up(
+    change: Change,
+    operation: Operation,
+    target: _Target,
+    reason: str,
+    earlier_attempts: int,
+    *,
+    untouched: bool = False,
+) -> None:
+    """Nothing was done this time. Work that somebody is waiting for fails; the rest waits, with no limit."""
+    # A clean that waited might erase, weeks later, a disk that the host has used meanwhile.
+    is_fresh_clean = operation.action is Action.CLEAN and not (earlier_attempts or operation.percent)
+    if target.slot is None or operation.action is Action.PREPARE or is_fresh_clean:
+        event = OperationEvent.FAIL if earlier_attempts else OperationEvent.DEFER
+        _fail(change, operation, target, reason, event, untouched=untouched)
         return
     if operation.state is OperationState.RUNNING:
         lifecycle.move_operation(change, operation, OperationEvent.DEFER)
@@ -149,10 +183,14 @@ def _hold_up(change: Change, operation: Operation, target: _Target, reason: str)
     operation.deadline = None
 
 
-def _succeed(change: Change, operation: Operation, target: _Target) -> None:
+def _succeed(change: Change, operation: Operation, target: _Target, attachment: Attachment | None) -> None:
     lifecycle.move_operation(change, operation, OperationEvent.SUCCEED)
     announcements.operation_changed(change, "end", operation, target.device, target.host)
     slot = target.slot
+    if slot and attachment:
+        slot.handle.prepared_info = dict(attachment.info)
+        if attachment.type and makes_handles(slot.deployable):
+            slot.handle.type = attachment.type
     if slot is None:
         device_operations.settle(change, operation, target.device, OperationEvent.SUCCEED)
     elif operation.action in CLEANING_ACTIONS:
@@ -171,6 +209,8 @@ def _fail(
     target: _Target,
     reason: str,
     event: OperationEvent = OperationEvent.FAIL,
+    *,
+    untouched: bool = False,
 ) -> None:
     lifecycle.move_operation(change, operation, OperationEvent.FAIL)
     operation.error = reason
@@ -182,7 +222,7 @@ def _fail(
     elif operation.action in CLEANING_ACTIONS:
         lifecycle.quarantine(change, slot, reason)
     elif slot.handle.state is HandleState.PREPARING:
-        lifecycle.fail_bind(change, _holder(change, slot), reason)
+        lifecycle.fail_bind(change, _holder(change, slot), reason, untouched=untouched)
     elif slot.handle.state is HandleState.HELD:
         # A Bound request never goes back.
         slot.handle.error, slot.handle.updated_at = reason, change.now

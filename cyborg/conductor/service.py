@@ -102,6 +102,7 @@ class Conductor:
         serve_in_transaction(calls.CREATE_ATTRIBUTE, attributes.create)
         serve_in_transaction(calls.DELETE_ATTRIBUTE, attributes.delete)
         serve_in_transaction(calls.CLAIM_TASK, operations.claim)
+        serve_in_transaction(calls.REPORT_PROGRESS, operations.record_progress)
         serve_in_transaction(calls.FINISH_TASK, operations.finish)
         endpoint.serve(calls.PATCH_REQUESTS, partial(binding.patch, store, self._placement))
         endpoint.serve(calls.HEARTBEAT, partial(hosts.heartbeat, store))

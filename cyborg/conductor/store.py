@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from cyborg.common.clock import Clock
 from cyborg.db.engine import Database, changed_rows
-from cyborg.db.models import Deployable, Device, Handle, Host
+from cyborg.db.models import Deployable, Device, Handle, Host, Record
 from cyborg.objects.base import Message
 from cyborg.objects.errors import NotFound
 
@@ -51,10 +51,10 @@ class Change:
             bump = sa.update(Device).where(Device.id == device_id).values(generation=Device.generation + 1)
             changed_rows(self.session, bump)
 
-    def locked_device(self, uuid: str) -> Device:
+    def locked_device(self, uuid: str, beside: Iterable[int] = ()) -> Device:
         if (device_id := self.session.scalar(sa.select(Device.id).where(Device.uuid == uuid))) is None:
             raise NotFound(f"There is no device {uuid}.")
-        self.lock([device_id])
+        self.lock([device_id, *beside])
         return self.session.get_one(Device, device_id)
 
     def slots(self, *conditions: sa.ColumnElement[bool]) -> list[Slot]:
@@ -74,6 +74,19 @@ class Change:
             sa.select(Deployable).where(Deployable.device_id.in_(device_ids))
         ):
             self.republish(deployable)
+
+    def insert(self, record: Record) -> None:
+        record.created_at = self.now
+        self.session.add(record)
+        self.session.flush()
+
+    def update(self, record: Record, **facts: object) -> bool:
+        """Return whether any of them was news."""
+        changes = {name: value for name, value in facts.items() if getattr(record, name) != value}
+        for name, value in changes.items():
+            setattr(record, name, value)
+            record.updated_at = self.now
+        return bool(changes)
 
     def log(self, line: str, level: int = logging.INFO) -> None:
         self.log_lines.append((level, line))

@@ -58,6 +58,12 @@ SECTIONS["api"] = [
         min=1,
         help="Threads in each process of cyborg-api. A bind in progress occupies one.",
     ),
+    cfg.IntOpt(
+        "program_timeout",
+        default=300,
+        min=0,
+        help="Seconds for which PATCH /deployables/{uuid}/program waits. A slower programming goes on.",
+    ),
     cfg.BoolOpt("enable_ssl_api", default=False, help="Serve TLS, with the files that [ssl] names."),
     cfg.StrOpt("public_endpoint", help="The base of links, to which /accelerator/v2 is appended."),
     cfg.StrOpt(

@@ -244,8 +244,6 @@ class Operation(Record):
     arguments: Mapped[dict[str, str]]
     # For the whole device: the UUIDs of the handles that are set aside meanwhile.
     handles: Mapped[list[str]]
-    # The ids of the other devices that some of those are of.
-    neighbours: Mapped[list[int] | None]
     # The fields of a Bitstream.
     bitstream: Mapped[dict[str, Any] | None]
     holder: Mapped[Uuid | None]

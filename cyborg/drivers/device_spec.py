@@ -16,8 +16,8 @@ from cyborg.objects.errors import ConfigError, shown
 Parser = Callable[[object], Any]
 
 _NO_EXTRAS: Mapping[str, Parser] = {}
-_SELECTORS = ("vendor_id", "product_id", "address", "devname")
-_COMMON_KEYS = ("vendor_id", "product_id", "address", "resource_class", "traits")
+_SELECTORS = ("vendor_id", "product_id", "pci_class", "address", "devname")
+_COMMON_KEYS = ("vendor_id", "product_id", "pci_class", "address", "resource_class", "traits")
 _MAX_COUNT = 1024
 _ADDRESS_LIMITS = {"domain": 0xFFFFFFFF, "bus": 0xFF, "slot": 0x1F, "function": 7}
 _HEX = re.compile(r"(0x)?[0-9a-f]{1,8}", re.ASCII | re.IGNORECASE)
@@ -28,6 +28,8 @@ _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 class DeviceSpec:
     vendor_id: str | None = None
     product_id: str | None = None
+    # Class and subclass, as 1200.
+    pci_class: str | None = None
     # A pattern for each part of the padded address.
     address: tuple[re.Pattern[str], ...] | None = None
     devname: str | None = None
@@ -48,6 +50,7 @@ class DeviceSpec:
         return (
             self.vendor_id in (None, function.vendor_id)
             and self.product_id in (None, function.product_id)
+            and self.pci_class in (None, f"{function.device_class:04x}")
             and all(pattern.match(part) for pattern, part in zip(self.address or (), parts, strict=False))
             and (self.devname is None or self.devname in function.interfaces())
         )
@@ -141,6 +144,12 @@ def _id(value: object) -> str | None:
     return None if text(value) == "*" else f"{_hex(text(value), 0xFFFF):04x}"
 
 
+def _pci_class(value: object) -> str:
+    if not (found := re.fullmatch("(?:0x)?([0-9a-f]{4})", text(value).lower())):
+        raise ValueError("must be four hex digits, the class and the subclass, as 1200")
+    return found[1]
+
+
 def _address(value: object) -> tuple[re.Pattern[str], ...]:
     if isinstance(value, dict):
         return _address_from_patterns(value)
@@ -222,6 +231,7 @@ def _traits(value: object) -> tuple[str, ...]:
 _PARSERS: Mapping[str, Parser] = {
     "vendor_id": _id,
     "product_id": _id,
+    "pci_class": _pci_class,
     "address": _address,
     "devname": text,
     "managed": boolean,

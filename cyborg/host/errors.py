@@ -11,4 +11,4 @@ class OutOfReach(HostError):
 
 
 class Unfit(OutOfReach):
-    """An image cannot be had, or is not right for the device, so nothing was done to it."""
+    """An image cannot be had, or cannot go onto the device now, so nothing was done to it."""

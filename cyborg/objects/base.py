@@ -62,9 +62,9 @@ class Message(base.VersionedObject):
         super().__init__(**{**self._defaults, **values})
 
     def plain(self) -> dict[str, Any]:
-        """Its fields, for storing as JSON. None of them may be a message."""
+        """Its fields, for storing as JSON."""
         values = {name: getattr(self, name) for name in self.fields}
-        return typing.cast(dict[str, Any], json.loads(json.dumps(values)))
+        return typing.cast(dict[str, Any], json.loads(json.dumps(values, default=Message.plain)))
 
     def obj_what_changed(self) -> set[str]:
         # Messages are never saved field by field, so a list of changes would only lengthen them.

@@ -1,6 +1,7 @@
 """What the API asks of the conductor, and what it gets back."""
 
 from cyborg.objects.base import Message
+from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.states import Action, DeviceStatus
 
 
@@ -73,6 +74,17 @@ class Bind(Message):
     provider_uuid: str
     instance_uuid: str
     project_id: str
+    # What drivers may need to know of the consumer.
+    settings: dict[str, str]
+
+
+class ImageChoice(Message):
+    """A profile's accel:bitstream_id or accel:function_id, and the caller's images that answer to it."""
+
+    VERSION = "1.0"
+    key: str
+    value: str
+    bitstreams: list[Bitstream]
 
 
 class PatchRequests(Message):
@@ -83,11 +95,14 @@ class PatchRequests(Message):
     # Add to what the consumer has, rather than being its one bind.
     additive: bool
     caller_reads_managed: bool
+    images: list[ImageChoice]
 
 
 class Patched(Message):
     VERSION = "1.0"
     unresolved: list[str]
+    # If there are any, nothing was done: only the API has the caller's token, to look these up with.
+    wanted_images: list[ImageChoice]
 
 
 class DeleteRequests(Message):
@@ -117,6 +132,7 @@ class CreateOperation(Message):
     device_uuid: str
     action: Action
     arguments: dict[str, str]
+    bitstream: Bitstream | None = None
 
 
 class CleanDevice(Message):

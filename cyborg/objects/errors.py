@@ -64,6 +64,10 @@ class NoFreeHandle(Conflict):
     legacy_status = 404
 
 
+class ProgrammingFailed(Conflict):
+    legacy_status = 500
+
+
 class TooLarge(CyborgError):
     status = 413
 

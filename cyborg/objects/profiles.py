@@ -17,7 +17,8 @@ MAX_TEXT: Final = 255
 MAX_AMOUNT: Final = 2**31 - 1
 # One request takes the whole amount of these; other classes get a request per unit.
 SIZED_CLASSES: Final = frozenset({"CUSTOM_ACCELERATOR_MEMORY_GB", "CUSTOM_ACCELERATOR_STORAGE_GB"})
-IMAGE_KEYS: Final = frozenset({"accel:bitstream_id", "accel:function_id"})
+BITSTREAM_KEY: Final = "accel:bitstream_id"
+_IMAGE_KEYS = frozenset({BITSTREAM_KEY, "accel:function_id"})
 # Existing profiles with this trait count on two requests per FPGA, one for each PCI function.
 _TWO_FUNCTION_TRAIT = "trait:CUSTOM_FPGA_XILINX"
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
@@ -52,6 +53,15 @@ def resources(group: Group) -> dict[str, int]:
 def traits(group: Group, demand: str) -> set[str]:
     """The traits that the group marks as `demand`: "required" or "forbidden"."""
     return {name for name, value in _with_prefix(group, "trait:") if value == demand}
+
+
+def settings(group: Group) -> dict[str, str]:
+    return dict(_with_prefix(group, "accel:"))
+
+
+def image(group: Group) -> tuple[str, str] | None:
+    """The key and value by which the group asks for an image."""
+    return next(((key, group[key].strip()) for key in _IMAGE_KEYS if key in group), None)
 
 
 def _with_prefix(group: Group, prefix: str) -> Iterator[tuple[str, str]]:
@@ -104,7 +114,7 @@ def _parse_group(group: object, standard_traits: bool) -> dict[str, str]:
         if key in parsed:
             raise Invalid(f"{shown(key)} is given twice.")
         parsed[key] = value
-    if parsed.keys() >= IMAGE_KEYS:
+    if parsed.keys() >= _IMAGE_KEYS:
         raise Invalid("give either 'accel:bitstream_id' or 'accel:function_id', not both.")
     return parsed
 

@@ -3,10 +3,15 @@
 from cyborg.api import body, views
 from cyborg.api.controllers import generic_filters
 from cyborg.api.parameters import PAGING, TEXT, Uuid, added
+from cyborg.api.polling import poll
 from cyborg.api.routing import Call, Routes
 from cyborg.db.queries import DeployableRow
 from cyborg.objects import names
-from cyborg.objects.errors import Invalid, NotFound, shown
+from cyborg.objects.commands import CreateOperation
+from cyborg.objects.errors import Invalid, NotFound, ProgrammingFailed, Unavailable, shown
+from cyborg.objects.reports import Capability
+from cyborg.objects.states import UNFINISHED_STATES, Action, OperationState
+from cyborg.rpc import calls
 
 routes = Routes()
 _FILTERS = {
@@ -33,8 +38,8 @@ def show(call: Call, uuid: str) -> object:
     "PATCH /deployables/{uuid}/program/{repeated_by_the_sdk}", "cyborg:deployable:program", has_body=True
 )
 @routes.add("PATCH /deployables/{uuid}/program", "cyborg:deployable:program", has_body=True)
-def program(call: Call, uuid: str, repeated_by_the_sdk: str | None = None) -> None:
-    """400, since no driver has this capability."""
+def program(call: Call, uuid: str, repeated_by_the_sdk: str | None = None) -> object:
+    """The answer waits for the operation: 409 if that cannot start or fails, 503 if it takes too long."""
     match call.body:
         case [{"op": "add" | "replace", "path": str(), "value": [{"image_uuid": image_uuid}, *_]}, *_]:
             body.uuid(image_uuid, "image_uuid")
@@ -42,8 +47,36 @@ def program(call: Call, uuid: str, repeated_by_the_sdk: str | None = None) -> No
             raise Invalid(
                 'The body must be [{"op": "replace", "path": "/program", "value": [{"image_uuid": UUID}]}].'
             )
-    name = find(call, uuid).deployable.name
-    raise Invalid(f"{shown(name)} cannot be programmed: its device has no 'program' capability.")
+    operation_uuid = start_programming(call, find(call, uuid), image_uuid)
+    operation = poll(
+        lambda: call.backend.queries.operations({"uuid": operation_uuid})[0].operation,
+        lambda operation: operation.state not in UNFINISHED_STATES,
+        call.backend.conf.api.program_timeout,
+    )
+    if operation.state is OperationState.FAILED:
+        raise ProgrammingFailed(str(operation.error))
+    if operation.state in UNFINISHED_STATES:
+        raise Unavailable(
+            f"The programming goes on, as operation {operation_uuid}; it is at {operation.percent}%."
+        )
+    return show(call, uuid)
+
+
+def start_programming(call: Call, row: DeployableRow, image_uuid: object) -> str:
+    """Return the operation's UUID."""
+    image_uuid = body.uuid(image_uuid, "image_uuid")
+    (device_row,) = call.backend.queries.devices({"uuid": row.device_uuid})
+    if Capability.PROGRAM not in device_row.device.capabilities:
+        name = shown(row.deployable.name)
+        raise Invalid(f"{name} cannot be programmed: its device has no 'program' capability.")
+    command = CreateOperation(
+        caller=call.caller,
+        device_uuid=row.device_uuid,
+        action=Action.PROGRAM,
+        arguments={"deployable_uuid": row.deployable.uuid},
+        bitstream=call.backend.bitstreams.by_id(call, image_uuid),
+    )
+    return call.backend.conductor.call(calls.CREATE_OPERATION, command).uuid
 
 
 def find(call: Call, uuid_or_name: str) -> DeployableRow:

@@ -1,6 +1,7 @@
 """/operations"""
 
 from cyborg.api import body, views
+from cyborg.api.controllers import deployables
 from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter, Uuid, convert
 from cyborg.api.routing import Call, Routes
 from cyborg.api.versions import Version
@@ -25,6 +26,11 @@ def create(call: Call) -> object:
     """400 if the device lacks the capability; 409 naming what conflicts."""
     given = body.an_object(call.body, "The body")
     action = convert(OneOf(OPERATORS_ACTIONS), "action", body.text(given.get("action"), "action"))
+    if action is Action.PROGRAM:
+        body.check_keys(given, ["action", "deployable_uuid", "image_uuid"])
+        call.authorize("cyborg:deployable:program")
+        row = deployables.find(call, body.uuid(given.get("deployable_uuid"), "deployable_uuid"))
+        return show(call, deployables.start_programming(call, row, given.get("image_uuid")))
     arguments = {}
     if action is Action.POWER:
         arguments["state"] = convert(

@@ -9,6 +9,7 @@ from cyborg.objects.commands import Bind, PatchRequests
 from cyborg.objects.errors import Forbidden, Invalid, NotAcceptable, shown
 
 _NEEDED = ("hostname", "device_rp_uuid", "instance_uuid")
+_SETTINGS = ("host_nqn",)
 
 
 def parse(call: Call) -> PatchRequests:
@@ -30,6 +31,7 @@ def parse(call: Call) -> PatchRequests:
         unbinds=unbinds,
         additive=call.version >= Version.OWN_ADDITIONS,
         caller_reads_managed=call.version >= Version.HANDLE_FLAGS,
+        images=[],
     )
 
 
@@ -47,6 +49,9 @@ def _parse_operations(call: Call, uuid: str, operations: object) -> tuple[bool, 
                 raise NotAcceptable(f"The path /project_id needs microversion {Version.BIND_PROJECT_ID}.")
             if not call.caller.is_admin:
                 raise Forbidden("Only an admin may set /project_id.")
+        elif field in _SETTINGS:
+            if call.version < Version.OWN_ADDITIONS:
+                raise NotAcceptable(f"The path /{field} needs microversion {Version.OWN_ADDITIONS}.")
         elif field not in _NEEDED:
             raise Invalid(f"The path {shown(operation['path'])} cannot be changed.")
         if field in values:
@@ -66,4 +71,5 @@ def _bind(call: Call, uuid: str, values: dict[str, Any]) -> Bind:
         provider_uuid=body.uuid(values["device_rp_uuid"], "device_rp_uuid"),
         instance_uuid=body.uuid(values["instance_uuid"], "instance_uuid"),
         project_id=call.caller.project_id if project_id is None else body.text(project_id, "project_id"),
+        settings={name: body.text(values[name], name) for name in _SETTINGS if values.get(name) is not None},
     )

@@ -1,18 +1,18 @@
 """/accelerator_requests"""
 
-import time
 from collections.abc import Callable
 from datetime import datetime
 
 from cyborg.api import body, parameters, views
 from cyborg.api.controllers import patches
 from cyborg.api.parameters import PAGING, TEXT, CommaList, OneOf, Parameter, Uuid, added
+from cyborg.api.polling import poll
 from cyborg.api.routing import Call, Routes
 from cyborg.api.versions import Version
 from cyborg.db.models import Request
 from cyborg.db.queries import RequestRow
-from cyborg.objects import names
-from cyborg.objects.commands import CreateRequests, DeleteRequests
+from cyborg.objects import names, profiles
+from cyborg.objects.commands import CreateRequests, DeleteRequests, ImageChoice
 from cyborg.objects.errors import Conflict, Forbidden, Invalid, NotFound, StillBinding, shown
 from cyborg.objects.states import RESOLVED_STATES, RequestState
 from cyborg.rpc import calls
@@ -28,7 +28,6 @@ _FILTERS = {
     **PAGING,
 }
 _DELETE_FILTERS = {"instance": Parameter(Uuid()), "arqs": Parameter(TEXT)}
-_FIRST_POLL, _SLOWEST_POLL = 0.01, 0.25
 
 
 @routes.add("POST /accelerator_requests", "cyborg:arq:create", status=201, has_body=True)
@@ -89,7 +88,11 @@ def patch(call: Call, ignored: str | None = None) -> None:
     command = patches.parse(call)
     if not call.caller.may_bind:
         raise Forbidden("Binding and unbinding requires a service token, or the admin or service role.")
-    if unresolved := call.backend.conductor.call(calls.PATCH_REQUESTS, command).unresolved:
+    patched = call.backend.conductor.call(calls.PATCH_REQUESTS, command)
+    if patched.wanted_images:
+        command.images = [_looked_up(call, choice) for choice in patched.wanted_images]
+        patched = call.backend.conductor.call(calls.PATCH_REQUESTS, command)
+    if unresolved := patched.unresolved:
         rows = _when_resolved(
             call, lambda: call.backend.queries.requests(call.caller, {"uuid": list(unresolved)})
         )
@@ -112,20 +115,23 @@ def delete(call: Call, arqs: str | None = None) -> None:
         raise NotFound(f"There is no accelerator request {shown(unknown[0])}; those that exist were deleted.")
 
 
+def _looked_up(call: Call, choice: ImageChoice) -> ImageChoice:
+    catalogue = call.backend.bitstreams
+    if choice.key == profiles.BITSTREAM_KEY:
+        found = [catalogue.by_id(call, choice.value)]
+    else:
+        found = catalogue.by_function(call, choice.value)
+    return ImageChoice(key=choice.key, value=choice.value, bitstreams=found)
+
+
 def _when_resolved(call: Call, read: Callable[[], list[RequestRow]]) -> list[RequestRow]:
     """The rows once one bind has failed or none is in progress, or when the time is up."""
-    deadline, pause = time.monotonic() + call.backend.conf.bind_timeout, _FIRST_POLL
-    while True:
-        rows = read()
+
+    def is_resolved(rows: list[RequestRow]) -> bool:
         states = {row.request.state for row in rows}
-        if (
-            RequestState.BIND_FAILED in states
-            or RequestState.BIND_STARTED not in states
-            or time.monotonic() >= deadline
-        ):
-            return rows
-        time.sleep(pause)
-        pause = min(pause * 1.5, _SLOWEST_POLL)
+        return RequestState.BIND_FAILED in states or RequestState.BIND_STARTED not in states
+
+    return poll(read, is_resolved, call.backend.conf.bind_timeout)
 
 
 def _check_none_failed(rows: list[RequestRow]) -> None:

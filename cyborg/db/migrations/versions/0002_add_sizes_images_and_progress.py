@@ -26,6 +26,5 @@ def upgrade() -> None:
     _add("attach_handle", sa.Column("prepared_info", types.Json()))
     _add("accelerator_request", sa.Column("settings", types.Json()))
     _add("accelerator_request", sa.Column("bitstream", types.Json()))
-    _add("operation", sa.Column("neighbours", types.Json()))
     _add("operation", sa.Column("bitstream", types.Json()))
     _add("operation", sa.Column("percent", sa.Integer(), nullable=False, server_default="0"))

@@ -1,0 +1,80 @@
+"""Which image a device gets, and whom that disturbs."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from cyborg.conductor.store import Change
+from cyborg.db.models import Deployable, Device, Operation, Request
+from cyborg.objects import profiles
+from cyborg.objects.bitstreams import Bitstream
+from cyborg.objects.commands import ImageChoice
+from cyborg.objects.errors import Invalid, shown
+from cyborg.objects.states import UNFINISHED_STATES, OperationState
+
+
+def not_looked_up(requests: Iterable[Request], given: Sequence[ImageChoice]) -> list[ImageChoice]:
+    wanted = {image for request in requests if (image := profiles.image(request.group))}
+    lacking = wanted - {(choice.key, choice.value) for choice in given}
+    return [ImageChoice(key=key, value=value, bitstreams=[]) for key, value in sorted(lacking)]
+
+
+def for_request(
+    request: Request, given: Sequence[ImageChoice], deployable: Deployable, device: Device
+) -> dict[str, Any] | None:
+    if (wanted := profiles.image(request.group)) is None:
+        return None
+    if device.image is None:
+        raise Invalid(f"Request {request.uuid} has {wanted[0]}, but {deployable.name} cannot be programmed.")
+    (choice,) = (one for one in given if (one.key, one.value) == wanted)
+    bitstream = fitting(
+        sorted(choice.bitstreams, key=lambda one: one.uuid != deployable.bitstream_id), device
+    )
+    if not (
+        bitstream.public or device.image["default_bitstream"] or bitstream.uuid == deployable.bitstream_id
+    ):
+        raise Invalid(
+            f"The image {bitstream.uuid} is not public, and {deployable.name} has no default_bitstream "
+            "to overwrite it with afterwards."
+        )
+    return bitstream.plain()
+
+
+def fitting(bitstreams: Sequence[Bitstream], device: Device) -> Bitstream:
+    """By their properties. The agent goes by the image's own header."""
+    takes = set(device.image["fits"] if device.image else ())
+    matching = [one for one in bitstreams if takes.intersection(one.fits)]
+    if candidates := matching or [one for one in bitstreams if not (one.fits and takes)]:
+        return candidates[0]
+    raise Invalid(
+        f"The image {bitstreams[0].uuid} is for another card: it fits {shown(', '.join(bitstreams[0].fits))}, "
+        f"and device {device.uuid} takes {', '.join(sorted(takes))}."
+    )
+
+
+def disturbed_by(change: Change, device_uuid: str) -> list[int]:
+    """The ids of the other devices that programming this one interrupts."""
+    query = sa.select(Device.host_id, Device.image).where(Device.uuid == device_uuid)
+    if (found := change.session.execute(query).first()) is None or found.image is None:
+        return []
+    is_near = (Device.host_id == found.host_id) & Device.address.in_(found.image["disturbs"])
+    return list(change.session.scalars(sa.select(Device.id).where(is_near)))
+
+
+def is_about_to_be_disturbed(change: Change, device: Device) -> bool:
+    """Only decides the order of work: the agent keeps programming away from holders by itself."""
+    query = sa.select(Device.id, Device.image, Operation.bitstream).join(
+        Operation, Operation.device_id == Device.id
+    )
+    query = query.where(Operation.host_id == device.host_id, Operation.state.in_(UNFINISHED_STATES))
+    return any(
+        bitstream and image and (device_id == device.id or device.address in image["disturbs"])
+        for device_id, image, bitstream in change.session.execute(query)
+    )
+
+
+def held_back(change: Change, host_id: int) -> Sequence[str]:
+    """The targets that may have waited for a programming to end."""
+    is_waiting = (Operation.host_id == host_id) & (Operation.state == OperationState.QUEUED)
+    return change.session.scalars(sa.select(Operation.target).where(is_waiting)).all()
