@@ -47,8 +47,9 @@ def fitting(bitstreams: Sequence[Bitstream], device: Device) -> Bitstream:
     matching = [one for one in bitstreams if takes.intersection(one.fits)]
     if candidates := matching or [one for one in bitstreams if not (one.fits and takes)]:
         return candidates[0]
+    first = bitstreams[0]
     raise Invalid(
-        f"The image {bitstreams[0].uuid} is for another card: it fits {shown(', '.join(bitstreams[0].fits))}, "
+        f"The image {first.uuid} is for another card: it fits {shown(', '.join(first.fits))}, "
         f"and device {device.uuid} takes {', '.join(sorted(takes))}."
     )
 

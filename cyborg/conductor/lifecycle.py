@@ -63,7 +63,7 @@ def move_operation(change: Change, operation: Operation, event: OperationEvent) 
 
 def enqueue(change: Change, slot: Slot, action: Action, holder: Request | None) -> None:
     operation = enqueue_on(change, slot.host, slot.device, slot.handle.uuid, action, None)
-    operation.holder = holder and holder.uuid
+    operation.holder = holder.uuid if holder else None
     if holder and action is not Action.RECLAIM:
         operation.arguments = {**profiles.settings(holder.group), **(holder.settings or {})}
     if holder and action is Action.PREPARE:
@@ -183,7 +183,7 @@ def finish_reclaim(change: Change, slot: Slot) -> None:
 
 
 def serve_from_pool(change: Change, deployable: Deployable, device: Device, host: Host) -> list[Request]:
-    """Give each waiter its amount if that fits now. Return those that will not fit after the reclaims either."""
+    """Give each waiter its amount if that fits now. Return those for whom no reclaim will make room."""
     if not (waiting := waiters(change, deployable.id)):
         return []
     handles = list(change.session.scalars(sa.select(Handle).where(Handle.deployable_id == deployable.id)))

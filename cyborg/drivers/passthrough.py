@@ -143,9 +143,9 @@ def _handles(delegation: Delegation) -> list[HandleReport]:
     """What exists but is no longer wanted is reported as withheld, so that it can still be reclaimed."""
     spec = delegation.claim.spec
     if not delegation.vfs:
-        unwanted = "it is delegated as VFs, not whole" if spec.num_vfs else None
+        unwanted = "it is delegated as VFs, not whole" if delegation.claim.stays_on_host else None
         return [_handle(WHOLE, delegation.function, spec, unwanted)]
-    unwanted = None if spec.num_vfs else "num_vfs is 0"
+    unwanted = None if delegation.claim.stays_on_host else "num_vfs is 0"
     return [_handle(f"{VF}{vf.index}", vf.function, spec, unwanted or vf.problem) for vf in delegation.vfs]
 
 

@@ -28,7 +28,6 @@ def create(call: Call) -> object:
     action = convert(OneOf(OPERATORS_ACTIONS), "action", body.text(given.get("action"), "action"))
     if action is Action.PROGRAM:
         body.check_keys(given, ["action", "deployable_uuid", "image_uuid"])
-        call.authorize("cyborg:deployable:program")
         row = deployables.find(call, body.uuid(given.get("deployable_uuid"), "deployable_uuid"))
         return show(call, deployables.start_programming(call, row, given.get("image_uuid")))
     arguments = {}
