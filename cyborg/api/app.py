@@ -12,6 +12,7 @@ from paste import deploy
 
 from cyborg.api import dispatch, health, policy
 from cyborg.api.backend import BEING_LOADED, Backend
+from cyborg.api.bitstreams import Catalogue
 from cyborg.api.middleware import auth_token
 from cyborg.api.middleware.access_log import AccessLog
 from cyborg.api.middleware.mount import Mount
@@ -30,7 +31,9 @@ def register_options(conf: cfg.ConfigOpts) -> None:
 
 
 def create(conf: cfg.ConfigOpts, database: Database, transport: Transport) -> WSGIApplication:
-    backend = Backend(conf, Queries(database), ConductorClient(transport), policy.Policy(conf))
+    backend = Backend(
+        conf, Queries(database), ConductorClient(transport), policy.Policy(conf), Catalogue(conf)
+    )
     loading = BEING_LOADED.set(backend)
     try:
         paste_file = _paste_file(conf)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from oslo_config import cfg
 
+from cyborg.api.bitstreams import Catalogue
 from cyborg.api.policy import Policy
 from cyborg.db.queries import Queries
 from cyborg.rpc.calls import ConductorClient
@@ -16,6 +17,7 @@ class Backend:
     queries: Queries
     conductor: ConductorClient
     policy: Policy
+    bitstreams: Catalogue
 
 
 # Set while a paste file loads, since paste hands its factories nothing but strings.

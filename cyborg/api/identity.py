@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from keystoneauth1.access import AccessInfo
 from oslo_config import cfg
 from oslo_context.context import RequestContext
 
@@ -24,6 +25,12 @@ class Identity:
 
 def is_noauth(conf: cfg.ConfigOpts) -> bool:
     return bool(conf.auth_strategy == "noauth")
+
+
+def validated_token(environ: dict[str, Any]) -> AccessInfo:
+    """The caller's token with its catalog, for asking another service in the caller's name."""
+    token: AccessInfo = environ[_VALIDATED].user
+    return token
 
 
 def identify(conf: cfg.ConfigOpts, environ: dict[str, Any]) -> Identity:

@@ -1,9 +1,18 @@
 """Internal: the handlers, one module for each resource."""
 
-from cyborg.api.controllers import attributes, deployables, devices, operations, profiles, requests, services
+from cyborg.api.controllers import (
+    attributes,
+    bitstreams,
+    deployables,
+    devices,
+    operations,
+    profiles,
+    requests,
+    services,
+)
 
 ROUTES = tuple(
     route
-    for module in (profiles, requests, devices, deployables, attributes, operations, services)
+    for module in (profiles, requests, devices, deployables, attributes, operations, bitstreams, services)
     for route in module.routes
 )

@@ -65,13 +65,24 @@ class PlacementProxy(Neighbour):
 
 
 class Keystone(Neighbour):
-    """A token is `PROJECT:ROLE,ROLE`. The projects `system`, `domain` and `unscoped` are those scopes."""
+    """A token is `PROJECT:ROLE,ROLE`. The projects `system`, `domain` and `unscoped` are those scopes.
+
+    A login as the user `PROJECT:ROLE,ROLE` gives that token; any other user gets a service's.
+    """
+
+    def __init__(self):
+        super().__init__()
+        # URLs by service type, for the catalog.
+        self.services = {"identity": f"{self.url}/v3"}
 
     def answer(self, request):
         version = {"id": "v3.14", "status": "stable", "links": [{"rel": "self", "href": f"{self.url}/v3/"}]}
         if not request.path.endswith("/auth/tokens"):
             return webob.Response(json_body={"version": version})
-        token = request.headers.get("X-Subject-Token", "service:service")
+        token = request.headers.get("X-Subject-Token")
+        if token is None:
+            user = request.json["auth"]["identity"].get("password", {}).get("user", {}).get("id", "")
+            token = user if ":" in user else "service:service"
         if ":" not in token:
             return webob.Response(status=404)
         response = webob.Response(json_body={"token": self._describe(*token.split(":"))})
@@ -81,9 +92,17 @@ class Keystone(Neighbour):
     def _describe(self, project, roles):
         domain = {"id": "default", "name": "Default"}
         scopes = {"system": {"system": {"all": True}}, "domain": {"domain": domain}, "unscoped": {}}
-        endpoints = [
-            {"id": name, "region": "one", "interface": name, "url": f"{self.url}/v3"}
-            for name in ("internal", "public", "admin")
+        catalog = [
+            {
+                "id": kind,
+                "name": kind,
+                "type": kind,
+                "endpoints": [
+                    {"id": name, "region": "one", "interface": name, "url": url}
+                    for name in ("internal", "public", "admin")
+                ],
+            }
+            for kind, url in self.services.items()
         ]
         return {
             "methods": ["password"],
@@ -91,7 +110,7 @@ class Keystone(Neighbour):
             "expires_at": "2999-01-01T00:00:00Z",
             "user": {"id": f"user-of-{project}", "name": project, "domain": domain},
             "roles": [{"id": role, "name": role} for role in roles.split(",") if role],
-            "catalog": [{"id": "1", "name": "keystone", "type": "identity", "endpoints": endpoints}],
+            "catalog": catalog,
             **scopes.get(project, {"project": {"id": project, "name": project, "domain": domain}}),
         }
 

@@ -6,9 +6,17 @@ import pytest
 from cyborg.api.controllers import ROUTES
 from cyborg.tests.functional.api.wire import refused
 from cyborg.tests.support.clients import ADMIN, new_uuid
+from cyborg.tests.support.glance import put_in_directory
 from cyborg.tests.support.site import gpu
 
 LISTS = [route.path for route in ROUTES if route.method == "GET" and "{" not in route.path]
+
+
+@pytest.fixture
+def site(make_site, tmp_path):
+    for number in range(3):
+        put_in_directory(tmp_path, b"image %d" % number)
+    return make_site(bitstreams={"directory": tmp_path})
 
 
 @pytest.fixture
@@ -49,7 +57,7 @@ def test_next_links_lead_through_every_list_and_keep_its_filters(site):
             (f"marker={new_uuid()}", "was not found"),
         ]:
             refused(site.admin, "GET", f"{path}?{query}", None, 400, cause)
-        if path not in ("/services", "/operations"):
+        if path not in ("/services", "/operations", "/bitstreams"):
             refused(site.api(version="2.5"), "GET", f"{path}?limit=1", None, 400, "2.6")
 
     key, chosen = "a&b=c d+é;%", []

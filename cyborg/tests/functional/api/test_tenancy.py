@@ -59,6 +59,7 @@ TABLE = {
     "GET /operations": (MANAGERS, MANAGERS, 200),
     "GET /operations/{uuid}": (MANAGERS, MANAGERS, 404),
     "POST /operations": (ADMINS, ADMINS, 400),
+    "GET /bitstreams": (ANY_PROJECT, READERS, 200),
     "GET /services": (ADMINS, ADMINS, 200),
 }
 

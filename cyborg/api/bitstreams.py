@@ -1,0 +1,90 @@
+"""Which bitstreams a caller may use. Glance is asked with the caller's own token."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from oslo_config import cfg
+
+from cyborg.api.identity import is_noauth, validated_token
+from cyborg.bitstreams.directory import Directory
+from cyborg.bitstreams.source import NoSource, Source, image_uuid, usable
+from cyborg.objects.bitstreams import Bitstream, fit_name
+from cyborg.objects.errors import ConfigError, Invalid, NotFound, Unavailable, shown
+from cyborg.openstack.glance import CallersGlance, OwnGlance
+
+if TYPE_CHECKING:
+    from cyborg.api.routing import Call
+
+LOG = logging.getLogger(__name__)
+_MAX_FUNCTION_ID = 255
+
+
+class Catalogue:
+    """Its methods raise NotFound, Invalid or Unavailable, with a reason for the caller."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self._glance = CallersGlance(conf)
+
+    def by_id(self, call: "Call", uuid: str) -> Bitstream:
+        canonical = image_uuid(uuid)
+        return usable(self._conf, self._source(call).entry(canonical))
+
+    def by_function(self, call: "Call", function_id: str) -> list[Bitstream]:
+        """The trusted images of a function: at least one, and no two for the same kind of card."""
+        if not fit_name(function_id) or len(function_id) > _MAX_FUNCTION_ID:
+            raise Invalid(
+                f"The function id {shown(function_id)} must have a letter or a digit, "
+                f"and at most {_MAX_FUNCTION_ID} characters."
+            )
+        owners = self._conf.bitstreams.trusted_owners
+        by_kind: dict[tuple[str, ...], Bitstream] = {}
+        refusals = []
+        for entry in self._source(call).trusted(function_id, owners):
+            try:
+                bitstream = usable(self._conf, entry)
+            except Invalid as refusal:
+                refusals.append(refusal)
+                continue
+            if (other := by_kind.setdefault(tuple(bitstream.fits), bitstream)) is not bitstream:
+                raise Invalid(
+                    f"The images {other.uuid} and {bitstream.uuid} both give {shown(function_id)} for the "
+                    "same cards. Remove one, or tell them apart by region_uuid or board."
+                )
+        if by_kind:
+            return list(by_kind.values())
+        if refusals:
+            raise refusals[0]
+        rule = "those of [bitstreams] trusted_owners" if owners else "public images"
+        raise NotFound(
+            f"No trusted image has the function {shown(function_id)}: only {rule} count. "
+            "Ask for any other by its accel:bitstream_id."
+        )
+
+    def usable_by(self, call: "Call", marker: str | None) -> Iterator[Bitstream]:
+        try:
+            source = self._source(call)
+        except NoSource as error:
+            LOG.info("%s", error.message)
+            return
+        for entry in source.entries(marker):
+            with suppress(Invalid):
+                yield usable(self._conf, entry)
+
+    @cached_property
+    def _own_glance(self) -> OwnGlance:
+        return OwnGlance(self._conf)
+
+    def _source(self, call: "Call") -> Source:
+        if directory := self._conf.bitstreams.directory:
+            return Directory(directory, None if call.caller.is_admin else call.caller.project_id)
+        if not is_noauth(self._conf):
+            return self._glance.seen_by(validated_token(call.request.environ))
+        try:
+            # Callers have no token then, and each is an admin.
+            return self._own_glance.view()
+        except ConfigError as error:
+            raise Unavailable(error.message) from None
