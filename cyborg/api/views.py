@@ -113,6 +113,14 @@ class Request(Resource):
     failure_reason = _TEXT
 
 
+class BindFailure(wtypes.Base):
+    uuid = _TEXT
+    created_at = _DATE
+    instance_uuid = _TEXT
+    project_id = _TEXT
+    reason = _TEXT
+
+
 class Operation(Resource):
     action = _TEXT
     device_uuid = _TEXT
@@ -255,6 +263,16 @@ def _handle_info(call: Call, handle: models.Handle) -> dict[str, object]:
         if handle.type == "PCI":
             info["managed"] = handle.managed
     return info
+
+
+def bind_failure(row: models.BindFailure) -> BindFailure:
+    return BindFailure(
+        uuid=row.uuid,
+        created_at=row.created_at,
+        instance_uuid=row.instance_uuid,
+        project_id=row.project_id,
+        reason=row.reason,
+    )
 
 
 def operation(call: Call, row: OperationRow) -> Operation:

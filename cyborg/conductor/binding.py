@@ -14,7 +14,7 @@ from cyborg.conductor.store import Change, Slot, Store
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.db.tenancy import visible_to
 from cyborg.objects import profiles
-from cyborg.objects.commands import Bind, Patched, PatchRequests
+from cyborg.objects.commands import Bind, Done, Patched, PatchRequests, RefusedBinds
 from cyborg.objects.errors import Conflict, Invalid, NoFreeHandle, NotFound, shown
 from cyborg.objects.states import NEXT_REQUEST_STATE, HandleState, RequestEvent, RequestState
 from cyborg.openstack.placement import Gone, Placement
@@ -48,6 +48,13 @@ def patch(store: Store, placement: Placement, command: PatchRequests) -> Patched
                 answers.traits_of[str(question)], _ = placement.traits(str(question))
             except Gone:
                 answers.traits_of[str(question)] = frozenset()
+
+
+def record_refusal(change: Change, command: RefusedBinds) -> Done:
+    for consumer, project_id in {(bind.instance_uuid, bind.project_id) for bind in command.binds}:
+        lifecycle.record_failure(change, consumer, project_id, command.reason)
+        change.log(f"A bind for {consumer} was refused: {command.reason}")
+    return Done()
 
 
 def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched:

@@ -9,7 +9,7 @@ from cyborg.conductor import announcements
 from cyborg.conductor.room import Room, makes_handles
 from cyborg.conductor.store import Change, Slot
 from cyborg.db.engine import LostRace
-from cyborg.db.models import Deployable, Device, Handle, Host, Operation, Request
+from cyborg.db.models import BindFailure, Deployable, Device, Handle, Host, Operation, Request
 from cyborg.objects import profiles
 from cyborg.objects.commands import Caller
 from cyborg.objects.names import new_uuid
@@ -130,7 +130,12 @@ def fail_bind(change: Change, request: Request, reason: str, *, untouched: bool 
     request.deadline = change.after(change.options.request_expiry)
     _tell_nova(change, request)
     announcements.request_changed(change, "bind.error", request)
+    record_failure(change, str(request.instance_uuid), request.project_id, reason)
     change.log(f"The bind of request {request.uuid} failed: {reason}", logging.WARNING)
+
+
+def record_failure(change: Change, instance_uuid: str, project_id: str | None, reason: str) -> None:
+    change.insert(BindFailure(instance_uuid=instance_uuid, project_id=project_id, reason=reason))
 
 
 def unbind(change: Change, requests: Sequence[Request]) -> None:

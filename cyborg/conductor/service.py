@@ -95,6 +95,7 @@ class Conductor:
         serve_in_transaction(calls.CREATE_PROFILE, profiles.create)
         serve_in_transaction(calls.DELETE_PROFILES, profiles.delete)
         serve_in_transaction(calls.CREATE_REQUESTS, requests.create)
+        serve_in_transaction(calls.RECORD_REFUSAL, binding.record_refusal)
         serve_in_transaction(calls.DELETE_REQUESTS, requests.delete)
         serve_in_transaction(calls.SET_DEVICE_STATUS, devices.set_status)
         serve_in_transaction(calls.CLEAN_DEVICE, devices.clean)

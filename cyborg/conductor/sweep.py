@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from cyborg.conductor import lifecycle, operations
 from cyborg.conductor.store import Change, Store
-from cyborg.db.models import Operation, Request
+from cyborg.db.models import BindFailure, Operation, Request
 from cyborg.objects.states import RequestState
 
 _BATCH = 100
@@ -18,12 +18,13 @@ def sweep(store: Store) -> bool:
     now = store.now()
     retention = timedelta(seconds=store.options.operation_retention)
     with store.autocommit() as session:
-        overdue_operations, overdue_requests, old_operations = (
+        overdue_operations, overdue_requests, old_operations, old_failures = (
             session.scalars(query.limit(_BATCH)).all()
             for query in (
                 sa.select(Operation.id).where(Operation.deadline <= now),
                 sa.select(Request.id).where(Request.deadline <= now),
                 sa.select(Operation.id).where(Operation.finished_at <= now - retention),
+                sa.select(BindFailure.id).where(BindFailure.created_at <= now - retention),
             )
         )
     for operation_id in overdue_operations:
@@ -32,7 +33,9 @@ def sweep(store: Store) -> bool:
         store.change(partial(_expire, request_id=request_id))
     if old_operations:
         store.write(sa.delete(Operation).where(Operation.id.in_(old_operations)))
-    return _BATCH in map(len, (overdue_operations, overdue_requests, old_operations))
+    if old_failures:
+        store.write(sa.delete(BindFailure).where(BindFailure.id.in_(old_failures)))
+    return _BATCH in map(len, (overdue_operations, overdue_requests, old_operations, old_failures))
 
 
 def _has_living_sibling(change: Change, request: Request) -> bool:

@@ -98,7 +98,7 @@ SECTIONS["conductor"] = [
         "operation_retention",
         default=7 * 86400,
         min=1,
-        help="Seconds for which a finished operation is kept.",
+        help="Seconds for which a finished operation, or the reason of a failed bind, is kept.",
     ),
     cfg.IntOpt(
         "audit_interval",
@@ -136,7 +136,7 @@ SECTIONS["conductor"] = [
         "nova_attach_types",
         default=["PCI", "TEST_PCI"],
         help="The attach handle types that this cloud's Nova can attach. Nova is refused any other, "
-        "since it would start the server without its devices.",
+        "since it would start the server without its devices. Add MDEV once all computes run Nova 34.",
     ),
 ]
 

@@ -262,6 +262,18 @@ class Operation(Record):
     finished_at: Mapped[datetime | None] = mapped_column(index=True)
 
 
+class BindFailure(Record):
+    """Nova shows its user no reason, and deletes the failed requests at once."""
+
+    __tablename__ = "bind_failure"
+    __table_args__ = (Index(None, "created_at"),)
+
+    id: Mapped[int] = mapped_column(BigId, primary_key=True, sort_order=-2)
+    project_id: Mapped[Name | None] = mapped_column(index=True)
+    instance_uuid: Mapped[Uuid] = mapped_column(index=True)
+    reason: Mapped[str]
+
+
 class ConductorRecord(Record):
     __tablename__ = "conductor"
 

@@ -15,6 +15,7 @@ from cyborg.db.engine import Database
 from cyborg.db.migration import Schema
 from cyborg.db.models import (
     Attribute,
+    BindFailure,
     ConductorRecord,
     Deployable,
     Device,
@@ -25,7 +26,7 @@ from cyborg.db.models import (
     Record,
     Request,
 )
-from cyborg.db.tenancy import of_instance, visible_to
+from cyborg.db.tenancy import failures_visible_to, of_instance, visible_to
 from cyborg.objects.commands import Caller
 from cyborg.objects.errors import Invalid, Unavailable, shown
 from cyborg.objects.states import (
@@ -220,6 +221,13 @@ class Queries:
                 RequestRow(request, handle, handle is not None and address is None, host_id)
                 for request, handle, address, host_id in rows
             ]
+
+    def bind_failures(self, caller: Caller, filters: Filters, page: Page) -> Sequence[BindFailure]:
+        allowed = failures_visible_to(caller)
+        with self._session() as session:
+            return session.scalars(
+                _narrow(session, sa.select(BindFailure), BindFailure, filters, page, allowed)
+            ).all()
 
     def operations(self, filters: Filters, page: Page = EVERYTHING) -> list[OperationRow]:
         query = (

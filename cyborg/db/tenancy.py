@@ -2,12 +2,16 @@
 
 import sqlalchemy as sa
 
-from cyborg.db.models import Request
+from cyborg.db.models import BindFailure, Request
 from cyborg.objects.commands import Caller
 
 
 def visible_to(caller: Caller) -> sa.ColumnElement[bool]:
     return sa.true() if caller.is_admin else Request.project_id == caller.project_id
+
+
+def failures_visible_to(caller: Caller) -> sa.ColumnElement[bool]:
+    return sa.true() if caller.is_admin else BindFailure.project_id == caller.project_id
 
 
 def of_instance(caller: Caller, instance_uuid: str) -> sa.ColumnElement[bool]:

@@ -105,6 +105,12 @@ class Patched(Message):
     wanted_images: list[ImageChoice]
 
 
+class RefusedBinds(Message):
+    VERSION = "1.0"
+    binds: list[Bind]
+    reason: str
+
+
 class DeleteRequests(Message):
     """All the requests of a consumer, or those that are listed."""
 

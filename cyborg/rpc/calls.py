@@ -41,6 +41,7 @@ CREATE_PROFILE: Final = Method("create_profile", commands.CreateProfile, command
 DELETE_PROFILES: Final = Method("delete_profiles", commands.DeleteProfiles, commands.Done)
 CREATE_REQUESTS: Final = Method("create_requests", commands.CreateRequests, commands.CreatedRequests)
 PATCH_REQUESTS: Final = Method("patch_requests", commands.PatchRequests, commands.Patched)
+RECORD_REFUSAL: Final = Method("record_refusal", commands.RefusedBinds, commands.Done)
 DELETE_REQUESTS: Final = Method("delete_requests", commands.DeleteRequests, commands.Deleted)
 SET_DEVICE_STATUS: Final = Method("set_device_status", commands.SetDeviceStatus, commands.Done)
 CLEAN_DEVICE: Final = Method("clean_device", commands.CleanDevice, commands.Done)

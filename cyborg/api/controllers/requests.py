@@ -1,6 +1,7 @@
 """/accelerator_requests"""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 
 from cyborg.api import body, parameters, views
@@ -12,8 +13,24 @@ from cyborg.api.versions import Version
 from cyborg.db.models import Request
 from cyborg.db.queries import RequestRow
 from cyborg.objects import names, profiles
-from cyborg.objects.commands import CreateRequests, DeleteRequests, ImageChoice
-from cyborg.objects.errors import Conflict, Forbidden, Invalid, NotFound, StillBinding, shown
+from cyborg.objects.commands import (
+    CreateRequests,
+    DeleteRequests,
+    ImageChoice,
+    Patched,
+    PatchRequests,
+    RefusedBinds,
+)
+from cyborg.objects.errors import (
+    Conflict,
+    CyborgError,
+    Forbidden,
+    Invalid,
+    NotFound,
+    StillBinding,
+    Unavailable,
+    shown,
+)
 from cyborg.objects.states import RESOLVED_STATES, RequestState
 from cyborg.rpc import calls
 
@@ -27,6 +44,7 @@ _FILTERS = {
     "standalone": added(OneOf(("true", "false"))),
     **PAGING,
 }
+_FAILURE_FILTERS = {"instance": Parameter(Uuid()), **PAGING}
 _DELETE_FILTERS = {"instance": Parameter(Uuid()), "arqs": Parameter(TEXT)}
 
 
@@ -88,11 +106,7 @@ def patch(call: Call, ignored: str | None = None) -> None:
     command = patches.parse(call)
     if not call.caller.may_bind:
         raise Forbidden("Binding and unbinding requires a service token, or the admin or service role.")
-    patched = call.backend.conductor.call(calls.PATCH_REQUESTS, command)
-    if patched.wanted_images:
-        command.images = [_looked_up(call, choice) for choice in patched.wanted_images]
-        patched = call.backend.conductor.call(calls.PATCH_REQUESTS, command)
-    if unresolved := patched.unresolved:
+    if unresolved := _apply(call, command).unresolved:
         rows = _when_resolved(
             call, lambda: call.backend.queries.requests(call.caller, {"uuid": list(unresolved)})
         )
@@ -113,6 +127,40 @@ def delete(call: Call, arqs: str | None = None) -> None:
     command = DeleteRequests(caller=call.caller, instance_uuid=instance_uuid, uuids=uuids)
     if unknown := call.backend.conductor.call(calls.DELETE_REQUESTS, command).not_found:
         raise NotFound(f"There is no accelerator request {shown(unknown[0])}; those that exist were deleted.")
+
+
+@routes.add("GET /bind_failures", "cyborg:arq:get_all", query=_FAILURE_FILTERS, since=Version.OWN_ADDITIONS)
+def list_bind_failures(call: Call) -> object:
+    filters = {"instance_uuid": call.query["instance"]} if "instance" in call.query else {}
+    rows = call.backend.queries.bind_failures(call.caller, filters, call.page())
+    return call.collection("bind_failures", [views.bind_failure(row) for row in rows])
+
+
+def _apply(call: Call, command: PatchRequests) -> Patched:
+    conductor = call.backend.conductor
+    try:
+        patched = conductor.call(calls.PATCH_REQUESTS, command)
+    except CyborgError as error:
+        # If no conductor answered, asking again would only double the wait.
+        if not isinstance(error, Unavailable):
+            _record_refusal(call, command, error)
+        raise
+    if not patched.wanted_images:
+        return patched
+    try:
+        command.images = [_looked_up(call, choice) for choice in patched.wanted_images]
+    except CyborgError as error:
+        _record_refusal(call, command, error)
+        raise
+    return _apply(call, command)
+
+
+def _record_refusal(call: Call, command: PatchRequests, error: CyborgError) -> None:
+    if command.binds:
+        with suppress(Unavailable):
+            call.backend.conductor.call(
+                calls.RECORD_REFUSAL, RefusedBinds(binds=command.binds, reason=error.message)
+            )
 
 
 def _looked_up(call: Call, choice: ImageChoice) -> ImageChoice:
