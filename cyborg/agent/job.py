@@ -116,7 +116,7 @@ class Job:
         note = Note(
             address=where.address,
             ids=where.ids,
-            serial=where.serial,
+            serial=where.serial or (noted.serial if noted else None),
             handle_key=handle.key,
             handle_uuid=handle.uuid,
             function=function,

@@ -1,11 +1,13 @@
 """Zeroing and reading block devices, past every cache."""
 
+import errno
 import fcntl
 import mmap
 import os
 import struct
 
 _BLKZEROOUT = 0x127F
+_READ_SIZE = 1024 * 1024
 
 
 class BlockDevice:
@@ -24,3 +26,20 @@ class BlockDevice:
         # O_DIRECT needs memory that starts at a page.
         with mmap.mmap(-1, length) as buffer:
             return buffer[: os.preadv(self._descriptor, [buffer], offset)]
+
+    def is_zero(self, offset: int, length: int) -> bool:
+        """By reading every byte."""
+        zeroes, end = bytes(_READ_SIZE), offset + length
+        with mmap.mmap(-1, _READ_SIZE) as buffer, memoryview(buffer) as view:
+            for start in range(offset, end, _READ_SIZE):
+                with view[: end - start] as part:
+                    if os.preadv(self._descriptor, [part], start) != len(part) or not zeroes.startswith(part):
+                        return False
+        return True
+
+    def write(self, offset: int, data: bytes) -> None:
+        """Return once it would survive a power cut."""
+        with mmap.mmap(-1, len(data)) as buffer:
+            buffer.write(data)
+            if os.pwritev(self._descriptor, [buffer], offset, os.RWF_DSYNC) != len(data):
+                raise OSError(errno.EIO, os.strerror(errno.EIO))

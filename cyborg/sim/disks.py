@@ -50,3 +50,7 @@ class SimulatedBlockDevice(BlockDevice):
         if zeroing != "lies":
             for start, count in written_ranges(self._descriptor, offset, offset + length):
                 os.pwrite(self._descriptor, bytes(count), start)
+
+    def is_zero(self, offset: int, length: int) -> bool:
+        ranges = written_ranges(self._descriptor, offset, offset + length)
+        return all(BlockDevice.is_zero(self, start, count) for start, count in ranges)
