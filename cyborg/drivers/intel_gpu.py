@@ -1,0 +1,74 @@
+"""Intel's data centre GPUs: whole, or as VFs that each have a part of the memory."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import ClassVar, Final
+
+from oslo_config import cfg
+
+from cyborg.drivers import intel_quotas
+from cyborg.drivers.base import Delegation, Made
+from cyborg.drivers.gpu import GpuDriver
+from cyborg.drivers.passthrough import VF, WHOLE
+from cyborg.host.errors import InUse
+from cyborg.host.machine import Machine
+from cyborg.objects.errors import ConfigError
+from cyborg.objects.reports import DeviceIdentity, DeviceReport
+
+_MEMORY_KEY: Final = "vf_memory_mb"
+_MAX_MEGABYTES: Final = 1024 * 1024
+_MODELS: Final = {
+    "0bd5": "MAX_1550",
+    "0bda": "MAX_1100",
+    "56c0": "FLEX_170",
+    "56c1": "FLEX_140",
+    "56c2": "FLEX_170V",
+}
+
+
+def _megabytes(value: object) -> int:
+    # The kernel would round an odd number up, and the card would never match its delegation.
+    if not re.fullmatch("[0-9]{0,6}[02468]", digits := str(value).strip()) or not (
+        0 < int(digits) <= _MAX_MEGABYTES
+    ):
+        raise ValueError(f"must be an even number from 2 to {_MAX_MEGABYTES}")
+    return int(digits)
+
+
+class IntelGpuDriver(GpuDriver):
+    name = "intel_gpu_driver"
+    vendor = "INTEL"
+    models: ClassVar = {f"8086:{product}": model for product, model in _MODELS.items()}
+    extra_keys: ClassVar = {_MEMORY_KEY: _megabytes}
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        if any(_MEMORY_KEY in spec.extras and not spec.num_vfs for spec in self.specs):
+            raise ConfigError(f"{self.spec_option}: '{_MEMORY_KEY}' needs a 'num_vfs' of 1 or more.")
+        actions = intel_quotas.QuotaActions(machine.kernel, machine.permits, self.name)
+        self._quotas = machine.privileged(self.name, actions)
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        report = super().describe(delegation, identity, made)
+        function = delegation.function
+        if wanted := delegation.claim.spec.extras.get(_MEMORY_KEY):
+            found = {size // intel_quotas.MEGABYTE for size in intel_quotas.memory_of_vfs(function)}
+            if not (function.is_on_vfio() or intel_quotas.can_set_memory(function)):
+                report.problem = report.problem or f"its kernel driver cannot set {_MEMORY_KEY}"
+            elif (others := found - {wanted}) and not report.pending_layout:
+                report.pending_layout = f"it has a VF of {min(others)} MB, and {_MEMORY_KEY} is {wanted}"
+        return report
+
+    def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
+        address, spec, control = device.identity.address, self.spec_of(device), self.machine.control
+        if WHOLE in keep or not all(self.is_removed_vf(device, key) for key in keep):
+            raise InUse(f"{address} keeps its VFs as they are until all of it is free.")
+        count = max([spec.num_vfs or 0, *(int(key.removeprefix(VF)) + 1 for key in keep)])
+        # The quotas are files of the host's driver, and are set while there are no VFs.
+        control.set_vf_count(address, 0)
+        if count and self.function_of(device).is_on_vfio():
+            control.bind_to_host([address])
+        self._quotas.provision(address, count, spec.extras.get(_MEMORY_KEY))
+        control.set_vf_count(address, count)
