@@ -96,7 +96,7 @@ class Job:
         self._write_note(handle)
         # After a reboot, the holder may be running already.
         if (programming := self._programming()) and not self._is_any_of_it_open():
-            programming.restore()
+            programming.restore(is_bound=bool(self.task.token))
         return self.driver.restore(self.device, handle, self.work)
 
     def _is_any_of_it_open(self) -> bool:

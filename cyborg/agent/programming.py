@@ -93,10 +93,15 @@ class Programming:
         finally:
             self._unpin()
 
-    def restore(self) -> None:
-        loaded = self._loaded()
-        images = self.programmer.scanner.images
-        if loaded and loaded.bitstream and self.facts.volatile and images.has_rebooted(loaded):
+    def restore(self, *, is_bound: bool) -> None:
+        """Only the conductor knows that a handle `is_bound`, rather than in the middle of its prepare."""
+        if (loaded := self._loaded()) is None or loaded.bitstream is None:
+            return
+        if not (loaded.finished or is_bound):
+            raise OutOfReach(f"The programming of {self._address} has not finished.")
+        if not loaded.finished or (
+            self.facts.volatile and self.programmer.scanner.images.has_rebooted(loaded)
+        ):
             self._load(loaded.bitstream, lambda: None, private=loaded.private, beside_holders=True)
 
     def leave_clean(self, *, by_operator: bool) -> None:

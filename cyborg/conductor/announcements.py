@@ -36,6 +36,8 @@ def operation_changed(change: Change, phase: str, operation: Operation, device: 
 
 
 def device_changed(change: Change, device: Device, host: Host) -> None:
+    if not change.announces:
+        return
     state = change.session.execute(
         sa.select(DEVICE_STATE).select_from(Device).where(Device.id == device.id)
     ).scalar_one()

@@ -46,9 +46,11 @@ class Conductor:
         self, conf: cfg.ConfigOpts, database: Database, transport: Transport, clock: Clock = utcnow
     ) -> None:
         self._conf = conf
-        self._store = store = Store(database, conf, clock, self._after_commit)
-        self._agents = calls.AgentClient(transport)
         self._notifier = Notifier(conf)
+        self._store = store = Store(
+            database, conf, clock, self._after_commit, announces=self._notifier.enabled
+        )
+        self._agents = calls.AgentClient(transport)
         self._placement = placement = Placement(conf)
         nova = Nova(conf)
         self._server = self._endpoint().server(transport, conf.host)
@@ -121,7 +123,7 @@ class Conductor:
             self._publisher.wake()
         if change.wakes_events:
             self._events.wake()
-        if change.notifications and self._notifier.enabled:
+        if change.notifications and change.announces:
             for event_type, payload in change.notifications:
                 self._notifier.enqueue(event_type, payload)
             self._notifications.wake()

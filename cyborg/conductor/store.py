@@ -32,10 +32,11 @@ class Slot(NamedTuple):
 class Change:
     """One transaction, and the messages that may go out only if it commits."""
 
-    def __init__(self, session: Session, now: datetime, options: Any) -> None:
+    def __init__(self, session: Session, now: datetime, options: Any, *, announces: bool) -> None:
         self.session = session
         self.now = now
         self.options = options
+        self.announces = announces
         self.nudges: dict[str, set[str]] = defaultdict(set)
         self.notifications: list[tuple[str, Message]] = []
         self.log_lines: list[tuple[int, str]] = []
@@ -94,11 +95,18 @@ class Change:
 
 class Store:
     def __init__(
-        self, database: Database, conf: cfg.ConfigOpts, clock: Clock, on_commit: Callable[[Change], None]
+        self,
+        database: Database,
+        conf: cfg.ConfigOpts,
+        clock: Clock,
+        on_commit: Callable[[Change], None],
+        *,
+        announces: bool,
     ) -> None:
         self.autocommit = database.autocommit
         self.now = clock
         self.options = conf.conductor
+        self._announces = announces
         self._database = database
         self._on_commit = on_commit
 
@@ -106,7 +114,7 @@ class Store:
         """Run `work` in a transaction. It may run more than once, so it must call no other service."""
 
         def attempt(session: Session) -> tuple[Change, T]:
-            change = Change(session, self.now(), self.options)
+            change = Change(session, self.now(), self.options, announces=self._announces)
             return change, work(change)
 
         change, result = self._database.transact(attempt)

@@ -11,6 +11,7 @@ from oslo_config import cfg, generator
 from cyborg.api import policy
 
 ETC = Path(__file__).parents[3] / "etc/cyborg"
+NAMESPACES = ("cyborg", "cyborg.drivers")
 STALE = "Run tools/generate-samples."
 KEYSTONEAUTH_OPTIONS = {
     option.dest
@@ -42,7 +43,11 @@ def sample_options():
 def current_options():
     conf, output = cfg.ConfigOpts(), io.StringIO()
     generator.register_cli_opts(conf)
-    conf(["--namespace=cyborg", "--wrap-width=79"], default_config_files=[], default_config_dirs=[])
+    conf(
+        [*(f"--namespace={name}" for name in NAMESPACES), "--wrap-width=79"],
+        default_config_files=[],
+        default_config_dirs=[],
+    )
     generator.generate(conf, output)
     return list(options_in(output.getvalue()))
 
@@ -52,7 +57,7 @@ def ours(options):
     return {
         (section, name): (default, re.sub(r"\((\w+ )+(value|valued)\).*", "", comment))
         for namespace, section, name, default, comment in options
-        if namespace == "cyborg" and not (name in KEYSTONEAUTH_OPTIONS and is_client(options, section))
+        if namespace in NAMESPACES and not (name in KEYSTONEAUTH_OPTIONS and is_client(options, section))
     }
 
 

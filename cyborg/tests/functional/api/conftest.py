@@ -18,6 +18,8 @@ def stored(site):
             return {
                 table.name: session.execute(sa.select(table).order_by(table.c.id)).all()
                 for table in Base.metadata.sorted_tables
+                # A refused bind leaves its reason.
+                if table.name != "bind_failure"
             }
 
     return rows
