@@ -179,7 +179,9 @@ class Job:
         notes = (*self.state.notes_on(self.task.device), *filter(None, map(self._note, self.handles)))
         if held := next((note for note in notes if note.holder and note not in forced), None):
             raise OutOfReach(str(self._foreign(held)))
-        self._check_on_offer()
+        # An interrupted programming may have left the VFs out. It makes them again.
+        if not (self.task.action is Action.PROGRAM and self.device.pending_layout):
+            self._check_on_offer()
         self._check_closed(self.handles)
 
     def _is_forced(self, handle: Handle) -> bool:

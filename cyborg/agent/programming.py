@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from oslo_config import cfg
 
+from cyborg.agent.bitstreams import BitstreamCache
 from cyborg.agent.loaded import Loaded, key_of
 from cyborg.agent.scanner import Scanner
 from cyborg.agent.state import State
@@ -18,9 +17,6 @@ from cyborg.drivers.images import Image
 from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
 from cyborg.objects.bitstreams import Bitstream, fit_name
 from cyborg.objects.reports import DeviceReport, ImageReport
-
-if TYPE_CHECKING:
-    from cyborg.agent.bitstreams import BitstreamCache
 
 _TURN_PATIENCE = 120
 _RESCAN_PERCENT = 95
@@ -32,15 +28,8 @@ class Programmer:
     def __init__(self, conf: cfg.ConfigOpts, scanner: Scanner, state: State) -> None:
         self.scanner = scanner
         self.state = state
-        self._conf = conf
+        self.cache = BitstreamCache(conf)
         self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
-
-    @cached_property
-    def cache(self) -> "BitstreamCache":
-        # Its client libraries are large, and most hosts program nothing.
-        from cyborg.agent.bitstreams import BitstreamCache
-
-        return BitstreamCache(self._conf)
 
     @contextmanager
     def turn(self, address: str) -> Iterator[None]:
@@ -113,6 +102,9 @@ class Programming:
                 raise HostError(loaded.error)
             if reason := self._why_unclean(loaded):
                 self._load(self._replacement(loaded, reason), lambda: None, private=False)
+            elif loaded.bitstream and loaded.running and self._running_now() == "":
+                # The driver's reset has unloaded it.
+                self._load(loaded.bitstream, lambda: None, private=False)
         self._unpin()
 
     @property

@@ -147,10 +147,10 @@ def _bind_to(
         .select_from(Deployable)
         .join(Device)
         .join(Host)
-        .outerjoin(Handle, (Handle.deployable_id == Deployable.id) & could_serve)
+        .outerjoin(Handle, (Handle.deployable_id == Deployable.id) & (could_serve | Handle.companion))
         .where(Deployable.provider_uuid == provider_uuid)
-        .order_by(Handle.state != HandleState.FREE, Handle.id)
-        .limit(len(binds))
+        .order_by(~Handle.companion, Handle.state != HandleState.FREE, Handle.id)
+        .limit(len(binds) + 1)
     ).all()
     _, deployable, device, host = rows[0]
     for request, bind in binds:
@@ -164,7 +164,7 @@ def _bind_to(
     if deployable.pool:
         _bind_amounts(change, binds, deployable, device, host, command, servers)
         return
-    slots = [Slot(*row) for row in rows if row[0] is not None]
+    slots = _with_companion([Slot(*row) for row in rows if row[0] is not None], binds)[: len(binds)]
     free = [slot for slot in slots if slot.handle.state is HandleState.FREE]
     if len(free) < len(binds):
         coming = lifecycle.count_reclaiming(change, deployable.id) - len(
@@ -180,6 +180,20 @@ def _bind_to(
         _start(change, request, bind, deployable, command, servers)
         if index < len(free):
             lifecycle.take(change, request, free[index])
+
+
+def _with_companion(slots: list[Slot], binds: Sequence[tuple[Request, Bind]]) -> list[Slot]:
+    """The slots that may serve these binds. Nobody waits for a pair: its parts come free one by one."""
+    if not (slots and slots[0].handle.companion):
+        return slots
+    companion, *units = slots
+    is_pair = len(binds) > 1 and len({bind.instance_uuid for _, bind in binds}) == 1
+    if is_pair and not companion.handle.is_usable:
+        reason = companion.handle.withheld or "its second function is missing"
+        raise Invalid(f"{companion.deployable.name} cannot give two handles: {reason}.")
+    if any(slot.handle.state is not HandleState.FREE for slot in (slots if is_pair else [companion])):
+        raise NoFreeHandle(f"{companion.deployable.name} is not free.")
+    return [*units, companion] if is_pair and units else units
 
 
 def _bind_amounts(

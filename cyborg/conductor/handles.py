@@ -28,7 +28,9 @@ class Handles:
 
     def follow(self, reports: Sequence[HandleReport], *, was_away: bool) -> None:
         pool, had_any = self.deployable.pool, bool(self.by_key)
-        count = pool["total"] if pool else sum(not report.withheld for report in reports)
+        count = (
+            pool["total"] if pool else sum(not (report.withheld or report.companion) for report in reports)
+        )
         changed = self.change.update(self.deployable, num_accelerators=count)
         if makes_handles(self.deployable):
             changed |= self._follow_made(reports)

@@ -183,7 +183,7 @@ def finish_reclaim(change: Change, slot: Slot) -> None:
         change.session.delete(slot.handle)
     if reason or slot.deployable.pool:
         _fail_hopeless_waiters(change, slot, f"The device is no longer on offer: {reason or 'it is full'}.")
-    elif waiting := waiters(change, slot.deployable.id):
+    elif not slot.handle.companion and (waiting := waiters(change, slot.deployable.id)):
         take(change, waiting[0], slot)
 
 
@@ -211,7 +211,9 @@ def serve_waiters(change: Change, deployable: Deployable, device: Device, host: 
         serve_from_pool(change, deployable, device, host)
     elif waiting := waiters(change, deployable.id):
         free = change.slots(
-            Handle.deployable_id == deployable.id, Handle.state == HandleState.FREE, sa.and_(Handle.is_usable)
+            Handle.deployable_id == deployable.id,
+            Handle.state == HandleState.FREE,
+            Handle.is_usable & ~Handle.companion,
         )
         for request, slot in zip(waiting, free, strict=False):
             if why_not_on_offer(slot.device) is None:
@@ -246,7 +248,9 @@ def waiters(change: Change, deployable_id: int) -> Sequence[Request]:
 
 def count_reclaiming(change: Change, deployable_id: int) -> int:
     query = sa.select(sa.func.count()).where(
-        Handle.deployable_id == deployable_id, Handle.state == HandleState.RECLAIMING, Handle.is_usable
+        Handle.deployable_id == deployable_id,
+        Handle.state == HandleState.RECLAIMING,
+        Handle.is_usable & ~Handle.companion,
     )
     return change.session.execute(query).scalar_one()
 

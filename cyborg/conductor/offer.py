@@ -39,12 +39,13 @@ def _sized(room: Room, unallocated: int, is_withdrawn: bool) -> Inventory:
 
 
 def _counted(handles: Sequence[Handle], unallocated: int, is_withdrawn: bool) -> Inventory:
-    units = [one for one in handles if one.is_usable or one.state is not HandleState.FREE]
+    present = [one for one in handles if one.is_usable or one.state is not HandleState.FREE]
+    units = [one for one in present if not one.companion]
     free = sum(one.state is HandleState.FREE for one in units)
     held = sum(one.state in TAKEN_STATES and one.is_usable for one in units)
     # Placement has no empty inventory, and deleting a provider breaks nova-compute's cache.
     total = max(len(units), 1)
-    if is_withdrawn:
+    if is_withdrawn or any(one.companion and one.state is not HandleState.FREE for one in present):
         reserved = total
     elif total == 1 and held and units[0].stateful:
         # Nova frees the allocation on its own schedule, so reserving at release would be too late.

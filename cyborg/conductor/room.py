@@ -19,6 +19,7 @@ HANDLE_FACTS = (
     "withheld",
     "amount",
     "cells",
+    "companion",
 )
 
 

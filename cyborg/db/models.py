@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, ClassVar
 
-from sqlalchemy import ColumnElement, ForeignKey, Index, MetaData, UniqueConstraint
+from sqlalchemy import ColumnElement, ForeignKey, Index, MetaData, UniqueConstraint, false
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
@@ -153,6 +153,7 @@ class Handle(Record):
     numa_node: Mapped[int | None]
     amount: Mapped[int] = mapped_column(default=1, server_default="1")
     cells: Mapped[list[int] | None]
+    companion: Mapped[bool] = mapped_column(default=False, server_default=false())
     # What its prepare added to `info`.
     prepared_info: Mapped[dict[str, str] | None]
     state: Mapped[HandleState]

@@ -32,6 +32,8 @@ class HandleReport(Message):
     amount: int = 1
     # For a slice: the parts of the device that it occupies. Slices that share one exclude each other.
     cells: list[int] | None = None
+    # No unit by itself: the second of two requests that one consumer binds together gets it.
+    companion: bool = False
     # It keeps data without power, so it needs a clean after it was out of our sight.
     keeps_data: bool = False
     # Why it needs a clean although no request has it. It is quarantined until an operator asks for one.

@@ -42,6 +42,8 @@ class Card:
     reset_fails: bool = False
     # A VF's PF.
     parent: str | None = None
+    # The card whose image makes this function.
+    brought_by: str | None = None
     inside: Inside | None = None
 
     def to_json(self) -> str:

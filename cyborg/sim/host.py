@@ -40,7 +40,7 @@ class SimulatedHost:
 
     def set_cards(self, cards: Sequence[Card]) -> None:
         """Those that are there already keep their state."""
-        present = self._physical_cards()
+        present = [card for card in self._physical_cards() if card.brought_by is None]
         for card in present:
             if card not in cards:
                 self.unplug(card.address)

@@ -15,6 +15,9 @@ def upgrade() -> None:
     add_column("deployable", sa.Column("bitstream_id", types.ExactText(36)))
     add_column("attach_handle", sa.Column("amount", sa.Integer(), nullable=False, server_default="1"))
     add_column("attach_handle", sa.Column("cells", types.Json()))
+    add_column(
+        "attach_handle", sa.Column("companion", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
     add_column("attach_handle", sa.Column("prepared_info", types.Json()))
     add_column("accelerator_request", sa.Column("settings", types.Json()))
     add_column("accelerator_request", sa.Column("bitstream", types.Json()))
