@@ -13,10 +13,10 @@ from cyborg.bitstreams.directory import Directory
 from cyborg.bitstreams.source import NoSource, Source, image_uuid, usable
 from cyborg.objects.bitstreams import Bitstream, fit_name
 from cyborg.objects.errors import ConfigError, Invalid, NotFound, Unavailable, shown
-from cyborg.openstack.glance import CallersGlance, OwnGlance
 
 if TYPE_CHECKING:
     from cyborg.api.routing import Call
+    from cyborg.openstack.glance import CallersGlance, OwnGlance
 
 LOG = logging.getLogger(__name__)
 _MAX_FUNCTION_ID = 255
@@ -27,7 +27,9 @@ class Catalogue:
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
-        self._glance = CallersGlance(conf)
+        if conf.service_user.send_service_user_token:
+            # A mistake in that section should stop the API now, not fail a boot later.
+            _ = self._glance
 
     def by_id(self, call: "Call", uuid: str) -> Bitstream:
         canonical = image_uuid(uuid)
@@ -75,7 +77,16 @@ class Catalogue:
                 yield usable(self._conf, entry)
 
     @cached_property
-    def _own_glance(self) -> OwnGlance:
+    def _glance(self) -> "CallersGlance":
+        # openstacksdk would add 11 MB to each process of an API that may never need it.
+        from cyborg.openstack.glance import CallersGlance
+
+        return CallersGlance(self._conf)
+
+    @cached_property
+    def _own_glance(self) -> "OwnGlance":
+        from cyborg.openstack.glance import OwnGlance
+
         return OwnGlance(self._conf)
 
     def _source(self, call: "Call") -> Source:

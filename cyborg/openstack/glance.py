@@ -145,7 +145,7 @@ class _ServiceUser(BaseAuthPlugin):
     def get_token(self, session: object) -> str | None:
         try:
             return self._session.get_token()
-        except keystoneauth_errors.ClientException as error:
+        except (keystoneauth_errors.ClientException, OSError) as error:
             raise Unavailable("The account of [service_user] cannot log in.") from error
 
     def invalidate(self) -> bool:
@@ -171,7 +171,7 @@ class OwnGlance:
         if isinstance(self._auth, BaseIdentityPlugin):
             try:
                 login = self._auth.get_access(self._service.session)
-            except keystoneauth_errors.ClientException as error:
+            except (keystoneauth_errors.ClientException, OSError) as error:
                 raise Unavailable("The account of [glance] cannot log in.") from error
             if "admin" in map(str.lower, login.role_names or []):
                 # So that taking the role away has effect at once.

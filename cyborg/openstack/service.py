@@ -11,6 +11,7 @@ from keystoneauth1 import loading
 from keystoneauth1.plugin import BaseAuthPlugin
 from oslo_config import cfg
 
+from cyborg.conf import check
 from cyborg.objects.errors import ConfigError, Unavailable
 
 
@@ -19,6 +20,10 @@ def load_auth(conf: cfg.ConfigOpts, section: str) -> BaseAuthPlugin | None:
         auth: BaseAuthPlugin | None = loading.load_auth_from_conf_options(conf, section)
     except keystoneauth_errors.ClientException as error:
         raise ConfigError(f"[{section}] auth_type: {error}") from None
+    except cfg.Error as error:
+        # The plugin's options are registered only now, and the library's message may quote a password.
+        check(conf, [section])
+        raise ConfigError(f"[{section}]: {error}") from None
     return auth
 
 
@@ -67,7 +72,8 @@ class Service:
             response: requests.Response = self._proxy.request(
                 path, method, microversion=self._microversion, raise_exc=False, **options
             )
-        except (keystoneauth_errors.ClientException, openstack.exceptions.SDKException) as error:
+        except (keystoneauth_errors.ClientException, openstack.exceptions.SDKException, OSError) as error:
+            # An OSError is about a TLS file that the section names.
             raise Unavailable(f"{name} is not available.") from error
         if response.status_code >= 500:
             response.close()
