@@ -1,0 +1,137 @@
+"""Three ways to run the same GPUs, each replaying a trace."""
+
+import heapq
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import accumulate
+from typing import Final
+
+from benchmarks.gpu_demand import GPU_MEMORY, GPUS, SIZES, Request
+from cyborg.objects.geometry import Geometry, Limits, Place
+
+# 1g.10gb, 2g.20gb and 3g.40gb of an 80 GB A100 or H100, by the eighth of the memory that each may start at.
+_STARTS: Final = {10: range(7), 20: (0, 2, 4), 40: (0, 4)}
+CARD: Final = Geometry(
+    tuple(
+        Place(size, frozenset(range(start, start + size // 10)))
+        for size, starts in _STARTS.items()
+        for start in starts
+    )
+)
+
+# What serving a request is worth.
+Worth = Callable[[Request], float]
+# How many slices of each of SIZES.
+Counts = tuple[int, ...]
+
+
+def passthrough(requests: Iterable[Request]) -> list[Request]:
+    return [one for one, slot in _lowest_free_slots(requests) if slot < GPUS]
+
+
+def best_fixed(requests: Sequence[Request], worth: Worth, *, mixed: bool) -> float:
+    """What the best of all layouts of the fleet would have served. With `mixed`, a card has several sizes.
+
+    A size's slices serve only that size, so what each number of them is worth can be tabled apart.
+    """
+    tables = []
+    for size in SIZES:
+        by_slot = [0.0] * (GPUS * CARD.how_many_fit(size, []))
+        for request, slot in _lowest_free_slots(one for one in requests if one.size == size):
+            if slot < len(by_slot):
+                by_slot[slot] += worth(request)
+        tables.append([0.0, *accumulate(by_slot)])
+    return max(
+        sum(table[count] for table, count in zip(tables, counts, strict=True))
+        for counts in _fleet_layouts(mixed)
+    )
+
+
+def _lowest_free_slots(requests: Iterable[Request]) -> Iterable[tuple[Request, int]]:
+    """Of endless slots. Those that get one of the first n are just those that n slots would serve."""
+    free: list[int] = []
+    busy: list[tuple[float, int]] = []
+    for request in requests:
+        while busy and busy[0][0] <= request.start:
+            heapq.heappush(free, heapq.heappop(busy)[1])
+        slot = heapq.heappop(free) if free else len(busy)
+        heapq.heappush(busy, (request.end, slot))
+        yield request, slot
+
+
+@cache
+def _fleet_layouts(mixed: bool) -> set[Counts]:
+    layouts: list[list[Place]] = [[]]
+    for place in CARD.places:
+        layouts += [[*one, place] for one in layouts if place in CARD.open_places(one)]
+    full = (one for one in layouts if not CARD.open_places(one))
+    cards = {tuple(sum(place.size == size for place in one) for size in SIZES) for one in full}
+    if not mixed:
+        cards = {tuple(CARD.how_many_fit(size, []) * (size == only) for size in SIZES) for only in SIZES}
+    fleets: set[Counts] = {(0,) * len(SIZES)}
+    for _ in range(GPUS):
+        fleets = {tuple(map(sum, zip(fleet, card, strict=True))) for fleet in fleets for card in cards}
+    return fleets
+
+
+@cache
+def _limits(slices: frozenset[Place]) -> Limits:
+    return CARD.limits(GPU_MEMORY, [one.size for one in slices], slices)
+
+
+@dataclass(slots=True)
+class Gpu:
+    slices: frozenset[Place] = frozenset()
+    # What Placement has admitted, and is not bound yet.
+    admitted: int = 0
+
+    @property
+    def room(self) -> int:
+        return _limits(self.slices).free - self.admitted
+
+    def is_candidate(self, amount: int) -> bool:
+        """Placement's rules."""
+        limits = _limits(self.slices)
+        return limits.min_unit <= amount <= min(limits.max_unit, self.room) and amount % limits.step_size == 0
+
+
+Picker = Callable[[Sequence[Gpu], random.Random], Gpu]
+PICKERS: Final[Mapping[str, Picker]] = {
+    "any": lambda gpus, dice: dice.choice(gpus),
+    "first": lambda gpus, dice: gpus[0],
+    "fullest": lambda gpus, dice: min(gpus, key=lambda one: one.room),
+}
+
+
+@dataclass(slots=True)
+class Outcome:
+    served: list[Request] = field(default_factory=list)
+    # Placement admitted them, and they found no place.
+    failed: int = 0
+
+
+def elastic(requests: Sequence[Request], picker: str, *, racing: int = 1, gpus: int = GPUS) -> Outcome:
+    """Placement admits `racing` requests at a time before the first of them binds."""
+    fleet, outcome, dice = [Gpu() for _ in range(gpus)], Outcome(), random.Random(0)
+    ending: list[tuple[float, int, Gpu, Place]] = []
+    for first in range(0, len(requests), racing):
+        batch, admitted = requests[first : first + racing], []
+        while ending and ending[0][0] <= batch[0].start:
+            *_, gpu, released = heapq.heappop(ending)
+            gpu.slices -= {released}
+        for request in batch:
+            if candidates := [one for one in fleet if one.is_candidate(request.size)]:
+                gpu = PICKERS[picker](candidates, dice)
+                gpu.admitted += request.size
+                admitted.append((request, gpu))
+        for request, gpu in dice.sample(admitted, len(admitted)):
+            gpu.admitted -= request.size
+            if place := CARD.choose(request.size, gpu.slices):
+                gpu.slices |= {place}
+                heapq.heappush(ending, (request.end, len(outcome.served), gpu, place))
+                outcome.served.append(request)
+            else:
+                outcome.failed += 1
+    return outcome
