@@ -37,3 +37,32 @@ def test_enabling_the_ascend_driver_takes_the_310_and_a_device_spec_takes_others
         site.nova.delete(request)
     site.settle()
     assert (node.memory(OTHER_GPU), site.placement.capacity(provider)) == (None, (1, 0))
+
+
+def test_the_generic_driver_takes_a_whole_class_but_for_what_a_vendors_driver_has(site):
+    gaudi, instinct = Card("0000:19:00.0", "1da3:1020", "1200"), Card("0000:86:00.0", "1002:74a1", "1200")
+    specs = [
+        {
+            "vendor_id": "1da3",
+            "pci_class": "1200",
+            "resource_class": "CUSTOM_AICHIP",
+            "traits": "CUSTOM_GAUDI",
+        },
+        {"pci_class": "1200", "resource_class": "CUSTOM_AICHIP"},
+    ]
+    node = site.node(
+        cards=[gaudi, instinct, ASCEND_310, ASCEND_910B, HUAWEI_NIC],
+        drivers="pci_driver,amd_gpu_driver,huawei_ascend_driver",
+        spec=specs,
+        amd_gpu_driver={"device_spec": {"vendor_id": "1002"}},
+    )
+    assert {address: site.placement.traits(node.provider(address)) for address in providers(site)} == {
+        gaudi.address: {"OWNER_CYBORG", "CUSTOM_PCI_PRODUCT_ID_1020", "CUSTOM_GAUDI"},
+        instinct.address: {"OWNER_CYBORG", "CUSTOM_GPU_AMD", "CUSTOM_GPU_AMD_MI300X"},
+        GPU: {"OWNER_CYBORG", "CUSTOM_AICHIP_HUAWEI", "CUSTOM_AICHIP_HUAWEI_ASCEND_310"},
+        OTHER_GPU: {"OWNER_CYBORG", "CUSTOM_PCI_HUAWEI", "CUSTOM_PCI_PRODUCT_ID_D802"},
+    }
+    assert list(site.placement.inventories(node.provider(gaudi.address))) == ["CUSTOM_AICHIP"]
+    site.admin.profile("gpu", {"resources:CUSTOM_AICHIP": "1"})
+    hold(site, node, gaudi.address)
+    assert node.driver(gaudi.address) == "vfio-pci"
