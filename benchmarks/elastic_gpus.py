@@ -19,10 +19,11 @@ _SMALL_FLEET: Final = 2
 
 def _shares(traces: Sequence[Sequence[Request]]) -> dict[str, dict[str, float]]:
     """By measure and by way of running the fleet. Each trace and measure has its own best layout."""
-    totals = {measure: dict.fromkeys((*_BASELINES, *_ELASTIC), 0.0) for measure in _WORTH}
+    totals = {measure: dict.fromkeys((*_BASELINES, *_ELASTIC, "One pool"), 0.0) for measure in _WORTH}
     for requests in traces:
         served = {name: gpu_fleets.elastic(requests, picker).served for name, picker in _ELASTIC.items()}
         served["Passthrough"] = gpu_fleets.passthrough(requests)
+        served["One pool"] = gpu_fleets.one_pool(requests)
         for measure, worth in _WORTH.items():
             for name, some in served.items():
                 totals[measure][name] += sum(map(worth, some))
@@ -45,15 +46,14 @@ def _print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]
 def _compare(load: float) -> None:
     shares = {mix: _shares([trace(mix, seed, load) for seed in SEEDS]) for mix in MIXES}
     for measure in _WORTH:
-        rows = []
-        for mix in MIXES:
-            found = shares[mix][measure]
-            ratios = (
-                " / ".join(f"{found[one] / found[base]:.2f}" for base in _BASELINES) for one in _ELASTIC
-            )
-            rows.append([mix, *(f"{share:.1%}" for share in found.values()), *ratios])
-        header = ["Trace", *_BASELINES, *_ELASTIC, *(f"Gain, {picker}" for picker in _ELASTIC.values())]
-        _print_table(f"{measure}, with demand for {load:.0%} of the memory", header, rows)
+        found = [shares[mix][measure] for mix in MIXES]
+        rows = [[name, *(f"{one[name]:.1%}" for one in found)] for name in found[0]]
+        rows += [
+            [f"{name} ÷ {baseline}", *(f"{one[name] / one[baseline]:.2f}" for one in found)]
+            for name in _ELASTIC
+            for baseline in _BASELINES
+        ]
+        _print_table(f"With demand for {load:.0%} of the memory", [measure, *MIXES], rows)
 
 
 def _race() -> None:

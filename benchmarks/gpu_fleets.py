@@ -1,4 +1,4 @@
-"""Three ways to run the same GPUs, each replaying a trace."""
+"""Ways to run the same GPUs, each replaying a trace."""
 
 import heapq
 import random
@@ -29,6 +29,20 @@ Counts = tuple[int, ...]
 
 def passthrough(requests: Iterable[Request]) -> list[Request]:
     return [one for one, slot in _lowest_free_slots(requests) if slot < GPUS]
+
+
+def one_pool(requests: Iterable[Request]) -> list[Request]:
+    """If the fleet's memory had no cards and no places: what there is to gain by slicing on demand."""
+    served, free = [], GPUS * GPU_MEMORY
+    ending: list[tuple[float, int]] = []
+    for request in requests:
+        while ending and ending[0][0] <= request.start:
+            free += heapq.heappop(ending)[1]
+        if request.size <= free:
+            free -= request.size
+            heapq.heappush(ending, (request.end, request.size))
+            served.append(request)
+    return served
 
 
 def best_fixed(requests: Sequence[Request], worth: Worth, *, mixed: bool) -> float:
@@ -99,8 +113,7 @@ class Gpu:
 
 Picker = Callable[[Sequence[Gpu], random.Random], Gpu]
 PICKERS: Final[Mapping[str, Picker]] = {
-    "any": lambda gpus, dice: dice.choice(gpus),
-    "first": lambda gpus, dice: gpus[0],
+    "random": lambda gpus, dice: dice.choice(gpus),
     "fullest": lambda gpus, dice: min(gpus, key=lambda one: one.room),
 }
 
