@@ -24,7 +24,7 @@ def several_of_each(site):
     for number in range(3):
         site.node(f"cn{number}", [gpu()])
         site.admin.profile(f"p{number}", {"resources:FPGA": "2"})
-        site.admin.create(f"p{number}")
+        site.admin.bind(site.admin.create(f"p{number}")[:1], "cn0", new_uuid(), expect=404)
     for device in site.admin.devices():
         site.admin.call("POST", "/operations", {"action": "reset", "device_uuid": device["uuid"]}, expect=202)
 
@@ -57,7 +57,7 @@ def test_next_links_lead_through_every_list_and_keep_its_filters(site):
             (f"marker={new_uuid()}", "was not found"),
         ]:
             refused(site.admin, "GET", f"{path}?{query}", None, 400, cause)
-        if path not in ("/services", "/operations", "/bitstreams"):
+        if path not in ("/services", "/operations", "/bitstreams", "/bind_failures"):
             refused(site.api(version="2.5"), "GET", f"{path}?limit=1", None, 400, "2.6")
 
     key, chosen = "a&b=c d+é;%", []

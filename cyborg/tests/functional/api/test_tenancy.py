@@ -43,6 +43,7 @@ TABLE = {
     "PATCH /accelerator_requests/{ignored}": (ANY_PROJECT, WRITERS, 202),
     "DELETE /accelerator_requests": (ANY_PROJECT, WRITERS, 204),
     "DELETE /accelerator_requests/{arqs}": (ANY_PROJECT, WRITERS, 204),
+    "GET /bind_failures": (ANY_PROJECT, READERS, 200),
     "GET /devices": (MANAGERS, MANAGERS, 200),
     "GET /devices/{uuid}": (MANAGERS, MANAGERS, 200),
     "POST /devices/{uuid}/disable": (ADMINS, ADMINS, 204),
@@ -154,6 +155,18 @@ def test_a_project_reaches_only_its_own_requests_whatever_the_policy(site, fake_
         assert other.requests(instance=server) == other.requests(instance=server, bind_state="resolved") == []
         other.call("DELETE", f"{REQUESTS}?instance={server}", expect=403)
     assert stored() == before
+
+
+def test_only_its_own_project_and_admins_learn_why_a_bind_failed(site, fake_node, open_url):
+    server = new_uuid()
+    site.nova.bind(site.nova.create("fpga"), "cn1", new_uuid(), server, expect=404)
+    (failure,) = site.api(PERSONAS["reader"], version="2.6").get("/bind_failures")["bind_failures"]
+    assert site.admin.get("/bind_failures", instance=server) == {"bind_failures": [failure]}
+    for service_token in (None, SERVICE_TOKEN):
+        other = site.api(PERSONAS["other project"], url=open_url, version="2.6", service_token=service_token)
+        assert other.get("/bind_failures") == {"bind_failures": []}
+        assert other.get("/bind_failures", instance=server) == {"bind_failures": []}
+        other.call("GET", f"/bind_failures?marker={failure['uuid']}", expect=400)
 
 
 def test_nova_reaches_by_server_what_it_bound_under_another_projects_token(site, fake_node):
