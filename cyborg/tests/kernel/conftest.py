@@ -1,26 +1,36 @@
 """The API, the conductor and Placement run here, where Python is fast; only the agent is in the guest."""
 
 import fcntl
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
 pytest.register_assert_rewrite("cyborg.tests.kernel.lab")
 
 from cyborg.tests.kernel.inside import pci_sim  # noqa: E402
-from cyborg.tests.kernel.lab.compute_host import STATE_DISK, ComputeHost  # noqa: E402
+from cyborg.tests.kernel.lab.compute_host import ComputeHost  # noqa: E402
+from cyborg.tests.kernel.lab.equipment import CARDS  # noqa: E402
 from cyborg.tests.kernel.lab.guest import Guest  # noqa: E402
 from cyborg.tests.kernel.lab.image import CACHE, Image  # noqa: E402
 from cyborg.tests.support.servers import RabbitMQ  # noqa: E402
 from cyborg.tests.support.site import Site  # noqa: E402
 
 
+def _equipment(module):
+    return getattr(module, "EQUIPMENT", CARDS)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Each of the two guests gets a process, so that they run side by side and neither boots twice."""
+    """A guest's tests run together in one process, so that guests run side by side and none boots twice."""
+
+    def guest_of(item):
+        return _equipment(item.module).name if "host" in item.fixturenames else "bare"
+
     for item in items:
-        for fixture in {"bare_guest", "shared_host"}.intersection(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group(fixture))
+        if {"guest", "host"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(guest_of(item)))
+    items.sort(key=guest_of)
 
 
 @pytest.fixture(scope="session")
@@ -46,31 +56,46 @@ def guest(bare_guest):
 
 
 @pytest.fixture(scope="session")
-def shared_host(image, tmp_path_factory, database_url, placement_url):
-    with ExitStack() as stack:
-        broker = RabbitMQ(tmp_path_factory.mktemp("rabbitmq"))
-        host = ComputeHost(image, tmp_path_factory.mktemp("host"), broker)
-        stack.callback(broker.close)
+def host_with(image, tmp_path_factory, database_url, placement_url):
+    """A process has one database, so it has one host at a time."""
+    broker = RabbitMQ(tmp_path_factory.mktemp("rabbitmq"))
+    running, last = ExitStack(), {}
+
+    @contextmanager
+    def started(equipment):
+        host = ComputeHost(image, tmp_path_factory.mktemp(equipment.name), broker, equipment)
+        with ExitStack() as stack:
+            stack.callback(host.power_off)
+            host.power_on()
+            host.start_agent()
+            broker.start()
+            host.site = Site(tmp_path_factory.mktemp("site"), database_url, placement_url, broker.url())
+            stack.enter_context(closing(host.site)).run()
+            for name, group in equipment.profiles.items():
+                host.site.admin.profile(name, group)
+            host.wait(host.site.admin.devices, "the agent's first report")
+            yield host
+
+    def get(equipment):
+        if equipment.name not in last:
+            last.clear()
+            running.close()
+            last[equipment.name] = running.enter_context(started(equipment))
+        return last[equipment.name]
+
+    with closing(broker), running:
         broker.launch()
-        stack.callback(host.power_off)
-        host.power_on()
-        host.start_agent()
-        broker.start()
-        host.site = site = Site(tmp_path_factory.mktemp("site"), database_url, placement_url, broker.url())
-        stack.enter_context(closing(site)).run()
-        site.admin.profile("pci", {"resources:CUSTOM_PCI": "1"})
-        site.admin.profile("mdev", {"resources:CUSTOM_MDEV_PCI_SIM_MDEV_SMALL": "1"})
-        host.wait(lambda: host.device(STATE_DISK), "the agent's first report")
-        yield host
+        yield get
 
 
 @pytest.fixture
-def host(shared_host):
-    """A boot takes long, so tests share one host, each with cards at addresses of its own."""
-    logged = len(shared_host.log())
-    yield shared_host
+def host(request, host_with):
+    """A boot takes long, so tests share a host, each with cards at addresses of its own."""
+    host = host_with(_equipment(request.module))
+    logged = len(host.log())
+    yield host
     # pytest shows this if the test failed.
-    print(shared_host.log()[logged:])
-    shared_host.guest.call(pci_sim.unplug_all)
-    assert "Traceback" not in shared_host.log()[logged:]
-    shared_host.guest.check_kernel()
+    print(host.log()[logged:])
+    host.guest.call(pci_sim.unplug_all)
+    assert "Traceback" not in host.log()[logged:]
+    host.guest.check_kernel()

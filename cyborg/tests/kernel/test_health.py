@@ -1,7 +1,7 @@
 """The signs of a broken card, as the kernel really gives them."""
 
 from cyborg.tests.kernel.inside import aer, pci_sim, server
-from cyborg.tests.kernel.lab.compute_host import SLOTS
+from cyborg.tests.kernel.lab.equipment import SLOTS
 
 
 def cause_a_scan(host, card):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cyborg.tests.kernel.lab.compute_host import SLOTS
+from cyborg.tests.kernel.lab.equipment import SLOTS
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import re
 
 from cyborg.tests.kernel.inside import agent, pci_sim, server
-from cyborg.tests.kernel.lab.compute_host import MDEV_PARENT, MDEV_TYPE
+from cyborg.tests.kernel.lab.equipment import MDEV_PARENT, MDEV_TYPE
 from cyborg.tests.support.clients import new_uuid
 
 OURS, OTHERS, PARENT, BRIDGE = "0100:30:00.0", "0100:31:00.0", "0100:32:00.0", "0000:00:05.0"

@@ -1,7 +1,7 @@
 """The host loses power, and comes back with some of its cards in other places."""
 
 from cyborg.tests.kernel.inside import pci_sim, vfio
-from cyborg.tests.kernel.lab.compute_host import MDEV_PARENT, MDEV_TYPE, PF, SIM_IDS
+from cyborg.tests.kernel.lab.equipment import MDEV_PARENT, MDEV_TYPE, PF, SIM_IDS
 from cyborg.tests.support.clients import address_of
 
 STAYS, IDLE, LEFT, RIGHT, REPLACED, MOVED_FROM, MOVED_TO = (f"0100:{bus}:00.0" for bus in range(20, 27))

@@ -1,7 +1,7 @@
 """From the API to real sysfs, through the conductor, RabbitMQ, an unprivileged agent and its helper."""
 
 from cyborg.tests.kernel.inside import agent, pci_sim, vfio
-from cyborg.tests.kernel.lab.compute_host import NVME_DISK, SIM_IDS, STATE_DISK
+from cyborg.tests.kernel.lab.equipment import NVME_DISK, SIM_IDS, STATE_DISK
 from cyborg.tests.support.clients import address_of
 
 

@@ -54,6 +54,11 @@ def start():
         _processes.append(_as_user("cyborg-agent", "--config-file", CONFIG, stdout=log, stderr=log))
 
 
+def kill():
+    _processes[-1].kill()
+    _processes[-1].wait()
+
+
 def ask_helper(calls):
     asker = _as_user("python", "-m", f"{__package__}.ask_helper", json.dumps(calls), stdout=subprocess.PIPE)
     with asker:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from cyborg.objects.names import provider_uuid
 from cyborg.tests.kernel.inside import agent, pci_sim
+from cyborg.tests.kernel.lab.equipment import Disk
 from cyborg.tests.kernel.lab.guest import Guest, qemu_text
 from cyborg.tests.support.clients import fault
 from cyborg.tests.support.site import config_text
@@ -15,61 +16,36 @@ PATIENCE = 400
 # Asking more often would take the processor from the guest.
 _PAUSE = 0.25
 NAME = "guest"
-# Mounted on the agent's home, so that its state survives a reboot.
-STATE_DISK = "0000:00:04.0"
-NVME_DISK = "0000:01:00.0"
-# The address that a card gets in each hot-plug slot.
-SLOTS = {"slot2": "0000:02:00.0", "slot3": "0000:03:00.0", "slot4": "0000:04:00.0"}
-SIM_IDS = "1b36:00f0"
-# Settings of pci-sim cards that are delegated as VFs and as mdevs. Those with its own ids go whole.
-PF = "ids=1b36:00a0 vfs=4"
-MDEV_PARENT = "ids=1b36:00b0 mdev_pool=4 mdev=small:1 mdev=large:2"
-MDEV_TYPE = "pci_sim_mdev-small"
 
-_DEVICES = """
-    -device virtio-blk-pci,drive=state,addr=4 -device pcie-root-port,id=slot1,chassis=1,addr=5
-    -device pcie-root-port,id=slot2,chassis=2,addr=6 -device pcie-root-port,id=slot3,chassis=3,addr=7
-    -device pcie-root-port,id=slot4,chassis=4,addr=8
-    -device nvme-subsys,id=subsystem -device nvme,id=nvme,bus=slot1,serial=one,subsys=subsystem
-    -device nvme-ns,bus=nvme,drive=data
-"""
 _OPTIONS = {
     # No timer fires during a run, so all that the tests see is caused by events and nudges.
     "DEFAULT": {"host": NAME, "state_path": agent.HOME, "periodic_interval": 86400},
-    "agent": {
-        "enabled_drivers": "pci_driver, mdev_driver",
-        "standalone": True,
-        "rescan_interval": 86400,
-        "probe_timeout": 60,
-    },
-    "mdev": {"device_spec": {"vendor_id": "1b36", "product_id": "00b0", "mdev_type": MDEV_TYPE}},
-    "pci": {
-        "device_spec": [
-            {"vendor_id": "1b36", "product_id": "00f0"},
-            {"vendor_id": "1b36", "product_id": "00a0", "num_vfs": 2},
-            {"vendor_id": "1af4", "product_id": "1044"},
-            {"address": STATE_DISK, "allow_no_reset": True},
-            {"address": NVME_DISK},
-        ]
-    },
+    "agent": {"standalone": True, "rescan_interval": 86400, "probe_timeout": 60},
     # As in the rest of the site.
     "oslo_messaging_rabbit": {"amqp_auto_delete": True},
-    "workarounds": {"allow_unsafe_devices": True},
 }
 
 
 class ComputeHost:
-    def __init__(self, image, directory, broker):
+    def __init__(self, image, directory, broker, equipment):
         self.directory = directory
+        self.equipment = equipment
         self.site = None
         self._image = image
         self._broker = broker
         self._power = ExitStack()
-        self._devices = _DEVICES.split()
-        for name in ("state", "data"):
-            disk, owner = directory / f"{name}.img", f"root_owner={agent.USER_ID}:{agent.USER_ID}"
-            subprocess.run(["mkfs.ext4", "-q", "-E", owner, disk, "16M"], check=True, capture_output=True)
-            self._devices += ["-drive", f"if=none,format=raw,cache=unsafe,id={name},file={qemu_text(disk)}"]
+        self._devices = ["-device", "virtio-blk-pci,drive=state,addr=4", *equipment.devices.split()]
+        for name, disk in {"state": Disk(16, has_filesystem=True), **equipment.disks}.items():
+            path, owner = self.disk_file(name), f"root_owner={agent.USER_ID}:{agent.USER_ID}"
+            with path.open("wb") as file:
+                file.truncate(disk.megabytes << 20)
+            if disk.has_filesystem:
+                subprocess.run(["mkfs.ext4", "-q", "-E", owner, path], check=True, capture_output=True)
+            drive = f"if=none,format=raw,cache=unsafe,id={name},file={qemu_text(path)},{disk.options}"
+            self._devices += ["-drive", drive.rstrip(",")]
+
+    def disk_file(self, name):
+        return self.directory / f"{name}.img"
 
     def power_on(self):
         self.guest = self._power.enter_context(Guest(self._image, self.directory, self._devices))
@@ -79,18 +55,30 @@ class ComputeHost:
         self._power.close()
 
     def start_agent(self, cards=None):
-        """`cards` has the settings of each pci-sim card that is there already."""
+        """Once after each power_on. `cards` has the settings of each pci-sim card that is there already."""
         self.guest.load_pci_sim()
         self.guest.shell(
-            f"modprobe -a virtio_blk ext4 nvme; mkdir -p {agent.HOME}; mount -t ext4 /dev/vda {agent.HOME}"
+            f"modprobe -a virtio_blk ext4; mkdir -p {agent.HOME}; mount -t ext4 /dev/vda {agent.HOME}"
         )
+        self.guest.shell(self.equipment.at_boot)
         for address, settings in (cards or {}).items():
             self.guest.call(pci_sim.plug, address, settings)
         self.guest.forward(self._broker.port)
-        self.guest.call(
-            agent.install, config_text(_OPTIONS, {"DEFAULT": {"transport_url": self._broker.url()}})
-        )
+        transport = {"DEFAULT": {"transport_url": self._broker.url()}}
+        self.guest.call(agent.install, config_text(_OPTIONS, self.equipment.options, transport))
         self.guest.call(agent.start)
+
+    def kill_agent(self):
+        """With SIGKILL. Its helper and the tools that it runs are left to themselves."""
+        self.guest.call(agent.kill)
+
+    def restart_agent(self):
+        self.guest.call(agent.start)
+
+    def limit_writes(self, disk, bytes_per_second):
+        """0 lifts the limit."""
+        unlimited = dict.fromkeys(("bps", "bps_rd", "iops", "iops_rd", "iops_wr"), 0)
+        self.guest.qmp("block_set_io_throttle", device=disk, bps_wr=bytes_per_second, **unlimited)
 
     def wait(self, check, what):
         def checked():
