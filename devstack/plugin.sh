@@ -3,6 +3,8 @@
 
 # shellcheck source=devstack/lib/cyborg
 source "$CYBORG_DIR/devstack/lib/cyborg"
+# shellcheck source=devstack/lib/bitstreams
+source "$CYBORG_DIR/devstack/lib/bitstreams"
 # shellcheck source=devstack/lib/pci-sim
 source "$CYBORG_DIR/devstack/lib/pci-sim"
 
@@ -22,6 +24,7 @@ if is_service_enabled cyborg; then
             configure_cyborg
             configure_nova_for_cyborg
             create_cyborg_accounts
+            configure_cyborg_bitstreams
             load_pci_sim
             configure_pci_sim
             ;;

@@ -7,9 +7,15 @@ function record {
 }
 
 for name in echo_summary setup_develop git_clone install_package create_service_user get_or_create_service \
-    get_or_create_endpoint start_tls_proxy recreate_database make; do
+    get_or_create_endpoint get_or_create_user get_or_add_user_project_role start_tls_proxy \
+    recreate_database make; do
     eval "function $name { record $name \"\$@\"; }"
 done
+
+function get_or_create_project {
+    record get_or_create_project "$@"
+    echo "id-of-$1"
+}
 
 function die {
     shift

@@ -45,12 +45,66 @@ def test_nova_and_its_cells_conductors_send_a_service_token(machine):
         assert (options["send_service_user_token"], options["username"]) == ("True", "nova")
 
 
-def test_a_compute_node_gets_no_passwords_but_the_brokers_and_makes_no_accounts(machine):
+def test_a_compute_node_gets_neither_the_databases_nor_the_service_password_and_makes_no_accounts(machine):
     machine.settings |= COMPUTE_NODE
     machine.run(*CONFIGURE)
-    assert machine.ini(CYBORG_CONF).keys() == {"DEFAULT", "agent"}
+    assert machine.ini(CYBORG_CONF).keys() == {"DEFAULT", "agent", "glance"}
     assert PASSWORD not in machine.read(CYBORG_CONF)
     assert machine.calls("create_service_user") == machine.calls("write_uwsgi_config") == []
+
+
+def test_a_compute_nodes_agent_logs_in_to_glance_as_the_mere_member_that_the_controller_made(machine):
+    machine.run(*CONFIGURE)
+    ((user, password, domain),) = machine.calls("get_or_create_user")
+    ((role, grantee, project, *domains),) = machine.calls("get_or_add_user_project_role")
+    assert (role, grantee, domains) == ("member", user, [domain, domain])
+    assert [project, domain] in machine.calls("get_or_create_project")
+    assert machine.ini(CYBORG_CONF)["bitstreams"] == {"trusted_owners": "id-of-admin"}
+
+    machine.settings |= COMPUTE_NODE | {"ENABLED_SERVICES": "n-cpu,tls-proxy"}
+    machine.run(*CONFIGURE)
+    assert len(machine.calls("get_or_create_user")) == 1
+    assert machine.ini(CYBORG_CONF)["glance"] == {
+        "auth_type": "password",
+        "auth_url": machine.settings["KEYSTONE_SERVICE_URI"],
+        "username": user,
+        "password": password,
+        "project_name": project,
+        "user_domain_name": domain,
+        "project_domain_name": domain,
+        "region_name": "one",
+        "cafile": str(machine.settings["SSL_BUNDLE_FILE"]),
+    }
+
+
+@pytest.mark.parametrize(("projects", "owners"), [("admin, demo", "id-of-admin,id-of-demo"), ("", "")])
+def test_the_projects_whose_images_serve_a_function_can_be_chosen(machine, projects, owners):
+    machine.settings["CYBORG_TRUSTED_PROJECTS"] = projects
+    machine.run("post-config")
+    assert machine.ini(CYBORG_CONF)["bitstreams"] == {"trusted_owners": owners}
+
+
+@pytest.mark.parametrize("settings", [{"ENABLED_SERVICES": "key,placement-api"}, {"CYBORG_USE_GLANCE": "no"}])
+def test_without_glance_there_is_no_account_for_it(machine, settings):
+    machine.settings |= settings
+    machine.run(*CONFIGURE)
+    assert machine.ini(CYBORG_CONF).keys().isdisjoint({"glance", "bitstreams"})
+    assert machine.calls("get_or_create_user") == machine.calls("get_or_create_project") == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "packages"),
+    [
+        ({}, []),
+        ({"CYBORG_ENABLED_DRIVERS": "nvme_driver, lvm_driver,nic_driver"}, ["nvme-cli", "lvm2", "ethtool"]),
+        ({"CYBORG_ENABLED_DRIVERS": "mellanox_nic_driver,inspur_nvme_ssd_driver"}, ["ethtool", "nvme-cli"]),
+        ({"CYBORG_ENABLED_DRIVERS": "lvm_driver", "DISABLED_SERVICES": "cyborg-agent"}, []),
+    ],
+)
+def test_an_agents_node_gets_the_tools_of_its_drivers(machine, settings, packages):
+    machine.settings |= settings
+    machine.run("install")
+    assert machine.calls("install_package") == [[package] for package in packages]
 
 
 def test_with_its_services_disabled_the_plugin_does_nothing(machine):
