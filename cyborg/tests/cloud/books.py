@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
+from cyborg.tests.cloud.hardware import OFFERS
 from cyborg.tests.cloud.processes import wait_until
 from cyborg.tests.support.clients import address_of
 
@@ -33,12 +34,11 @@ def check_books(admin, held):
         consumers = Counter(
             one["instance_uuid"] for one in held if one["device_rp_uuid"] == deployable["rp_uuid"]
         )
-        is_card = deployable["resource_classes"] == ["CUSTOM_PCI"]
+        offer = OFFERS[deployable["name"]]
         expected[deployable["name"]] = {
             "allocations": dict(consumers),
-            "total": 1 if is_card else 16,
-            # A card is reserved from its bind until it is clean again.
-            "reserved": len(consumers) if is_card else 0,
+            "total": offer.total,
+            "reserved": len(consumers) if offer.is_stateful else 0,
         }
 
     def actual():

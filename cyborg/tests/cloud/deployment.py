@@ -4,11 +4,9 @@ import sys
 from pathlib import Path
 
 from cyborg.sim.host import SimulatedHost
+from cyborg.tests.cloud import hardware
 from cyborg.tests.cloud.processes import Process
 from cyborg.tests.cloud.settings import HOSTS
-from cyborg.tests.support.site import GPU, NVIDIA, OTHER_GPU, gpu
-
-CARDS = (GPU, OTHER_GPU)
 
 
 class Deployment:
@@ -40,13 +38,9 @@ class Deployment:
         dbsync = (_program("cyborg-dbsync"), *settings.arguments("cyborg"), "upgrade")
         Process(settings.directory, "cyborg-dbsync", *dbsync).run()
         for host, machine in self.machines.items():
-            machine.set_cards([gpu(address) for address in CARDS])
-            agent = {
-                "enabled_drivers": "fake_driver,pci_driver",
-                "resource_provider_name": host,
-                "simulated_host": machine.root,
-            }
-            settings.write(f"{host}-agent", {"agent": agent, "pci": {"device_spec": NVIDIA}})
+            machine.set_cards(hardware.cards_of(host))
+            agent = {"resource_provider_name": host, "simulated_host": machine.root}
+            settings.write(f"{host}-agent", hardware.DELEGATION, {"agent": agent})
             self.agents[host].start()
         self.configure_conductor()
         self.configure_api()
@@ -85,7 +79,7 @@ class Deployment:
 
     def _all_are_published(self):
         deployables = self._openstack.admin.accelerator.get("/deployables")["deployables"]
-        return sum(bool(one["rp_uuid"]) for one in deployables) == len(HOSTS) * (len(CARDS) + 1)
+        return {one["name"] for one in deployables if one["rp_uuid"]} == hardware.OFFERS.keys()
 
 
 def _program(name):

@@ -10,24 +10,29 @@ PROFILES = {
     "gpu": [{"resources:CUSTOM_PCI": "1"}],
     "two-gpus": [{"resources:CUSTOM_PCI": "1"}, {"resources:CUSTOM_PCI": "1"}],
     "fpga": [{"resources:FPGA": "1", "trait:CUSTOM_FAKE_DEVICE": "required"}],
+    "mdev": [{"resources:CUSTOM_MDEV_SMALL": "1"}],
 }
 _HOST = "OS-EXT-SRV-ATTR:hypervisor_hostname"
 
 
 def create_flavors(admin):
     for name, groups in PROFILES.items():
-        admin.accelerator.call("POST", "/device_profiles", [{"name": name, "groups": groups}])
-        admin.compute.create("/flavors", "flavor", id=name, name=name, **FLAVOR)
-        specs = {"accel:device_profile": name, "group_policy": "none"}
-        admin.compute.call("POST", f"/flavors/{name}/os-extra_specs", {"extra_specs": specs})
+        create_flavor(admin, name, groups)
+
+
+def create_flavor(admin, name, groups):
+    admin.accelerator.call("POST", "/device_profiles", [{"name": name, "groups": groups}])
+    admin.compute.create("/flavors", "flavor", id=name, name=name, **FLAVOR)
+    specs = {"accel:device_profile": name, "group_policy": "none"}
+    admin.compute.call("POST", f"/flavors/{name}/os-extra_specs", {"extra_specs": specs})
 
 
 class Server:
     """Its owner acts on it, unless another account is named."""
 
-    def __init__(self, openstack, owner, uuid, flavor):
+    def __init__(self, openstack, owner, uuid, device_count):
         self.uuid = uuid
-        self.device_count = len(PROFILES.get(flavor, ()))
+        self.device_count = device_count
         self._owner = owner
         self._admin = openstack.admin
         self._directory = openstack.settings.directory
@@ -88,4 +93,11 @@ def create_servers(openstack, owner, flavor, count=1, **fields):
         listed = owner.compute.get("/servers", reservation_id=reservation)["servers"]
         return listed if len(listed) == count else None
 
-    return [Server(openstack, owner, one["id"], flavor) for one in wait_until(all_listed, "the new servers")]
+    # The tests name a port only to get an accelerator with it.
+    devices = _count_groups(owner, flavor) + sum("port" in one for one in fields.get("networks", ()))
+    return [Server(openstack, owner, one["id"], devices) for one in wait_until(all_listed, "the new servers")]
+
+
+def _count_groups(account, flavor):
+    profiles = account.accelerator.get("/device_profiles", name=flavor)["device_profiles"]
+    return sum(len(profile["groups"]) for profile in profiles)

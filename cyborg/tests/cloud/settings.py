@@ -1,17 +1,21 @@
 """The cloud's accounts, addresses and configuration files."""
 
+import yaml
+
 from cyborg.tests.cloud.processes import foreign_program
 from cyborg.tests.support.ports import LOOPBACK, free_port
 from cyborg.tests.support.site import config_text
 
 HOSTS = ("compute1", "compute2")
 REGION = "RegionOne"
+PHYSNET = "physnet1"
 # Unlike any other text, so that a search of the logs for it means something.
 PASSWORD = "zebra-crossing-1729"
 # Each user's project and roles. Keystone makes the user admin itself.
 USERS = {
     "service": ("service", ("admin", "service")),
     "only-service": ("service", ("service",)),
+    "bitstream-reader": ("agents", ("member",)),
     "alice": ("blue", ("member",)),
     "bob": ("green", ("member",)),
 }
@@ -31,6 +35,7 @@ class Settings:
         self.directory = directory
         self.mariadb = mariadb
         self.transport_url = rabbitmq.url()
+        self._neutron_policy = directory / "neutron-policy.yaml"
         programs = ("memcached", "keystone", *(program for program, _ in CATALOG.values()))
         self.ports = {program: free_port() for program in programs}
 
@@ -82,12 +87,17 @@ class Settings:
         self.write("placement", self.common("placement"), database)
         self.write("glance-api", self.common("glance"), self._glance(shipped))
         self.write("neutron", self.common("neutron"), self._neutron(shipped))
+        self.override_neutron_policy({})
         self.write("nova", self.common("nova"), self._nova())
         # nova-api insists on finding it beside nova.conf.
         (self.directory / "api-paste.ini").symlink_to(shipped / "nova/api-paste.ini")
         for host in HOSTS:
             (self.directory / host).mkdir()
             self.write(host, {"DEFAULT": {"host": host, "state_path": self.directory / host}})
+
+    def override_neutron_policy(self, rules):
+        """Neutron notices by itself."""
+        self._neutron_policy.write_text(yaml.safe_dump(rules))
 
     def _keystone(self):
         memcached = {"backend": "dogpile.cache.memcached", "memcache_servers": self.address("memcached")}
@@ -115,16 +125,19 @@ class Settings:
                 "core_plugin": "ml2",
                 "api_paste_config": shipped / "neutron/api-paste.ini",
                 "rpc_workers": 0,
+                "agent_down_time": 86400,
                 "dhcp_agent_notification": False,
                 "notify_nova_on_port_status_changes": False,
                 "notify_nova_on_port_data_changes": False,
             },
             "ml2": {
-                "type_drivers": "local",
+                "type_drivers": "local,vlan",
                 "project_network_types": "local",
-                "mechanism_drivers": "bind_anything",
-                "extension_drivers": "port_security",
+                "mechanism_drivers": "sriovnicswitch,bind_anything",
+                "extension_drivers": "port_security,port_device_profile",
             },
+            "ml2_type_vlan": {"network_vlan_ranges": PHYSNET},
+            "oslo_policy": {"policy_file": self._neutron_policy},
             "quotas": {"quota_driver": "neutron.db.quota.driver_null.DbQuotaDriverNull"},
             "nova": self.login(),
             "placement": self.login(),

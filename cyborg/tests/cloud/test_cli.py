@@ -8,7 +8,7 @@ import pytest
 
 from cyborg.tests.cloud.books import check_books, provider_books
 from cyborg.tests.cloud.cli import logged_in
-from cyborg.tests.cloud.deployment import CARDS
+from cyborg.tests.cloud.hardware import GPUS
 from cyborg.tests.cloud.processes import foreign_program, wait_until
 
 HOST = "compute1"
@@ -92,7 +92,7 @@ def test_a_claim_and_a_server_share_a_hosts_cards(cloud):
         assert openstack.json(f"accelerator claim show {claim['uuid']}") == claim
 
         server = cloud.boot(availability_zone=HOST)
-        assert sorted(claim["addresses"] + server.guest_devices(HOST)) == sorted(CARDS)
+        assert sorted(claim["addresses"] + server.guest_devices(HOST)) == sorted(GPUS)
         check_books(cloud.admin, cloud.admin.accelerator.get("/accelerator_requests")["arqs"])
         assert column(openstack.json("accelerator claim list")) == [claim["uuid"]]
         assert "no claim" in openstack.refusal(f"accelerator claim delete {server.uuid}")

@@ -3,6 +3,7 @@
 import pytest
 
 from cyborg.tests.cloud.books import check_servers, provider_books
+from cyborg.tests.cloud.hardware import RICH_HOST
 from cyborg.tests.cloud.processes import wait_until
 from cyborg.tests.cloud.settings import HOSTS
 from cyborg.tests.support.clients import address_of, binding
@@ -146,8 +147,16 @@ def test_a_service_adds_a_card_to_a_server_and_takes_it_away_again(cloud):
     assert cloud.only_holders_are(server) == {first["attach_handle_uuid"]}
 
 
-@pytest.mark.conductor(conductor={"nova_attach_types": "PCI"})
-def test_a_server_is_refused_a_kind_of_handle_that_nova_would_drop(cloud):
+@pytest.mark.conductor(conductor={"nova_attach_types": "PCI,MDEV"})
+def test_a_server_gets_only_the_kinds_of_handle_that_nova_is_said_to_attach(cloud):
+    server = cloud.boot("mdev")
+    (uuid,) = cloud.only_holders_are(server)
+    mdev = cloud.cyborg.machines[RICH_HOST].root / "sys/bus/mdev/devices" / uuid
+    server.act("reboot", HARD)
+    assert mdev.exists()
+    server.delete()
+    wait_until(lambda: not mdev.exists(), "the mdev to be removed")
+
     seen = len(cloud.cyborg.api.log())
     assert cloud.boot("fpga", becomes="ERROR").requests() == []
     assert "not in [conductor] nova_attach_types" in cloud.cyborg.api.log()[seen:]

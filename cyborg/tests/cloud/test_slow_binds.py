@@ -7,7 +7,7 @@ one order of events, so that nothing depends on the machine's speed.
 import pytest
 
 from cyborg.objects.names import provider_uuid
-from cyborg.tests.cloud.deployment import CARDS
+from cyborg.tests.cloud.hardware import GPUS
 from cyborg.tests.cloud.processes import wait_until
 
 HOST = "compute1"
@@ -22,9 +22,9 @@ def spoil(cloud):
     # A card that has been used is still on vfio-pci, so preparing it would do nothing.
     with cloud.cyborg.agents[HOST].frozen():
         machine.reboot()
-    assert {machine.driver(address) for address in CARDS} == {"nouveau"}
+    assert {machine.driver(address) for address in GPUS} == {"nouveau"}
 
-    def change(addresses=CARDS, **faults):
+    def change(addresses=GPUS, **faults):
         for address in addresses:
             machine.change(address, **faults)
 
@@ -95,10 +95,10 @@ def test_a_slow_bind_beyond_the_timeout_reaches_nova_as_events(cloud, spoil):
 
 @impatient_api
 def test_one_card_of_two_failing_while_nova_waits_reaches_it_as_an_event(cloud, spoil):
-    spoil(CARDS[:1], bind_seconds=SLOW / 2, bind_fails=True)
+    spoil(GPUS[:1], bind_seconds=SLOW / 2, bind_fails=True)
     server, requests = create_and_let_nova_find_it_unbound(cloud, "two-gpus")
     fails_without_ever_starting(cloud, server)
-    (failed,) = (one for one in requests if one["device_rp_uuid"] == provider_uuid(f"{HOST}_{CARDS[0]}"))
+    (failed,) = (one for one in requests if one["device_rp_uuid"] == provider_uuid(f"{HOST}_{GPUS[0]}"))
     assert nova_took_event(cloud, failed)
 
 

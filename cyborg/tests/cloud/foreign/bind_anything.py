@@ -1,4 +1,4 @@
-"""A switch for Neutron: Nova boots only on a bound port, and Neutron's own drivers all need an agent."""
+"""A switch for ordinary ports: Nova boots only on a bound port, and Neutron's drivers all need an agent."""
 
 from neutron_lib.plugins.ml2.api import MechanismDriver
 
@@ -10,5 +10,6 @@ class BindAnything(MechanismDriver):
         """Neutron requires the method."""
 
     def bind_port(self, context):
-        (segment,) = context.segments_to_bind
-        context.set_binding(segment["id"], "ovs", {}, status="ACTIVE")
+        if context.current["binding:vnic_type"] == "normal":
+            (segment,) = context.segments_to_bind
+            context.set_binding(segment["id"], "ovs", {}, status="ACTIVE")

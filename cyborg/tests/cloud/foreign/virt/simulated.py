@@ -15,6 +15,7 @@ from nova import exception
 from nova.compute import task_states
 from nova.conf import CONF
 from nova.image import glance
+from nova.network.model import VNIC_TYPES_ACCELERATOR
 from nova.virt import fake
 
 
@@ -23,21 +24,22 @@ class Hypervisor(fake.FakeDriverWithoutFakeNodes):
         super().init_host(host)
         self._directory = Path(CONF.state_path)
         self._guests = self._directory / "guests"
+        self._cards = self._directory / "machine/sys/bus/pci/devices"
         self._open_devices = {}
-        self._last_requests = {}
+        self._definitions = {}
         shutil.rmtree(self._guests, ignore_errors=True)
         self._guests.mkdir()
 
     def prepare_for_spawn(self, instance):
         self._fail_if_asked(instance, "prepare_for_spawn")
 
-    def spawn(self, context, instance, *arguments, accel_info=None, **options):
+    def spawn(self, context, instance, *arguments, network_info=None, accel_info=None, **options):
         self._fail_if_asked(instance, "spawn")
-        self._start_guest(instance, accel_info)
-        super().spawn(context, instance, *arguments, **options)
+        self._start_guest(instance, accel_info, network_info)
+        super().spawn(context, instance, *arguments, network_info=network_info, **options)
 
     def power_on(self, context, instance, network_info, block_device_info=None, accel_info=None, shares=None):
-        self._start_guest(instance, accel_info)
+        self._start_guest(instance, accel_info, network_info)
         super().power_on(context, instance, network_info)
 
     def reboot(self, context, instance, network_info, *arguments, accel_info=None, **options):
@@ -53,7 +55,7 @@ class Hypervisor(fake.FakeDriverWithoutFakeNodes):
 
     def unrescue(self, context, instance):
         """Nova passes no devices here, so it goes back to the guest's old definition, as libvirt does."""
-        self._start_guest(instance, self._last_requests[instance.uuid])
+        self._start_guest(instance, *self._definitions[instance.uuid])
         super().unrescue(context, instance)
 
     def snapshot(self, context, instance, image_id, update_task_state):
@@ -63,19 +65,23 @@ class Hypervisor(fake.FakeDriverWithoutFakeNodes):
         formats = {"disk_format": "raw", "container_format": "bare"}
         glance.API().update(context, image_id, formats, io.BytesIO(bytes(4096)))
 
-    def _start_guest(self, instance, requests):
+    def _start_guest(self, instance, requests, interfaces):
         """Like libvirt's driver, it starts without complaint when a request has no handle."""
         self._stop_guest(instance)
-        self._last_requests[instance.uuid] = requests
-        addresses = []
+        self._definitions[instance.uuid] = requests, interfaces
+        ports = (one for one in interfaces or () if one["vnic_type"] in VNIC_TYPES_ACCELERATOR)
+        functions = [port["profile"]["pci_slot"] for port in ports]
+        addresses, mdevs = list(functions), []
+        for request in requests or ():
+            if kind := request["attach_handle_type"]:
+                addresses.append("{domain}:{bus}:{device}.{function}".format(**request["attach_handle_info"]))
+            if kind == "PCI":
+                functions.append(addresses[-1])
+            if kind == "MDEV":
+                mdevs.append(self._cards / addresses[-1] / request["attach_handle_uuid"])
         with ExitStack() as devices:
-            for request in requests or ():
-                if request["attach_handle_type"]:
-                    addresses.append(
-                        "{domain}:{bus}:{device}.{function}".format(**request["attach_handle_info"])
-                    )
-                if request["attach_handle_type"] == "PCI":
-                    self._open(addresses[-1], devices)
+            for device in (*map(self._prepared, set(functions)), *mdevs):
+                self._open(device, devices)
             self._open_devices[instance.uuid] = devices.pop_all()
         (self._guests / instance.uuid).write_text(json.dumps(addresses))
 
@@ -84,13 +90,14 @@ class Hypervisor(fake.FakeDriverWithoutFakeNodes):
             devices.close()
             (self._guests / instance.uuid).unlink()
 
-    def _open(self, address, devices):
-        machine = self._directory / "machine"
-        card = machine / "sys/bus/pci/devices" / address
-        if (card / "driver").resolve().name != "vfio-pci":
+    def _prepared(self, address):
+        if (self._cards / address / "driver").resolve().name != "vfio-pci":
             raise OSError(f"{address} was not prepared.")
-        group = devices.enter_context((machine / "dev/vfio" / (card / "iommu_group").resolve().name).open())
-        fcntl.flock(group, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return self._cards / address
+
+    def _open(self, device, devices):
+        node = self._directory / "machine/dev/vfio" / (device / "iommu_group").resolve().name
+        fcntl.flock(devices.enter_context(node.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def _fail_if_asked(self, instance, method):
         witness = self._directory.with_name(f"failed-{instance.uuid}")
