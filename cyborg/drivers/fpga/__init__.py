@@ -1,0 +1,1 @@
+"""FPGA cards: Intel's, AMD's Alveos and Inspur's."""

@@ -1,0 +1,63 @@
+"""What the privileged actions of programmable cards share."""
+
+import errno
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import IO
+
+from oslo_config import cfg
+
+from cyborg.drivers.images import open_cached
+from cyborg.host.errors import InUse
+from cyborg.host.machine import Machine
+from cyborg.host.pci import Function
+
+
+class CardActions:
+    def __init__(self, driver_name: str, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        self._driver_name = driver_name
+        self._conf = conf
+        self._kernel = machine.kernel
+        self._permits = machine.permits
+
+    def is_quiet(self, address: str) -> bool:
+        """False while a tool still works on the card, as one may that has outlived its agent."""
+        function = self._function(address)
+        try:
+            with self._lock(function):
+                return True
+        except InUse:
+            return False
+
+    def _function(self, address: str) -> Function:
+        return self._permits.function_of(self._driver_name, address)
+
+    def _lock(self, function: Function) -> AbstractContextManager[IO[str]]:
+        return self._kernel.lock(str(function.address))
+
+    def _is_open(self, function: Function) -> bool:
+        """Through VFIO."""
+        if not function.is_on_vfio():
+            return False
+        try:
+            with self._kernel.hold(self._kernel.dev / "vfio" / str(function.iommu_group())):
+                return False
+        except OSError as error:
+            if error.errno == errno.EBUSY:
+                return True
+            raise
+
+    @contextmanager
+    def _own_copy(self, function: Function, image_name: str, suffix: str) -> Iterator[Path]:
+        """The agent could swap its file between our check and a tool's read. Hold the card's lock."""
+        directory = self._kernel.sys.parent / "run/cyborg-images"
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = directory / f"{function.address}{suffix}"
+        try:
+            with open_cached(self._conf, image_name) as cached, path.open("wb") as copy:
+                shutil.copyfileobj(cached, copy)
+            yield path
+        finally:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,67 @@
+"""An Alveo's two functions in sysfs, under XRT's drivers."""
+
+from dataclasses import dataclass
+from typing import Final, Self
+
+from cyborg.drivers.fpga import sysfs
+from cyborg.drivers.fpga.base import Ids
+from cyborg.host import pci
+from cyborg.host.kernel import Kernel
+
+# By the ids of the management function. The user function's product id is the next number.
+MODELS: Final = {
+    "10ee:5000": "U200",
+    "10ee:5004": "U250",
+    "10ee:500c": "U280",
+    "10ee:5020": "U50",
+    "10ee:505c": "U55C",
+}
+FACTORY_IMAGES: Final = ("10ee:d000", "10ee:d004", "10ee:d00c", "10ee:d020")
+
+
+@dataclass(frozen=True, slots=True)
+class Alveo:
+    management: pci.Function
+    user: pci.Function
+
+    @classmethod
+    def at(cls, kernel: Kernel, function: pci.Function) -> Self | None:
+        """The card that the function is one of."""
+        addresses = [function.address._replace(function=number) for number in (0, 1)]
+        if function.vendor_id != "10ee" or function.address not in addresses:
+            return None
+        found = list(pci.scan(kernel, addresses).functions.values())
+        if len(found) == 2 and found[0].ids in MODELS:
+            management, user = found
+            if int(user.product_id, 16) == int(management.product_id, 16) + 1:
+                return cls(management, user)
+        return None
+
+    @property
+    def model(self) -> str:
+        return MODELS[self.management.ids]
+
+    def has_xrt(self) -> bool:
+        return self.management.driver() == "xclmgmt"
+
+    def ids(self) -> Ids:
+        """The user function's, since only once it has them is all of the card there."""
+        interfaces = sysfs.uuids(self.user.path / "interface_uuids")
+        return Ids(
+            tuple(filter(None, interfaces)), next(iter(sysfs.uuids(self.user.path / "xclbinuuid")), None)
+        )
+
+    def fault(self) -> str | None:
+        if sysfs.number(self.management.path / "mfg"):
+            return "it runs its factory image, and needs a shell"
+        for function in (self.management, self.user):
+            if sysfs.number(function.path / "dev_offline") or sysfs.number(function.path / "ready") == 0:
+                return f"XRT says that {function.address} is not ready"
+        if sysfs.number(sysfs.first(self.management.path, "firewall.*/detected_status")):
+            return "its AXI firewall has tripped"
+        if sysfs.number(self.user.path / "device_bad_state"):
+            return "XRT says that it is in a bad state"
+        return None
+
+    def retains_memory(self) -> bool:
+        return bool(sysfs.number(sysfs.first(self.management.path, "icap.*/data_retention")))

@@ -1,0 +1,165 @@
+"""What the drivers of programmable cards share."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import ClassVar, Final
+
+from oslo_config import cfg
+
+from cyborg.drivers import device_spec
+from cyborg.drivers.base import Delegation
+from cyborg.drivers.records import Records
+from cyborg.drivers.vendor import VendorDriver
+from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.machine import Machine
+from cyborg.host.pci import Function
+from cyborg.objects import names
+from cyborg.objects.bitstreams import Bitstream, fit_name
+from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport, ImageReport
+
+WRITE_PERCENT: Final = 20
+ACTIVATE_PERCENT: Final = 85
+TOOL_TIMEOUT: Final = 600
+POLL: Final = 0.1
+# For a host driver to find all the parts of a card.
+_PROBE_PATIENCE, _LAST_PART_PATIENCE = 60, 1
+# What a card runs that cannot say so, as after a reconfiguration that failed.
+_UNKNOWN = "unknown"
+_FUNCTIONALITIES = ("compute", "network", "storage")
+
+
+@dataclass(frozen=True, slots=True)
+class Ids:
+    """As `fit_name` gives them."""
+
+    interfaces: tuple[str, ...] = ()
+    # Empty for none, and None if it is not known.
+    function: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Seen:
+    boot_id: str
+    ids: Ids
+
+
+class ProgrammableDriver(VendorDriver):
+    """A card shows its ids only to the host's own driver, so they are noted before it leaves that."""
+
+    device_type = "FPGA"
+    resource_class = "FPGA"
+    extra_keys: ClassVar[Mapping[str, device_spec.Parser]] = {"default_bitstream": device_spec.uuid}
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self._seen = Records(conf, self.name, _Seen)
+
+    @abstractmethod
+    def read_ids(self, function: Function) -> Ids:
+        """What the card shows now."""
+
+    def ids(self, function: Function, identity: DeviceIdentity) -> Ids:
+        shown, seen = self.read_ids(function), self._seen.get(record_key(identity))
+        if seen is None:
+            return shown
+        noted = seen.ids.function if seen.boot_id == self.machine.kernel.boot_id() else None
+        return Ids(
+            shown.interfaces or seen.ids.interfaces, noted if shown.function is None else shown.function
+        )
+
+    def ids_of(self, device: DeviceReport) -> Ids:
+        return self.ids(self.function_of(device), device.identity)
+
+    def note_ids(self, device: DeviceReport) -> None:
+        self._seen.put(record_key(device.identity), _Seen(self.machine.kernel.boot_id(), self.ids_of(device)))
+
+    def wait_for_ids(self, device: DeviceReport) -> Ids:
+        """Of a card that has just come back to the host's driver. What was noted no longer counts."""
+
+        def shown() -> Ids:
+            try:
+                return self.read_ids(self.function_of(device))
+            except HostError:
+                return Ids()
+
+        if not wait_until(lambda: bool(shown().interfaces), _PROBE_PATIENCE):
+            raise HostError(f"{device.identity.address} has not come back to the host's driver.")
+        wait_until(lambda: shown().function is not None, _LAST_PART_PATIENCE)
+        ids = shown()
+        ids = replace(ids, function=_UNKNOWN) if ids.function is None else ids
+        self._seen.put(record_key(device.identity), _Seen(self.machine.kernel.boot_id(), ids))
+        return ids
+
+    def check_loaded(self, device: DeviceReport, function: str) -> None:
+        if (running := self.wait_for_ids(device).function) != function:
+            raise HostError(f"the card runs {running or 'nothing'}, and the image's header says {function}.")
+
+    def add_image(
+        self,
+        report: DeviceReport,
+        delegation: Delegation,
+        *,
+        boards: list[str],
+        volatile: bool,
+        disturbs: list[str],
+        programmable: bool = True,
+    ) -> None:
+        ids, (deployable,) = self.ids(delegation.function, report.identity), report.deployables
+        traits = [names.custom("fpga_region", self.vendor, one) for one in ids.interfaces]
+        if ids.function and ids.function != _UNKNOWN:
+            traits.append(self._function_trait(ids.function))
+        # Sleep needs vfio-pci, which hides the ids and the health, and the logic draws power all the same.
+        capabilities: list[Capability] = [one for one in report.capabilities if one is not Capability.POWER]
+        if programmable and ids.interfaces:
+            traits.append("CUSTOM_PROGRAMMABLE")
+            capabilities.append(Capability.PROGRAM)
+            report.image = ImageReport(
+                fits=[*ids.interfaces, *boards],
+                running=ids.function,
+                volatile=volatile,
+                default_bitstream=delegation.claim.spec.extras.get("default_bitstream"),
+                disturbs=disturbs,
+            )
+        report.capabilities = capabilities
+        deployable.traits = [*deployable.traits, *traits]
+        for handle in deployable.handles:
+            handle.stateful = True
+
+    def traits_of(self, bitstream: Bitstream) -> list[str]:
+        said = bitstream.properties.get("accel:functionality", "").lower().replace(",", " ").split()
+        traits = [names.custom("fpga", one) for one in _FUNCTIONALITIES if one in said]
+        return [*traits, self._function_trait(bitstream.function_id)] if bitstream.function_id else traits
+
+    def _function_trait(self, function: str) -> str:
+        # As sysfs spells a UUID.
+        spelled = fit_name(function) if names.as_uuid(function) else function
+        return names.custom("fpga_function_id", self.vendor, spelled)
+
+
+def record_key(identity: DeviceIdentity) -> str:
+    return f"{identity.ids} {identity.serial or identity.address}"
+
+
+def board_names(*names_in_use: str) -> list[str]:
+    return list(dict.fromkeys(map(fit_name, names_in_use)))
+
+
+def wait_until(check: Callable[[], bool], patience: float) -> bool:
+    deadline = time.monotonic() + patience
+    while not check():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(POLL)
+    return True
+
+
+@contextmanager
+def card_has_changed() -> Iterator[None]:
+    """InUse and OutOfReach would say that nothing was done to it."""
+    try:
+        yield
+    except (InUse, OutOfReach) as error:
+        raise HostError(str(error)) from None

@@ -1,0 +1,197 @@
+"""Intel's FPGA cards, whole or as the VF of their port."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+from oslo_config import cfg
+
+from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.fpga import dfl, headers, topology
+from cyborg.drivers.fpga.base import (
+    ACTIVATE_PERCENT,
+    TOOL_TIMEOUT,
+    WRITE_PERCENT,
+    Ids,
+    ProgrammableDriver,
+    card_has_changed,
+    record_key,
+    wait_until,
+)
+from cyborg.drivers.fpga.flash import FlashWrites
+from cyborg.drivers.fpga.intel_actions import IntelActions
+from cyborg.drivers.fpga.intel_models import MODELS, model_of
+from cyborg.drivers.images import Image
+from cyborg.drivers.passthrough import WHOLE
+from cyborg.drivers.records import Records
+from cyborg.drivers.vendor import model_traits
+from cyborg.host import pci
+from cyborg.host.errors import HostError, InUse, Unfit
+from cyborg.host.machine import Machine
+from cyborg.objects.errors import ConfigError
+from cyborg.objects.reports import DeviceIdentity, DeviceReport
+from cyborg.objects.tasks import Attachment
+
+
+@dataclass(frozen=True, slots=True)
+class _LastLoad:
+    was_flashed: bool
+
+
+class IntelFpgaDriver(ProgrammableDriver):
+    name = "intel_fpga_driver"
+    vendor = "intel"
+    models: ClassVar = {ids: model.name for ids, model in MODELS.items()}
+    delegated_by_name = ("8086:09c4",)
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        if any((spec.num_vfs or 0) > 1 for spec in self.specs):
+            raise ConfigError(f"{self.spec_option}: 'num_vfs' must be 0 or 1, for the card's one port.")
+        self._actions = machine.privileged(self.name, IntelActions(self.name, conf, machine))
+        self._flash = FlashWrites(conf, machine.kernel.boot_id)
+        self._last_loads = Records(conf, "intel_fpga_loads", _LastLoad)
+
+    def claim(self, function: pci.Function) -> Claim | None:
+        # An N6000's other functions have the same ids, and belong to its image.
+        if function.parent_address() or function.address.function or not (claim := super().claim(function)):
+            return None
+        if claim.spec.num_vfs is None and function.vf_count():
+            return replace(claim, refusal=None, stays_on_host=True, keeps_vfs=True)
+        return claim
+
+    def traits(self, delegation: Delegation) -> list[str]:
+        return model_traits(self.device_type, self.vendor, model_of(delegation.function).name)
+
+    def read_ids(self, function: pci.Function) -> Ids:
+        engine = dfl.Engine.of(function)
+        # A released port shows under its VF, while the host's driver has that.
+        vfs = pci.scan(self.machine.kernel, function.vf_addresses().values()).functions.values()
+        return Ids(engine.interfaces() if engine else (), dfl.loaded_function(next(iter(vfs), function)))
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        function, claim, model = delegation.function, delegation.claim, model_of(delegation.function)
+        report = super().describe(delegation, identity, made)
+        engine, last_load = dfl.Engine.of(function), self._last_loads.get(record_key(identity))
+        others = topology.neighbours(self.machine.kernel, function, has_switch=model.has_switch)
+        self.add_image(
+            report,
+            delegation,
+            boards=model.boards,
+            volatile=model.takes_gbs and not (last_load and last_load.was_flashed),
+            disturbs=[str(one.address) for one in others.on_the_card],
+            # Programming takes the port back from its VF, which must be ours to remove.
+            programmable=not claim.keeps_vfs and (engine is None or engine.port_count() <= 1),
+        )
+        units = (function, *(vf.function for vf in delegation.vfs))
+        report.fault = next(filter(None, map(dfl.fault, units)), None)
+        if dfl.is_flashing(self.machine.kernel, function) and not self._flash.is_ours(identity):
+            report.problem = report.problem or "something else is writing its flash"
+        return report
+
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        self._check_quiet(device)
+        self.note_ids(device)
+        return super().prepare(device, handle, work)
+
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+        self._check_quiet(device)
+        super().reclaim(device, handle, work)
+        self._bring_home(device)
+
+    def reset(self, device: DeviceReport) -> None:
+        self._check_quiet(device)
+        super().reset(device)
+        self._bring_home(device)
+
+    def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
+        if WHOLE in keep or not all(self.is_removed_vf(device, key) for key in keep):
+            raise InUse(f"{device.identity.address} keeps its number of VFs until all of it is free.")
+        self._check_quiet(device)
+        self._lay_out(device, with_vf=bool(keep or self.spec_of(device).num_vfs))
+
+    def check_image(self, device: DeviceReport, image: Image) -> None:
+        address, model = device.identity.address, model_of(self.function_of(device))
+        with image.path.open("rb") as file:
+            if model.takes_gbs and not headers.is_flash_image(file):
+                headers.read_gbs(file).check_fit(address, self.ids_of(device).interfaces)
+                return
+            headers.check_flash_image(file)
+        if model.reload is None:
+            raise Unfit(f"A flash image would replace the base shell of {address}, which takes .gbs files.")
+        if set(model.boards).isdisjoint(image.bitstream.fits):
+            raise Unfit(f"A flash image for {address} must name its board, as in board={model.boards[-1]}.")
+        if model.takes_gbs and not image.bitstream.public:
+            # A default image that is a .gbs file would leave it in the flash.
+            raise Unfit(f"{address} takes a flash image only if it is public.")
+
+    def program(self, device: DeviceReport, image: Image, work: Work) -> None:
+        address, spec = device.identity.address, self.spec_of(device)
+        work.progress("write", WRITE_PERCENT, patience=2 * TOOL_TIMEOUT)
+        wait_until(partial(self._actions.is_quiet, address), TOOL_TIMEOUT)
+        with image.path.open("rb") as file:
+            header = None if headers.is_flash_image(file) else headers.read_gbs(file)
+        self.note_ids(device)
+        self._lay_out(device, with_vf=False)
+        try:
+            if header:
+                self._actions.reconfigure(address, image.path.name)
+                work.progress("activate", ACTIVATE_PERCENT)
+                self.check_loaded(device, header.function)
+            else:
+                self._write_flash(device, image, work)
+            self._last_loads.put(record_key(device.identity), _LastLoad(was_flashed=header is None))
+        finally:
+            if spec.num_vfs:
+                with card_has_changed():
+                    self._lay_out(device, with_vf=True)
+
+    def _write_flash(self, device: DeviceReport, image: Image, work: Work) -> None:
+        identity = device.identity
+        start = partial(self._actions.start_flash, identity.address, image.path.name)
+        if (upload := dfl.Upload.of(self.machine.kernel, self.function_of(device))) is None:
+            raise Unfit(f"The kernel has no firmware upload for {identity.address}; it needs DFL and 5.19.")
+        try:
+            self._flash.write(identity, upload, image.bitstream, start, work)
+            work.progress("activate", ACTIVATE_PERCENT, patience=TOOL_TIMEOUT)
+            with card_has_changed():
+                self._actions.reload(identity.address)
+                self.wait_for_ids(device)
+        except HostError:
+            self._flash.forget(identity)
+            raise
+        self._flash.forget(identity)
+
+    def _lay_out(self, device: DeviceReport, *, with_vf: bool) -> None:
+        """The PF ends on the host's driver, with its port unless that is the VF's."""
+        address, control, function = device.identity.address, self.machine.control, self.function_of(device)
+        if with_vf and function.vf_count():
+            return
+        if function.vf_count():
+            self.note_ids(device)
+            control.set_vf_count(address, 0)
+        if function.is_on_vfio() or not function.driver():
+            control.bind_to_host(self.group_of(device, WHOLE))
+        if self.spec_of(device).num_vfs is not None:
+            self.note_ids(device)
+            self._actions.set_port(address, with_vf)
+        if with_vf:
+            control.set_vf_count(address, 1)
+
+    def _bring_home(self, device: DeviceReport) -> None:
+        """Whoever had the whole card could load an image, and only the host's driver can tell."""
+        if device.handle(WHOLE) and not self.function_of(device).vf_count():
+            self.machine.control.bind_to_host(self.group_of(device, WHOLE))
+            if device.image and not self.spec_of(device).num_vfs:
+                self.wait_for_ids(device)
+
+    def _check_quiet(self, device: DeviceReport) -> None:
+        """Unbinding its driver would break a flash write off."""
+        address = device.identity.address
+        if dfl.is_flashing(self.machine.kernel, self.function_of(device)) or not self._actions.is_quiet(
+            address
+        ):
+            raise InUse(f"{address} is still being programmed.")

@@ -1,0 +1,121 @@
+"""Privileged work on Intel's cards."""
+
+import errno
+import struct
+
+from cyborg.drivers import device_spec
+from cyborg.drivers.fpga import dfl, headers, topology
+from cyborg.drivers.fpga.actions import CardActions
+from cyborg.drivers.fpga.base import TOOL_TIMEOUT
+from cyborg.drivers.fpga.intel_models import MODELS, model_of
+from cyborg.host import usage
+from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.pci import Function
+
+# To release a port and to assign it.
+_DFL_REQUESTS = (0x4004B681, 0x4004B682)
+_LEGACY_REQUESTS = (0xB581, 0xB582)
+# Its own size, flags and the port.
+_LEGACY_ARGUMENT = struct.pack("<III", 12, 0, 0)
+
+
+class IntelActions(CardActions):
+    def set_port(self, address: str, released: bool) -> None:
+        """A VF can exist only for a port that the PF has released."""
+        function = self._function(address)
+        self._permits.check_vf_count(function)
+        engine = _engine(function)
+        if released == (dfl.port_of(function) is None):
+            return
+        if function.vf_count():
+            raise InUse(f"{address} has a virtual function.")
+        release, assign = _LEGACY_REQUESTS if engine.is_legacy else _DFL_REQUESTS
+        argument = _LEGACY_ARGUMENT if engine.is_legacy else struct.pack("<i", 0)
+        try:
+            self._kernel.ioctl(self._kernel.dev / engine.path.name, release if released else assign, argument)
+        except OSError as error:
+            if error.errno == errno.EBUSY:
+                raise InUse(f"A process on the host has the port of {address} open.") from None
+            raise
+
+    def reconfigure(self, address: str, image_name: str) -> None:
+        function = self._function(address)
+        if not model_of(function).takes_gbs:
+            raise Unfit(f"{address} takes only flash images.")
+        engine = _engine(function)
+        with self._lock(function) as lock, self._own_copy(function, image_name, ".gbs") as path:
+            with path.open("rb") as file:
+                headers.read_gbs(file).check_fit(address, engine.interfaces())
+            self._check_card_is_idle(function)
+            ran = self._kernel.run(["fpgaconf", str(function.address), str(path)], TOOL_TIMEOUT, lock)
+        if ran.status and (reason := engine.why_reconfiguration_failed()):
+            raise HostError(f"the card reports: {reason}.")
+        ran.check("fpgaconf")
+
+    def start_flash(self, address: str, image_name: str) -> None:
+        """The kernel does the writing, and takes up to hours."""
+        function = self._function(address)
+        self._reload_command(function)
+        # Before the write, not an hour later.
+        self._kernel.run(["rsu", "--help"], TOOL_TIMEOUT).check("rsu")
+        if (upload := dfl.Upload.of(self._kernel, function)) is None:
+            raise OutOfReach(f"The kernel has no firmware upload for {address}.")
+        with self._lock(function), self._own_copy(function, image_name, ".bin") as path:
+            with path.open("rb") as file:
+                headers.check_flash_image(file)
+            self._check_card_is_idle(function)
+            self._kernel.write(upload.path / "loading", "1")
+            try:
+                self._kernel.write(upload.path / "data", path.read_bytes())
+            except OSError:
+                self._kernel.write(upload.path / "loading", "-1")
+                raise
+            self._kernel.write(upload.path / "loading", "0")
+
+    def reload(self, address: str) -> None:
+        """All of the card leaves the bus, and comes back as its flash makes it."""
+        function = self._function(address)
+        command = self._reload_command(function)
+        with self._lock(function) as lock:
+            self._check_card_is_idle(function)
+            self._kernel.run(command, TOOL_TIMEOUT, lock).check("rsu")
+
+    def _function(self, address: str) -> Function:
+        function = super()._function(address)
+        if function.ids not in MODELS or function.parent_address():
+            raise OutOfReach(f"{address} is not the function that manages its card.")
+        return function
+
+    def _reload_command(self, function: Function) -> list[str]:
+        model = model_of(function)
+        if model.reload is None:
+            raise Unfit(f"The flash of {function.address} holds its base shell.")
+        if strangers := topology.neighbours(self._kernel, function, has_switch=model.has_switch).strangers:
+            raise Unfit(
+                f"A reload of {function.address} would also remove {strangers[0].address}, "
+                "which shares its root port."
+            )
+        return ["rsu", *model.reload, str(function.address)]
+
+    def _check_card_is_idle(self, function: Function) -> None:
+        """All of its functions, whether delegated or not."""
+        if dfl.is_flashing(self._kernel, function):
+            raise InUse(f"The flash of {function.address} is being written.")
+        if function.vf_count():
+            raise InUse(f"{function.address} has a virtual function.")
+        others = topology.neighbours(self._kernel, function, has_switch=model_of(function).has_switch)
+        excluded = device_spec.parse_addresses(self._conf.pci.exclude_list, "[pci] exclude_list")
+        for one in (function, *others.on_the_card):
+            disturbs = f"Programming {function.address} would disturb {one.address}"
+            if one.address in excluded:
+                raise Unfit(f"{disturbs}, which [pci] exclude_list names.")
+            if use := usage.host_use(self._kernel, one, stays_on_host=bool(one.vf_count())):
+                raise InUse(f"{disturbs}, and the host is using it: {use}.")
+            if self._is_open(one):
+                raise InUse(f"{disturbs}, which is still open.")
+
+
+def _engine(function: Function) -> dfl.Engine:
+    if (engine := dfl.Engine.of(function)) is None:
+        raise OutOfReach(f"{function.address} is not bound to dfl-pci or intel-fpga-pci.")
+    return engine

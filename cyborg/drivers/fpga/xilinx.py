@@ -1,0 +1,218 @@
+"""AMD's Alveo cards. A tenant gets the user function; the management function can rewrite the flash."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+from oslo_config import cfg
+
+from cyborg.drivers import device_spec
+from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.fpga import alveo, headers
+from cyborg.drivers.fpga.alveo import Alveo
+from cyborg.drivers.fpga.base import (
+    ACTIVATE_PERCENT,
+    TOOL_TIMEOUT,
+    WRITE_PERCENT,
+    Ids,
+    ProgrammableDriver,
+    board_names,
+    record_key,
+    wait_until,
+)
+from cyborg.drivers.fpga.xilinx_actions import XilinxActions
+from cyborg.drivers.images import Image
+from cyborg.drivers.passthrough import WHOLE
+from cyborg.drivers.pci_facts import address_info
+from cyborg.drivers.records import Records
+from cyborg.drivers.vendor import model_traits
+from cyborg.host import pci
+from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.machine import Machine
+from cyborg.objects import names
+from cyborg.objects.errors import ConfigError
+from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport, HandleReport
+from cyborg.objects.tasks import Attachment
+
+_MANAGEMENT = "management"
+_ALLOW = "allow_management_function"
+
+
+@dataclass(frozen=True, slots=True)
+class _HandedOut:
+    """From a handle's prepare to its reclaim."""
+
+
+class XilinxFpgaDriver(ProgrammableDriver):
+    name = "xilinx_fpga_driver"
+    vendor = "xilinx"
+    models: ClassVar = alveo.MODELS
+    delegated_by_name = tuple(alveo.MODELS)
+    extra_keys: ClassVar = {**ProgrammableDriver.extra_keys, _ALLOW: device_spec.boolean}
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        if any(spec.num_vfs is not None for spec in self.specs):
+            raise ConfigError(f"{self.spec_option}: an Alveo has no VFs, so it takes no 'num_vfs'.")
+        self._excluded = device_spec.parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
+        self._actions = machine.privileged(self.name, XilinxActions(self.name, conf, machine, self._why_kept))
+        self._handed_out = Records(conf, "xilinx_fpga_handles", _HandedOut)
+
+    def knows(self, card: pci.Function) -> bool:
+        return card.ids in alveo.FACTORY_IMAGES or Alveo.at(self.machine.kernel, card) is not None
+
+    def is_delegated_by_name(self, card: pci.Function) -> bool:
+        return True
+
+    def claim(self, function: pci.Function) -> Claim | None:
+        if (card := Alveo.at(self.machine.kernel, function)) is None:
+            claim = super().claim(function)
+            return claim and replace(claim, refusal="It runs its factory image, and needs a shell.")
+        # A device_spec may name either function.
+        if (claim := super().claim(card.user) or super().claim(card.management)) is None:
+            return None
+        if function.address != card.user.address:
+            return replace(claim, refusal=f"It manages {card.user.address}, which is the device.")
+        if _is_reset_by_xrt(card, claim.spec):
+            # XRT resets the whole card, whose functions often have no reset of their own.
+            return replace(claim, specs=(replace(claim.spec, allow_no_reset=True),))
+        return claim
+
+    def traits(self, delegation: Delegation) -> list[str]:
+        card = self._card(delegation.function)
+        return [
+            *model_traits(self.device_type, self.vendor, card.model),
+            # A profile with CUSTOM_FPGA_XILINX asks for both functions, so the others need this one.
+            "CUSTOM_FPGA_AMD",
+            names.custom("fpga_product_id", card.management.product_id),
+        ]
+
+    def read_ids(self, function: pci.Function) -> Ids:
+        return self._card(function).ids()
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        card, report = self._card(delegation.function), super().describe(delegation, identity, made)
+        (deployable,) = report.deployables
+        deployable.name = f"{self.conf.host}_{card.management.address}"
+        deployable.handles = [*deployable.handles, self._management_handle(card, delegation)]
+        if _is_reset_by_xrt(card, delegation.claim.spec) and Capability.RESET not in report.capabilities:
+            report.capabilities = [*report.capabilities, Capability.RESET]
+        boards = board_names(card.model, f"Alveo {card.model}")
+        self.add_image(report, delegation, boards=boards, volatile=True, disturbs=[])
+        report.fault = card.fault()
+        if card.retains_memory():
+            report.problem = report.problem or "its memory retention is on, which keeps a tenant's data"
+        return report
+
+    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+        """Either function reaches all of the card."""
+        address = device.identity.address
+        if self._actions.is_management_open(address):
+            return f"The management function of {address} is still open."
+        return self.machine.control.why_busy(self.group_of(device, WHOLE))
+
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        self._check_quiet(device)
+        self.note_ids(device)
+        self._handed_out.put(_key(device, handle.key), _HandedOut())
+        if handle.key == WHOLE:
+            return super().prepare(device, handle, work)
+        self._actions.lend_management(device.identity.address)
+        return None
+
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+        """The card is reset once the last of its two handles is back."""
+        self._check_quiet(device)
+        if handle.key == _MANAGEMENT:
+            self._actions.take_management_back(device.identity.address)
+        self._handed_out.remove(_key(device, handle.key))
+        if not any(self._handed_out.get(_key(device, key)) for key in (WHOLE, _MANAGEMENT)):
+            work.progress("reset", 0, patience=TOOL_TIMEOUT)
+            self.reset(device)
+
+    def reset(self, device: DeviceReport) -> None:
+        self._check_quiet(device)
+        card, spec, group = (
+            self._card(self.function_of(device)),
+            self.spec_of(device),
+            self.group_of(device, WHOLE),
+        )
+        if not (spec.allow_no_reset or card.user.can_reset()):
+            raise OutOfReach(f"{card.user.address} has no way to reset.")
+        self.machine.control.reset(group)
+        self._bring_home(device)
+        if _is_reset_by_xrt(card, spec):
+            self._actions.reset(device.identity.address)
+            self.wait_for_ids(device)
+            if fault := card.fault():
+                raise HostError(f"After the reset of {card.user.address}, {fault}.")
+        for key in (WHOLE, _MANAGEMENT):
+            self._handed_out.remove(_key(device, key))
+
+    def check_image(self, device: DeviceReport, image: Image) -> None:
+        _header(image).check_fit(device.identity.address, self.ids_of(device).interfaces)
+
+    def program(self, device: DeviceReport, image: Image, work: Work) -> None:
+        address = device.identity.address
+        work.progress("write", WRITE_PERCENT, patience=2 * TOOL_TIMEOUT)
+        wait_until(partial(self._actions.is_quiet, address), TOOL_TIMEOUT)
+        self._bring_home(device)
+        self.wait_for_ids(device)
+        self._actions.load(address, image.path.name)
+        work.progress("activate", ACTIVATE_PERCENT)
+        self.check_loaded(device, _header(image).function)
+
+    def _card(self, function: pci.Function) -> Alveo:
+        if (card := Alveo.at(self.machine.kernel, function)) is None:
+            raise OutOfReach(f"{function.address} has lost its management function.")
+        return card
+
+    def _why_kept(self, card: Alveo) -> str | None:
+        """Why the management function cannot go to a tenant."""
+        function, claim = card.management, self.claim(card.user)
+        if not (claim and claim.spec.extras.get(_ALLOW)):
+            return f"it can rewrite the card's flash, and {self.spec_option} does not say {_ALLOW}"
+        if function.address in self._excluded:
+            return "[pci] exclude_list names it"
+        others = pci.scan(self.machine.kernel, function.group_members()).functions.values()
+        if function.iommu_group() is None or not all(one.is_bridge for one in others):
+            return "it has no IOMMU group of its own"
+        return None
+
+    def _management_handle(self, card: Alveo, delegation: Delegation) -> HandleReport:
+        function, reason = card.management, self._why_kept(card)
+        return HandleReport(
+            key=_MANAGEMENT,
+            type="PCI",
+            info=address_info(function),
+            managed=delegation.claim.spec.managed,
+            numa_node=function.numa_node(),
+            companion=True,
+            withheld=reason and f"{function.address} is withheld: {reason}",
+        )
+
+    def _bring_home(self, device: DeviceReport) -> None:
+        if self.spec_of(device).extras.get(_ALLOW):
+            self._actions.take_management_back(device.identity.address)
+        self.machine.control.bind_to_host(self.group_of(device, WHOLE))
+
+    def _check_quiet(self, device: DeviceReport) -> None:
+        if not self._actions.is_quiet(device.identity.address):
+            raise InUse(f"XRT is still working on {device.identity.address}.")
+
+
+def _is_reset_by_xrt(card: Alveo, spec: device_spec.DeviceSpec) -> bool:
+    """A management function that is lent comes back to XRT first."""
+    return card.has_xrt() or bool(spec.extras.get(_ALLOW))
+
+
+def _key(device: DeviceReport, handle_key: str) -> str:
+    return f"{record_key(device.identity)} {handle_key}"
+
+
+def _header(image: Image) -> headers.Header:
+    with image.path.open("rb") as file:
+        return headers.read_xclbin(file)

@@ -1,0 +1,63 @@
+"""What is in an FPGA. It is kept apart from the card's other state, which a reload wipes."""
+
+import time
+from pathlib import Path
+
+import msgspec
+
+from cyborg.host.kernel import read
+from cyborg.sim.files import put
+from cyborg.sim.tree import Tree
+
+_POLL = 0.02
+
+
+class Design(msgspec.Struct, frozen=True):
+    """The payload of our own images starts with this, as a line of JSON."""
+
+    function: str
+    # The interface id that a flash image gives its card, if not the usual one.
+    interface: str | None = None
+    # The ids of a PCI function that it adds to an N3000.
+    brings: str | None = None
+    # The card rejects it part of the way through.
+    broken: bool = False
+
+    def payload(self, size: int) -> bytes:
+        return (msgspec.json.encode(self) + b"\n").ljust(size, b"\xff")
+
+    @classmethod
+    def of(cls, payload: bytes) -> "Design":
+        try:
+            return msgspec.json.decode(payload.partition(b"\n")[0], type=cls)
+        except (msgspec.MsgspecError, UnicodeDecodeError):
+            return cls("", broken=True)
+
+
+class Chip:
+    def __init__(self, tree: Tree, address: str) -> None:
+        self.directory: Path = tree.root / "fpgas" / address
+        self.flash = self.directory / "flash"
+        # While it exists, loading and flashing stop half way.
+        self.pause = self.directory / "pause"
+
+    def design(self) -> Design | None:
+        text = read(self.directory / "design")
+        return Design.of(text.encode()) if text else None
+
+    def run(self, design: Design | None) -> None:
+        put(self.directory / "design", msgspec.json.encode(design).decode() if design else "")
+
+    def record(self, event: str) -> None:
+        self.directory.mkdir(parents=True, exist_ok=True)
+        with (self.directory / "history").open("a") as history:
+            history.write(f"{event}\n")
+
+    def history(self) -> list[str]:
+        """Of load, flash, reload and reset."""
+        return (read(self.directory / "history") or "").split()
+
+    def take(self, seconds: float) -> None:
+        time.sleep(seconds)
+        while self.pause.exists():
+            time.sleep(_POLL)
