@@ -3,6 +3,7 @@
 import random
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from cyborg.client._rest import ClaimError, NoCandidate, Rest
@@ -45,7 +46,8 @@ class Allocations:
             if not candidates:
                 raise NoCandidate("No other host has free devices that fit the profile.")
             # Racing clients should not all want the same one.
-            for candidate in random.sample(candidates, len(candidates)):
+            random.shuffle(candidates)
+            for candidate in sorted(candidates, key=partial(_gpu_memory_left, summaries)):
                 if self._allocate(consumer, candidate["allocations"], owner):
                     return self._placed(candidate["mappings"], summaries)
         raise NoCandidate("Other claims took every candidate first.")
@@ -108,6 +110,12 @@ class Allocations:
         return Placed(
             self._placement.call("GET", f"/resource_providers/{root_uuid}")["name"], root_uuid, providers
         )
+
+
+def _gpu_memory_left(summaries: Mapping[str, Any], candidate: Mapping[str, Any]) -> int:
+    """Filling the fullest GPU first keeps others open for large slices."""
+    pools = (summaries[uuid]["resources"].get(profiles.MEMORY_CLASS) for uuid in candidate["allocations"])
+    return sum(pool["capacity"] - pool["used"] for pool in pools if pool)
 
 
 def _root_of(mappings: Mapping[str, Sequence[str]], summaries: Mapping[str, Any]) -> str:

@@ -41,6 +41,8 @@ def patch(store: Store, placement: Placement, command: PatchRequests) -> Patched
     while True:
         try:
             return store.change(partial(_patch, command=command, answers=answers))
+        except images.NotLookedUp as question:
+            return Patched(unresolved=[], wanted_image=question.choice)
         except _AskAboutConsumer as question:
             answers.providers_of[str(question)] = placement.providers_of(str(question))
         except _AskAboutProvider as question:
@@ -54,6 +56,14 @@ def record_refusal(change: Change, command: RefusedBinds) -> Done:
     for consumer, project_id in {(bind.instance_uuid, bind.project_id) for bind in command.binds}:
         lifecycle.record_failure(change, consumer, project_id, command.reason)
         change.log(f"A bind for {consumer} was refused: {command.reason}")
+    if not command.found_no_room:
+        return Done()
+    # Placement may be offering what a leaked request holds, and would send the next server here too.
+    was_asked = Deployable.provider_uuid.in_({bind.provider_uuid for bind in command.binds})
+    is_published = Deployable.audit_due.is_not(None)
+    change.lock(change.session.scalars(sa.select(Deployable.device_id).where(was_asked)).all())
+    for deployable in change.session.scalars(sa.select(Deployable).where(was_asked, is_published)):
+        deployable.audit_due = change.now
     return Done()
 
 
@@ -72,8 +82,6 @@ def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched
         if (request.state, RequestEvent.BIND) not in NEXT_REQUEST_STATE:
             raise Conflict(f"Request {request.uuid} is {request.state}; unbind it first.")
         by_provider[bind.provider_uuid].append((request, bind))
-    if wanted := images.not_looked_up((named[bind.request_uuid] for bind in command.binds), command.images):
-        return Patched(unresolved=[], wanted_images=wanted)
 
     released = [request.device_id for request in (*unbinds, *abandoned)]
     change.lock([*_devices_of(change, list(by_provider)), *released])
@@ -82,7 +90,7 @@ def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched
     for provider_uuid, binds in by_provider.items():
         _bind_to(change, provider_uuid, binds, command, answers, servers)
     unresolved = [uuid for uuid, one in named.items() if one.state is RequestState.BIND_STARTED]
-    return Patched(unresolved=unresolved, wanted_images=[])
+    return Patched(unresolved=unresolved)
 
 
 def _load(change: Change, command: PatchRequests) -> tuple[dict[str, Request], list[Request], set[str]]:

@@ -1,6 +1,6 @@
 """Which image a device gets, and whom that disturbs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,10 +14,11 @@ from cyborg.objects.errors import Invalid, shown
 from cyborg.objects.states import UNFINISHED_STATES, OperationState
 
 
-def not_looked_up(requests: Iterable[Request], given: Sequence[ImageChoice]) -> list[ImageChoice]:
-    wanted = {image for request in requests if (image := profiles.image(request.group))}
-    lacking = wanted - {(choice.key, choice.value) for choice in given}
-    return [ImageChoice(key=key, value=value, bitstreams=[]) for key, value in sorted(lacking)]
+class NotLookedUp(Exception):
+    """Ends the transaction: only the API has the caller's token, to look an image up with."""
+
+    def __init__(self, key: str, value: str) -> None:
+        self.choice = ImageChoice(key=key, value=value, bitstreams=[])
 
 
 def for_request(
@@ -27,7 +28,8 @@ def for_request(
         return None
     if device.image is None:
         raise Invalid(f"Request {request.uuid} has {wanted[0]}, but {deployable.name} cannot be programmed.")
-    (choice,) = (one for one in given if (one.key, one.value) == wanted)
+    if (choice := next((one for one in given if (one.key, one.value) == wanted), None)) is None:
+        raise NotLookedUp(*wanted)
     bitstream = fitting(
         sorted(choice.bitstreams, key=lambda one: one.uuid != deployable.bitstream_id), device
     )

@@ -1,5 +1,6 @@
 """What Placement should say about a deployable. No I/O."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,17 +17,28 @@ class Offer:
     traits: frozenset[str]
 
 
-def offer(host: Host, device: Device, deployable: Deployable, handles: Sequence[Handle]) -> Offer:
+def offer(
+    host: Host,
+    device: Device,
+    deployable: Deployable,
+    handles: Sequence[Handle],
+    consumers: Mapping[int, str],
+) -> Offer:
     is_withdrawn = host.silent or why_not_on_offer(device) is not None
     if deployable.pool:
-        inventory = _sized(Room(deployable, handles), deployable.unallocated, is_withdrawn)
+        # Placement sees one allocation for all that a consumer has here.
+        held: Counter[str] = Counter()
+        for handle in handles:
+            if handle.id in consumers:
+                held[consumers[handle.id]] += handle.amount
+        inventory = _sized(Room(deployable, handles), [*held.values()], deployable.unallocated, is_withdrawn)
     else:
         inventory = _counted(handles, deployable.unallocated, is_withdrawn)
     return Offer({deployable.resource_class: inventory}, frozenset(deployable.traits))
 
 
-def _sized(room: Room, unallocated: int, is_withdrawn: bool) -> Inventory:
-    limits, held = room.limits(), sum(room.held())
+def _sized(room: Room, amounts: Sequence[int], unallocated: int, is_withdrawn: bool) -> Inventory:
+    limits, held = room.limits(amounts), sum(amounts)
     total = max(room.total, 1)
     available = 0 if is_withdrawn else held - min(unallocated, held) + limits.free
     return Inventory(

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from cyborg.conductor.offer import Offer, offer
 from cyborg.conductor.providers import Providers
 from cyborg.conductor.store import Change, Store
-from cyborg.db.models import Deployable, Device, Handle, Host
+from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.objects import names
 from cyborg.objects.errors import Unavailable
 from cyborg.openstack.placement import (
@@ -38,6 +38,8 @@ class Records(NamedTuple):
     device: Device
     deployable: Deployable
     handles: Sequence[Handle]
+    # By the id of the handle that each holds.
+    consumers: Mapping[int, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +51,14 @@ class _Published:
 
 def load(store: Store, deployable_id: int) -> Records:
     """One statement, so that the records agree with each other."""
-    query = sa.select(Host, Device, Deployable, Handle).select_from(Deployable).join(Device).join(Host)
+    query = sa.select(Host, Device, Deployable, Handle, Request.instance_uuid).select_from(Deployable)
+    query = query.join(Device).join(Host).outerjoin(Handle).outerjoin(Request, Request.handle_id == Handle.id)
     with store.autocommit() as session:
-        rows = session.execute(query.outerjoin(Handle).where(Deployable.id == deployable_id)).all()
-    host, device, deployable, _ = rows[0]
-    return Records(host, device, deployable, [handle for *_, handle in rows if handle is not None])
+        rows = session.execute(query.where(Deployable.id == deployable_id)).all()
+    host, device, deployable, *_ = rows[0]
+    handles = [handle for *_, handle, _ in rows if handle is not None]
+    consumers = {handle.id: consumer for *_, handle, consumer in rows if consumer}
+    return Records(host, device, deployable, handles, consumers)
 
 
 class Publisher:

@@ -6,7 +6,7 @@ from typing import Any
 from cyborg.db.models import Deployable, Handle
 from cyborg.objects.geometry import Geometry, Limits, Place
 from cyborg.objects.names import new_uuid
-from cyborg.objects.states import TAKEN_STATES, HandleState
+from cyborg.objects.states import HandleState
 
 # The fields of a HandleReport that are stored as they are.
 HANDLE_FACTS = (
@@ -61,14 +61,11 @@ class Room:
             self._taken.append(handle)
         return handle
 
-    def held(self) -> list[int]:
-        return [one.amount for one in self._taken if one.state in TAKEN_STATES]
-
-    def limits(self) -> Limits:
+    def limits(self, held: Sequence[int]) -> Limits:
         if makes_handles(self._deployable):
             step = self._pool["step"]
-            return Limits(max(self._unused(), 0), step, max(self.total, step, *self.held()), step)
-        return self._geometry.limits(self.total, self.held(), self._taken_places())
+            return Limits(max(self._unused(), 0), step, max(self.total, step, *held), step)
+        return self._geometry.limits(self.total, held, self._taken_places())
 
     def _unused(self) -> int:
         return int(self.total - self._pool["taken_by_others"] - sum(one.amount for one in self._taken))

@@ -101,14 +101,15 @@ class PatchRequests(Message):
 class Patched(Message):
     VERSION = "1.0"
     unresolved: list[str]
-    # If there are any, nothing was done: only the API has the caller's token, to look these up with.
-    wanted_images: list[ImageChoice]
+    # If it is set, nothing was done: ask again, with this looked up.
+    wanted_image: ImageChoice | None = None
 
 
 class RefusedBinds(Message):
     VERSION = "1.0"
     binds: list[Bind]
     reason: str
+    found_no_room: bool
 
 
 class DeleteRequests(Message):

@@ -15,8 +15,10 @@ MAX_KEYS_PER_GROUP: Final = 64
 MAX_REQUESTS: Final = 256
 MAX_TEXT: Final = 255
 MAX_AMOUNT: Final = 2**31 - 1
+MEMORY_CLASS: Final = "CUSTOM_ACCELERATOR_MEMORY_GB"
+STORAGE_CLASS: Final = "CUSTOM_ACCELERATOR_STORAGE_GB"
 # One request takes the whole amount of these; other classes get a request per unit.
-SIZED_CLASSES: Final = frozenset({"CUSTOM_ACCELERATOR_MEMORY_GB", "CUSTOM_ACCELERATOR_STORAGE_GB"})
+SIZED_CLASSES: Final = frozenset({MEMORY_CLASS, STORAGE_CLASS})
 BITSTREAM_KEY: Final = "accel:bitstream_id"
 _IMAGE_KEYS = frozenset({BITSTREAM_KEY, "accel:function_id"})
 # Existing profiles with this trait count on two requests per FPGA, one for each PCI function.

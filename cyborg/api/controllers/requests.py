@@ -1,7 +1,7 @@
 """/accelerator_requests"""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 
 from cyborg.api import body, parameters, views
@@ -26,6 +26,7 @@ from cyborg.objects.errors import (
     CyborgError,
     Forbidden,
     Invalid,
+    NoFreeHandle,
     NotFound,
     StillBinding,
     Unavailable,
@@ -137,30 +138,27 @@ def list_bind_failures(call: Call) -> object:
 
 
 def _apply(call: Call, command: PatchRequests) -> Patched:
-    conductor = call.backend.conductor
-    try:
-        patched = conductor.call(calls.PATCH_REQUESTS, command)
-    except CyborgError as error:
-        # If no conductor answered, asking again would only double the wait.
-        if not isinstance(error, Unavailable):
-            _record_refusal(call, command, error)
-        raise
-    if not patched.wanted_images:
-        return patched
-    try:
-        command.images = [_looked_up(call, choice) for choice in patched.wanted_images]
-    except CyborgError as error:
-        _record_refusal(call, command, error)
-        raise
-    return _apply(call, command)
+    while True:
+        # If no conductor answers, telling one of that would only double the wait.
+        with _recording_refusal(call, command, unless=Unavailable):
+            patched = call.backend.conductor.call(calls.PATCH_REQUESTS, command)
+        if patched.wanted_image is None:
+            return patched
+        with _recording_refusal(call, command, unless=()):
+            command.images = [*command.images, _looked_up(call, patched.wanted_image)]
 
 
-def _record_refusal(call: Call, command: PatchRequests, error: CyborgError) -> None:
-    if command.binds:
-        with suppress(Unavailable):
-            call.backend.conductor.call(
-                calls.RECORD_REFUSAL, RefusedBinds(binds=command.binds, reason=error.message)
-            )
+@contextmanager
+def _recording_refusal(call: Call, command: PatchRequests, unless: type | tuple[()]) -> Iterator[None]:
+    try:
+        yield
+    except CyborgError as error:
+        if command.binds and not isinstance(error, unless):
+            is_full = isinstance(error, NoFreeHandle)
+            refused = RefusedBinds(binds=command.binds, reason=error.message, found_no_room=is_full)
+            with suppress(Unavailable):
+                call.backend.conductor.call(calls.RECORD_REFUSAL, refused)
+        raise
 
 
 def _looked_up(call: Call, choice: ImageChoice) -> ImageChoice:

@@ -117,12 +117,14 @@ def test_a_bad_patch_changes_nothing_not_even_its_good_part(site, fake_node, sto
         ({wrong_trait: bind}, 400, "CUSTOM_RARE"),
         ({new_uuid(): bind}, 404, "no accelerator request"),
         ({other: binding("cn1", new_uuid(), new_uuid())}, 404, "No deployable"),
-        (dict.fromkeys(many, bind), 404, "15 free handles"),
         ({bound: bind}, 409, "unbind it first"),
     ]:
         refused(site.nova, "PATCH", PATH, {good: bind, **entries}, status, cause)
-    refused(site.admin, "PATCH", PATH, dict.fromkeys(many, bind), 409, "15 free handles")
     assert stored() == before
+    # These two also bring the provider's audit forward.
+    refused(site.nova, "PATCH", PATH, dict.fromkeys((good, *many), bind), 404, "15 free handles")
+    refused(site.admin, "PATCH", PATH, dict.fromkeys(many, bind), 409, "15 free handles")
+    assert all(stored()[table] == before[table] for table in ("accelerator_request", "attach_handle"))
     # Nova shows nobody the message.
     assert "Refused with 404: 'cn1_FakeDevice has 15 free handles" in caplog.text
 
