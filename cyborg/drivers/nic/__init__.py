@@ -1,0 +1,1 @@
+"""Network cards: the generic SR-IOV driver, and the vendors' tables over it."""

@@ -1,0 +1,145 @@
+"""Any network controller, whole or as its VFs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from oslo_config import cfg
+
+from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.dpdk import DpdkDriver, offers_vfs
+from cyborg.drivers.nic import ports, sections
+from cyborg.drivers.nic.actions import NicActions
+from cyborg.drivers.records import Records
+from cyborg.drivers.vendor import model_traits
+from cyborg.host import pci
+from cyborg.host.machine import Machine
+from cyborg.objects import names
+from cyborg.objects.reports import DeviceIdentity, DeviceReport
+from cyborg.objects.tasks import Attachment
+
+
+@dataclass(frozen=True, slots=True)
+class _AsFound:
+    """A function before it was first handed over."""
+
+    # A PF's. It has none while VFIO has it.
+    interface: str | None = None
+    # A VF's.
+    spoof_check: bool = True
+
+
+class NicDriver(DpdkDriver):
+    """A vendor's driver gives `vendor` and `models`, and takes only those."""
+
+    name = "nic_driver"
+    is_generic: ClassVar[bool] = True
+    device_type = "NIC"
+    resource_class = "CUSTOM_NIC"
+
+    @classmethod
+    def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
+        return {**super().options(), **sections.OPTIONS}
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self._sections = sections.Sections(conf)
+        self._found = Records(conf, "nics", _AsFound)
+        self._actions = machine.privileged(self.name, NicActions(self.name, machine))
+
+    def knows(self, card: pci.Function) -> bool:
+        return ports.is_port(card) if self.is_generic else super().knows(card)
+
+    def claim(self, function: pci.Function) -> Claim | None:
+        listed = self._sections.addresses
+        if listed and not self.specs and listed.isdisjoint((function.address, function.parent_address())):
+            return None
+        return super().claim(function)
+
+    def vendor_name(self, function: pci.Function) -> str:
+        return function.vendor_id.upper() if self.is_generic else self.vendor
+
+    def traits(self, delegation: Delegation) -> list[str]:
+        card, network = self.card_of(delegation.function), delegation.claim.spec.physical_network
+        labels = [*self._sections.functions(self._names(card)), *([network] if network else [])]
+        return [
+            *(
+                model_traits("NIC", card.vendor_id, card.product_id)
+                if self.is_generic
+                else super().traits(delegation)
+            ),
+            "CUSTOM_VF" if offers_vfs(delegation) else "CUSTOM_PF",
+            *map(names.custom, labels),
+        ]
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        card, spec = self.card_of(delegation.function), delegation.claim.spec
+        spec = replace(
+            spec, physical_network=spec.physical_network or self._sections.network(self._names(card))
+        )
+        delegation = replace(delegation, claim=replace(delegation.claim, specs=(spec,)))
+        report = super().describe(delegation, identity, made)
+        # A PF that is handed over whole may well be down: its holder brings it up.
+        if ports.is_port(card) and offers_vfs(delegation) and not (report.fault or card.is_on_vfio()):
+            state = self._actions.port_state(identity.address)
+            report.fault = ports.link_fault(card)
+            if state.failed_reporters:
+                report.fault = (
+                    f"devlink reports an error of {card.address}: {', '.join(state.failed_reporters)}"
+                )
+            if state.is_switchdev:
+                report.deployables[0].traits += ["HW_NIC_OFFLOAD_SWITCHDEV"]
+        return report
+
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        self._remember(self._unit(device, handle.key))
+        attachment = super().prepare(device, handle, work)
+        # Whoever had it before Cyborg may have left it trusted, or on a VLAN.
+        self._clear(device, handle.key)
+        return attachment
+
+    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        # The settings are its holder's by now.
+        return super().prepare(device, handle, work)
+
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+        super().reclaim(device, handle, work)
+        if not self.is_removed_vf(device, handle.key):
+            self._clear(device, handle.key)
+
+    def reset(self, device: DeviceReport) -> None:
+        super().reset(device)
+        for handle in device.deployables[0].handles:
+            if not handle.withheld:
+                self._clear(device, handle.key)
+
+    def set_power(self, device: DeviceReport, *, awake: bool) -> None:
+        self._remember(self.function_of(device))
+        super().set_power(device, awake=awake)
+
+    def _unit(self, device: DeviceReport, key: str) -> pci.Function:
+        return pci.function_at(self.machine.kernel, pci.Address.parse(self.group_of(device, key)[0]))
+
+    def _has_settings(self, unit: pci.Function) -> bool:
+        return unit.parent_address() is not None and ports.is_port(unit)
+
+    def _remember(self, unit: pci.Function) -> None:
+        if self._has_settings(unit):
+            if self._found.get(_key(unit)) is None:
+                self._found.put(_key(unit), _AsFound(None, self._actions.has_spoof_check(str(unit.address))))
+        elif interface := ports.uplink(unit):
+            self._found.put(_key(unit), _AsFound(interface))
+
+    def _clear(self, device: DeviceReport, key: str) -> None:
+        if self._has_settings(unit := self._unit(device, key)):
+            self._actions.clear_vf(str(unit.address), (self._found.get(_key(unit)) or _AsFound()).spoof_check)
+
+    def _names(self, card: pci.Function) -> list[str]:
+        interface = ports.uplink(card) or (self._found.get(_key(card)) or _AsFound()).interface
+        return [str(card.address), *([interface] if interface else [])]
+
+
+def _key(function: pci.Function) -> str:
+    return f"{function.ids} {function.address}"

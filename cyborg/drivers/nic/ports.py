@@ -1,0 +1,44 @@
+"""A NIC's PF, as sysfs shows it."""
+
+import re
+
+from cyborg.host import pci
+from cyborg.host.errors import OutOfReach
+from cyborg.host.kernel import Kernel, names_in, read
+
+_NETWORK_CLASS, _IFF_UP = 0x02, 1
+# As pf0vf3, c1pf0 or pf0sf8. The uplink is p0, or has no such name.
+_REPRESENTOR = re.compile(r"(c\d+)?pf\d+([vs]f\d+)?")
+
+
+def is_port(function: pci.Function) -> bool:
+    return function.device_class >> 8 == _NETWORK_CLASS
+
+
+def uplink(port: pci.Function) -> str | None:
+    """Its own interface: in switchdev mode, its VFs' representors are listed beside that."""
+    directory = port.path / "net"
+    kinds = {name: read(directory / name / "phys_port_name") or "" for name in names_in(directory)}
+    return next((name for name, kind in kinds.items() if not _REPRESENTOR.fullmatch(kind)), None)
+
+
+def needed_uplink(port: pci.Function) -> str:
+    if (name := uplink(port)) is None:
+        raise OutOfReach(f"{port.address} has no network interface on the host.")
+    return name
+
+
+def link_fault(port: pci.Function) -> str | None:
+    if (name := uplink(port)) is None:
+        return f"{port.address} has no network interface on the host"
+    if not int(read(port.path / "net" / name / "flags") or "0", 16) & _IFF_UP:
+        return f"the interface {name} is down"
+    return (
+        f"the interface {name} has no carrier" if read(port.path / "net" / name / "carrier") == "0" else None
+    )
+
+
+def on_the_same_card(kernel: Kernel, port: pci.Function) -> list[pci.Function]:
+    """All of its ports, the first one first."""
+    slot = pci.scan(kernel, [port.address._replace(function=number) for number in range(8)])
+    return [one for one in slot.functions.values() if is_port(one) and not one.parent_address()]

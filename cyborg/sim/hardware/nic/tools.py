@@ -1,0 +1,105 @@
+"""Stand-ins for ip, devlink and ethtool."""
+
+import errno
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from cyborg.host.kernel import read
+from cyborg.host.tools import Ran
+from cyborg.sim.cards import Card
+from cyborg.sim.files import put
+from cyborg.sim.hardware.nic import ddp
+from cyborg.sim.hardware.nic.port import NO_MAC, change_vf_settings, nic_of, set_link, vf_settings
+from cyborg.sim.tree import Tree
+
+_USAGE = Ran(255, stderr="The simulator does not know this command line.")
+
+
+def ip(tree: Tree, arguments: Sequence[str]) -> Ran:
+    match arguments:
+        case ["-json", "link", "show", "dev", name] if card := _with_interface(tree, name):
+            vfs = [_vf_entry(index, vf_settings(tree, vf)) for index, vf in enumerate(tree.vfs(card))]
+            return Ran(0, json.dumps([{"ifname": name, "link_type": "ether", "vfinfo_list": vfs}]))
+        case ["link", "set", "dev", name, "up"] if card := _with_interface(tree, name):
+            set_link(tree, card, "no_carrier" if nic_of(card).link == "no_carrier" else "up")
+            return Ran(0)
+        case ["link", "set", "dev", name, "vf", index, *words] if card := _with_interface(tree, name):
+            code = _set_vf(tree, card, int(index), dict(zip(words[::2], words[1::2], strict=True)))
+            return Ran(2, stderr=f"RTNETLINK answers: {os.strerror(code)}\n") if code else Ran(0)
+    return _USAGE
+
+
+def _set_vf(tree: Tree, card: Card, index: int, changes: dict[str, str]) -> int:
+    nic, vfs = nic_of(card), tree.vfs(card)
+    if index >= len(vfs) or not changes.keys() <= vf_settings(tree, vfs[index]).keys():
+        return errno.EINVAL
+    if nic.switchdev and not changes.keys() <= {"mac", "min_tx_rate", "max_tx_rate"}:
+        return errno.EOPNOTSUPP
+    if nic.refuses_zero_mac and changes.get("mac") == NO_MAC:
+        return errno.EINVAL
+    # The first request after a reset finds the VF still in it.
+    private = tree.private(vfs[index].address)
+    resets = str((read(private / "writes") or "").split().count("reset"))
+    if resets != (read(private / "resets_over") or "0"):
+        put(private / "resets_over", resets)
+        return errno.EAGAIN
+    change_vf_settings(tree, vfs[index], {key: changes[key] for key in changes if key not in nic.ignores})
+    return 0
+
+
+def _vf_entry(index: int, settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "vf": index,
+        "link_type": "ether",
+        "address": settings["mac"],
+        "broadcast": "ff:ff:ff:ff:ff:ff",
+        "vlan_list": [{key: int(settings[key]) for key in ("vlan", "qos") if int(settings[key])}],
+        "rate": {"max_tx": int(settings["max_tx_rate"]), "min_tx": int(settings["min_tx_rate"])},
+        "spoofchk": settings["spoofchk"] == "on",
+        "link_state": settings["state"],
+        "trust": settings["trust"] == "on",
+    }
+
+
+def devlink(tree: Tree, arguments: Sequence[str]) -> Ran:
+    ports = {f"pci/{card.address}": card for card in _ports(tree)}
+    answer: dict[str, Any]
+    match arguments:
+        case ["-j", "health", "show"]:
+            answer = {"health": {handle: [_reporter(card)] for handle, card in ports.items()}}
+        case ["-j", "dev", "eswitch", "show", handle] if handle in ports and ports[handle].driver != "i40e":
+            answer = {"dev": {handle: {"mode": "switchdev" if nic_of(ports[handle]).switchdev else "legacy"}}}
+        case ["-j", "dev", "info", handle] if handle in ports and ports[handle].driver == "ice":
+            name, _, version = (ddp.profiles(tree, ports[handle]) or [ddp.DEFAULT_PACKAGE])[0].rpartition(" ")
+            answer = {"info": {handle: {"versions": {"running": {"fw.app.name": name, "fw.app": version}}}}}
+        case _:
+            return Ran(1, stderr="kernel answers: Operation not supported\n")
+    return Ran(0, json.dumps(answer))
+
+
+def _reporter(card: Card) -> dict[str, Any]:
+    failed = nic_of(card).failed_reporter
+    return {"reporter": failed or "fw", "state": "error" if failed else "healthy", "error": int(bool(failed))}
+
+
+def ethtool(tree: Tree, arguments: Sequence[str]) -> Ran:
+    match arguments:
+        case ["-f", name, file_name, "100"] if card := _with_interface(tree, name):
+            try:
+                ddp.flash(tree, card, file_name)
+            except OSError as error:
+                return Ran(1, stderr=f"Flashing failed: {error.strerror}\n")
+            return Ran(0)
+    return _USAGE
+
+
+def _ports(tree: Tree) -> list[Card]:
+    """VFs are left out before they are read, since they come and go."""
+    found = (path.parent for path in tree.path("").glob("*/net"))
+    return [tree.card(path.name) for path in found if not (path / "physfn").is_symlink() and path.exists()]
+
+
+def _with_interface(tree: Tree, name: str) -> Card | None:
+    return next((card for card in _ports(tree) if card.interface == name), None)
