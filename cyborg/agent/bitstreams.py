@@ -48,13 +48,14 @@ class BitstreamCache:
         options = self._conf.bitstreams
         with _as_unfit():
             check(self._conf, bitstream)
-            # It may first have to wait for another card's download of the same image.
-            work.progress("download", 0, patience=options.download_timeout)
-            with self._files.room_for(bitstream) as slot:
+            deadline = time.monotonic() + options.download_timeout
+            # A read that begins just before the deadline can last as long as Glance's timeout.
+            work.progress("download", 0, patience=options.download_timeout + (self._conf.glance.timeout or 0))
+            with self._files.room_for(bitstream, patience=options.download_timeout) as slot:
                 is_cached = slot.path.exists() and _has_hash(slot.path, bitstream)
                 if not is_cached:
                     slot.path.unlink(missing_ok=True)
-                    self._download(bitstream, slot.draft, work)
+                    self._download(bitstream, slot.draft, work, deadline)
                 work.progress("verify", _DOWNLOADED_PERCENT)
                 if not is_cached and not _has_hash(slot.draft, bitstream):
                     raise _corrupt(
@@ -87,10 +88,7 @@ class BitstreamCache:
         directory = self._conf.bitstreams.directory
         return Directory(directory) if directory else self._glance.view()
 
-    def _download(self, bitstream: Bitstream, draft: Path, work: Work) -> None:
-        timeout = self._conf.bitstreams.download_timeout
-        deadline = time.monotonic() + timeout
-        work.progress("download", 0, patience=timeout)
+    def _download(self, bitstream: Bitstream, draft: Path, work: Work, deadline: float) -> None:
         for _ in range(self._conf.glance.num_retries):
             try:
                 return self._copy(bitstream, draft, work, deadline)

@@ -39,14 +39,18 @@ class ImageFiles:
         self._busy: dict[str, int] = {}
 
     @contextmanager
-    def room_for(self, bitstream: Bitstream) -> Iterator[Slot]:
+    def room_for(self, bitstream: Bitstream, *, patience: float) -> Iterator[Slot]:
         """One thread at a time has an image's slot. What it does not `keep` is not pinned."""
         # With the id in it, claiming another image's hash gets nobody that image.
         name = (
             f"{_PUBLIC if bitstream.public else _PRIVATE}{image_uuid(bitstream.uuid)}-{bitstream.hash[:32]}"
         )
         with self._changed:
-            self._changed.wait_for(lambda: name not in self._busy)
+            if not self._changed.wait_for(lambda: name not in self._busy, patience):
+                raise Unfit(
+                    f"Another card's download of the image {bitstream.uuid} took longer than "
+                    "[bitstreams] download_timeout."
+                )
             self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._make_room(name, bitstream)
             self._busy[name] = bitstream.size

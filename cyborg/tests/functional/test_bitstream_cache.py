@@ -219,6 +219,25 @@ def test_cards_share_one_download_whose_room_is_taken_from_its_start(agent, glan
     assert glance.downloads().count(uuid) == 1
 
 
+def test_no_card_waits_beyond_the_time_limit_for_anothers_download(agent, glance):
+    agent.restart(bitstreams={"download_timeout": 1})
+    uuid, may_finish = glance.add(b"12"), threading.Event()
+
+    def halting():
+        may_finish.wait(PATIENCE)
+        yield b"12"
+
+    glance.images[uuid].content = halting
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(agent.fetch, uuid)
+        eventually(glance.downloads)
+        with pytest.raises(Unfit, match="took longer"):
+            agent.fetch(uuid)
+        may_finish.set()
+        assert "took longer" in str(first.exception())
+    assert (glance.downloads(), agent.files()) == ([uuid], set())
+
+
 def test_what_a_killed_download_leaves_is_never_used_and_goes(agent, glance):
     content, may_finish = bytes(100 * KIB), threading.Event()
 
