@@ -75,10 +75,10 @@ class Glance:
         for _ in range(_MAX_PAGES):
             query = {**filters, "limit": _PAGE_SIZE, "marker": marker, "sort": "created_at:asc,id:asc"}
             response = self._get("/images", params=query)
+            if marker and response.status_code in (400, 403):
+                raise Invalid(f"The marker {marker} was not found.")
             if response.status_code == 403:
                 return
-            if response.status_code == 400 and marker:
-                raise Invalid(f"The marker {marker} was not found.")
             page = _document(response)
             entries = [_entry(image) for image in page.get("images", [])]
             yield from entries

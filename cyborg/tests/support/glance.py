@@ -133,8 +133,10 @@ class Glance(Neighbour):
     def _list(self, query, project, roles):
         images, wanted = list(self.images.values()), query.get("visibility")
         if marker := query.get("marker"):
-            if marker not in self.images or not self.images[marker].is_visible(project, roles):
+            if marker not in self.images:
                 return webob.Response(status=400)
+            if not self.images[marker].is_visible(project, roles):
+                return webob.Response(status=403)
             images = images[list(self.images).index(marker) + 1 :]
         filters = {"os_hidden": False, **{name: query[name] for name in set(query) - _NOT_FILTERS}}
         records = [

@@ -73,7 +73,8 @@ def test_glance_shows_each_caller_its_own_view_and_only_usable_bitstreams(site, 
     assert uuids(site, limit=2) == [public, blues]
     assert len(glance.calls) == 1
     green = site.api(GREEN, version="2.6")
-    refused(green, "GET", f"/bitstreams?marker={blues}", None, 400, "was not found")
+    for marker in (blues, new_uuid()):
+        refused(green, "GET", f"/bitstreams?marker={marker}", None, 400, "was not found")
     refused(site.api(version="2.5"), "GET", "/bitstreams", None, 404, "2.6")
     glance.is_down = True
     refused(green, "GET", "/bitstreams", None, 503, "Glance is not available")
