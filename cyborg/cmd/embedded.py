@@ -23,6 +23,7 @@ from cyborg.drivers.permits import direct_machine
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
 from cyborg.rpc.local import Bus
+from cyborg.sim.bitstreams import write_samples
 from cyborg.sim.host import SimulatedHost
 from cyborg.sim.rack import HostDescription
 
@@ -43,6 +44,7 @@ class Embedded:
         self._stack = stack
         self._state_dir = state_dir
         self._config_files = config_files
+        self._bitstreams = state_dir / "bitstreams"
         self._placement = placement
         self._bus = Bus()
         self._conf = conf = self._load_options(cfg.CONF)
@@ -54,6 +56,9 @@ class Embedded:
     def start(self, port: int, rack: Sequence[HostDescription] | None) -> str:
         """Return the API's URL once the devices are in Placement."""
         conf = self._conf
+        self._bitstreams.mkdir(exist_ok=True)
+        if rack is not None:
+            write_samples(self._bitstreams)
         agents = (
             [self._agent(conf, configured_machine(conf))]
             if rack is None
@@ -100,6 +105,8 @@ class Embedded:
             "database",
         )
         conf.set_override("standalone", True, "agent")
+        if not conf.glance.endpoint_override:
+            conf.set_default("directory", _literal(self._bitstreams), "bitstreams")
         use_local_placement(conf, self._placement.url)
         return conf
 
