@@ -48,7 +48,7 @@ def fitting(bitstreams: Sequence[Bitstream], device: Device) -> Bitstream:
     takes = set(device.image["fits"] if device.image else ())
     matching = [one for one in bitstreams if takes.intersection(one.fits)]
     if candidates := matching or [one for one in bitstreams if not (one.fits and takes)]:
-        return candidates[0]
+        return max(candidates, key=lambda one: len(takes.intersection(one.fits)))
     first = bitstreams[0]
     raise Invalid(
         f"The image {first.uuid} is for another card: it fits {shown(', '.join(first.fits))}, "

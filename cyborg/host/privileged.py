@@ -45,7 +45,9 @@ class Registry:
         parameters, _ = _types(method)
         try:
             given = msgspec.json.decode(arguments, type=dict[str, Any])
-            values = {key: msgspec.convert(value, parameters[key]) for key, value in given.items()}
+            values = {
+                key: msgspec.convert(value, parameters[key], str_keys=True) for key, value in given.items()
+            }
             inspect.signature(method).bind(actions, **values)
         except (msgspec.MsgspecError, KeyError, TypeError) as error:
             raise HostError(f"The arguments of {method_name} are malformed: {error}.") from None
