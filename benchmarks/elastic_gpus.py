@@ -1,7 +1,7 @@
 """Elastic GPUs against passthrough and fixed layouts: python -m benchmarks.elastic_gpus"""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Final
 
 from benchmarks import gpu_fleets
@@ -13,6 +13,7 @@ _WORTH: Final[Mapping[str, gpu_fleets.Worth]] = {
 }
 _BASELINES: Final = ("Passthrough", "Fixed, one size a card", "Fixed, mixed")
 _ELASTIC: Final = {f"Elastic, {picker}": picker for picker in gpu_fleets.PICKERS}
+_CARDS: Final = {"MIG": gpu_fleets.MIG_CARD, "time-sliced": gpu_fleets.TIME_SLICED_CARD}
 _RACING: Final = (1, 2, 8, 32)
 _SMALL_FLEET: Final = 2
 
@@ -58,17 +59,16 @@ def _compare(load: float) -> None:
 
 def _race() -> None:
     rows = []
-    for gpus in (GPUS, _SMALL_FLEET):
+    for (kind, card), gpus, picker in product(_CARDS.items(), (GPUS, _SMALL_FLEET), gpu_fleets.PICKERS):
         traces = [trace(mix, SEEDS[0], LOADS[0], gpus) for mix in MIXES]
-        for picker in gpu_fleets.PICKERS:
-            failed, admitted = Counter[int](), Counter[int]()
-            for racing in _RACING:
-                for requests in traces:
-                    outcome = gpu_fleets.elastic(requests, picker, racing=racing, gpus=gpus)
-                    failed[racing] += outcome.failed
-                    admitted[racing] += outcome.failed + len(outcome.served)
-            rows.append([str(gpus), picker, *(f"{failed[one] / admitted[one]:.2%}" for one in _RACING)])
-    header = ["GPUs", "Candidate", *(f"{racing} at once" for racing in _RACING)]
+        rows.append([kind, str(gpus), picker])
+        for racing in _RACING:
+            outcomes = [
+                gpu_fleets.elastic(one, picker, racing=racing, gpus=gpus, card=card) for one in traces
+            ]
+            failed = sum(one.failed for one in outcomes)
+            rows[-1].append(f"{failed} ({failed / (failed + sum(len(one.served) for one in outcomes)):.2%})")
+    header = ["Cards", "GPUs", "Candidate", *(f"{racing} at once" for racing in _RACING)]
     _print_table("Admitted claims that fail to bind", header, rows)
 
 

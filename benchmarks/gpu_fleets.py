@@ -13,12 +13,16 @@ from cyborg.objects.geometry import Geometry, Limits, Place
 
 # 1g.10gb, 2g.20gb and 3g.40gb of an 80 GB A100 or H100, by the eighth of the memory that each may start at.
 _STARTS: Final = {10: range(7), 20: (0, 2, 4), 40: (0, 4)}
-CARD: Final = Geometry(
+MIG_CARD: Final = Geometry(
     tuple(
         Place(size, frozenset(range(start, start + size // 10)))
         for size, starts in _STARTS.items()
         for start in starts
     )
+)
+TIME_SLICED_CARD: Final = Geometry(
+    tuple(Place(size, frozenset({vf})) for size in SIZES for vf in range(GPU_MEMORY // size)),
+    one_size_at_a_time=True,
 )
 
 # What serving a request is worth.
@@ -52,7 +56,7 @@ def best_fixed(requests: Sequence[Request], worth: Worth, *, mixed: bool) -> flo
     """
     tables = []
     for size in SIZES:
-        by_slot = [0.0] * (GPUS * CARD.how_many_fit(size, []))
+        by_slot = [0.0] * (GPUS * MIG_CARD.how_many_fit(size, []))
         for request, slot in _lowest_free_slots(one for one in requests if one.size == size):
             if slot < len(by_slot):
                 by_slot[slot] += worth(request)
@@ -78,12 +82,12 @@ def _lowest_free_slots(requests: Iterable[Request]) -> Iterable[tuple[Request, i
 @cache
 def _fleet_layouts(mixed: bool) -> set[Counts]:
     layouts: list[list[Place]] = [[]]
-    for place in CARD.places:
-        layouts += [[*one, place] for one in layouts if place in CARD.open_places(one)]
-    full = (one for one in layouts if not CARD.open_places(one))
+    for place in MIG_CARD.places:
+        layouts += [[*one, place] for one in layouts if place in MIG_CARD.open_places(one)]
+    full = (one for one in layouts if not MIG_CARD.open_places(one))
     cards = {tuple(sum(place.size == size for place in one) for size in SIZES) for one in full}
     if not mixed:
-        cards = {tuple(CARD.how_many_fit(size, []) * (size == only) for size in SIZES) for only in SIZES}
+        cards = {tuple(MIG_CARD.how_many_fit(size, []) * (size == only) for size in SIZES) for only in SIZES}
     fleets: set[Counts] = {(0,) * len(SIZES)}
     for _ in range(GPUS):
         fleets = {tuple(map(sum, zip(fleet, card, strict=True))) for fleet in fleets for card in cards}
@@ -91,24 +95,38 @@ def _fleet_layouts(mixed: bool) -> set[Counts]:
 
 
 @cache
-def _limits(slices: frozenset[Place]) -> Limits:
-    return CARD.limits(GPU_MEMORY, [one.size for one in slices], slices)
+def _limits(card: Geometry, slices: frozenset[Place]) -> Limits:
+    return card.limits(GPU_MEMORY, [one.size for one in slices], slices)
 
 
-@dataclass(slots=True)
 class Gpu:
-    slices: frozenset[Place] = frozenset()
-    # What Placement has admitted, and is not bound yet.
-    admitted: int = 0
+    def __init__(self, card: Geometry) -> None:
+        self._card = card
+        # What Placement has admitted, and is not bound yet.
+        self.admitted = 0
+        self._publish(frozenset())
 
     @property
     def room(self) -> int:
-        return _limits(self.slices).free - self.admitted
+        return self._limits.free - self.admitted
 
     def is_candidate(self, amount: int) -> bool:
         """Placement's rules."""
-        limits = _limits(self.slices)
+        limits = self._limits
         return limits.min_unit <= amount <= min(limits.max_unit, self.room) and amount % limits.step_size == 0
+
+    def bind(self, amount: int) -> Place | None:
+        self.admitted -= amount
+        if place := self._card.choose(amount, self._slices):
+            self._publish(self._slices | {place})
+        return place
+
+    def release(self, place: Place) -> None:
+        self._publish(self._slices - {place})
+
+    def _publish(self, slices: frozenset[Place]) -> None:
+        self._slices = slices
+        self._limits = _limits(self._card, slices)
 
 
 Picker = Callable[[Sequence[Gpu], random.Random], Gpu]
@@ -125,24 +143,24 @@ class Outcome:
     failed: int = 0
 
 
-def elastic(requests: Sequence[Request], picker: str, *, racing: int = 1, gpus: int = GPUS) -> Outcome:
+def elastic(
+    requests: Sequence[Request], picker: str, *, racing: int = 1, gpus: int = GPUS, card: Geometry = MIG_CARD
+) -> Outcome:
     """Placement admits `racing` requests at a time before the first of them binds."""
-    fleet, outcome, dice = [Gpu() for _ in range(gpus)], Outcome(), random.Random(0)
+    fleet, outcome, dice = [Gpu(card) for _ in range(gpus)], Outcome(), random.Random(0)
     ending: list[tuple[float, int, Gpu, Place]] = []
     for first in range(0, len(requests), racing):
         batch, admitted = requests[first : first + racing], []
         while ending and ending[0][0] <= batch[0].start:
             *_, gpu, released = heapq.heappop(ending)
-            gpu.slices -= {released}
+            gpu.release(released)
         for request in batch:
             if candidates := [one for one in fleet if one.is_candidate(request.size)]:
                 gpu = PICKERS[picker](candidates, dice)
                 gpu.admitted += request.size
                 admitted.append((request, gpu))
         for request, gpu in dice.sample(admitted, len(admitted)):
-            gpu.admitted -= request.size
-            if place := CARD.choose(request.size, gpu.slices):
-                gpu.slices |= {place}
+            if place := gpu.bind(request.size):
                 heapq.heappush(ending, (request.end, len(outcome.served), gpu, place))
                 outcome.served.append(request)
             else:
