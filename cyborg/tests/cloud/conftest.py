@@ -14,7 +14,7 @@ from cyborg.tests.cloud.processes import wait_until  # noqa: E402
 
 
 class Cloud:
-    """What a test sees. Servers belong to alice, an ordinary member."""
+    """What a test sees. Servers belong to alice, an ordinary member, unless another is named."""
 
     def __init__(self, openstack, cyborg):
         self.openstack = openstack
@@ -22,11 +22,12 @@ class Cloud:
         self.settings = openstack.settings
         self.admin = openstack.admin
         self.alice = Account(self.settings, "alice")
+        self.bob = Account(self.settings, "bob")
         self._service = Account(self.settings, "service")
         self.servers = []
 
-    def create(self, flavor="gpu", count=1, **fields):
-        created = instances.create_servers(self.openstack, self.alice, flavor, count, **fields)
+    def create(self, flavor="gpu", count=1, *, by=None, **fields):
+        created = instances.create_servers(self.openstack, by or self.alice, flavor, count, **fields)
         self.servers += created
         return created
 
@@ -39,6 +40,10 @@ class Cloud:
         held = books.check_servers(servers)
         books.check_books(self.admin, held)
         return {request["attach_handle_uuid"] for request in held}
+
+    def deployable(self, name):
+        (found,) = self.admin.accelerator.get("/deployables", name=name)["deployables"]
+        return found
 
     def release_everything(self):
         """So that one test's leak does not fail all that follow."""

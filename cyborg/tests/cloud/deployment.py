@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
+from cyborg.sim.bitstreams import gbs
 from cyborg.sim.host import SimulatedHost
-from cyborg.tests.cloud import hardware
+from cyborg.tests.cloud import hardware, images
 from cyborg.tests.cloud.processes import Process
 from cyborg.tests.cloud.settings import HOSTS
 
@@ -24,7 +25,8 @@ class Deployment:
         self.processes = [self.api, self.conductor, *self.agents.values()]
 
     def start(self):
-        settings = self._settings
+        settings, admin = self._settings, self._openstack.admin
+        self.default_bitstream = images.upload(admin, gbs(hardware.BLANK_FUNCTION))
         own = {
             # The most that can be logged, for the search for secrets.
             "DEFAULT": {"debug": True, "bind_timeout": 120},
@@ -33,6 +35,8 @@ class Deployment:
             "conductor": {"audit_interval": 86400},
             "placement": settings.login(),
             "nova": settings.login(),
+            "service_user": {**settings.login(), "send_service_user_token": True},
+            "bitstreams": {"trusted_owners": admin.login.get_project_id()},
         }
         settings.write("cyborg", settings.common("cyborg"), own)
         dbsync = (_program("cyborg-dbsync"), *settings.arguments("cyborg"), "upgrade")
@@ -40,7 +44,8 @@ class Deployment:
         for host, machine in self.machines.items():
             machine.set_cards(hardware.cards_of(host))
             agent = {"resource_provider_name": host, "simulated_host": machine.root}
-            settings.write(f"{host}-agent", hardware.DELEGATION, {"agent": agent})
+            own = {"agent": agent, "glance": settings.login("bitstream-reader")}
+            settings.write(f"{host}-agent", hardware.delegation(self.default_bitstream), own)
             self.agents[host].start()
         self.configure_conductor()
         self.configure_api()

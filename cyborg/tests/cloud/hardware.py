@@ -4,15 +4,19 @@ from typing import NamedTuple
 
 from cyborg.sim.cards import Card
 from cyborg.tests.cloud.settings import HOSTS, PHYSNET
+from cyborg.tests.drivers.fpga_cards import arria10
+from cyborg.tests.drivers.nic_cards import PORT, VF0, VF1, xxv710
 from cyborg.tests.support.site import GPU, NVIDIA, OTHER_GPU, gpu
 
 # Every host has these, and the fake device.
 GPUS = (GPU, OTHER_GPU)
 # Only this one has the cards below.
 RICH_HOST = HOSTS[1]
-NIC = "0000:18:00.0"
-VFS = ("0000:18:00.1", "0000:18:00.2")
+FPGA = "0000:86:00.0"
+NIC, INTERFACE, VFS = PORT, "ens1f0", (VF0, VF1)
 MDEV_PARENT = "0000:d8:00.0"
+# What the FPGA's default_bitstream gives.
+BLANK_FUNCTION = "b1a2c000-0000-4000-8000-000000000000"
 
 
 class Offer(NamedTuple):
@@ -25,32 +29,29 @@ def cards_of(host):
     cards = [gpu(address) for address in GPUS]
     if host == RICH_HOST:
         cards += [
-            Card(NIC, "8086:158b", "0200", "i40e", interface="eth2", total_vfs=8, vf_product_id="154c"),
+            arria10(FPGA),
+            xxv710(NIC, INTERFACE, vfs=len(VFS)),
             Card(MDEV_PARENT, "1b36:00b0", driver="parent", mdev_types="small=1", mdev_pool=2),
         ]
     return cards
 
 
-DELEGATION = {
-    "agent": {"enabled_drivers": "fake_driver,pci_driver,mdev_driver"},
-    "pci": {
-        "device_spec": [
-            NVIDIA,
-            {
-                "address": NIC,
-                "num_vfs": len(VFS),
-                "physical_network": PHYSNET,
-                "resource_class": "CUSTOM_NIC",
-                "traits": "CUSTOM_PHYSNET1",
-            },
-        ]
-    },
-    "mdev": {"device_spec": {"address": MDEV_PARENT, "mdev_type": "small"}},
-}
+def delegation(default_bitstream):
+    return {
+        "agent": {"enabled_drivers": "fake_driver,pci_driver,mdev_driver,intel_fpga_driver,intel_nic_driver"},
+        "pci": {"device_spec": NVIDIA},
+        "mdev": {"device_spec": {"address": MDEV_PARENT, "mdev_type": "small"}},
+        "intel_fpga_driver": {"device_spec": {"address": FPGA, "default_bitstream": default_bitstream}},
+        "nic_devices": {"enabled_nic_types": "x710_static"},
+        "x710_static": {"physical_device_mappings": f"{PHYSNET}:{INTERFACE}"},
+    }
+
+
 # By the name of the deployable.
 OFFERS = {
     **{f"{host}_FakeDevice": Offer(16) for host in HOSTS},
     **{f"{host}_{address}": Offer(1, is_stateful=True) for host in HOSTS for address in GPUS},
-    f"{RICH_HOST}_{NIC}": Offer(len(VFS)),
+    **{f"{RICH_HOST}_{vf}": Offer(1) for vf in VFS},
+    f"{RICH_HOST}_{FPGA}": Offer(1, is_stateful=True),
     f"{RICH_HOST}_{MDEV_PARENT}_small": Offer(2),
 }

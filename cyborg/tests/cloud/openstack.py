@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
+from cyborg.tests.cloud import images
 from cyborg.tests.cloud.accounts import Account
 from cyborg.tests.cloud.processes import FOREIGN, Process, foreign_program
 from cyborg.tests.cloud.settings import CATALOG, DATABASES, HOSTS, PASSWORD, REGION, USERS, Settings
@@ -172,11 +173,8 @@ class OpenStack:
             keystone.create("/endpoints", "endpoint", interface="public", **where)
 
     def _create_resources(self):
-        glance, neutron = self.admin.image, self.admin.network
-        image = {"name": "blank", "visibility": "public", "disk_format": "raw", "container_format": "bare"}
-        self.image = glance.call("POST", "/v2/images", image)["id"]
-        binary = {"Content-Type": "application/octet-stream"}
-        glance.call("PUT", f"/v2/images/{self.image}/file", data=bytes(4096), headers=binary)
+        neutron = self.admin.network
+        self.image = images.upload(self.admin, bytes(4096), name="blank")
         self.network = neutron.create("/v2.0/networks", "network", name=NETWORK, shared=True)
         subnet = {"network_id": self.network, "cidr": "192.0.2.0/24", "ip_version": 4, "enable_dhcp": False}
         neutron.create("/v2.0/subnets", "subnet", **subnet)

@@ -6,10 +6,14 @@ import sys
 
 import pytest
 
+from cyborg.objects.names import new_uuid
+from cyborg.sim.bitstreams import gbs
+from cyborg.tests.cloud import images
 from cyborg.tests.cloud.books import check_books, provider_books
 from cyborg.tests.cloud.cli import logged_in
-from cyborg.tests.cloud.hardware import GPUS
+from cyborg.tests.cloud.hardware import FPGA, GPUS, RICH_HOST
 from cyborg.tests.cloud.processes import foreign_program, wait_until
+from cyborg.tests.drivers.fpga_cards import running
 
 HOST = "compute1"
 GROUPS = [{"resources:FPGA": "1"}]
@@ -38,6 +42,11 @@ def use_deployables(cloud, openstack, deployable):
     refusal = openstack.refusal(f"accelerator deployable program {uuid} {cloud.openstack.image}")
     assert "cannot be programmed" in refusal
 
+    fpga, function = cloud.deployable(f"{RICH_HOST}_{FPGA}"), new_uuid()
+    image = images.upload(cloud.admin, gbs(function))
+    assert openstack.json(f"accelerator deployable program {fpga['uuid']} {image}")["name"] == fpga["name"]
+    assert running(cloud.cyborg.machines[RICH_HOST], FPGA) == function
+
 
 def use_attributes(openstack, deployable):
     uuid = openstack.json(f"accelerator device attribute create {deployable['uuid']} rack r7")["uuid"]
@@ -61,7 +70,7 @@ def use_requests(openstack, profile, bind_arguments, server):
 
 @pytest.mark.parametrize("package", ["openstackclient", "cyborgclient"])
 def test_every_accelerator_command_works(cloud, package):
-    (deployable,) = cloud.admin.accelerator.get("/deployables", name=f"{HOST}_FakeDevice")["deployables"]
+    deployable = cloud.deployable(f"{HOST}_FakeDevice")
     server, provider, profile = cloud.boot("plain"), deployable["rp_uuid"], f"from-{package}"
     if package == "openstackclient":
         python, groups = sys.executable, "--group resources:FPGA=1"

@@ -6,7 +6,7 @@ import pytest
 
 from cyborg.objects.names import new_uuid
 from cyborg.tests.cloud.cli import logged_in
-from cyborg.tests.cloud.hardware import RICH_HOST, VFS
+from cyborg.tests.cloud.hardware import INTERFACE, RICH_HOST, VFS
 from cyborg.tests.cloud.settings import PHYSNET
 from cyborg.tests.support.clients import address_of
 
@@ -24,7 +24,7 @@ def register_sriov_agent(settings):
         " 'neutron-sriov-nic-agent', 'N/A', TRUE, UTC_TIMESTAMP(), UTC_TIMESTAMP(), UTC_TIMESTAMP())",
         new_uuid(),
         RICH_HOST,
-        json.dumps({"device_mappings": {PHYSNET: ["eth2"]}}),
+        json.dumps({"device_mappings": {PHYSNET: [INTERFACE]}}),
     )
 
 
