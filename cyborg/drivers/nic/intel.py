@@ -6,7 +6,8 @@ from typing import ClassVar
 
 from cyborg.drivers.base import Claim, Delegation
 from cyborg.drivers.dpdk import offers_vfs
-from cyborg.drivers.nic.driver import NicDriver
+from cyborg.drivers.nic.ddp import DdpDriver
+from cyborg.drivers.nic.ddp_package import I40E, ICE
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
 
@@ -16,6 +17,7 @@ _NICS = {
     **dict.fromkeys(("8086:158a", "8086:158b", "8086:0d58"), "XXV710"),
     **dict.fromkeys(("8086:1591", "8086:1592", "8086:1593", "8086:1599", "8086:159b"), "E810"),
 }
+_DDP_FAMILIES = {"X710": I40E, "XL710": I40E, "XXV710": I40E, "E810": ICE}
 _FEC = {
     "8086:0d5c": "ACC100",
     "8086:57c0": "VRB1",
@@ -25,12 +27,15 @@ _FEC = {
 }
 
 
-class IntelNicDriver(NicDriver):
+class IntelNicDriver(DdpDriver):
     name = "intel_nic_driver"
     is_generic = False
     vendor = "intel"
     models: ClassVar[Mapping[str, str]] = {**_NICS, **_FEC}
     delegated_by_name = ("8086:1572", "8086:158a", "8086:158b")
+
+    def family_of(self, port: pci.Function) -> str | None:
+        return _DDP_FAMILIES.get(self.models.get(port.ids, ""))
 
     def claim(self, function: pci.Function) -> Claim | None:
         claim = super().claim(function)

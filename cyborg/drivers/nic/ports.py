@@ -6,7 +6,7 @@ from cyborg.host import pci
 from cyborg.host.errors import OutOfReach
 from cyborg.host.kernel import Kernel, names_in, read
 
-_NETWORK_CLASS, _IFF_UP = 0x02, 1
+_NETWORK_CLASS, _IFF_UP, _ETHERNET = 0x02, 1, "1"
 # As pf0vf3, c1pf0 or pf0sf8. The uplink is p0, or has no such name.
 _REPRESENTOR = re.compile(r"(c\d+)?pf\d+([vs]f\d+)?")
 
@@ -31,6 +31,8 @@ def needed_uplink(port: pci.Function) -> str:
 def link_fault(port: pci.Function) -> str | None:
     if (name := uplink(port)) is None:
         return f"{port.address} has no network interface on the host"
+    if read(port.path / "net" / name / "type") not in (None, _ETHERNET):
+        return f"the interface {name} is not Ethernet, so what its VFs keep cannot be cleared"
     if not int(read(port.path / "net" / name / "flags") or "0", 16) & _IFF_UP:
         return f"the interface {name} is down"
     return (

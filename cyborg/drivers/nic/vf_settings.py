@@ -30,7 +30,7 @@ class Settings(msgspec.Struct):
     """An entry of `ip -json link show`, which leaves out what the PF's driver does not have."""
 
     vf: int
-    address: str = _NO_MAC
+    address: str
     vlan_list: list[_Vlan] = []
     rate: _Rate = msgspec.field(default_factory=_Rate)
     spoofchk: bool | None = None
@@ -39,7 +39,6 @@ class Settings(msgspec.Struct):
 
 
 class _Link(msgspec.Struct):
-    link_type: str = "ether"
     vfinfo_list: list[Settings] = []
 
 
@@ -56,8 +55,6 @@ class Vf:
             (link,) = msgspec.json.decode(ran.check(f"Reading {self._name}").stdout, type=tuple[_Link])
         except msgspec.MsgspecError as error:
             raise HostError(f"What ip says of {self._interface} cannot be understood: {error}.") from None
-        if link.link_type != "ether":
-            raise HostError(f"{self._interface} is not an Ethernet port, so its VFs cannot be cleaned.")
         if (found := next((one for one in link.vfinfo_list if one.vf == self._index), None)) is None:
             raise HostError(f"ip does not list {self._name}.")
         return found

@@ -18,6 +18,7 @@ from cyborg.tests.drivers.nic_cards import (
     i350,
     xxv710,
 )
+from cyborg.tests.drivers.nic_offers import offered, traits
 from cyborg.tests.support.clients import address_of
 from cyborg.tests.support.stories import device_at, device_state, hold
 
@@ -40,17 +41,6 @@ def settings(node, address):
 
 def configure(node, address, changes=TENANTS):
     change_vf_settings(node.tree, node.tree.card(address), changes)
-
-
-def traits(site, node, address):
-    return site.placement.traits(node.provider(address)) - {"OWNER_CYBORG"}
-
-
-def offered(site):
-    """The addresses of the providers that have something free."""
-    providers = (one for one in site.placement.providers().values() if one["parent_provider_uuid"])
-    capacities = {one["name"].removeprefix("cn1_"): site.placement.capacity(one["uuid"]) for one in providers}
-    return {address for address, (total, reserved) in capacities.items() if total > reserved}
 
 
 @pytest.fixture
@@ -152,6 +142,11 @@ def test_vfs_follow_the_health_of_their_pf_and_are_reclaimed_all_the_same(site):
     node.change(PORT, inside=Nic())
     site.settle()
     assert offered(site) == {VF0, VF1}
+    infiniband = node.tree.path(PORT) / "net/ens1f0/type"
+    infiniband.write_text("32\n")
+    site.settle()
+    assert (offered(site), "not Ethernet" in str(device_at(site, VF1))) == (set(), True)
+    infiniband.unlink()
     node.fall_off_the_bus(PORT)
     site.settle()
     assert offered(site) == set()

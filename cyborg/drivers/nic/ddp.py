@@ -1,0 +1,137 @@
+"""DDP profiles as a NIC's programmable function.
+
+A profile belongs to the whole card. Its first port is the device that is programmed, and the others follow.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+from oslo_config import cfg
+
+from cyborg.drivers import device_spec
+from cyborg.drivers.base import Delegation, Handle, Made, Work
+from cyborg.drivers.images import Image
+from cyborg.drivers.nic import ports
+from cyborg.drivers.nic.ddp_loader import DdpLoader
+from cyborg.drivers.nic.ddp_package import ICE, read_package
+from cyborg.drivers.nic.driver import NicDriver
+from cyborg.drivers.records import Records
+from cyborg.host import pci
+from cyborg.host.errors import InUse, OutOfReach, Unfit
+from cyborg.host.machine import Machine
+from cyborg.objects import names
+from cyborg.objects.bitstreams import Bitstream, fit_name
+from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport, ImageReport
+from cyborg.objects.tasks import Attachment
+
+_PATIENCE = 600
+
+
+@dataclass(frozen=True, slots=True)
+class _Profile:
+    boot_id: str
+    # Empty until it is loaded.
+    name: str = ""
+    traits: list[str] = field(default_factory=list)
+    # The holders of the card's other ports may run on it.
+    is_shared: bool = False
+
+
+class DdpDriver(NicDriver):
+    extra_keys: ClassVar[Mapping[str, device_spec.Parser]] = {"default_bitstream": device_spec.uuid}
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self._profiles = Records(conf, "ddp", _Profile)
+        loader = DdpLoader(conf, machine, self.name, self.family_of, self._num_vfs_of)
+        self._loader = machine.privileged(f"{self.name} ddp", loader)
+
+    @abstractmethod
+    def family_of(self, port: pci.Function) -> str | None:
+        """The kernel's driver whose packages it takes, if any."""
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        report = super().describe(delegation, identity, made)
+        port, spec = delegation.function, delegation.claim.spec
+        if not (spec.num_vfs and (family := self.family_of(port))):
+            return report
+        profile = self._profiles.get(_key(identity))
+        if family == ICE:
+            running = self._loader.running(identity.address)
+        else:
+            # i40e cannot be asked, and forgets at a reboot.
+            profile = profile if profile and profile.boot_id == self.machine.kernel.boot_id() else None
+            running = profile.name if profile else ""
+        first, *others = ports.on_the_same_card(self.machine.kernel, port)
+        if port == first:
+            report.capabilities = [*report.capabilities, Capability.PROGRAM]
+            report.image = ImageReport(
+                fits=[fit_name(self.models[port.ids])],
+                running=running and fit_name(running),
+                volatile=family != ICE,
+                default_bitstream=spec.extras.get("default_bitstream"),
+                disturbs=[str(other.address) for other in others],
+            )
+            if all(map(self._num_vfs_of, others)):
+                report.deployables[0].traits += ["CUSTOM_PROGRAMMABLE"]
+        elif profile and not profile.is_shared:
+            report.fault = f"its card has a profile that is not public, or not whole; see {first.address}"
+        elif profile and running == profile.name:
+            report.deployables[0].traits += profile.traits
+        return report
+
+    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        # The first port may have no holder, and then nobody else brings back what this one was promised.
+        profile, boot_id = self._profiles.get(_key(device.identity)), self.machine.kernel.boot_id()
+        is_lost = profile and profile.is_shared and profile.boot_id != boot_id
+        if profile and is_lost and self.family_of(self.function_of(device)) != ICE:
+            # A holder is running already, or the card is no longer all ours.
+            with suppress(InUse, OutOfReach):
+                self._loader.load_again(device.identity.address)
+                self._profiles.put(_key(device.identity), replace(profile, boot_id=boot_id))
+        return super().restore(device, handle, work)
+
+    def check_image(self, device: DeviceReport, image: Image) -> None:
+        port = self.function_of(device)
+        if (family := self.family_of(port)) is None:
+            raise Unfit(f"{port.address} takes no DDP profile.")
+        with image.path.open("rb") as file:
+            read_package(file, family, port.ids)
+        self._loader.check_delegated(device.identity.address)
+
+    def program(self, device: DeviceReport, image: Image, work: Work) -> None:
+        key, boot_id = _key(device.identity), self.machine.kernel.boot_id()
+        before = self._profiles.get(key)
+        work.progress("write", 20, patience=_PATIENCE)
+        self._profiles.put(key, _Profile(boot_id))
+        try:
+            name = self._loader.load(device.identity.address, image.path.name)
+        except (InUse, OutOfReach):
+            if before:
+                self._profiles.put(key, before)
+            else:
+                self._profiles.remove(key)
+            raise
+        work.progress("activate", 90)
+        bitstream = image.bitstream
+        is_shared = bitstream.public or bitstream.uuid == self.spec_of(device).extras.get("default_bitstream")
+        self._profiles.put(key, _Profile(boot_id, name, self.traits_of(bitstream), is_shared))
+
+    def traits_of(self, bitstream: Bitstream) -> list[str]:
+        if not bitstream.function_id:
+            return []
+        return [names.custom("NIC_FUNCTION_ID", self.vendor, fit_name(bitstream.function_id))]
+
+    def _num_vfs_of(self, port: pci.Function) -> int | None:
+        claim = self.claim(port)
+        return claim.spec.num_vfs if claim else None
+
+
+def _key(identity: DeviceIdentity) -> str:
+    """The same for all of a card's ports: a serial number and an address both end with the function."""
+    return f"{identity.ids} {(identity.serial or identity.address).rpartition('.')[0]}"

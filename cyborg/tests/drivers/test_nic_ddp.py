@@ -1,0 +1,145 @@
+"""DDP profiles, which are programmed through a card's first port and change all of it."""
+
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cyborg.drivers.nic.ddp_package import read_package
+from cyborg.host.errors import Unfit
+from cyborg.sim.hardware.nic import ddp
+from cyborg.tests.drivers.nic_cards import OTHER_PORT, PORT, VF0, e810, xxv710
+from cyborg.tests.drivers.nic_offers import offered, traits
+from cyborg.tests.support.clients import new_uuid
+from cyborg.tests.support.glance import put_in_directory
+from cyborg.tests.support.stories import hold
+
+GTP = "CUSTOM_NIC_FUNCTION_ID_INTEL_GTP"
+FAMILIES = pytest.mark.parametrize(("make", "family"), [(xxv710, "i40e"), (e810, "ice")], ids=["i40e", "ice"])
+
+
+@pytest.fixture
+def site(make_site, tmp_path):
+    site = make_site(bitstreams={"directory": tmp_path})
+    site.admin.profile("gpu", {"resources:CUSTOM_NIC": "1"})
+    return site
+
+
+def two_ports(site, make, **spec):
+    spec = {"device_spec": {"address": "5e:00.*", "num_vfs": 2, **spec}}
+    return site.node(
+        cards=[make(), make(OTHER_PORT, "ens1f1")], drivers="intel_nic_driver", intel_nic_driver=spec
+    )
+
+
+def running(node):
+    return ddp.profiles(node.tree, node.tree.card(PORT))
+
+
+def bind(site, node, **keys):
+    name = f"ddp-{new_uuid()}"
+    site.admin.profile(name, {"resources:CUSTOM_NIC": "1", **{f"accel:{key}": keys[key] for key in keys}})
+    (request,) = site.nova.create(name)
+    site.nova.bind([request], node.name, node.provider(PORT))
+    site.settle()
+    assert site.admin.request(request)["state"] == "Bound"
+    return request
+
+
+def ask_to_program(site, image, expect=202):
+    (deployable,) = (one for one in site.admin.deployables() if one["name"].endswith(PORT))
+    body = {"action": "program", "deployable_uuid": deployable["uuid"], "image_uuid": image}
+    return site.admin.call("POST", "/operations", body, expect=expect)
+
+
+def program(site, image):
+    """The operation's error, if any."""
+    uuid = ask_to_program(site, image).json()["uuid"]
+    site.settle()
+    operation = site.admin.get(f"/operations/{uuid}")
+    assert operation["state"] == ("failed" if operation["error"] else "succeeded")
+    return operation["error"]
+
+
+@FAMILIES
+def test_a_function_is_loaded_at_bind_for_the_whole_card_and_outlasts_a_reboot(site, tmp_path, make, family):
+    put_in_directory(tmp_path, ddp.package(family, "GTP"), {"accel:function_id": "gtp"})
+    pppoe = put_in_directory(tmp_path, ddp.package(family, "PPPoE", products=["158b"]))
+    node = two_ports(site, make)
+    assert "CUSTOM_PROGRAMMABLE" in traits(site, node, PORT) - traits(site, node, OTHER_PORT)
+    request = bind(site, node, function_id="gtp")
+    assert (running(node), node.driver(VF0)) == (["GTP 1.3.40.0"], "vfio-pci")
+    assert GTP in traits(site, node, PORT) & traits(site, node, OTHER_PORT)
+    assert site.placement.capacity(node.provider(OTHER_PORT)) == (2, 0)
+
+    neighbour = hold(site, node, OTHER_PORT)
+    site.nova.delete(request)
+    site.settle()
+    ask_to_program(site, pppoe, expect=409)
+    node.reboot()
+    node.start()
+    site.settle()
+    assert running(node) == ["GTP 1.3.40.0"]
+    assert GTP in traits(site, node, OTHER_PORT)
+
+    site.nova.delete(neighbour)
+    site.settle()
+    assert (program(site, pppoe), running(node)) == (None, ["PPPoE 1.3.40.0"])
+    assert GTP not in traits(site, node, PORT) | traits(site, node, OTHER_PORT)
+    assert offered(site) == {PORT, OTHER_PORT}
+
+
+@FAMILIES
+def test_no_other_tenant_gets_a_card_that_has_a_private_or_refused_profile(site, tmp_path, make, family):
+    default = put_in_directory(tmp_path, ddp.package(family, "Plain"))
+    private = put_in_directory(tmp_path, ddp.package(family, "Secret"), project="blue")
+    unsigned = put_in_directory(tmp_path, ddp.package(family, "Forged", signed=False))
+    node = two_ports(site, make, default_bitstream=default)
+    request = bind(site, node, bitstream_id=private)
+    assert (running(node), OTHER_PORT in offered(site)) == (["Secret 1.3.40.0"], False)
+    site.nova.delete(request)
+    site.settle()
+    assert (running(node), offered(site)) == (["Plain 1.3.40.0"], {PORT, OTHER_PORT})
+    assert not any(b"Secret" in path.read_bytes() for path in node.root.glob("lib/**/*.pkg"))
+
+    assert "failed" in program(site, unsigned)
+    assert (offered(site), ddp.is_in_safe_mode(node.tree, node.tree.card(PORT))) == (set(), False)
+    assert (program(site, default), offered(site)) == (None, {PORT, OTHER_PORT})
+
+
+def test_a_wrong_package_or_a_port_that_is_not_ours_leaves_the_card_alone(site, tmp_path):
+    node = two_ports(site, xxv710)
+    good = ddp.package("i40e", "GTP")
+    for content, complaint in (
+        (ddp.package("ice", "GTP"), "not a DDP package for the i40e driver"),
+        (ddp.package("i40e", "GTP", products=["1572"]), "does not list 8086:158b"),
+        (good[:-1], "cut short"),
+    ):
+        assert complaint in program(site, put_in_directory(tmp_path, content))
+    image = put_in_directory(tmp_path, good)
+    node.change(OTHER_PORT, used_by_host=True)
+    assert f"{OTHER_PORT}, which the host is using" in program(site, image)
+    node.change(OTHER_PORT, used_by_host=False)
+    node.start(intel_nic_driver={"device_spec": {"address": PORT, "num_vfs": 2}})
+    assert f"{OTHER_PORT} too, which is not delegated" in program(site, image)
+    assert "CUSTOM_PROGRAMMABLE" not in traits(site, node, PORT)
+    assert (running(node), offered(site), (node.root / "lib/firmware").exists()) == ([], {PORT}, False)
+
+
+@given(
+    st.sampled_from(["i40e", "ice"]),
+    st.dictionaries(st.integers(0, 170), st.integers(0, 255)),
+    st.integers(0, 400),
+)
+def test_a_damaged_package_is_refused_or_read_and_never_crashes_the_parser(family, damage, length):
+    content = bytearray(ddp.package(family, "GTP", products=["158b"]))
+    is_cut = length < len(content)
+    for offset, value in damage.items():
+        content[offset] = value
+    try:
+        package = read_package(io.BytesIO(content[:length]), family, "8086:158b")
+    except Unfit:
+        assert damage or is_cut
+    else:
+        assert damage or (package.name, is_cut) == ("GTP 1.3.40.0", False)
