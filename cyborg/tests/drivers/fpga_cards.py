@@ -11,6 +11,8 @@ from cyborg.sim.hardware.fpga.intel import IntelFpga
 FPGA, VF = "0000:5e:00.0", "0000:5e:00.1"
 MANAGEMENT, USER = "0000:d8:00.0", "0000:d8:00.1"
 N3000, NICS, FEC = "0000:1d:00.0", ("0000:1c:00.0", "0000:1e:00.0"), "0000:1f:00.0"
+# Functions that images have.
+GZIP, SECRET, BLANK = (f"{digit * 8}-0000-4000-8000-000000000000" for digit in "abc")
 
 
 def arria10(address=FPGA, *, driver="dfl-pci", ids="8086:09c4", vf="09c5", **inside):
@@ -63,3 +65,7 @@ def paused(host, address=FPGA):
         yield
     finally:
         pause.unlink()
+
+
+def function_trait(function, vendor="INTEL"):
+    return f"CUSTOM_FPGA_FUNCTION_ID_{vendor}_{function.replace('-', '').upper()}"

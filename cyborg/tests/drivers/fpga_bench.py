@@ -1,0 +1,50 @@
+"""A bench with a simulated host and a directory of images."""
+
+import json
+
+from oslo_config import cfg
+
+from cyborg import conf as options
+from cyborg.agent.bitstreams import BitstreamCache
+from cyborg.sim.host import SimulatedHost
+from cyborg.tests.conformance.bench import Bench
+from cyborg.tests.support.glance import put_in_directory
+
+
+class Killed(BaseException):
+    """The end of an agent's process, which nothing in it can catch."""
+
+
+class FpgaBench(Bench):
+    def __init__(self, directory):
+        self.host = SimulatedHost(directory / "host")
+        self.images = directory / "images"
+        self.images.mkdir()
+        super().__init__(self.host.kernel, directory / "state")
+        conf = cfg.ConfigOpts()
+        options.register(conf)
+        conf([], default_config_files=[], default_config_dirs=[])
+        conf.set_override("directory", str(self.images), "bitstreams")
+        conf.set_override("state_dir", str(directory / "state"), "agent")
+        self.describe = BitstreamCache(conf).describe
+
+    def start(self, options_by_section=None, /, **specs):
+        super().start({"bitstreams": {"directory": str(self.images)}, **(options_by_section or {})}, **specs)
+
+    def plug(self, *cards):
+        for card in cards:
+            self.host.plug(card)
+
+    def image(self, content, properties=None, **keys):
+        return self.describe(put_in_directory(self.images, content, properties, **keys))
+
+    def program(self, content, properties=None, **keys):
+        """As an operator; return the outcome."""
+        return self.run("program", *self.offered(), bitstream=self.image(content, properties, **keys))
+
+    def traits(self):
+        return set(self.device().deployables[0].traits)
+
+    def ask_helper(self, driver, method, **arguments):
+        """As an agent that is not to be trusted would."""
+        return self._scanner.drivers[driver].machine.registry.call(driver, method, json.dumps(arguments))

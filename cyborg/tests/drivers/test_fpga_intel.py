@@ -1,0 +1,311 @@
+"""Intel's cards, given their tasks without a conductor."""
+
+from dataclasses import replace
+
+import pytest
+
+from cyborg.host.errors import HostError
+from cyborg.objects.errors import ConfigError
+from cyborg.sim import bitstreams, parts
+from cyborg.sim.cards import Card
+from cyborg.sim.files import put
+from cyborg.sim.hardware.fpga.intel import FACTORY_FUNCTION, engine_path, port_path, upload_path
+from cyborg.tests.drivers.fpga_bench import FpgaBench, Killed
+from cyborg.tests.drivers.fpga_cards import (
+    BLANK,
+    FEC,
+    FPGA,
+    GZIP,
+    N3000,
+    NICS,
+    SECRET,
+    VF,
+    arria10,
+    function_trait,
+    history,
+    n3000,
+    n6000,
+    paused,
+    running,
+    tenant_loads,
+)
+from cyborg.tests.support.waiting import eventually
+
+ANY = [{"vendor_id": "8086"}]
+FOR_N3000 = {"board": "N3000"}
+
+
+@pytest.fixture
+def bench(tmp_path):
+    bench = FpgaBench(tmp_path)
+    yield bench
+    bench.stop()
+
+
+@pytest.fixture
+def smartnic(bench):
+    bench.plug(*n3000())
+    bench.start(intel_fpga=ANY)
+    return bench
+
+
+@pytest.mark.parametrize(
+    ("card", "model"),
+    [
+        (arria10(), "PAC_ARRIA10"),
+        (arria10(driver="intel-fpga-pci"), "PAC_ARRIA10"),
+        (arria10(ids="8086:0b2b", vf="0b2c"), "PAC_D5005"),
+        (n6000(), "N6000"),
+    ],
+)
+def test_each_model_is_reconfigured_as_a_vf_and_then_whole(bench, card, model):
+    bench.plug(card)
+    bench.start(intel_fpga=[{"address": FPGA, "num_vfs": 1}])
+    bench.do("partition")
+    assert bench.program(bitstreams.gbs(GZIP)) == "succeed", bench.reason
+    free = bench.device().obj_to_primitive()
+    bench.do("prepare", "vf0")
+    assert (bench.host.driver(FPGA), bench.host.driver(VF)) == (card.driver, "vfio-pci")
+    assert bench.device().obj_to_primitive() == free
+    assert bench.device().handle("vf0").stateful
+    assert {f"CUSTOM_FPGA_INTEL_{model}", function_trait(GZIP)} <= bench.traits()
+
+    bench.start(intel_fpga=[{"address": FPGA, "num_vfs": 0}])
+    assert bench.run("partition") == "defer"
+    bench.do("reclaim", "vf0")
+    bench.do("partition")
+    assert bench.program(bitstreams.gbs(BLANK)) == "succeed", bench.reason
+    assert (bench.offered(), running(bench.host)) == ([""], BLANK)
+
+
+def test_enabling_the_driver_delegates_only_the_arria_10_and_keeps_an_operators_vf(bench):
+    bench.plug(arria10(), *n3000())
+    kernel, tree = bench.host.kernel, bench.host.tree
+    kernel.ioctl(kernel.dev / engine_path(tree, arria10()).name, 0x4004B681, bytes(4))
+    kernel.write(tree.path(FPGA) / "sriov_numvfs", "1")
+    bench.start(intel_fpga=[])
+    assert (bench.offered(), bench.device().capabilities) == (["vf0"], ["clean", "reset"])
+    bench.do("prepare", "vf0")
+    assert function_trait(FACTORY_FUNCTION) in bench.traits()
+    bench.do("reclaim", "vf0")
+    with pytest.raises(ConfigError, match="'num_vfs' must be 0 or 1"):
+        bench.start(intel_fpga=[{"address": FPGA, "num_vfs": 2}])
+
+
+def test_a_card_that_starts_on_vfio_becomes_programmable_by_a_reset(bench):
+    bench.plug(arria10())
+    bench.host.tree.detach(arria10())
+    bench.host.tree.attach(arria10(), "vfio-pci")
+    bench.start(intel_fpga=ANY)
+    assert bench.device().image is None
+    bench.do("reset", "")
+    assert "CUSTOM_PROGRAMMABLE" in bench.traits()
+
+
+@pytest.mark.parametrize(
+    ("cards", "content", "properties", "reason"),
+    [
+        ([arria10()], bitstreams.gbs(GZIP, SECRET), {}, "built for the interface bbbbbbbb"),
+        ([arria10()], bitstreams.xclbin(GZIP), {}, "not a .gbs file"),
+        ([arria10(ids="8086:0b2b")], bitstreams.flash_image(GZIP), {"board": "D5005"}, "base shell"),
+        (n3000(), bitstreams.gbs(GZIP), FOR_N3000, "not a signed flash image"),
+        (n3000(), bitstreams.flash_image(GZIP), {}, "must name its board, as in board=n3000"),
+        (n3000(), bitstreams.flash_image(GZIP), {"board": "N6000"}, "must name its board"),
+        (n3000(), bitstreams.flash_image(GZIP, content_type=1), FOR_N3000, "board firmware"),
+        (n3000(), bitstreams.flash_image(GZIP, content_type=0x200), FOR_N3000, "signing keys"),
+        (
+            [replace(n3000()[0], driver="intel-fpga-pci")],
+            bitstreams.flash_image(GZIP),
+            FOR_N3000,
+            "needs DFL",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_image_that_is_not_a_workload_for_this_card_touches_nothing(
+    bench, cards, content, properties, reason
+):
+    bench.plug(*cards)
+    bench.start(intel_fpga=ANY)
+    assert (bench.program(content, properties), bench.host.writes(cards[0].address)) == ("defer", [])
+    assert reason in bench.reason
+    assert history(bench.host, cards[0].address) == []
+
+
+def test_what_a_tenant_loads_by_itself_is_found_and_overwritten(bench):
+    bench.plug(arria10())
+    bench.start(intel_fpga=ANY)
+    bench.do("prepare", "")
+    tenant_loads(bench.host, FPGA, SECRET)
+    assert bench.run("reclaim", "") == "fail"
+    assert "its tenant has loaded an image" in bench.reason
+    bench.start(intel_fpga=[{"address": FPGA, "default_bitstream": bench.image(bitstreams.gbs(BLANK)).uuid}])
+    bench.do("clean", "")
+    assert running(bench.host) == BLANK
+
+
+def test_a_held_vf_gets_its_image_back_after_a_reboot(bench):
+    bench.plug(arria10())
+    spec = [{"address": FPGA, "num_vfs": 1}]
+    bench.start(intel_fpga=spec)
+    bench.do("partition")
+    bench.do("prepare", "vf0", bitstream=bench.image(bitstreams.gbs(GZIP)))
+    bench.host.reboot()
+    assert running(bench.host) == FACTORY_FUNCTION
+    bench.start(intel_fpga=spec)
+    assert (running(bench.host), bench.host.driver(VF)) == (GZIP, "vfio-pci")
+
+
+def test_an_image_that_is_not_what_its_header_says_fails(bench):
+    bench.plug(arria10())
+    bench.start(intel_fpga=ANY)
+    assert bench.program(bitstreams.gbs(GZIP).replace(GZIP.encode(), BLANK.encode(), 1)) == "fail"
+    assert "the card runs aaaaaaaa" in bench.reason
+
+
+def test_an_n6000_keeps_a_flashed_image_over_a_reboot_and_so_takes_no_private_one(bench):
+    bench.plug(n6000(), Card("0000:5e:00.4", "8086:bcce"))
+    bench.start(intel_fpga=ANY)
+    assert bench.device().image.disturbs == ["0000:5e:00.4"]
+    assert bench.program(bitstreams.flash_image(SECRET), {"board": "N6000"}, project="blue") == "defer"
+    assert "only if it is public" in bench.reason
+    for content, lasts in ((bitstreams.flash_image(BLANK), True), (bitstreams.gbs(GZIP), False)):
+        assert bench.program(content, {"board": "N6000"}) == "succeed", bench.reason
+        bench.host.reboot()
+        assert (running(bench.host), bool(bench.device().deployables[0].bitstream_id)) == (BLANK, lasts)
+
+
+def test_a_flash_does_not_start_while_anything_that_a_reload_removes_is_in_use(smartnic):
+    host, tree, image = smartnic.host, smartnic.host.tree, bitstreams.flash_image(GZIP, brings="8086:0d8f")
+
+    def refusal():
+        assert (smartnic.program(image, FOR_N3000), history(host, N3000)) == ("defer", [])
+        return smartnic.reason
+
+    host.plug(replace(host.unplug(NICS[0]), used_by_host=True))
+    assert f"{NICS[0]}, and the host is using it: its interface eth0 is up" in refusal()
+    host.plug(replace(host.unplug(NICS[0]), used_by_host=False))
+
+    tree.set_vf_count(tree.card(NICS[1]), 1)
+    (vf,) = tree.vfs(tree.card(NICS[1]))
+    tree.detach(vf)
+    tree.attach(vf, "vfio-pci")
+    with host.tenant(vf.address, "packets"):
+        assert f"{vf.address}, which is still open" in refusal()
+
+    # On the bus above the card's own switch.
+    host.plug(Card("0000:1a:01.0", "10de:20b5", "0302"))
+    assert "0000:1a:01.0, which shares its root port" in refusal()
+    host.unplug("0000:1a:01.0")
+
+    smartnic.start({"pci": {"exclude_list": [NICS[0]]}}, intel_fpga=ANY)
+    assert "exclude_list names" in refusal()
+    smartnic.start(intel_fpga=ANY)
+    assert smartnic.program(image, FOR_N3000) == "succeed", smartnic.reason
+    assert smartnic.device().image.disturbs == [*NICS, FEC]
+
+
+def test_a_flash_that_fails_is_not_reloaded_and_says_why(bench):
+    bench.plug(*n3000(flash_error="flash-wearout"))
+    bench.start(intel_fpga=ANY)
+    for attempts in (1, 2):
+        assert bench.program(bitstreams.flash_image(GZIP), FOR_N3000) == "fail"
+        assert "ended with programming:flash-wearout" in bench.reason
+        assert history(bench.host, N3000) == ["flash"] * attempts
+
+
+def test_a_missing_tool_is_noticed_before_the_flash_is_written(smartnic, monkeypatch):
+    parts.load()
+    monkeypatch.delitem(parts.TOOLS, "rsu")
+    assert smartnic.program(bitstreams.flash_image(GZIP), FOR_N3000) == "defer"
+    assert (smartnic.reason, history(smartnic.host, N3000)) == ("rsu is not installed on this host.", [])
+
+
+@pytest.mark.parametrize(("last_step", "flashes"), [("data", 1), ("bmcimg", 1), ("reboot", 2)])
+def test_a_repeated_flash_writes_only_what_is_not_known_to_be_written(
+    smartnic, monkeypatch, last_step, flashes
+):
+    image, kernel = smartnic.image(bitstreams.flash_image(GZIP), FOR_N3000), smartnic.host.kernel
+    write, run = kernel.write, kernel.run
+
+    def dying_write(attribute, content):
+        write(attribute, content)
+        if attribute.name == last_step:
+            raise Killed
+
+    def dying_run(command, *rest):
+        if "bmcimg" in command:
+            raise Killed
+        return run(command, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(kernel, "write", dying_write)
+        patch.setattr(kernel, "run", dying_run)
+        with pytest.raises(Killed):
+            smartnic.run("program", "", bitstream=image)
+    if last_step == "reboot":
+        smartnic.host.reboot()
+    smartnic.start(intel_fpga=ANY)
+    smartnic.do("program", "", bitstream=image)
+    assert (running(smartnic.host, N3000), history(smartnic.host, N3000)) == (
+        GZIP,
+        ["flash"] * flashes + ["reload"],
+    )
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_nothing_interrupts_a_flash_write(smartnic, monkeypatch, is_ours):
+    host, content = smartnic.host, bitstreams.flash_image(GZIP)
+    upload, write = upload_path(host.tree, n3000()[0]), host.kernel.write
+
+    def dying_write(attribute, text):
+        write(attribute, text)
+        if text == "0":
+            raise Killed
+
+    with paused(host, N3000):
+        if is_ours:
+            with monkeypatch.context() as patch:
+                patch.setattr(host.kernel, "write", dying_write)
+                with pytest.raises(Killed):
+                    smartnic.program(content, FOR_N3000)
+        else:
+            for name, text in (("loading", "1"), ("data", content), ("loading", "0")):
+                write(upload / name, text)
+            assert smartnic.device().problem == "something else is writing its flash"
+        assert [smartnic.run(action, "") for action in ("prepare", "reclaim", "clean", "reset")] == [
+            "defer"
+        ] * 4
+        assert host.writes(N3000) == ["loading", "data", "loading"]
+    eventually(lambda: (upload / "status").read_text() == "idle\n")
+    assert ((upload / "error").read_text(), smartnic.device().problem) == ("\n", None)
+
+
+def test_fatal_errors_and_a_thermal_shutdown_are_faults_and_throttling_is_not(bench):
+    bench.plug(arria10())
+    bench.start(intel_fpga=ANY)
+    power = port_path(bench.host.tree, arria10()) / "power_state"
+    put(power, "0x2\n")
+    assert bench.device().fault is None
+    put(power, "0x6\n")
+    assert "shut its logic down" in bench.device().fault
+    put(engine_path(bench.host.tree, arria10()) / "errors/catfatal_errors", "0x800\n")
+    assert (bench.run("prepare", ""), "fatal error (0x800)" in bench.reason) == ("defer", True)
+
+
+def test_the_privileged_side_checks_the_card_and_the_image_for_itself(smartnic, tmp_path):
+    smartnic.plug(arria10())
+    smartnic.start(intel_fpga=[{"product_id": "0b30"}])
+    cache = tmp_path / "state/bitstreams"
+    cache.mkdir(exist_ok=True)
+    (cache / "firmware").write_bytes(bitstreams.flash_image(GZIP, content_type=1))
+    for method, arguments, reason in [
+        ("reconfigure", {"address": FPGA, "image_name": "firmware"}, "not delegated"),
+        ("reload", {"address": NICS[0]}, "not delegated"),
+        ("set_port", {"address": N3000, "released": True}, "VFs of 0000:1d:00.0 is not delegated"),
+        ("start_flash", {"address": N3000, "image_name": "firmware"}, "board firmware"),
+        ("start_flash", {"address": N3000, "image_name": "../agent.json"}, "not the name of a cached image"),
+    ]:
+        with pytest.raises(HostError, match=reason):
+            smartnic.ask_helper("intel_fpga_driver", method, **arguments)
+    assert (smartnic.host.writes(N3000), list(smartnic.host.root.glob("run/cyborg-images/*"))) == ([], [])
