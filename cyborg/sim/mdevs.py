@@ -28,7 +28,7 @@ class Mdevs:
 
     def unregister(self) -> None:
         """Unbinding a parent silently destroys its mdevs."""
-        for name in self._costs:
+        for name in names_in(self._types):
             for uuid in self._instances(name):
                 self.remove(uuid)
         shutil.rmtree(self._types, ignore_errors=True)

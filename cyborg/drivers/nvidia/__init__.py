@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: whole, as vGPUs of one type, or sliced on demand."""

@@ -1,0 +1,67 @@
+"""What a tenant can store on a GPU that it has whole, and putting that back."""
+
+import logging
+from collections.abc import Callable
+
+from oslo_config import cfg
+
+from cyborg.drivers.nvidia.actions import Actions
+from cyborg.drivers.nvidia.nvml import Facts, Modes
+from cyborg.drivers.records import Records
+from cyborg.host.errors import HostError
+from cyborg.host.machine import Machine
+from cyborg.host.pci import Function
+from cyborg.objects.reports import DeviceIdentity
+
+LOG = logging.getLogger(__name__)
+_DRIVER = "nvidia"
+
+
+class StoredModes:
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine, actions: Actions) -> None:
+        self._machine = machine
+        self._actions = actions
+        self._as_found = Records(conf, "nvidia-modes", Modes)
+
+    def facts(self, gpu: Function) -> Facts:
+        if gpu.driver() != _DRIVER:
+            return Facts(unknown=f"its driver is {gpu.driver()}")
+        return self._actions.facts(str(gpu.address))
+
+    def remember(self, gpu: Function, identity: DeviceIdentity) -> None:
+        """Only while no tenant has had it since its last clean."""
+        if not (facts := self.facts(gpu)).unknown:
+            self._as_found.put(_key(identity), facts.modes)
+
+    def put_back(self, gpu: Function, identity: DeviceIdentity, reset_on_vfio: Callable[[], None]) -> None:
+        """Only NVIDIA's own driver can ask the card, so it has the card for a moment, after a reset."""
+        if not self._can_ask():
+            return
+        facts = self._ask(gpu, reset_on_vfio)
+        if facts.unknown and not facts.fault:
+            LOG.warning("The MIG and ECC modes of %s cannot be checked: %s.", gpu.address, facts.unknown)
+            return
+        wanted = self._as_found.get(_key(identity)) or facts.factory_modes
+        if not facts.unknown and not wanted == facts.modes == facts.pending_modes:
+            self._ask(gpu, reset_on_vfio, wanted)
+            facts = self._ask(gpu, reset_on_vfio)
+        if facts.fault:
+            raise HostError(f"{gpu.address} is not well after its reset: {facts.fault}.")
+        if not wanted == facts.modes == facts.pending_modes:
+            raise HostError(f"The MIG or ECC mode that a tenant left on {gpu.address} does not go back.")
+
+    def _ask(self, gpu: Function, reset_on_vfio: Callable[[], None], modes: Modes | None = None) -> Facts:
+        self._machine.control.bind_to_host([str(gpu.address)])
+        try:
+            if modes:
+                self._actions.set_modes(str(gpu.address), modes)
+            return self.facts(gpu)
+        finally:
+            reset_on_vfio()
+
+    def _can_ask(self) -> bool:
+        return (self._machine.kernel.sys / "bus/pci/drivers" / _DRIVER).exists() and self._actions.has_nvml()
+
+
+def _key(identity: DeviceIdentity) -> str:
+    return f"{identity.ids} {identity.serial or identity.address}"

@@ -1,0 +1,151 @@
+"""What goes on inside one simulated GPU, and the files that show it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Final
+
+import msgspec
+
+from cyborg.host.kernel import read
+from cyborg.sim.cards import Card
+from cyborg.sim.files import put
+from cyborg.sim.hardware.nvidia.models import Model, Profile, VgpuType
+from cyborg.sim.kernel import locked
+from cyborg.sim.tree import Tree
+
+DRIVER: Final = "nvidia"
+# Of the ailments that `State.ailment` may name, these outlast a reset.
+_LASTING = ("lost", "remap_failed")
+
+
+class Instance(msgspec.Struct):
+    id: int
+    profile_id: int
+    start: int
+    size: int
+    # The profile index of its compute instance, if it has one.
+    compute: int | None = None
+    processes: int = 0
+
+
+class Vgpu(msgspec.Struct):
+    parent: str
+    type_id: int
+    instance_id: int | None
+
+
+class State(msgspec.Struct):
+    mig: bool = False
+    pending_mig: bool = False
+    ecc: bool = True
+    pending_ecc: bool = True
+    instances: list[Instance] = []
+    # By an mdev's UUID, or by the VF's address.
+    vgpus: dict[str, Vgpu] = {}
+    # lost, reset_required, recovery_action, remap_pending or remap_failed.
+    ailment: str | None = None
+    # The names of the NVML functions, programs and sysfs files that fail.
+    failing: list[str] = []
+
+
+class Gpu:
+    def __init__(self, tree: Tree, card: Card, model: Model, interface: str) -> None:
+        self.tree = tree
+        self.card = card
+        self.model = model
+        self.interface = interface
+        self._file = tree.private(card.address) / "nvidia.json"
+
+    def state(self) -> State:
+        return msgspec.json.decode(read(self._file) or "{}", type=State)
+
+    @contextmanager
+    def changing(self) -> Iterator[State]:
+        with locked(self.tree.path(self.card.address) / "vendor", wait=True):
+            state = self.state()
+            yield state
+            put(self._file, msgspec.json.encode(state).decode())
+            for parent in self._parents():
+                self.show(parent, state)
+
+    def is_on_host_driver(self) -> bool:
+        return self.tree.driver(self.card) == DRIVER
+
+    def lose_slices(self, state: State) -> None:
+        state.instances = []
+        if not self.model.stores_mig_mode:
+            state.mig = state.pending_mig = False
+
+    def reset(self, *, cold: bool = False) -> None:
+        with self.changing() as state:
+            state.mig, state.ecc = state.pending_mig, state.pending_ecc
+            self.lose_slices(state)
+            if state.ailment not in _LASTING or (cold and state.ailment == "lost"):
+                state.ailment = None
+
+    def profile(self, profile_id: int) -> Profile | None:
+        return next((one for one in self.model.profiles if one.id == profile_id), None)
+
+    def vgpu_type(self, type_id: int) -> VgpuType | None:
+        return next((one for one in self.model.types if one.id == type_id), None)
+
+    def has_room(self, state: State, profile: Profile, start: int) -> bool:
+        end = start + profile.memory_slices
+        return sum(one.profile_id == profile.id for one in state.instances) < profile.most and not any(
+            one.start < end and start < one.start + one.size for one in state.instances
+        )
+
+    def bare_instances(self, state: State, kind: VgpuType) -> list[Instance]:
+        """Those that a vGPU of the type could be put on. Its maker has no say in which."""
+        used = {one.instance_id for one in state.vgpus.values()}
+        return [one for one in state.instances if one.profile_id == kind.profile_id and one.id not in used]
+
+    def available(self, state: State, parent: Card, kind: VgpuType) -> int:
+        if state.mig:
+            room = len(self.bare_instances(state, kind))
+        elif kind.profile_id is not None:
+            room = 0
+        else:
+            present = {one.type_id for one in state.vgpus.values()}
+            sizes = {one.gigabytes for one in self.model.types if one.id in present}
+            room = kind.most - len(state.vgpus) if sizes <= {kind.gigabytes} else 0
+        if parent.parent is None:
+            return room
+        # Every empty VF offers one of whatever still fits.
+        return 0 if any(one.parent == parent.address for one in state.vgpus.values()) else min(room, 1)
+
+    def show(self, parent: Card, state: State) -> None:
+        path = self.tree.path(parent.address)
+        if self.interface == "vfio":
+            fitting = (one for one in self.model.types if self.available(state, parent, one))
+            lines = ["ID    : vGPU Name", *(f"{one.id:<6}: {one.name}" for one in fitting)]
+            _show(path / "nvidia/creatable_vgpu_types", "\n".join(lines))
+            own = state.vgpus.get(parent.address)
+            _show(path / "nvidia/current_vgpu_type", str(own.type_id if own else 0))
+            return
+        for kind in self.model.types:
+            directory = path / f"mdev_supported_types/nvidia-{kind.id}"
+            if not directory.exists():
+                directory.mkdir(parents=True)
+                (directory / "create").touch()
+                (directory / "name").write_text(f"{kind.name}\n")
+                (directory / "description").write_text(
+                    f"num_heads=4, frl_config=60, framebuffer={kind.gigabytes * 1024}M, "
+                    f"max_resolution=7680x4320, max_instance={kind.most}\n"
+                )
+            _show(directory / "available_instances", str(self.available(state, parent, kind)))
+
+    def makes_vgpus_on(self, card: Card) -> bool:
+        return self.interface != "none" and (card.parent is not None or not card.total_vfs)
+
+    def _parents(self) -> list[Card]:
+        if self.interface == "none":
+            return []
+        cards = [self.card.vf(index) for index in range(self.card.total_vfs)] or [self.card]
+        return [one for one in cards if self.tree.driver(one) == DRIVER]
+
+
+def _show(attribute: Path, text: str) -> None:
+    if read(attribute) != text:
+        put(attribute, f"{text}\n")
