@@ -9,7 +9,7 @@ from dataclasses import replace
 from oslo_config import cfg
 
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
-from cyborg.drivers.device_spec import DeviceSpec
+from cyborg.drivers.device_spec import DeviceSpec, parse_addresses
 from cyborg.drivers.nvidia import options
 from cyborg.drivers.nvidia.actions import Actions
 from cyborg.drivers.nvidia.models import MODELS, VENDOR_ID
@@ -26,12 +26,12 @@ from cyborg.host import pci
 from cyborg.host.errors import OutOfReach
 from cyborg.host.machine import Machine
 from cyborg.objects import names
+from cyborg.objects.profiles import MEMORY_CLASS
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
 
 # VGA and 3D controllers. An NVSwitch is neither.
 _GPU_CLASSES = (0x0300, 0x0302)
-_MEMORY_CLASS = "CUSTOM_ACCELERATOR_MEMORY_GB"
 
 
 class NvidiaGpuDriver(VendorDriver):
@@ -153,7 +153,7 @@ class NvidiaGpuDriver(VendorDriver):
             return None
         gpu = pci.function_at(self.machine.kernel, address)
         claim = self.claim(gpu) if self.knows(gpu) else None
-        is_excluded = str(address) in map(str.lower, self.conf.pci.exclude_list)
+        is_excluded = address in parse_addresses(self.conf.pci.exclude_list, "[pci] exclude_list")
         return None if claim is None or claim.stays_on_host or claim.refusal or is_excluded else claim
 
     def _why_not_whole(self, function: pci.Function) -> str | None:
@@ -225,7 +225,7 @@ class NvidiaGpuDriver(VendorDriver):
             key="",
             name=f"{self.conf.host}_{function.address}",
             driver_name=self.vendor,
-            resource_class=_MEMORY_CLASS if elastic else spec.resource_class or "VGPU",
+            resource_class=MEMORY_CLASS if elastic else spec.resource_class or "VGPU",
             traits=[*traits, *spec.traits],
             handles=offer.handles,
             pool=offer.pool,

@@ -1,10 +1,16 @@
 """Simulated NVIDIA cards, and a look inside them."""
 
 from contextlib import contextmanager
+from ctypes import byref
 
+import pytest
+
+from cyborg.objects.names import new_uuid
 from cyborg.sim.cards import Card
 from cyborg.sim.hardware.nvidia.card import Nvidia, gpu_at
+from cyborg.sim.host import SimulatedHost
 from cyborg.sim.kernel import locked
+from cyborg.tests.conformance.bench import Bench
 
 GPU = "0000:3b:00.0"
 DRIVER = "nvidia_gpu_driver"
@@ -44,3 +50,52 @@ def vf_tenant(host, address):
     """A tenant of a vGPU of the vendor's VFIO interface, whose VF stays on NVIDIA's driver."""
     with locked(host.tree.vfio_node(host.tree.card(address))):
         yield
+
+
+class Rig(Bench):
+    """An agent's parts on a simulated host."""
+
+    def __init__(self, directory):
+        self.host = SimulatedHost(directory / "host")
+        super().__init__(self.host.kernel, directory / "agent")
+
+    def delegate(self, *cards, **keys):
+        """Plug the cards in, start with one device_spec for the GPU, and give it its layout."""
+        for one in cards:
+            self.host.plug(one)
+        self.start(nvidia_gpu={"address": GPU, **keys})
+        if self.device().pending_layout:
+            self.do("partition")
+
+    def devices(self):
+        return self._scanner.scan().devices
+
+    def handles(self):
+        return self.device().deployables[0].handles
+
+    def make_by_hand(self, profile_id, start, size):
+        nvml = self.host.kernel.library("pynvml")
+        nvml.nvmlInit()
+        place = byref(nvml.c_nvmlGpuInstancePlacement_t(start, size))
+        nvml.nvmlDeviceCreateGpuInstanceWithPlacement(
+            nvml.nvmlDeviceGetHandleByPciBusId(GPU), profile_id, place
+        )
+        nvml.nvmlShutdown()
+
+    def add_vgpu_by_hand(self, address, number):
+        path = self.host.tree.path(address)
+        if (path / "nvidia").exists():
+            self.host.kernel.write(path / "nvidia/current_vgpu_type", str(number))
+        else:
+            self.host.kernel.write(path / f"mdev_supported_types/nvidia-{number}/create", new_uuid())
+
+
+def vf(index):
+    return card(vgpu="mdev").vf(index).address
+
+
+@pytest.fixture(name="gpus")
+def gpus_fixture(tmp_path):
+    rig = Rig(tmp_path)
+    yield rig
+    rig.stop()
