@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from cyborg.host import mdev
 from cyborg.host.kernel import Kernel, link_name, names_in, read
@@ -14,6 +15,13 @@ _IFF_UP = 1
 # With multipath, a controller has only a hidden path to its namespace, whose disk is elsewhere.
 _NVME_PATH = re.compile(r"(nvme\d+)c\d+(n\d+)")
 _NVME_DISK = re.compile(r"nvme\d+n\d+")
+# Kernel.lock keeps its files here, where only root can open them.
+_OWN_FILES = "run/cyborg-locks"
+# These use a disk without claiming it or becoming its holder.
+_QUIET_USERS = {
+    "block/loop*/loop/backing_file": "behind a loop device",
+    "kernel/config/nvmet/subsystems/*/namespaces/*/device_path": "exported by nvmet",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +41,8 @@ def parts_of(kernel: Kernel, function: Function) -> Parts:
         for name, _, files in os.walk(roots.pop()):
             directory = Path(name)
             if hidden := _NVME_PATH.fullmatch(directory.name):
-                roots.append(kernel.sys / "block" / "".join(hidden.groups()))
+                disk = "".join(hidden.groups())
+                roots += [kernel.sys / "block" / disk, kernel.sys / "class/nvme-generic" / f"ng{disk[4:]}"]
             elif directory.parent.name == "net":
                 parts.interfaces.append(directory)
             elif (
@@ -52,6 +61,13 @@ def node_name(part: Path) -> str:
     """Its path below /dev."""
     stated = re.search(r"^DEVNAME=(.+)$", read(part / "uevent") or "", re.MULTILINE)
     return stated[1] if stated else part.name
+
+
+def own_badge(kernel: Kernel) -> IO[str]:
+    """For `Kernel.run`, where a lock would be too much. What its bearers have open is not the host's use."""
+    directory = kernel.sys.parent / _OWN_FILES
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return (directory / "badge").open("a")
 
 
 def host_use(kernel: Kernel, function: Function, *, stays_on_host: bool = False) -> str | None:
@@ -91,6 +107,11 @@ def _disk_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
         return
     mounts = [line.split() for line in (read(kernel.proc / "self/mountinfo") or "").splitlines()]
     swaps = (read(kernel.proc / "swaps") or "").split()
+    quiet_uses = {
+        os.path.realpath(read(attribute) or "/"): use
+        for pattern, use in _QUIET_USERS.items()
+        for attribute in kernel.sys.glob(pattern)
+    }
     for disk in parts.disks:
         node, number = f"/dev/{node_name(disk)}", read(disk / "dev")
         # btrfs shows an anonymous device number, so the source's name counts too.
@@ -99,6 +120,8 @@ def _disk_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
         )
         if node in swaps:
             yield f"{node} is swap space"
+        if node in quiet_uses:
+            yield f"{node} is {quiet_uses[node]}"
         yield from (f"{node} is part of {holder}" for holder in names_in(disk / "holders"))
 
 
@@ -109,13 +132,21 @@ def _open_nodes(kernel: Kernel, function: Function, parts: Parts) -> Iterator[st
     nodes.update(f"/dev/{node_name(part)}" for part in parts.nodes)
     if not nodes:
         return
+    own_files, myself = f"{kernel.sys.parent / _OWN_FILES}/", link_name(kernel.proc / "self")
     for process in filter(str.isdecimal, names_in(kernel.proc)):
-        descriptors = kernel.proc / process / "fd"
-        for name in names_in(descriptors):
-            try:
-                target = str((descriptors / name).readlink())
-            except OSError:
-                continue
-            if target in nodes:
-                yield f"a process has {target} open"
-                return
+        if process == myself or nodes.isdisjoint(_open_files(kernel, process)):
+            continue
+        # Our helper and its tools have a lock or a badge. Looking twice lets one of them end meanwhile.
+        if not any(name.startswith(own_files) for name in _open_files(kernel, process)):
+            yield from (
+                f"a process has {name} open" for name in _open_files(kernel, process) if name in nodes
+            )
+
+
+def _open_files(kernel: Kernel, process: str) -> Iterator[str]:
+    descriptors = kernel.proc / process / "fd"
+    for name in names_in(descriptors):
+        try:
+            yield str((descriptors / name).readlink())
+        except OSError:
+            continue

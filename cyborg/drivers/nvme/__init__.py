@@ -1,0 +1,1 @@
+"""NVMe disks, passed through whole and erased between tenants."""

@@ -1,0 +1,199 @@
+"""Privileged work on NVMe disks. Each action finds the disk afresh, and checks its serial number."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from cyborg.common.files import remove_durably, write_durably
+from cyborg.drivers.nvme import answers, canaries, leftovers, namespaces
+from cyborg.drivers.nvme.answers import Identity, Sanitize, Shape
+from cyborg.drivers.nvme.controller import Controller
+from cyborg.drivers.nvme.disk import Disk, wait_for_kernel
+from cyborg.drivers.nvme.leftovers import Setup
+from cyborg.drivers.nvme.policy import FORMAT_SETTINGS, SANITIZE_ACTIONS, Method
+from cyborg.host import usage
+from cyborg.host.errors import HostError, InUse
+from cyborg.host.machine import Machine
+from cyborg.host.pci import Function
+
+# etc/udev/rules.d/59-cyborg-nvme.rules looks here. It must be readable early in a boot.
+_MARKS = "etc/cyborg/tenant-disks"
+_EXIT_FAILURE_MODE = 1
+_ZEROING_SECONDS = 2
+_LEAST_ZEROED, _MOST_ZEROED = 1 << 20, 256 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    address: str
+    serial: str
+    # The action's time limit.
+    seconds: float
+
+
+class NvmeActions:
+    """Each may be repeated. `shapes` are all of the disk's namespaces, by NSID."""
+
+    def __init__(self, driver_name: str, machine: Machine) -> None:
+        self._driver_name = driver_name
+        self._machine = machine
+        self._kernel = machine.kernel
+
+    def identify(self, target: Target) -> Identity:
+        """It takes no lock, since scans go on beside an erase."""
+        function, deadline = self._function(target.address), time.monotonic() + target.seconds
+        return Disk(self._kernel, function, target.serial, self._badge, deadline).identify()
+
+    def why_busy(self, address: str) -> str | None:
+        try:
+            with self._lock(self._function(address)):
+                return self._machine.control.why_busy([address])
+        except InUse as error:
+            return str(error)
+
+    def take_back(self, address: str, seconds: float) -> str:
+        """Give it to the host's driver, and return its serial number."""
+        function, control = self._function(address), self._machine.control
+
+        def serial() -> str | None:
+            if function.driver() != "nvme":
+                raise HostError(f"The nvme driver is not loaded, or refused {address}.")
+            controller = Controller.of(self._kernel, function)
+            return controller.serial() if controller else None
+
+        with self._lock(function):
+            if function.is_on_vfio():
+                control.reset([address])
+            control.bind_to_host([address])
+            return wait_for_kernel(serial, f"{address} does not answer.", time.monotonic() + seconds)
+
+    def hand_over(self, target: Target) -> None:
+        with self._disk(target) as disk:
+            disk.check()
+            self._machine.control.bind_to_vfio([target.address], False)
+
+    def hide_from_udev(self, target: Target) -> None:
+        """Keep the host from activating the volumes and arrays that a tenant makes on it."""
+        with self._disk(target) as disk:
+            disk.check()
+            mark = self._mark(target)
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            write_durably(mark, "")
+
+    def survey(self, target: Target) -> tuple[dict[int, Shape], Setup]:
+        with self._disk(target) as disk:
+            found = namespaces.reach_all(disk)
+            return namespaces.shapes_of(found), leftovers.setup_of(disk, found)
+
+    def signatures(self, target: Target, shapes: dict[int, Shape]) -> dict[str, list[str]]:
+        """Of file systems, partition tables, LVM, RAID and the like, by device node."""
+        with self._disk(target) as disk:
+            found = {}
+            for node in disk.wait_for_nodes(namespaces.sizes(shapes)).values():
+                ran = disk.run("wipefs", "--no-act", "--noheadings", "--output=TYPE", str(node.path))
+                if kinds := ran.check(f"Looking for signatures on {node.path.name}").stdout.split():
+                    found[f"/dev/{node.path.name}"] = sorted(set(kinds))
+            return found
+
+    def is_as_left(self, target: Target, shapes: dict[int, Shape]) -> bool:
+        with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
+            return all(map(canaries.has_blank_edges, devices.values()))
+
+    def check_unlocked(self, target: Target) -> None:
+        with self._disk(target) as disk:
+            leftovers.check_unlocked(disk)
+
+    def lay_out(self, target: Target, setup: Setup, with_the_rest: bool) -> dict[int, Shape]:
+        """Restore its namespaces. `with_the_rest` adds one over what they leave unallocated."""
+        with self._disk(target) as disk:
+            found = namespaces.reach_all(disk)
+            leftovers.clear_reservations(disk, found)
+            restored = namespaces.restore(disk, found, setup.layout)
+            if with_the_rest and namespaces.allocate_the_rest(disk, setup.layout[0]):
+                restored = namespaces.reach_all(disk)
+            return namespaces.shapes_of(restored)
+
+    def plant(self, target: Target, shapes: dict[int, Shape], word: str) -> None:
+        with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
+            if not all(canaries.plant(device, word) for device in devices.values()):
+                raise HostError(f"{target.address} does not give back what is written to it.")
+
+    def sanitize_log(self, target: Target) -> Sanitize:
+        with self._disk(target) as disk:
+            return disk.ask(answers.sanitize, "sanitize-log")
+
+    def start_sanitize(self, target: Target, method: Method) -> None:
+        """A method that is no sanitize only asks to leave a failed one behind."""
+        with self._disk(target) as disk, disk.alone():
+            disk.do("sanitize", f"--sanact={SANITIZE_ACTIONS.get(method, _EXIT_FAILURE_MODE)}")
+
+    def format(self, target: Target, nsid: int, shape: Shape, method: Method) -> None:
+        with self._disk(target) as disk:
+            namespaces.format_namespace(disk, nsid, shape, FORMAT_SETTINGS[method])
+
+    def zero_some(self, target: Target, shapes: dict[int, Shape], nsid: int, offset: int) -> int:
+        """Return how far it got."""
+        with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
+            device, until = devices[nsid], time.monotonic() + min(_ZEROING_SECONDS, target.seconds)
+            step = min(max(device.size >> 26 << 20, _LEAST_ZEROED), _MOST_ZEROED)
+            while offset < device.size:
+                device.zero(offset, length := min(step, device.size - offset))
+                offset += length
+                if time.monotonic() > until:
+                    break
+            return offset
+
+    def verify(self, target: Target, shapes: dict[int, Shape], word: str, method: Method) -> None:
+        with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
+            for nsid, device in devices.items():
+                offset = canaries.first_survivor(device, word, expect_zeroes=method is Method.ZEROES)
+                if offset is not None:
+                    raise HostError(
+                        f"{target.address} reported success for '{method}', but namespace {nsid} "
+                        f"is not erased at byte {offset}."
+                    )
+            for device in devices.values():
+                canaries.blank_the_edges(device)
+            if not all(map(canaries.has_blank_edges, devices.values())):
+                raise HostError(f"{target.address} does not give back the zeroes that are written to it.")
+
+    def finish(self, target: Target, setup: Setup, spare_nsids: list[int]) -> None:
+        with self._disk(target) as disk:
+            if spare_nsids:
+                with disk.alone():
+                    for nsid in spare_nsids:
+                        namespaces.delete(disk, nsid)
+            shapes = namespaces.shapes_of(namespaces.reach_all(disk))
+            if [*shapes.values()] != setup.layout:
+                raise HostError(f"The erase has changed the namespaces of {target.address}.")
+            disk.wait_for_nodes(namespaces.sizes(shapes))
+            leftovers.restore_features(disk, setup)
+            leftovers.check_firmware(disk, setup)
+            leftovers.check_health(disk)
+            remove_durably(self._mark(target))
+
+    @cached_property
+    def _badge(self) -> IO[str]:
+        return usage.own_badge(self._kernel)
+
+    def _function(self, address: str) -> Function:
+        return self._machine.permits.function_of(self._driver_name, address)
+
+    def _lock(self, function: Function) -> AbstractContextManager[IO[str]]:
+        return self._kernel.lock(str(function.address))
+
+    @contextmanager
+    def _disk(self, target: Target) -> Iterator[Disk]:
+        function = self._function(target.address)
+        with self._lock(function) as lock:
+            yield Disk(self._kernel, function, target.serial, lock, time.monotonic() + target.seconds)
+
+    def _mark(self, target: Target) -> Path:
+        # As udev spells an attribute, but for a slash.
+        name = re.sub(r"[^A-Za-z0-9#+.:=@_ $%?,-]", "_", target.serial)
+        return self._kernel.sys.parent / _MARKS / f"{name}.mark"

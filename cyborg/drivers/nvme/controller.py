@@ -1,0 +1,60 @@
+"""A PCI function's NVMe controller, as sysfs shows it. Device names change at each bind, so none is kept."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from cyborg.host.kernel import Kernel, names_in, read
+from cyborg.host.pci import Function
+
+# With multipath, the controller has only a hidden path, as nvme0c1n2, to the disk nvme0n2.
+_NAMESPACE = re.compile(r"(nvme\d+)(?:c\d+)?(n\d+)")
+_SECTOR = 512
+
+
+@dataclass(frozen=True, slots=True)
+class BlockNode:
+    path: Path
+    size: int
+    is_writable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Controller:
+    kernel: Kernel
+    path: Path
+
+    @classmethod
+    def of(cls, kernel: Kernel, function: Function) -> "Controller | None":
+        names = names_in(function.path / "nvme")
+        return cls(kernel, function.path / "nvme" / names[0]) if names else None
+
+    @property
+    def node(self) -> Path:
+        return self.kernel.dev / self.path.name
+
+    def state(self) -> str:
+        return read(self.path / "state") or "gone"
+
+    def serial(self) -> str | None:
+        """None unless it is live: before that, the file holds rubbish."""
+        return read(self.path / "serial") if self.state() == "live" else None
+
+    def twin(self) -> str | None:
+        """Another controller with its serial number: a second port of the disk, or a careless maker's."""
+        controllers, serial = self.kernel.sys / "class/nvme", self.serial()
+        others = (controllers / name for name in names_in(controllers) if name != self.path.name)
+        found = (one for one in others if serial and Controller(self.kernel, one).serial() == serial)
+        return next((read(one / "address") or one.name for one in found), None)
+
+    def block_nodes(self) -> dict[int, BlockNode]:
+        """By NSID."""
+        nodes = {}
+        for name in names_in(self.path):
+            if not (parts := _NAMESPACE.fullmatch(name)):
+                continue
+            disk = self.kernel.sys / "block" / "".join(parts.groups())
+            if (nsid := read(self.path / name / "nsid")) and (sectors := read(disk / "size")):
+                size, is_writable = int(sectors) * _SECTOR, read(disk / "ro") == "0"
+                nodes[int(nsid)] = BlockNode(self.kernel.dev / disk.name, size, is_writable)
+        return nodes

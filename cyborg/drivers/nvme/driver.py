@@ -1,0 +1,209 @@
+"""Any maker's NVMe disk."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+from oslo_config import cfg
+
+from cyborg.drivers import device_spec
+from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.device_spec import DeviceSpec
+from cyborg.drivers.nvme import policy
+from cyborg.drivers.nvme.actions import NvmeActions, Target
+from cyborg.drivers.nvme.controller import Controller
+from cyborg.drivers.nvme.erase import Erase, patiently
+from cyborg.drivers.nvme.ledger import Entry, Ledger
+from cyborg.drivers.nvme.policy import Method, Policy
+from cyborg.drivers.passthrough import PassthroughDriver, first_match
+from cyborg.drivers.vendor import model_traits
+from cyborg.host import pci
+from cyborg.host.errors import HostError, OutOfReach
+from cyborg.host.machine import Machine
+from cyborg.objects import names
+from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport
+from cyborg.objects.tasks import Attachment
+
+_UNKNOWN = "contents unknown: it has not been cleaned on this host"
+_WRITTEN = "contents unknown: the host has written to it since its last clean"
+# For steps that take a moment on a disk that works.
+_PATIENCE = 120
+_CLEANUP_TIMEOUT = cfg.IntOpt(
+    "cleanup_timeout",
+    default=900,
+    min=1,
+    max=policy.MAX_TIMEOUT,
+    help="Seconds that the clean of one NVMe disk may take, once it has its turn. Running out quarantines "
+    "the disk. Zeroing a large disk takes longer than the default. A device_spec may have its own.",
+)
+
+
+class NvmeDriver(PassthroughDriver):
+    name = "nvme_driver"
+    device_type = "NVME"
+    resource_class = "CUSTOM_NVME"
+    section: ClassVar[str] = "nvme"
+
+    @classmethod
+    def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
+        text = f"The NVMe disks that {cls.name} may manage: a JSON object, or an array of them. Repeatable."
+        options: dict[str, list[cfg.Opt]] = {"nvme": [_CLEANUP_TIMEOUT]}
+        options.setdefault(cls.section, []).append(cfg.MultiStrOpt("device_spec", default=[], help=text))
+        return options
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self.option = f"[{self.section}] device_spec"
+        self.specs = device_spec.parse(
+            conf[self.section].device_spec, self.option, ("managed", "allow_no_reset"), policy.SPEC_KEYS
+        )
+        for one in map(Policy.of, self.specs):
+            if one.choose([*Method]) is None:
+                raise ConfigError(f"{self.option}: {one} allows no erase at all.")
+        self._actions = machine.privileged(self.name, NvmeActions(self.name, machine))
+        self._ledger = Ledger(conf, machine.kernel)
+        # Disks that are in no ledger yet, by ids and serial number, so that scans run no tool.
+        self._strangers: dict[tuple[str, str], Entry] = {}
+
+    def claim(self, function: pci.Function) -> Claim | None:
+        spec = first_match(self.specs, function)
+        return self.claim_disk(function, spec, f"{self.option} names it.") if spec else None
+
+    def claim_disk(self, function: pci.Function, spec: DeviceSpec, reason: str) -> Claim | None:
+        if not function.is_nvme:
+            return None
+        refusal = "It is a virtual function, and an erase would reach the whole disk."
+        return Claim((spec,), reason, refusal=refusal if function.parent_address() else None)
+
+    def vendor_name(self, function: pci.Function) -> str:
+        return function.vendor_id.upper()
+
+    def traits(self, delegation: Delegation) -> list[str]:
+        return []
+
+    def class_of(self, function: pci.Function) -> str:
+        return names.custom("NVME", function.vendor_id, function.product_id)
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        function, spec = delegation.function, delegation.claim.spec
+        controller = Controller.of(self.machine.kernel, function)
+        live_serial = controller.serial() if controller else None
+        identity.serial = (
+            self._ledger.known_serial(function) if live_serial is None else live_serial
+        ) or None
+        report = super().describe(delegation, identity, made)
+        report.capabilities = [one for one in report.capabilities if one is not Capability.POWER]
+        report.reset_cleans = False
+        report.problem = report.problem or self._why_not_one_disk(function, controller)
+        serial = identity.serial or self._ledger.last_seen(function)
+        entry = self._ledger.entry(function, serial) if serial else None
+        if entry is None and live_serial and not report.problem:
+            try:
+                entry = self._stranger(function, live_serial)
+            except HostError as error:
+                report.fault = str(error).rstrip(".")
+        (deployable,) = report.deployables
+        deployable.resource_class = spec.resource_class or self.class_of(function)
+        if entry:
+            offered = (trait for method, trait in policy.TRAITS.items() if method in entry.methods)
+            model = model_traits(self.device_type, self.vendor_name(function), entry.model)
+            deployable.traits = [*dict.fromkeys((*deployable.traits, *offered, *model))]
+            if Policy.of(spec).choose(entry.methods) is None:
+                report.fault = Policy.of(spec).why_none(entry.methods)
+        if controller and controller.state() == "dead":
+            report.fault = "its controller is dead"
+        for handle in deployable.handles:
+            handle.keeps_data = True
+            handle.unclean = None if entry and entry.was_cleaned else _UNKNOWN
+            # A disk that was already on VFIO may be a stopped guest's.
+            is_unseen = serial is None and function.is_on_vfio()
+            handle.clean_unasked = spec.extras.get("clean_unasked", False) and not is_unseen
+        return report
+
+    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+        return self._actions.why_busy(device.identity.address)
+
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        function, target = self.function_of(device), self._take_back(device)
+        entry = self._ledger.entry(function, target.serial)
+        if entry is None or not entry.was_cleaned:
+            raise OutOfReach(_UNKNOWN)
+        if entry.owed is None:
+            shapes, setup = self._actions.survey(target)
+            if not patiently(partial(self._actions.is_as_left, target, shapes)):
+                self._ledger.write(
+                    function, target.serial, replace(entry, was_cleaned=False, was_written=True)
+                )
+                raise HostError(_WRITTEN)
+            self._ledger.write(function, target.serial, replace(entry, address=target.address, owed=setup))
+        self._hand_over(target)
+        return None
+
+    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        function = self.function_of(device)
+        # One that has been on VFIO since the boot may be another disk, but its holder may be running too.
+        is_in_doubt = self._ledger.last_seen(function) and not self._ledger.known_serial(function)
+        if not function.is_on_vfio() or (is_in_doubt and not self.why_busy(device, handle)):
+            self._hand_over(self._take_back(device))
+        return None
+
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+        function, spec = self.function_of(device), self.spec_of(device)
+        limit = spec.extras.get("cleanup_timeout", self.conf.nvme.cleanup_timeout)
+        with work.erasing():
+            work.progress("take back", 1)
+            serial = self._take_back(device).serial
+            if problem := self._why_not_one_disk(function, Controller.of(self.machine.kernel, function)):
+                raise OutOfReach(f"{function.address} is withheld: {problem}.")
+            if (entry := self._ledger.entry(function, serial)) and entry.was_written:
+                self._ledger.write(function, serial, replace(entry, was_written=False))
+                raise HostError(_WRITTEN)
+            Erase(self._actions, self._ledger, function, serial, work, limit).run(Policy.of(spec))
+
+    def set_power(self, device: DeviceReport, *, awake: bool) -> None:
+        raise OutOfReach(f"{self.name} leaves a disk's power states to the disk.")
+
+    def _take_back(self, device: DeviceReport) -> Target:
+        function, address = self.function_of(device), device.identity.address
+        expected = device.identity.serial or self._ledger.last_seen(function)
+        serial = patiently(partial(self._actions.take_back, address, _PATIENCE))
+        self._ledger.saw(function, serial)
+        if expected not in (None, serial):
+            raise OutOfReach(f"{address} is now the disk {shown(serial)}, not {shown(expected)}.")
+        return Target(address, serial, _PATIENCE)
+
+    def _hand_over(self, target: Target) -> None:
+        self._actions.hide_from_udev(target)
+        patiently(partial(self._actions.hand_over, target))
+
+    def _stranger(self, function: pci.Function, serial: str) -> Entry:
+        if (key := (function.ids, serial)) not in self._strangers:
+            identity = self._actions.identify(Target(str(function.address), serial, _PATIENCE))
+            self._strangers[key] = Entry(str(function.address), identity.model, identity.methods)
+        return self._strangers[key]
+
+    def _why_not_one_disk(self, function: pci.Function, controller: Controller | None) -> str | None:
+        """All that a tenant gets must be erased, and nothing else may be."""
+        kernel = self.machine.kernel
+        others = (pci.function_at(kernel, address) for address in function.group_members())
+        if other := next((one for one in others if not one.is_bridge), None):
+            return f"it shares its IOMMU group with {other.address}"
+        if controller is None or (serial := controller.serial()) is None:
+            return None
+        if not serial:
+            return "it has no serial number to know it by"
+        twin, entry = controller.twin(), self._ledger.entry(function, serial)
+        if not twin and entry and entry.address != str(function.address):
+            twin = entry.address if self._is_still_at(entry.address, serial) else None
+        return twin and f"{twin} has the same serial number"
+
+    def _is_still_at(self, address: str, serial: str) -> bool:
+        try:
+            function = pci.function_at(self.machine.kernel, pci.Address.parse(address))
+        except HostError:
+            return False
+        return function.is_on_vfio() and self._ledger.known_serial(function) == serial

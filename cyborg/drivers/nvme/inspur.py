@@ -1,0 +1,33 @@
+"""Inspur's NVMe disks, under the names that Cyborg 17 gave them."""
+
+from cyborg.drivers.base import Claim, Delegation
+from cyborg.drivers.device_spec import DeviceSpec
+from cyborg.drivers.nvme.driver import NvmeDriver
+from cyborg.host import pci
+
+_VENDOR_ID = "1bd4"
+
+
+class InspurNvmeDriver(NvmeDriver):
+    """Without a device_spec it takes every Inspur disk."""
+
+    name = section = "inspur_nvme_ssd_driver"
+    device_type = "SSD"
+    resource_class = "CUSTOM_SSD"
+
+    def claim(self, function: pci.Function) -> Claim | None:
+        if function.vendor_id != _VENDOR_ID:
+            return None
+        if self.specs:
+            return super().claim(function)
+        reason = f"[agent] enabled_drivers names {self.name}, which takes Inspur's disks."
+        return self.claim_disk(function, DeviceSpec(), reason)
+
+    def vendor_name(self, function: pci.Function) -> str:
+        return "INSPUR"
+
+    def traits(self, delegation: Delegation) -> list[str]:
+        return ["CUSTOM_SSD_INSPUR", f"CUSTOM_SSD_PRODUCT_ID_{delegation.function.product_id.upper()}"]
+
+    def class_of(self, function: pci.Function) -> str:
+        return self.resource_class

@@ -1,0 +1,79 @@
+"""What the agent remembers of each disk, by its serial number, and of where it last saw one."""
+
+from dataclasses import dataclass
+
+from oslo_config import cfg
+
+from cyborg.drivers.nvme.answers import Shape
+from cyborg.drivers.nvme.leftovers import Setup
+from cyborg.drivers.nvme.policy import Method
+from cyborg.drivers.records import Records
+from cyborg.host.kernel import Kernel
+from cyborg.host.pci import Function
+
+
+@dataclass(frozen=True, slots=True)
+class OwnSanitize:
+    """One that the disk accepted from us, and whose result is not yet verified."""
+
+    method: Method
+    canary: str
+    shapes: dict[int, Shape]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    address: str
+    model: str
+    methods: list[Method]
+    was_cleaned: bool = False
+    # A bind found the host's data on it, so the reclaim that follows that failed bind must not erase.
+    was_written: bool = False
+    # What a clean puts back. It is set from a hand-over, or from the start of an erase, until a clean
+    # succeeds; meanwhile whatever is on the disk is ours to destroy.
+    owed: Setup | None = None
+    sanitize: OwnSanitize | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """VFIO does not show a disk's serial number."""
+
+    ids: str
+    serial: str
+    plugging: str
+
+
+class Ledger:
+    def __init__(self, conf: cfg.ConfigOpts, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._entries = Records(conf, "nvme", Entry)
+        self._sightings = Records(conf, "nvme-addresses", Sighting)
+
+    def entry(self, function: Function, serial: str) -> Entry | None:
+        return self._entries.get(_key(function, serial))
+
+    def write(self, function: Function, serial: str, entry: Entry) -> None:
+        self._entries.put(_key(function, serial), entry)
+
+    def saw(self, function: Function, serial: str) -> None:
+        sighting = Sighting(function.ids, serial, self._plugging(function))
+        if self._sightings.get(str(function.address)) != sighting:
+            self._sightings.put(str(function.address), sighting)
+
+    def last_seen(self, function: Function) -> str | None:
+        """The serial number of the disk that was there, perhaps before a reboot."""
+        sighting = self._sightings.get(str(function.address))
+        return sighting.serial if sighting and sighting.ids == function.ids else None
+
+    def known_serial(self, function: Function) -> str | None:
+        """Only if it has stayed plugged in since."""
+        sighting = self._sightings.get(str(function.address))
+        return sighting.serial if sighting and sighting.plugging == self._plugging(function) else None
+
+    def _plugging(self, function: Function) -> str:
+        return f"{self._kernel.boot_id()} {function.ids} {(function.path / 'vendor').stat().st_ino}"
+
+
+def _key(function: Function, serial: str) -> str:
+    return f"{function.vendor_id}-{function.product_id}-{serial}"

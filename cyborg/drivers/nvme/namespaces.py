@@ -1,0 +1,116 @@
+"""A disk's namespaces and their layout. Each step starts from what is there, so it can be resumed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from cyborg.drivers.nvme import answers
+from cyborg.drivers.nvme.answers import Namespace, Shape
+from cyborg.drivers.nvme.disk import Disk, status_of
+from cyborg.host.errors import HostError
+from cyborg.host.tools import Ran
+
+_NO_CAPACITY = 0x115
+_WRITE_PROTECTION = 0x84
+# Disks round a namespace up to a unit that few of them state.
+_UNITS = [1 << power for power in range(20, 35)]
+# At its own limit the kernel resets the controller, so ours comes first.
+_MARGIN = 60
+
+
+def sizes(shapes: Mapping[int, Shape]) -> dict[int, int]:
+    return {nsid: shape.size for nsid, shape in shapes.items()}
+
+
+def shapes_of(namespaces: Mapping[int, Namespace]) -> dict[int, Shape]:
+    return {nsid: one.shape for nsid, one in namespaces.items()}
+
+
+def reach_all(disk: Disk) -> dict[int, Namespace]:
+    """Attach every namespace, and lift its write protection. By NSID, in order."""
+    nsids = attached = disk.ask(answers.namespace_ids, "list-ns")
+    if disk.identity.manages_namespaces:
+        nsids = sorted({*attached, *disk.ask(answers.namespace_ids, "list-ns", "--all")})
+    for nsid in nsids:
+        if nsid not in attached:
+            disk.do("attach-ns", f"--namespace-id={nsid}", f"--controllers={disk.identity.controller_id}")
+    found = {nsid: disk.ask(answers.namespace, "id-ns", f"--namespace-id={nsid}") for nsid in nsids}
+    for nsid in (nsid for nsid, one in found.items() if one.is_write_protected):
+        options = (f"--namespace-id={nsid}", f"--feature-id={_WRITE_PROTECTION}", "--value=0")
+        if disk.attempt("set-feature", *options).status:
+            raise HostError(
+                f"Namespace {nsid} of {disk.address} is write-protected, until a power cycle or for good."
+            )
+    return found
+
+
+def restore(disk: Disk, found: Mapping[int, Namespace], wanted: Sequence[Shape]) -> Mapping[int, Namespace]:
+    """The controller picks NSIDs, so a layout is only the shapes, in order."""
+    shapes = shapes_of(found)
+    if [*shapes.values()] == wanted:
+        return found
+    if len(shapes) == len(wanted):
+        for (nsid, shape), as_wanted in zip(shapes.items(), wanted, strict=True):
+            if (shape.flbas, shape.dps) != (as_wanted.flbas, as_wanted.dps):
+                format_namespace(disk, nsid, as_wanted, erase_setting=0)
+        found = reach_all(disk)
+    if [*shapes_of(found).values()] != wanted and disk.identity.manages_namespaces:
+        with disk.alone():
+            for nsid in found:
+                delete(disk, nsid)
+        # Or the kernel might take a new namespace for the old one with its NSID.
+        disk.wait_for_nodes({})
+        for shape in wanted:
+            _create(disk, shape).check(f"Making a namespace on {disk.address}")
+        found = reach_all(disk)
+    if [*shapes_of(found).values()] != wanted:
+        raise HostError(f"{disk.address} cannot be given back the namespaces that it had.")
+    return found
+
+
+def allocate_the_rest(disk: Disk, like: Shape) -> bool:
+    """A deleted namespace's data can show in the next one made. Return whether there was any to allocate."""
+    free = disk.identify().unallocated_bytes if disk.identity.manages_namespaces else 0
+    amounts = dict.fromkeys(free // unit * unit // like.block_size for unit in (like.block_size, *_UNITS))
+    for blocks in filter(None, amounts):
+        if status_of(ran := _create(disk, replace(like, blocks=blocks))) != _NO_CAPACITY:
+            ran.check(f"Allocating the spare capacity of {disk.address}")
+            return True
+    if free >= _UNITS[-1]:
+        raise HostError(f"{disk.address} has {free} bytes of spare capacity that cannot be reached to erase.")
+    return False
+
+
+def format_namespace(disk: Disk, nsid: int, shape: Shape, erase_setting: int) -> None:
+    with disk.alone():
+        disk.do(
+            "format",
+            f"--namespace-id={nsid}",
+            f"--ses={erase_setting}",
+            f"--lbaf={answers.format_index(shape.flbas)}",
+            f"--ms={shape.flbas >> 4 & 1}",
+            f"--pi={shape.dps & 7}",
+            f"--pil={shape.dps >> 3 & 1}",
+            _timeout(disk),
+            # It would otherwise be stopped by our own claim on the disk.
+            "--force",
+        )
+
+
+def delete(disk: Disk, nsid: int) -> None:
+    disk.do("delete-ns", f"--namespace-id={nsid}", _timeout(disk))
+
+
+def _create(disk: Disk, shape: Shape) -> Ran:
+    return disk.attempt(
+        "create-ns",
+        f"--nsze={shape.blocks}",
+        f"--ncap={shape.blocks}",
+        f"--flbas={shape.flbas}",
+        f"--dps={shape.dps}",
+        f"--nmic={shape.nmic}",
+        _timeout(disk),
+    )
+
+
+def _timeout(disk: Disk) -> str:
+    return f"--timeout={int(disk.seconds_left + _MARGIN) * 1000}"

@@ -1,0 +1,147 @@
+"""An NVMe disk in a rack file, and what the kernel shows of it."""
+
+import os
+import shutil
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Annotated, Final, Literal
+
+import msgspec
+
+from cyborg.host.kernel import names_in, read
+from cyborg.sim import disks
+from cyborg.sim.cards import Card
+from cyborg.sim.files import link, put
+from cyborg.sim.hardware.nvme import drive as drives
+from cyborg.sim.hardware.nvme.drive import Drive, Namespace
+from cyborg.sim.kernel import locked
+from cyborg.sim.parts import Inside
+from cyborg.sim.tree import Tree
+
+MEGABYTE: Final = 1024 * 1024
+MAX_NAMESPACES: Final = 32
+_Megabytes = Annotated[int, msgspec.Meta(ge=0, le=8 * MEGABYTE)]
+_Name = Annotated[str, msgspec.Meta(pattern=r"^[ -~]{0,40}$")]
+_Way = Literal["sanitize_crypto", "sanitize_block", "format_crypto", "format", "zeroes"]
+_ACTIVATED = {"LVM2_member": "dm-0", "linux_raid_member": "md127"}
+
+
+class Nvme(Inside, frozen=True):
+    key = "nvme"
+    serial: _Name
+    model: _Name = "Simulated SSD"
+    # As it comes from the factory.
+    namespaces_mb: Annotated[tuple[_Megabytes, ...], msgspec.Meta(max_length=MAX_NAMESPACES)] = (915_715,)
+    spare_mb: _Megabytes = 0
+    signature: Literal["", "ext4", "LVM2_member", "linux_raid_member"] = ""
+    offers: tuple[_Way, ...] = ("sanitize_crypto", "sanitize_block", "format_crypto", "format", "zeroes")
+    manages_namespaces: bool = True
+    multipath: bool = False
+    erase_seconds: Annotated[float, msgspec.Meta(ge=0)] = 0
+    # A disk that lies reports success, and erases nothing.
+    erase: Literal["works", "fails", "lies"] = "works"
+    # The version whose output is imitated.
+    nvme_cli: Literal["1.16", "2.3", "2.8", "2.12", "2.16"] = "2.16"
+    # The disk refuses everything once it has taken this many commands that change it.
+    stops_after: int | None = None
+
+    def opened(self, tree: Tree) -> AbstractContextManager[Drive]:
+        return drives.opened(tree.root, self.serial)
+
+    def plugged(self, tree: Tree, card: Card) -> None:
+        with self.opened(tree) as drive:
+            if not drive.spare.exists():
+                drive.spare.touch()
+                os.truncate(drive.spare, (sum(self.namespaces_mb) + self.spare_mb) * MEGABYTE)
+                for megabytes in self.namespaces_mb:
+                    drive.create_namespace(Namespace(megabytes * MEGABYTE, is_attached=True))
+                if self.signature and self.namespaces_mb:
+                    drive.write(1, *drives.SIGNATURES[self.signature])
+        self.rebooted(tree, card)
+
+    def rebooted(self, tree: Tree, card: Card) -> None:
+        with self.opened(tree) as drive:
+            for namespace in drive.state.namespaces.values():
+                if namespace.write_protection == 2:
+                    namespace.write_protection = 0
+
+    def attached(self, tree: Tree, card: Card, driver: str) -> None:
+        if driver != "nvme":
+            return
+        # A name is never given twice, so that a driver that keeps one is caught.
+        with locked(tree.bus / "drivers_probe", wait=True):
+            number = int(read(counter := tree.root / "nvme/controllers") or 0)
+            put(counter, str(number + 1))
+        path = tree.path(card.address) / "nvme" / f"nvme{number}"
+        put(path / "state", "connecting\n")
+        attributes = {"serial": f"{self.serial:20}", "address": card.address, "dev": f"245:{number}"}
+        for name, text in attributes.items():
+            put(path / name, f"{text}\n")
+        put(tree.root / "dev" / path.name, card.address)
+        link(tree.root / "sys/class/nvme" / path.name, path)
+        with self.opened(tree) as drive:
+            self.scan_namespaces(tree, card, drive)
+            self._activate_volumes(tree, card, drive)
+        put(path / "state", "live\n")
+
+    def detached(self, tree: Tree, card: Card) -> None:
+        for name in names_in(tree.path(card.address) / "nvme"):
+            for nsid in range(1, MAX_NAMESPACES + 1):
+                self._hide(tree, card, nsid)
+            for place in ("dev", "sys/class/nvme"):
+                (tree.root / place / name).unlink(missing_ok=True)
+        shutil.rmtree(tree.path(card.address) / "nvme", ignore_errors=True)
+
+    def scan_namespaces(self, tree: Tree, card: Card, drive: Drive) -> None:
+        for nsid in range(1, MAX_NAMESPACES + 1):
+            if not ((namespace := drive.state.namespaces.get(nsid)) and namespace.is_attached):
+                self._hide(tree, card, nsid)
+                continue
+            name, path, disk = self._places(tree, card, nsid)
+            attributes = {
+                "nsid": nsid,
+                "size": namespace.size // 512,
+                "ro": int(namespace.write_protection > 0),
+            }
+            for attribute, value in attributes.items():
+                for directory in {path, disk}:
+                    if read(directory / attribute) != str(value):
+                        put(directory / attribute, f"{value}\n")
+            if not (node := tree.root / "dev" / name).exists():
+                link(node, drive.media(nsid))
+                link(tree.root / "sys/block" / name, disk)
+            # The driver's last small writes must not take the time of a whole erase.
+            seconds, zeroing = (
+                (self.erase_seconds, self.erase) if self.offers == ("zeroes",) else (0, "works")
+            )
+            disks.set_behaviour(node, zeroing_seconds=seconds, zeroing=zeroing)
+
+    def disk_name(self, tree: Tree, card: Card, nsid: int) -> str:
+        return self._places(tree, card, nsid)[0]
+
+    def _places(self, tree: Tree, card: Card, nsid: int) -> tuple[str, Path, Path]:
+        """The block device's name, the controller's directory for it, and its own."""
+        (controller,) = (tree.path(card.address) / "nvme").iterdir()
+        # The number in a name is not the NSID.
+        ending = f"n{(nsid - 1 ^ 1) + 1}"
+        name = controller.name + ending
+        if not self.multipath:
+            return name, controller / name, controller / name
+        subsystem = tree.root / "sys/devices/virtual/nvme-subsystem" / controller.name
+        return name, controller / f"{controller.name}c0{ending}", subsystem / name
+
+    def _hide(self, tree: Tree, card: Card, nsid: int) -> None:
+        name, *directories = self._places(tree, card, nsid)
+        if directories[0].exists():
+            for place in ("dev", "sys/block"):
+                (tree.root / place / name).unlink(missing_ok=True)
+            for directory in directories:
+                shutil.rmtree(directory, ignore_errors=True)
+
+    def _activate_volumes(self, tree: Tree, card: Card, drive: Drive) -> None:
+        """As udev does on a host that has our rule."""
+        if (tree.root / "etc/cyborg/tenant-disks" / f"{self.serial}.mark").exists():
+            return
+        for nsid in (nsid for nsid, one in drive.state.namespaces.items() if one.is_attached):
+            for kind in _ACTIVATED.keys() & drives.signatures(drive.media(nsid)):
+                put(self._places(tree, card, nsid)[2] / "holders" / _ACTIVATED[kind], "")

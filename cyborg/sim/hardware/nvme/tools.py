@@ -1,0 +1,62 @@
+"""The programs. Like the real ones, they do not care who is using the disk."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from cyborg.host.kernel import read
+from cyborg.host.tools import Ran
+from cyborg.sim.hardware.nvme import commands, pages
+from cyborg.sim.hardware.nvme import drive as drives
+from cyborg.sim.hardware.nvme.card import Nvme
+from cyborg.sim.hardware.nvme.commands import Command, Refusal
+from cyborg.sim.tree import Tree
+
+_PAUSE = 0.02
+
+
+def nvme(tree: Tree, arguments: Sequence[str]) -> Ran:
+    name, node, *words = arguments
+    controller = "nvme" + Path(node).name.removeprefix("nvme").partition("n")[0]
+    if not Path(node).exists() or (address := read(tree.root / "dev" / controller)) is None:
+        return Ran(1, stderr=f"{node}: No such file or directory\n")
+    if name == "format" and "--force" not in words:
+        return Ran(1, stderr="Namespace is currently busy.\n")
+    pairs = (word.removeprefix("--").partition("=") for word in words if word != "--output-format=json")
+    options = {key: int(value or "1", 0) for key, _, value in pairs}
+    began = time.monotonic()
+    while (
+        name == "format" and options["ses"] and time.monotonic() < began + _model(tree, address).erase_seconds
+    ):
+        time.sleep(_PAUSE)
+    model = _model(tree, address)
+    with model.opened(tree) as drive:
+        command, done = Command(model, drive, options), drive.state.commands
+        drive.advance_sanitize(model.erase_seconds, model.erase)
+        try:
+            commands.require(model.stops_after is None or len(done) < model.stops_after, "Internal Error")
+            if name in pages.QUESTIONS:
+                return Ran(0, pages.QUESTIONS[name](command))
+            commands.check_allowed(name, command)
+            commands.CHANGES[name](command)
+            done.append(" ".join([name, *(word for word in words if word.startswith(("--ses", "--sanact")))]))
+            return Ran(0)
+        except Refusal as refusal:
+            return Ran(22 if model.nvme_cli == "1.16" else 1, stderr=f"NVMe status: {refusal}\n")
+        finally:
+            # The kernel hears of other changes only when it is asked to look.
+            if name in ("ns-rescan", "format", "delete-ns"):
+                model.scan_namespaces(tree, tree.card(address), drive)
+
+
+def wipefs(tree: Tree, arguments: Sequence[str]) -> Ran:
+    """It only lists."""
+    if not (node := Path(arguments[-1])).exists():
+        return Ran(1, stderr=f"wipefs: error: {node}: probing initialization failed\n")
+    return Ran(0, "".join(f"{kind}\n" for kind in drives.signatures(node)))
+
+
+def _model(tree: Tree, address: str) -> Nvme:
+    inside = tree.card(address).inside
+    assert isinstance(inside, Nvme)
+    return inside
