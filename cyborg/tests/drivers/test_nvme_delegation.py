@@ -1,6 +1,5 @@
 """Which disks are offered and under what names, and that no other disk, nor the host's data, is erased."""
 
-
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
