@@ -94,7 +94,7 @@ class SimulatedHost:
         """Open a function (by address) or an mdev (by UUID) through VFIO, and leave data in its memory."""
         if as_uuid(name):
             node = vfio_node_of(self.root, name)
-        elif "vfio" in (self.driver(name) or ""):
+        elif "vfio" in (self.driver(name) or "") or (self.tree.path(name) / "vfio-dev").exists():
             node = self.tree.vfio_node(self.tree.card(name))
         else:
             raise FileNotFoundError(f"{name} is not bound to a VFIO driver.")
