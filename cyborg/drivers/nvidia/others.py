@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from cyborg.drivers.nvidia.slots import Slot
 from cyborg.drivers.nvidia.vgpus import Vgpu
 from cyborg.drivers.nvidia.view import View
+from cyborg.host import mdev
 from cyborg.host.pci import Function
 
 
@@ -50,19 +51,28 @@ class Others:
         return reasons
 
     def why_not(self, slot: Slot) -> str | None:
-        parent = parent_of(slot, self._view)
-        is_on_vf = slot.vgpu_type and parent and parent.parent_address()
-        if is_on_vf and parent and any(one.parent == str(parent.address) for one in self.vgpus):
+        if (parent := parent_of(slot, self._view)) is None:
+            return "its VF is gone"
+        is_on_vf = slot.vgpu_type is not None and parent.parent_address() is not None
+        if is_on_vf and any(one.parent == str(parent.address) for one in self.vgpus):
             return f"{parent.address} has a vGPU that Cyborg did not make"
         if slot.profile_id is None:
-            is_mixed = not self._view.facts.modes.mig and any(
-                one.type != slot.vgpu_type for one in self.vgpus
-            )
-            return "the GPU has a vGPU of another type that Cyborg did not make" if is_mixed else None
+            return self._why_not_time_sliced(slot, parent)
         if any(set(one.cells) & set(slot.cells) for one in self.instances):
             return "a MIG instance that Cyborg did not make is in its place"
         if slot.vgpu_type and self._bare_instances(slot.profile_id) > 0:
             return "its vGPU could land on a MIG instance that Cyborg did not make"
+        return None
+
+    def _why_not_time_sliced(self, slot: Slot, parent: Function) -> str | None:
+        view, name = self._view, str(slot.vgpu_type)
+        if name in view.types and view.types[name].is_mig_backed:
+            return None
+        if any(one.type != name for one in self.vgpus):
+            return "the GPU has a vGPU of another type that Cyborg did not make"
+        # Without NVML, this is the only sign that MIG mode is on.
+        if slot.handle_type == "MDEV" and not view.vgpus and not mdev.available(parent, name):
+            return "the GPU is empty, and yet NVIDIA's driver has no room for it"
         return None
 
     def _bare_instances(self, profile_id: int) -> int:
@@ -80,7 +90,11 @@ def why_no_room_for_vf(view: View, type_of: Callable[[Function], str | None]) ->
     for vf in view.vfs.values():
         if str(vf.address) in existing or (kind := view.types.get(type_of(vf) or "")) is None:
             continue
-        if kind.is_mig_backed:
+        if kind.is_mig_backed and view.facts.unknown:
+            # The files say only that there is room for one more.
+            is_first = admitted.count(kind.name) == list(existing.values()).count(kind.name)
+            fits = is_first and mdev.available(vf, kind.name) > 0
+        elif kind.is_mig_backed:
             # Their instances are the operator's to make, since the GPU itself is not delegated.
             alike = {one.name for one in view.types.values() if one.profile_id == kind.profile_id}
             instances = sum(one.profile_id == kind.profile_id for one in view.facts.instances)

@@ -75,9 +75,9 @@ class Slicer:
 
     def make(self, handle: Handle) -> Attachment | None:
         view, before = self.look(), self.entries.get(handle.key)
-        slot = before.slot if before and before.was_whole else self._slot(handle.key, view)
-        if before and self._own_slot(handle.key) != slot:
-            self._remove(handle.key, before.uuid)
+        # Another card may have had this address.
+        before = before if before and before.uuid == handle.uuid else None
+        slot = before.slot if before else self._slot(handle.key, view)
         if pending := slots.pending_layout(self.plan, view):
             raise OutOfReach(f"{self._address} cannot be sliced now: {pending}.")
         entry = Entry(slot, handle.uuid, self._boot_id, bool(before and before.was_whole))

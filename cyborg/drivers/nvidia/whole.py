@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 from oslo_config import cfg
 
@@ -41,7 +42,10 @@ class StoredModes:
         if facts.unknown and not facts.fault:
             LOG.warning("The MIG and ECC modes of %s cannot be checked: %s.", gpu.address, facts.unknown)
             return
-        wanted = self._as_found.get(_key(identity)) or facts.factory_modes
+        # MIG goes off even if it was found on, since newer cards cannot keep it.
+        wanted = replace(
+            facts.factory_modes, ecc=(self._as_found.get(_key(identity)) or facts.factory_modes).ecc
+        )
         if not facts.unknown and not wanted == facts.modes == facts.pending_modes:
             self._ask(gpu, reset_on_vfio, wanted)
             facts = self._ask(gpu, reset_on_vfio)

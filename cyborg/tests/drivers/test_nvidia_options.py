@@ -9,12 +9,14 @@ from cyborg import conf as options
 from cyborg.drivers.permits import helpers_registry
 from cyborg.host.errors import HostError
 from cyborg.objects.errors import ConfigError
+from cyborg.sim.hardware.nvidia.gpu import Instance
 from cyborg.tests.drivers.nvidia_cards import (
     DRIVER,
     GPU,
     card,
     gpus_fixture,  # noqa: F401
     inside,
+    tamper,
     vf,
 )
 from cyborg.tests.support.site import config_text
@@ -73,18 +75,17 @@ def test_an_operator_sets_the_class_and_adds_traits(gpus):
 
 
 def test_vfs_that_are_listed_one_by_one_are_devices_and_never_overcount(site):
-    listed = [vf(index) for index in range(1, 7)]
-    sections = listing(t593=",".join(listed[:5]), t594=listed[5])
+    sections = listing(t593=",".join(map(vf, range(1, 6))), t594=vf(6))
     node = site.node(cards=[card("A10", vgpu="mdev", nvml=False)], drivers=DRIVER, **sections)
     # Its VFs would never come back if a tenant had it whole.
     assert site.admin.devices() == []
+    node.kernel.run(["sriov-manage", "-e", GPU], 60).check("sriov-manage")
 
     def free():
         site.settle()
         capacities = (site.placement.capacity(node.provider(vf(index))) for index in range(8))
         return [total - reserved for total, reserved in capacities]
 
-    node.kernel.run(["sriov-manage", "-e", GPU], 60).check("sriov-manage")
     assert free() == [0, 1, 1, 1, 0, 0, 0, 0]
     node.kernel.write(node.tree.path(vf(7)) / "mdev_supported_types/nvidia-593/create", "0" * 32)
     assert free() == [0, 1, 1, 0, 0, 0, 0, 0]
@@ -98,6 +99,18 @@ def test_vfs_that_are_listed_one_by_one_are_devices_and_never_overcount(site):
     assert len(inside(node).vgpus) == 1
     node.start(gpu_devices={"filter_sriov_vfs": True})
     assert free() == [0] * 8
+
+
+@pytest.mark.parametrize(("has_nvml", "offered"), [(True, [1, 2]), (False, [1])])
+def test_listed_vfs_of_a_mig_backed_type_follow_the_operators_instances(gpus, has_nvml, offered):
+    gpus.host.plug(card(vgpu="mdev", nvml=has_nvml))
+    gpus.host.kernel.run(["sriov-manage", "-e", GPU], 60).check("sriov-manage")
+    tamper(gpus.host, mig=True, instances=[Instance(start, 19, start, 1) for start in (0, 1)])
+    specs = [{"address": vf(index), "vgpu_type": "nvidia-696"} for index in (1, 2, 3)]
+    gpus.start(nvidia_gpu=[*specs, {"address": vf(7)}])
+    devices = {one.identity.address: one.deployables[0].handles[0] for one in gpus.devices()}
+    assert [address for address, handle in devices.items() if not handle.withheld] == list(map(vf, offered))
+    assert "no memory until it is given a vGPU type" in devices[vf(7)].withheld
 
 
 def test_privileged_actions_touch_only_what_is_delegated_for_them(gpus):

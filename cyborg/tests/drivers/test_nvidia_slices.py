@@ -210,6 +210,23 @@ def test_after_a_reboot_a_strangers_slice_in_the_same_place_is_not_taken_for_our
     assert len(inside(gpus.host).instances) == 1
 
 
+def test_an_mdev_that_nova_made_again_after_a_reboot_is_not_disturbed(gpus):
+    gpus.delegate(card("T4", vgpu="mdev"), vgpu_type="nvidia-232")
+    gpus.do("prepare", key := "nvidia-232/3")
+    gpus.host.reboot()
+    gpus.add_vgpu_by_hand(GPU, 232, gpus.uuids[key])
+    with tenant(gpus, key):
+        gpus.do("restore", key)
+    assert len(gpus.offered()) == 4
+
+
+def test_without_nvml_a_card_in_mig_mode_offers_no_time_sliced_vgpus(gpus):
+    gpus.delegate(card(vgpu="mdev", nvml=False), elastic="vgpu", shapes=[40])
+    assert gpus.offered() == ["40gb/0", "40gb/1"]
+    tamper(gpus.host, mig=True)
+    assert gpus.offered() == []
+
+
 def test_a_slice_that_vanishes_is_lapsed_until_it_is_restored(gpus):
     gpus.delegate(card(vgpu="mdev"), elastic="mig_vgpu")
     gpus.do("prepare", key := "40gb/4")

@@ -44,7 +44,7 @@ def test_audio_and_usb_functions_go_with_a_whole_gpu_and_are_never_offered_alone
     assert gpus.device().identity.address == GPU
 
 
-def test_the_modes_that_a_tenant_leaves_are_put_back_as_they_were_found(gpus):
+def test_a_tenants_mig_mode_goes_off_and_the_ecc_mode_goes_back_to_the_operators(gpus):
     gpus.delegate(card())
     tamper(gpus.host, ecc=False, pending_ecc=False)
     gpus.do("prepare", "")
@@ -65,6 +65,14 @@ def test_a_card_that_was_on_vfio_from_the_start_gets_its_factory_modes(gpus):
     gpus.do("power", "", state="on")
     gpus.do("prepare", "")
     tamper(gpus.host, pending_mig=True, pending_ecc=False)
+    gpus.do("reclaim", "")
+    assert modes(gpus) == (False, False, True, True)
+
+
+def test_mig_goes_off_though_it_was_found_on(gpus):
+    gpus.delegate(card("H100-80GB"), elastic="mig")
+    gpus.delegate()
+    gpus.do("prepare", "")
     gpus.do("reclaim", "")
     assert modes(gpus) == (False, False, True, True)
 
