@@ -1,0 +1,1 @@
+"""Logical volumes from a delegated LVM volume group."""

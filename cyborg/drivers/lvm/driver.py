@@ -1,0 +1,40 @@
+from types import MappingProxyType
+
+from oslo_config import cfg
+
+from cyborg.drivers.base import Handle
+from cyborg.drivers.lvm.actions import LvmActions
+from cyborg.drivers.volume_actions import PREFIX
+from cyborg.drivers.volumes import VolumeDriver, store_name
+from cyborg.host.machine import Machine
+from cyborg.objects.tasks import Attachment
+
+# Device-mapper's 127 characters hold this name and a volume's, each with its dashes doubled.
+_LONGEST_NAME = 39
+
+
+class LvmDriver(VolumeDriver):
+    name = "lvm_driver"
+    kind = "lvm"
+    named_by = "volume_group"
+    spec_keys = MappingProxyType({"volume_group": store_name(_LONGEST_NAME)})
+    spec_help = 'A volume group that lvm_driver may make volumes in, as {"volume_group": "scratch"}.'
+    actions: LvmActions
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self.actions = machine.privileged(self.name, LvmActions(machine.kernel, self.specs, conf.host))
+
+    def handle_type(self, store: str) -> str:
+        return "LVM"
+
+    def attach(self, store: str, handle: Handle) -> Attachment:
+        volume, name = self.actions.activate(store, handle.uuid), PREFIX + handle.uuid
+        return Attachment(
+            info={
+                "path": f"/dev/{store}/{name}",
+                "volume_group": store,
+                "logical_volume": name,
+                "size_bytes": str(volume.size),
+            }
+        )

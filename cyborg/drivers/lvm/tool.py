@@ -1,0 +1,109 @@
+"""Running lvm, and reading its reports."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from cyborg.host.errors import HostError
+from cyborg.host.kernel import Kernel
+from cyborg.host.tools import Ran
+
+T = TypeVar("T")
+_TIMEOUT = 120
+_PLAIN_JSON = ("--reportformat", "json", "--units", "b", "--nosuffix", "--binary")
+# These hold whatever lvm.conf says. Its filters, volume lists and locking stay the operator's.
+_SETTINGS = (
+    # A tenant's volume may hold a PV, even of a group with our group's name.
+    "devices/scan_lvs=0",
+    # Device nodes appear even where no udevd runs.
+    "activation/verify_udev_operations=1",
+    "global/test=0",
+    "report/compact_output=0",
+    'report/compact_output_cols=""',
+    'report/list_item_separator=","',
+    "log/report_command_log=0",
+)
+
+
+class Group(msgspec.Struct, frozen=True):
+    vg_uuid: str
+    vg_attr: str
+    vg_extent_size: int
+    vg_extent_count: int
+    vg_free_count: int
+    vg_missing_pv_count: int
+    lv_count: int
+
+    @property
+    def is_shared(self) -> bool:
+        return self.vg_attr[5:6] in ("c", "s")
+
+    @property
+    def is_writable(self) -> bool:
+        return self.vg_attr.startswith("w")
+
+
+class LogicalVolume(Group, frozen=True):
+    lv_name: str
+    lv_uuid: str
+    lv_size: int
+    lv_tags: str
+    lv_kernel_minor: int
+    # 1, 0, or -1 if it is not known.
+    lv_device_open: int
+    origin: str
+
+    @property
+    def tags(self) -> list[str]:
+        return self.lv_tags.split(",")
+
+    @property
+    def is_active(self) -> bool:
+        return self.lv_kernel_minor >= 0
+
+    @property
+    def is_open(self) -> bool:
+        """In any way, by anything: this is the kernel's own count."""
+        return self.is_active and self.lv_device_open != 0
+
+    @property
+    def mapper_uuid(self) -> str:
+        return f"LVM-{(self.vg_uuid + self.lv_uuid).replace('-', '')}"
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    group: Group
+    volumes: list[LogicalVolume]
+
+
+class Lvm:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def run(self, command: str, *arguments: str) -> Ran:
+        return self._kernel.run(["lvm", command, "--config", " ".join(_SETTINGS), *arguments], _TIMEOUT)
+
+    def listing(self, name: str) -> Listing | None:
+        """The group's figures come with its volumes, so that both are of one moment."""
+        if volumes := self._report("lv", name, LogicalVolume):
+            return Listing(volumes[0], volumes)
+        if volumes is None or not (groups := self._report("vg", name, Group)):
+            return None
+        if groups[0].lv_count and (volumes := self._report("lv", name, LogicalVolume)):
+            return Listing(volumes[0], volumes)
+        return Listing(groups[0], [])
+
+    def _report(self, subject: str, name: str, row: type[T]) -> list[T] | None:
+        fields = ",".join(field.name for field in msgspec.structs.fields(row))  # type: ignore[arg-type]
+        ran = self.run(f"{subject}s", *_PLAIN_JSON, "-o", fields, name)
+        if ran.status and f'Volume group "{name}" not found' in ran.stderr:
+            return None
+        ran.check(f"Listing the volume group {name}")
+        try:
+            # Some of lvm.conf's log settings put messages before it.
+            whole: Any = msgspec.json.decode(ran.stdout[ran.stdout.find("{") : ran.stdout.rfind("}") + 1])
+            return [msgspec.convert(one, row, strict=False) for one in whole["report"][0][subject]]
+        except (msgspec.MsgspecError, LookupError, TypeError) as error:
+            raise HostError(f"The report of {subject}s on {name} cannot be understood: {error}.") from None

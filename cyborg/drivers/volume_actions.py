@@ -1,0 +1,142 @@
+"""The privileged work on volumes that is alike for every kind of store."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from errno import EBUSY
+from typing import Final
+
+from cyborg.host.blocks import BlockDevice
+from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.objects.errors import shown
+from cyborg.objects.names import as_uuid
+
+GIB: Final = 1024**3
+PREFIX: Final = "cyborg-"
+_PIECE = 128 * 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Volume:
+    uuid: str
+    size: int
+    # It was zeroed for its holder, and no erase has begun since. The store itself keeps this mark.
+    is_ready: bool
+    # It is active, or exported.
+    is_attachable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    uuid: str
+    # Extents or clusters.
+    unit_size: int
+    units: int
+    free_units: int
+    # Only ours.
+    volumes: list[Volume]
+    fault: str | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Scale:
+    """Volumes are made of steps, each of whole GiB and whole units, so that all that is offered fits."""
+
+    unit_size: int
+
+    @property
+    def step(self) -> int:
+        return max(self.unit_size // GIB, 1)
+
+    @property
+    def _step_size(self) -> int:
+        return math.ceil(self.step * GIB / self.unit_size) * self.unit_size
+
+    def room_in(self, units: int) -> int:
+        return units * self.unit_size // self._step_size * self.step
+
+    def size_for(self, amount: int) -> int:
+        return math.ceil(amount / self.step) * self._step_size
+
+    def amount_of(self, size: int) -> int:
+        return math.ceil(size / self._step_size) * self.step
+
+
+def uuid_in(volume_name: str) -> str | None:
+    uuid = volume_name.removeprefix(PREFIX)
+    return uuid if uuid != volume_name and as_uuid(uuid) == uuid else None
+
+
+class VolumeActions(ABC):
+    """A volume is named by its delegated store and its handle's UUID. Each method may be repeated."""
+
+    def __init__(self, stores: Iterable[str]) -> None:
+        self._stores = frozenset(stores)
+
+    @abstractmethod
+    def look(self, store: str) -> Store | None: ...
+
+    @abstractmethod
+    def why_busy(self, store: str, uuid: str) -> str | None: ...
+
+    @abstractmethod
+    def create(self, store: str, uuid: str, amount: int) -> Volume:
+        """Or find it. A new one holds whatever was there before."""
+
+    @abstractmethod
+    def mark_ready(self, store: str, uuid: str) -> None: ...
+
+    @abstractmethod
+    def withdraw(self, store: str, uuid: str) -> Volume | None:
+        """Take it from its holder, so that it can be zeroed. None if there is no such volume."""
+
+    @abstractmethod
+    def remove(self, store: str, uuid: str) -> None: ...
+
+    @abstractmethod
+    def _open(self, store: str, uuid: str) -> AbstractContextManager[BlockDevice]:
+        """Refuse one that is ready, and raise InUse if anything else has it."""
+
+    def zero(self, store: str, uuid: str, offset: int, seconds: float) -> int:
+        """From `offset`, for about that long. Return where to go on."""
+        with self._explained(f"Zeroing {store}/{PREFIX}{uuid}"), self._open(store, uuid) as device:
+            for length in _pieces(device.size - offset, seconds):
+                device.zero(offset, length)
+                offset += length
+        return offset
+
+    def verify(self, store: str, uuid: str, offset: int, seconds: float) -> int:
+        with self._explained(f"Reading {store}/{PREFIX}{uuid}"), self._open(store, uuid) as device:
+            for length in _pieces(device.size - offset, seconds):
+                if not device.is_zero(offset, length):
+                    raise HostError(f"{store}/{PREFIX}{uuid} still holds data after it was zeroed.")
+                offset += length
+        return offset
+
+    def _check(self, store: str, uuid: str | None = None) -> None:
+        if store not in self._stores:
+            raise OutOfReach(f"{shown(store)} is not delegated.")
+        if uuid is not None and as_uuid(uuid) != uuid:
+            raise HostError(f"{shown(uuid)} is not a UUID.")
+
+    @contextmanager
+    def _explained(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            kind = InUse if error.errno == EBUSY else HostError
+            raise kind(f"{what} failed: {error.strerror}.") from None
+
+
+def _pieces(size: int, seconds: float) -> Iterator[int]:
+    if size <= 0:
+        raise HostError("The volume has shrunk.")
+    deadline = time.monotonic() + seconds
+    for start in range(0, size, _PIECE):
+        yield min(_PIECE, size - start)
+        if time.monotonic() > deadline:
+            return

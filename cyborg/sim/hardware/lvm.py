@@ -1,0 +1,255 @@
+"""Simulated volume groups, and the lvm program."""
+
+import argparse
+import fcntl
+import itertools
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import ClassVar
+
+import msgspec
+
+from cyborg.host.tools import Ran
+from cyborg.sim import parts
+from cyborg.sim.disks import set_behaviour
+from cyborg.sim.extents import Runs, Space, StoreDescription, allocate, edited_file, units_in
+from cyborg.sim.files import link, put
+from cyborg.sim.tree import Tree
+
+_MIB = 1024 * 1024
+_BAD_COMMAND_LINE, _FAILED = 3, 5
+
+
+class Volume(msgspec.Struct):
+    uuid: str
+    runs: Runs
+    tags: list[str] = []
+    origin: str = ""
+    minor: int = -1
+
+
+class Group(msgspec.Struct):
+    uuid: str
+    extent_size: int
+    extents: int
+    zeroing: str
+    zeroing_seconds: float
+    volumes: dict[str, Volume] = {}
+    missing_pvs: int = 0
+    is_shared: bool = False
+    # Whether lvm.conf's volume_list admits it.
+    may_activate: bool = True
+
+
+class _Refusal(Exception):
+    pass
+
+
+class Lvm(parts.Software, frozen=True):
+    key: ClassVar[str] = "lvm"
+    volume_groups: list[StoreDescription]
+
+    def install(self, tree: Tree) -> None:
+        with edited(tree) as groups:
+            for given in (one for one in self.volume_groups if one.name not in groups):
+                groups[given.name] = group = Group(
+                    _new_id(), given.unit_mib * _MIB, given.units, given.zeroing, given.zeroing_seconds
+                )
+                for name, size_gib in given.volumes.items():
+                    _Commands(tree, given.name, group).add(name, given.units_for(size_gib))
+
+    def rebooted(self, tree: Tree) -> None:
+        """Nothing activates the volumes."""
+        with edited(tree) as groups:
+            for group_name, group in groups.items():
+                for name in group.volumes:
+                    _Commands(tree, group_name, group).deactivate(name)
+
+
+def edited(tree: Tree) -> AbstractContextManager[dict[str, Group]]:
+    return edited_file(tree.root / "lvm/groups.json", dict[str, Group], dict)
+
+
+@contextmanager
+def opened(node: Path) -> Iterator[None]:
+    """Have a volume open as QEMU does: an exclusive open still succeeds meanwhile."""
+    with _openers(node.resolve(strict=True)).open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        yield
+
+
+def space_of(tree: Tree, group: Group) -> Space:
+    return Space(tree.root / "lvm" / group.uuid, group.extent_size)
+
+
+class _Commands:
+    def __init__(self, tree: Tree, name: str, group: Group) -> None:
+        self._tree, self._name, self._group = tree, name, group
+        self._space = space_of(tree, group)
+
+    def add(self, name: str, extents: int, tags: Sequence[str] = (), origin: str = "") -> None:
+        group = self._group
+        self._check_whole()
+        if name in group.volumes:
+            raise _Refusal(f'Logical Volume "{name}" already exists in volume group "{self._name}"')
+        if (runs := allocate(extents, group.extents, (one.runs for one in group.volumes.values()))) is None:
+            raise _Refusal(
+                f'Volume group "{self._name}" has insufficient free space ({self._free()} extents): '
+                f"{extents} required."
+            )
+        group.volumes[name] = Volume(_new_id(), runs, list(tags), origin)
+        self._space.occupy(name, runs)
+        set_behaviour(self._space.file_of(name), zeroing=group.zeroing, zeroing_seconds=group.zeroing_seconds)
+        if group.may_activate:
+            self._activate(name)
+
+    def change(self, name: str, given: argparse.Namespace) -> None:
+        volume = self._volume(name)
+        if given.addtag or given.deltag:
+            self._check_whole()
+            volume.tags = sorted({*volume.tags, *given.addtag} - {*given.deltag})
+        if given.activate == "y" and self._group.may_activate:
+            self._activate(name)
+        elif given.activate == "n":
+            self._check_closed(name)
+            self.deactivate(name)
+
+    def remove(self, name: str) -> None:
+        """With its snapshots."""
+        self._volume(name)
+        self._check_whole()
+        self._check_closed(name)
+        for doomed, volume in list(self._group.volumes.items()):
+            if name in (doomed, volume.origin):
+                self.deactivate(doomed)
+                self._space.vacate(doomed, self._group.volumes.pop(doomed).runs)
+
+    def deactivate(self, name: str) -> None:
+        volume = self._volume(name)
+        for path in (f"dev/{self._name}/{name}", f"dev/dm-{volume.minor}", _mapper_uuid(volume.minor)):
+            (self._tree.root / path).unlink(missing_ok=True)
+        volume.minor = -1
+
+    def report(self, subject: str, fields: Sequence[str]) -> str:
+        group = self._group
+        own = {
+            "vg_uuid": group.uuid,
+            "vg_attr": f"wz-{'p' if group.missing_pvs else '-'}n{'s' if group.is_shared else '-'}",
+            "vg_extent_size": group.extent_size,
+            "vg_extent_count": group.extents,
+            "vg_free_count": self._free(),
+            "vg_missing_pv_count": group.missing_pvs,
+            "lv_count": len(group.volumes),
+        }
+        rows = [own] if subject == "vg" else [{**own, **self._row(name)} for name in sorted(group.volumes)]
+        chosen = [{field: str(row[field]) for field in fields} for row in rows]
+        return json.dumps({"report": [{subject: chosen}]}, indent=4)
+
+    def _row(self, name: str) -> dict[str, object]:
+        volume = self._volume(name)
+        return {
+            "lv_name": name,
+            "lv_uuid": volume.uuid,
+            "lv_device_open": -1 if volume.minor < 0 else int(self._is_open(name)),
+            "lv_size": units_in(volume.runs) * self._group.extent_size,
+            "lv_tags": ",".join(volume.tags),
+            "lv_kernel_minor": volume.minor,
+            "origin": volume.origin,
+        }
+
+    def _activate(self, name: str) -> None:
+        root, volume = self._tree.root, self._volume(name)
+        if volume.minor < 0:
+            volume.minor = next(one for one in itertools.count() if not (root / f"dev/dm-{one}").exists())
+            link(root / f"dev/dm-{volume.minor}", self._space.file_of(name))
+            link(root / "dev" / self._name / name, self._space.file_of(name))
+            put(
+                root / _mapper_uuid(volume.minor),
+                f"LVM-{(self._group.uuid + volume.uuid).replace('-', '')}\n",
+            )
+
+    def _volume(self, name: str) -> Volume:
+        if name not in self._group.volumes:
+            raise _Refusal(f'Failed to find logical volume "{self._name}/{name}"')
+        return self._group.volumes[name]
+
+    def _free(self) -> int:
+        return self._group.extents - sum(units_in(one.runs) for one in self._group.volumes.values())
+
+    def _is_open(self, name: str) -> bool:
+        with _openers(self._space.file_of(name)).open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    def _check_closed(self, name: str) -> None:
+        if self._is_open(name):
+            raise _Refusal(f"Logical volume {self._name}/{name} in use.")
+
+    def _check_whole(self) -> None:
+        if self._group.missing_pvs:
+            raise _Refusal(f"Cannot change VG {self._name} while PVs are missing.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(exit_on_error=False)
+    parser.add_argument("command", choices=["lvs", "vgs", "lvcreate", "lvchange", "lvremove"])
+    parser.add_argument("target")
+    for option in ("-n", "-o", "--config", "--zero", "--wipesignatures", "--activate", "--activationmode"):
+        parser.add_argument(option)
+    for option, only in {"--reportformat": "json", "--units": "b", "--type": "linear"}.items():
+        parser.add_argument(option, choices=[only])
+    for option in ("--yes", "--nosuffix", "--binary", "--snapshot", "-K"):
+        parser.add_argument(option, action="store_true")
+    for option in ("--addtag", "--deltag"):
+        parser.add_argument(option, action="append", default=[])
+    parser.add_argument("-l", type=int)
+    return parser
+
+
+_PARSER = _parser()
+
+
+def _lvm(tree: Tree, arguments: Sequence[str]) -> Ran:
+    given, unknown = _PARSER.parse_known_args(arguments)
+    if unknown:
+        return Ran(_BAD_COMMAND_LINE, stderr="  Error during parsing of command line.\n")
+    name, _, volume = given.target.partition("/")
+    try:
+        with edited(tree) as groups:
+            if name not in groups:
+                raise _Refusal(f'Volume group "{name}" not found\n  Cannot process volume group {name}')
+            commands = _Commands(tree, name, groups[name])
+            match given.command:
+                case "lvcreate":
+                    commands.add(given.n, given.l, given.addtag, volume if given.snapshot else "")
+                case "lvchange":
+                    commands.change(volume, given)
+                case "lvremove":
+                    commands.remove(volume)
+                case _:
+                    return Ran(0, commands.report(given.command[:2], given.o.split(",")))
+    except _Refusal as refusal:
+        return Ran(_FAILED, stderr=f"  {refusal}\n")
+    return Ran(0)
+
+
+def _openers(file: Path) -> Path:
+    return file.with_name(f".{file.name}.open")
+
+
+def _mapper_uuid(minor: int) -> str:
+    return f"sys/block/dm-{minor}/dm/uuid"
+
+
+def _new_id() -> str:
+    digits = uuid.uuid4().hex
+    return "-".join(digits[start:end] for start, end in itertools.pairwise((0, 6, 10, 14, 18, 22, 26, 32)))
+
+
+parts.TOOLS["lvm"] = _lvm
