@@ -1,0 +1,1 @@
+"""Volumes from a delegated logical-volume store of an SPDK target."""
