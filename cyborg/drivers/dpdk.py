@@ -56,8 +56,8 @@ class DpdkDriver(VendorDriver):
 
     def claim(self, function: pci.Function) -> Claim | None:
         claim = super().claim(function)
-        if function.parent_address():
-            claim = claim or super().claim(self.card_of(function))
+        if claim is None and function.parent_address():
+            claim = super().claim(self.card_of(function))
             return replace(claim, refusal=None) if claim and claim.spec.num_vfs is None else None
         if claim is None or claim.spec.num_vfs is not None:
             return claim

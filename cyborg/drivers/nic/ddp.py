@@ -63,6 +63,9 @@ class DdpDriver(NicDriver):
         profile = self._profiles.get(_key(identity))
         if family == ICE:
             running = self._loader.running(identity.address)
+            if profile and not profile.name:
+                # Its VFs are gone for the loading, which makes them again itself.
+                report.pending_layout = None
         else:
             # i40e cannot be asked, and forgets at a reboot.
             profile = profile if profile and profile.boot_id == self.machine.kernel.boot_id() else None

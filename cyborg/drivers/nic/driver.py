@@ -90,7 +90,7 @@ class NicDriver(DpdkDriver):
                     f"devlink reports an error of {card.address}: {', '.join(state.failed_reporters)}"
                 )
             if state.is_switchdev:
-                report.deployables[0].traits += ["HW_NIC_OFFLOAD_SWITCHDEV"]
+                report.deployables[0].traits += ["CUSTOM_NIC_SWITCHDEV"]
         return report
 
     def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:

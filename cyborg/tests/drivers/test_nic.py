@@ -1,9 +1,12 @@
 """NICs, from the delegation to Placement and back."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
+from cyborg.drivers.permits import helpers_registry
+from cyborg.host.errors import HostError
 from cyborg.objects.errors import ConfigError
 from cyborg.sim.cards import Card
 from cyborg.sim.hardware.nic.port import Nic, change_vf_settings, set_link, vf_settings
@@ -185,8 +188,8 @@ def test_a_bluefield_in_switchdev_mode_offers_its_vfs_and_never_its_management_f
         mellanox_nic_driver=wide,
     )
     assert offered(site) == {VF0, "0000:60:02.0"}
-    assert {"HW_NIC_OFFLOAD_SWITCHDEV", "CUSTOM_NIC_MELLANOX_BLUEFIELD_2"} <= traits(site, node, VF0)
-    assert "HW_NIC_OFFLOAD_SWITCHDEV" not in traits(site, node, "0000:60:02.0")
+    assert {"CUSTOM_NIC_SWITCHDEV", "CUSTOM_NIC_MELLANOX_BLUEFIELD_2"} <= traits(site, node, VF0)
+    assert "CUSTOM_NIC_SWITCHDEV" not in traits(site, node, "0000:60:02.0")
     fresh, request = settings(node, VF0), hold(site, node, VF0)
     configure(node, VF0, {"mac": TENANTS["mac"], "max_tx_rate": "100"})
     site.nova.delete(request)
@@ -199,10 +202,26 @@ def test_no_vfs_are_made_on_a_pf_that_the_host_uses_and_none_is_taken_by_a_name_
         e810(used_by_host=True),
         e810(OTHER_PORT, "ens1f1", bridge="bond0"),
         e810("0000:60:00.0", "lost"),
+        e810("0000:61:00.0", "vf", vfs=1),
     ]
-    specs = [{"address": "5e:00.*", "num_vfs": 2}, {"devname": "lost"}]
+    specs = [{"address": "5e:00.*", "num_vfs": 2}, {"devname": "lost"}, {"devname": "vfv0"}]
     node = site.node(cards=cards, drivers="intel_nic_driver", intel_nic_driver={"device_spec": specs})
     assert (offered(site), node.writes(PORT), node.writes(OTHER_PORT)) == (set(), [], [])
+
+
+def test_the_privileged_side_clears_only_a_delegated_vf_that_nobody_has_open(site):
+    node = site.node(
+        cards=[xxv710(vfs=2)], drivers="nic_driver", nic_driver={"device_spec": {"address": VF0}}
+    )
+    hold(site, node, VF0)
+    configure(node, VF0)
+    configure(node, VF1)
+    helper = helpers_registry(site.conf(node.options, with_api=False), node.kernel)
+    with node.tenant(VF0, "keys"):
+        for address, complaint in ((VF0, "still open"), (VF1, "not delegated"), (PORT, "not delegated")):
+            with pytest.raises(HostError, match=complaint):
+                helper.call("nic_driver", "clear_vf", json.dumps({"address": address, "spoof_check": True}))
+    assert (settings(node, VF0), settings(node, VF1)) == (TENANTS, TENANTS)
 
 
 def test_fec_devices_go_on_vfio_unless_they_need_a_token_or_a_host_process_has_them(site):

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 
 from cyborg.drivers.nic.ddp_package import read_package
 from cyborg.host.errors import Unfit
+from cyborg.sim.files import link
 from cyborg.sim.hardware.nic import ddp
 from cyborg.tests.drivers.nic_cards import OTHER_PORT, PORT, VF0, e810, xxv710
 from cyborg.tests.drivers.nic_offers import offered, traits
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.glance import put_in_directory
-from cyborg.tests.support.stories import hold
+from cyborg.tests.support.stories import device_at, hold
 
 GTP = "CUSTOM_NIC_FUNCTION_ID_INTEL_GTP"
 FAMILIES = pytest.mark.parametrize(("make", "family"), [(xxv710, "i40e"), (e810, "ice")], ids=["i40e", "ice"])
@@ -106,6 +107,24 @@ def test_no_other_tenant_gets_a_card_that_has_a_private_or_refused_profile(site,
     assert "failed" in program(site, unsigned)
     assert (offered(site), ddp.is_in_safe_mode(node.tree, node.tree.card(PORT))) == (set(), False)
     assert (program(site, default), offered(site)) == (None, {PORT, OTHER_PORT})
+
+
+def test_a_card_that_was_left_without_its_driver_comes_back_by_a_programming_and_a_clean(site, tmp_path):
+    image = put_in_directory(tmp_path, ddp.package("ice", "GTP"))
+    node = two_ports(site, e810)
+    # Unbinding still works, and probing finds no driver.
+    driver, gone = node.tree.bus / "drivers/ice", node.tree.bus / "drivers/gone"
+    driver.rename(gone)
+    for port in (PORT, OTHER_PORT):
+        link(node.tree.path(port) / "driver", gone)
+    assert "ice did not take" in program(site, image)
+    assert (offered(site), node.driver(PORT)) == (set(), None)
+    gone.rename(driver)
+    node.start()
+    assert (program(site, image), running(node)) == (None, ["GTP 1.3.40.0"])
+    site.admin.call("POST", f"/devices/{device_at(site, PORT)['uuid']}/clean", expect=202)
+    site.settle()
+    assert offered(site) == {PORT, OTHER_PORT}
 
 
 def test_a_wrong_package_or_a_port_that_is_not_ours_leaves_the_card_alone(site, tmp_path):

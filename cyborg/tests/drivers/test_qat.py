@@ -1,7 +1,10 @@
 """QuickAssist cards, from the delegation to Placement and back."""
 
+import itertools
+
 import pytest
 
+from cyborg.drivers.shared_answers import SharedAnswers
 from cyborg.sim.files import put
 from cyborg.sim.hardware.qat import debug_directory
 from cyborg.tests.drivers.nic_cards import QAT, qat_4xxx, qat_c62x
@@ -81,3 +84,9 @@ def test_a_whole_card_is_not_taken_from_the_kernels_own_encryption(site):
         put(node.kernel.proc / "crypto", text)
         site.settle()
         assert offered(site) == expected
+
+
+def test_the_vfs_of_one_card_share_a_recent_answer_since_asking_twice_can_fail():
+    answers, ask = SharedAnswers(), itertools.count().__next__
+    asked = [answers.get(card, ask, good_for=3600) for card in ("one", "one", "other")]
+    assert (asked, answers.get("one", ask)) == ([0, 0, 1], 2)
