@@ -1,6 +1,7 @@
 """Intel's FPGA cards, whole or as the VF of their port."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -52,6 +53,7 @@ class IntelFpgaDriver(ProgrammableDriver):
         self._actions = machine.privileged(self.name, IntelActions(self.name, conf, machine))
         self._flash = FlashWrites(conf, machine.kernel.boot_id)
         self._last_loads = Records(conf, "intel_fpga_loads", _LastLoad)
+        self._being_programmed: set[str] = set()
 
     def claim(self, function: pci.Function) -> Claim | None:
         # An N6000's other functions have the same ids, and belong to its image.
@@ -68,14 +70,19 @@ class IntelFpgaDriver(ProgrammableDriver):
         engine = dfl.Engine.of(function)
         # A released port shows under its VF, while the host's driver has that.
         vfs = pci.scan(self.machine.kernel, function.vf_addresses().values()).functions.values()
-        return Ids(engine.interfaces() if engine else (), dfl.loaded_function(next(iter(vfs), function)))
+        # An image goes to one port, so a card with several offers no interface to build for.
+        interfaces = engine.interfaces() if engine and engine.port_count() <= 1 else ()
+        return Ids(interfaces, dfl.loaded_function(next(iter(vfs), function)))
 
     def describe(
         self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
     ) -> DeviceReport:
         function, claim, model = delegation.function, delegation.claim, model_of(delegation.function)
         report = super().describe(delegation, identity, made)
-        engine, last_load = dfl.Engine.of(function), self._last_loads.get(record_key(identity))
+        if identity.address in self._being_programmed:
+            # Its VF is gone only for now, and needs no partition.
+            report.pending_layout = None
+        last_load = self._last_loads.get(record_key(identity))
         others = topology.neighbours(self.machine.kernel, function, has_switch=model.has_switch)
         self.add_image(
             report,
@@ -84,7 +91,7 @@ class IntelFpgaDriver(ProgrammableDriver):
             volatile=model.takes_gbs and not (last_load and last_load.was_flashed),
             disturbs=[str(one.address) for one in others.on_the_card],
             # Programming takes the port back from its VF, which must be ours to remove.
-            programmable=not claim.keeps_vfs and (engine is None or engine.port_count() <= 1),
+            programmable=not claim.keeps_vfs,
         )
         units = (function, *(vf.function for vf in delegation.vfs))
         report.fault = next(filter(None, map(dfl.fault, units)), None)
@@ -129,14 +136,13 @@ class IntelFpgaDriver(ProgrammableDriver):
             raise Unfit(f"{address} takes a flash image only if it is public.")
 
     def program(self, device: DeviceReport, image: Image, work: Work) -> None:
-        address, spec = device.identity.address, self.spec_of(device)
+        address = device.identity.address
         work.progress("write", WRITE_PERCENT, patience=2 * TOOL_TIMEOUT)
         wait_until(partial(self._actions.is_quiet, address), TOOL_TIMEOUT)
         with image.path.open("rb") as file:
             header = None if headers.is_flash_image(file) else headers.read_gbs(file)
         self.note_ids(device)
-        self._lay_out(device, with_vf=False)
-        try:
+        with self._port_on_the_host(device):
             if header:
                 self._actions.reconfigure(address, image.path.name)
                 work.progress("activate", ACTIVATE_PERCENT)
@@ -144,10 +150,21 @@ class IntelFpgaDriver(ProgrammableDriver):
             else:
                 self._write_flash(device, image, work)
             self._last_loads.put(record_key(device.identity), _LastLoad(was_flashed=header is None))
-        finally:
-            if spec.num_vfs:
-                with card_has_changed():
-                    self._lay_out(device, with_vf=True)
+
+    @contextmanager
+    def _port_on_the_host(self, device: DeviceReport) -> Iterator[None]:
+        """fpgaconf sets the port's clock, and only the port tells what was loaded."""
+        address, spec = device.identity.address, self.spec_of(device)
+        with ExitStack() as afterwards:
+            self._being_programmed.add(address)
+            afterwards.callback(self._being_programmed.discard, address)
+            self._lay_out(device, with_vf=False)
+            try:
+                yield
+            finally:
+                if spec.num_vfs:
+                    with card_has_changed():
+                        self._lay_out(device, with_vf=True)
 
     def _write_flash(self, device: DeviceReport, image: Image, work: Work) -> None:
         identity = device.identity

@@ -1,5 +1,6 @@
 """Intel's cards, given their tasks without a conductor."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -154,6 +155,25 @@ def test_a_held_vf_gets_its_image_back_after_a_reboot(bench):
     assert running(bench.host) == FACTORY_FUNCTION
     bench.start(intel_fpga=spec)
     assert (running(bench.host), bench.host.driver(VF)) == (GZIP, "vfio-pci")
+
+
+def test_a_vf_that_is_away_for_programming_calls_for_no_partition_and_is_back_even_after_a_failure(bench):
+    bench.plug(arria10())
+    bench.start(intel_fpga=[{"address": FPGA, "num_vfs": 1}])
+    bench.do("partition")
+    with ThreadPoolExecutor() as pool, paused(bench.host):
+        outcome = pool.submit(bench.program, bitstreams.gbs(GZIP, broken=True))
+        eventually(lambda: history(bench.host), "the load to begin")
+        assert (bench.offered(), bench.device().pending_layout) == ([], None)
+    assert (outcome.result(), bench.offered()) == ("fail", ["vf0"])
+
+
+def test_a_card_with_several_ports_is_only_passed_through(bench):
+    bench.plug(arria10())
+    put(engine_path(bench.host.tree, arria10()) / "ports_num", "2\n")
+    bench.start(intel_fpga=ANY)
+    bench.do("prepare", "")
+    assert (bench.device().image, "CUSTOM_PROGRAMMABLE" in bench.traits()) == (None, False)
 
 
 def test_an_image_that_is_not_what_its_header_says_fails(bench):
