@@ -42,8 +42,8 @@ def smartnic(site):
     """An N3000, whose NICs and FEC function are delegated too."""
     return site.node(
         cards=n3000(flash_seconds=1),
-        drivers="intel_fpga_driver, pci_driver",
-        spec=[{"product_id": "0d58"}, {"product_id": "0d8f", "resource_class": "CUSTOM_FEC"}],
+        drivers="intel_fpga_driver, intel_nic_driver",
+        intel_nic_driver={"device_spec": {"vendor_id": "8086"}},
         intel_fpga_driver={"device_spec": {"address": N3000}},
     )
 
@@ -116,7 +116,7 @@ def test_an_n3000_is_flashed_only_when_its_nics_are_free_and_its_resources_follo
     properties = {"board": "N3000", "accel:functionality": "network"}
     fec = put_in_directory(tmp_path, bitstreams.flash_image(GZIP, brings="8086:0d8f"), properties)
     plain = put_in_directory(tmp_path, bitstreams.flash_image(BLANK), {"board": "PAC N3000"})
-    held = hold(site, smartnic, NICS[1], "CUSTOM_PCI")
+    held = hold(site, smartnic, NICS[1], "CUSTOM_NIC")
     refusal = fault(program(site, smartnic, N3000, fec, expect=409))
     assert f"at {NICS[1]}, and request {held[0]} holds it" in refusal
     release(site, held)
@@ -145,7 +145,7 @@ def test_an_n3000_is_flashed_only_when_its_nics_are_free_and_its_resources_follo
         inventories = site.placement.inventories(smartnic.provider(address)) if is_there else {}
         return {name: one["total"] - one["reserved"] for name, one in inventories.items()}
 
-    wanted = [{"FPGA": 1}, {"CUSTOM_PCI": 1}, {"CUSTOM_PCI": 1}, {"CUSTOM_FEC": 1}]
+    wanted = [{"FPGA": 1}, {"CUSTOM_NIC": 1}, {"CUSTOM_NIC": 1}, {"CUSTOM_FEC": 1}]
     eventually(lambda: list(map(offers, (N3000, *NICS, FEC))) == wanted, "the new resources")
     eventually(
         lambda: (
