@@ -62,7 +62,7 @@ class NvmeActions:
 
         def serial() -> str | None:
             if function.driver() != "nvme":
-                raise HostError(f"The nvme driver is not loaded, or refused {address}.")
+                raise HostError(f"{address} is bound to {function.driver() or 'no driver'}, not to nvme.")
             controller = Controller.of(self._kernel, function)
             return controller.serial() if controller else None
 
@@ -93,6 +93,10 @@ class NvmeActions:
     def signatures(self, target: Target, shapes: dict[int, Shape]) -> dict[str, list[str]]:
         """Of file systems, partition tables, LVM, RAID and the like, by device node."""
         with self._disk(target) as disk:
+            # wipefs finds none on a disk that it cannot read.
+            with disk.opened(namespaces.sizes(shapes)) as devices:
+                for device in devices.values():
+                    canaries.has_blank_edges(device)
             found = {}
             for node in disk.wait_for_nodes(namespaces.sizes(shapes)).values():
                 ran = disk.run("wipefs", "--no-act", "--noheadings", "--output=TYPE", str(node.path))
@@ -109,13 +113,13 @@ class NvmeActions:
             leftovers.check_unlocked(disk)
 
     def lay_out(self, target: Target, setup: Setup, with_the_rest: bool) -> dict[int, Shape]:
-        """Restore its namespaces. `with_the_rest` adds one over what they leave unallocated."""
+        """Restore its namespaces. `with_the_rest` adds a last one over what they leave unallocated."""
         with self._disk(target) as disk:
             found = namespaces.reach_all(disk)
             leftovers.clear_reservations(disk, found)
             restored = namespaces.restore(disk, found, setup.layout)
             if with_the_rest and namespaces.allocate_the_rest(disk, setup.layout[0]):
-                restored = namespaces.reach_all(disk)
+                restored = {**restored, **namespaces.reach_all(disk)}
             return namespaces.shapes_of(restored)
 
     def plant(self, target: Target, shapes: dict[int, Shape], word: str) -> None:

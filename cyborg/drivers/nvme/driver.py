@@ -21,7 +21,6 @@ from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
 from cyborg.host.errors import HostError, OutOfReach
 from cyborg.host.machine import Machine
-from cyborg.objects import names
 from cyborg.objects.errors import ConfigError, shown
 from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
@@ -84,7 +83,7 @@ class NvmeDriver(PassthroughDriver):
         return []
 
     def class_of(self, function: pci.Function) -> str:
-        return names.custom("NVME", function.vendor_id, function.product_id)
+        return f"{self.resource_class}_{function.vendor_id}_{function.product_id}".upper()
 
     def describe(
         self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]

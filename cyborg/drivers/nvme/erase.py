@@ -77,10 +77,11 @@ class Erase:
         else:
             log = self._wait_for_sanitize(is_the_erase=False)
         self._remember(sanitize=None)
-        if log.status is Status.FAILED:
-            # The disk refuses nearly everything until then.
+        # After a failed one, the disk refuses nearly everything but another.
+        if log.status is Status.FAILED and self._entry.owed:
             self._do(self._actions.start_sanitize, self._method)
-            if self._wait_for_sanitize(is_the_erase=False).status is Status.FAILED:
+            log = self._wait_for_sanitize(is_the_erase=False)
+            if log.status is Status.FAILED and self._method in SANITIZE_ACTIONS:
                 raise HostError(f"{self._address} does not recover from a failed sanitize.")
         return None
 
@@ -93,7 +94,7 @@ class Erase:
                 f"{self._address} was not erased, since it may hold the host's data: {listed}. "
                 "If none of it is needed, remove the signatures with wipefs --all, and clean it again."
             )
-        self._remember(address=self._address, owed=setup)
+        self._remember(address=self._address, owed=setup, was_cleaned=False)
         return setup
 
     def _erase(self, setup: Setup) -> tuple[dict[int, Shape], str]:

@@ -12,6 +12,8 @@ from cyborg.objects.errors import shown
 # Arbitration, power state, temperature threshold, write cache, interrupt coalescing, thermal management.
 _FEATURES = (0x01, 0x02, 0x04, 0x06, 0x08, 0x10)
 _SAVED = 2
+# Invalid opcode, and invalid field.
+_NOT_SUPPORTED = (1, 2)
 _KEY = 0xC1EA
 _REGISTER, _REPLACE, _CLEAR = 0, 2, 1
 
@@ -44,7 +46,7 @@ def check_unlocked(disk: Disk) -> None:
         return
     ran = disk.attempt("security-recv", "--secp=1", "--spsp=1", "--size=2048", "--al=2048")
     # A disk without Opal refuses the question.
-    if status_of(ran) is not None:
+    if status_of(ran) in _NOT_SUPPORTED:
         return
     ran.check(f"Asking {disk.address} about Opal")
     if answers.understood(answers.opal_locking_is_enabled, ran.stdout, "security-recv"):

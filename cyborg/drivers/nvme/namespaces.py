@@ -9,6 +9,7 @@ from cyborg.drivers.nvme.disk import Disk, status_of
 from cyborg.host.errors import HostError
 from cyborg.host.tools import Ran
 
+_FORMAT = 0x80
 _NO_CAPACITY = 0x115
 _WRITE_PROTECTION = 0x84
 # Disks round a namespace up to a unit that few of them state.
@@ -81,19 +82,12 @@ def allocate_the_rest(disk: Disk, like: Shape) -> bool:
 
 
 def format_namespace(disk: Disk, nsid: int, shape: Shape, erase_setting: int) -> None:
+    """As a raw command: `nvme format` of 2.2 to 2.4 drops its timeout, and the kernel's own is a minute."""
+    index = answers.format_index(shape.flbas)
+    dword = index & 0xF | shape.flbas & 0x10 | (shape.dps & 0xF) << 5 | erase_setting << 9 | index >> 4 << 12
+    options = (f"--opcode={_FORMAT}", f"--namespace-id={nsid}", f"--cdw10={dword}", _timeout(disk))
     with disk.alone():
-        disk.do(
-            "format",
-            f"--namespace-id={nsid}",
-            f"--ses={erase_setting}",
-            f"--lbaf={answers.format_index(shape.flbas)}",
-            f"--ms={shape.flbas >> 4 & 1}",
-            f"--pi={shape.dps & 7}",
-            f"--pil={shape.dps >> 3 & 1}",
-            _timeout(disk),
-            # It would otherwise be stopped by our own claim on the disk.
-            "--force",
-        )
+        disk.attempt("admin-passthru", *options).check(f"The format of namespace {nsid} of {disk.address}")
 
 
 def delete(disk: Disk, nsid: int) -> None:

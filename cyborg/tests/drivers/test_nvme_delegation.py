@@ -191,6 +191,10 @@ def test_signatures_stop_the_first_clean_even_in_a_detached_namespace(rig):
     for _ in range(2):
         assert "ext4 on /dev/nvme0n1. If none of it is needed" in rig.refused("clean")
     assert has_secret(rig.host)
+    # Nor is an old failure in its log a reason to sanitize.
+    with drive(rig.host) as held:
+        held.state.sanitize_status = drives.FAILED
+    assert "ext4" in rig.refused("clean")
     with drive(rig.host) as held:
         held.write(2, 1024, bytes(1024))
     rig.do("clean", "")

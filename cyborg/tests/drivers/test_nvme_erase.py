@@ -15,6 +15,7 @@ from cyborg.tests.drivers.nvme_rig import (
     ZEROES,
     Rig,
     change,
+    disk,
     drive,
     has_secret,
     write_everywhere,
@@ -68,6 +69,16 @@ def test_a_tenants_namespaces_and_settings_are_undone(rig, offers):
     rig.check_reclaim()
     with drive(rig.host) as held:
         assert held.state.saved_features == {0x02: 0, 0x06: 1}
+
+
+def test_a_gap_between_nsids_does_not_confuse_the_temporary_namespace_with_a_real_one(rig):
+    rig.host.plug(disk(offers=FORMAT, namespaces_mb=(2, 3, 4)))
+    with drive(rig.host) as held:
+        held.delete_namespace(2)
+    rig.host.reboot()
+    rig.start(nvme=SAMSUNG)
+    rig.do("clean", "")
+    assert [one.size for one in rig.layout()] == [2 * MEGABYTE, 4 * MEGABYTE]
 
 
 def test_a_disk_that_makes_no_namespaces_gets_its_format_back_and_loses_a_reservation(rig):
@@ -138,7 +149,7 @@ def test_a_clean_that_stops_after_any_command_is_finished_by_the_next(rig, offer
         change(rig.host, stops_after=commands)
         if rig.run("reclaim", "") == "succeed":
             break
-        assert "Internal Error" in rig.reason or "Opal" in rig.reason
+        assert "Internal Error" in rig.reason
         change(rig.host, stops_after=None)
         rig.host.reboot()
         rig.check_reclaim("clean")

@@ -82,12 +82,12 @@ def _format(command: Command) -> None:
     model, options, namespace = command.model, command.options, command.namespace()
     require({"format", "format_crypto"}.intersection(model.offers), "Invalid Command Opcode")
     require(options["ses"] != 2 or "format_crypto" in model.offers, "Invalid Field in Command")
-    require(options.get("lbaf", 0) < len(drives.BLOCK_SIZES), "Invalid Format")
+    require(options["lbaf"] < len(drives.BLOCK_SIZES), "Invalid Format")
     require(not namespace.write_protection, "Namespace is Write Protected")
     require(namespace.reservation_key is None, "Reservation Conflict")
     require(not command.drive.state.has_opal_password, "Access Denied")
     require(model.erase != "fails" or not options["ses"], "Internal Error")
-    namespace.flbas, namespace.dps = options.get("lbaf", 0), options.get("pi", 0)
+    namespace.flbas, namespace.dps = options["lbaf"], options["pi"]
     if options["ses"] and model.erase == "works":
         drives.erase(command.drive.media(command.nsid), by_crypto=options["ses"] == 2)
 

@@ -13,6 +13,7 @@ from cyborg.sim.hardware.nvme.commands import Command, Refusal
 from cyborg.sim.tree import Tree
 
 _PAUSE = 0.02
+_FORMAT = 0x80
 
 
 def nvme(tree: Tree, arguments: Sequence[str]) -> Ran:
@@ -20,10 +21,11 @@ def nvme(tree: Tree, arguments: Sequence[str]) -> Ran:
     controller = "nvme" + Path(node).name.removeprefix("nvme").partition("n")[0]
     if not Path(node).exists() or (address := read(tree.root / "dev" / controller)) is None:
         return Ran(1, stderr=f"{node}: No such file or directory\n")
-    if name == "format" and "--force" not in words:
-        return Ran(1, stderr="Namespace is currently busy.\n")
     pairs = (word.removeprefix("--").partition("=") for word in words if word != "--output-format=json")
     options = {key: int(value or "1", 0) for key, _, value in pairs}
+    if name == "admin-passthru" and options["opcode"] == _FORMAT:
+        name, dword = "format", options["cdw10"]
+        options |= {"lbaf": dword & 0xF, "pi": dword >> 5 & 7, "ses": dword >> 9 & 7}
     began = time.monotonic()
     while (
         name == "format" and options["ses"] and time.monotonic() < began + _model(tree, address).erase_seconds
@@ -39,7 +41,9 @@ def nvme(tree: Tree, arguments: Sequence[str]) -> Ran:
                 return Ran(0, pages.QUESTIONS[name](command))
             commands.check_allowed(name, command)
             commands.CHANGES[name](command)
-            done.append(" ".join([name, *(word for word in words if word.startswith(("--ses", "--sanact")))]))
+            done.append(
+                " ".join([name, *(f"--{key}={options[key]}" for key in ("ses", "sanact") if key in options)])
+            )
             return Ran(0)
         except Refusal as refusal:
             return Ran(22 if model.nvme_cli == "1.16" else 1, stderr=f"NVMe status: {refusal}\n")
