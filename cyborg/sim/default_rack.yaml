@@ -36,3 +36,102 @@ hosts:
       - {address: "0000:3b:00.0", ids: "10de:1eb8", pci_class: "0302", driver: nvidia, mdev_pool: 16,
          mdev_types: "nvidia-230=2,nvidia-233=8"}
       - {address: "0000:5e:00.0", ids: "8086:158b", pci_class: "0200", driver: i40e, total_vfs: 8, vf_product_id: 154c}
+  nvme1:
+    options:
+      agent: {enabled_drivers: nvme_driver}
+      nvme:
+        device_spec:
+          # The first is erased unasked, and is ready in a moment. The second awaits its first clean.
+          - {address: "0000:5e:00.0", clean_unasked: true}
+          - {address: "0000:5f:00.0"}
+    devices:
+      - {address: "0000:5e:00.0", ids: "144d:a80a", pci_class: "0108", driver: nvme, numa_node: 0,
+         nvme: {serial: SIM-NVME-1}}
+      - {address: "0000:5f:00.0", ids: "144d:a80a", pci_class: "0108", driver: nvme, numa_node: 0,
+         nvme: {serial: SIM-NVME-2, erase_seconds: 10}}
+  volumes1:
+    options:
+      agent: {enabled_drivers: [lvm_driver, spdk_driver]}
+      lvm:
+        device_spec:
+          - {volume_group: scratch}
+      spdk:
+        device_spec:
+          - {lvstore: fast, exports: [vhost, nvmeof], listen_address: 127.0.0.1}
+    lvm:
+      volume_groups: [{name: scratch, size_gib: 500, volumes: {logs: 20}}]
+    spdk:
+      lvstores: [{name: fast, size_gib: 800}]
+  nvidia1:
+    options:
+      agent: {enabled_drivers: nvidia_gpu_driver}
+      nvidia_gpu_driver:
+        device_spec:
+          - {address: "0000:3b:00.0", elastic: mig, shapes: [10, 20, 40]}
+          - {address: "0000:af:00.0", elastic: mig_vgpu, shapes: [10, 20, 40]}
+          - {address: "0000:5e:00.0", vgpu_type: nvidia-232}
+          - {address: "0000:d8:00.0"}
+    devices:
+      - {address: "0000:3b:00.0", ids: "10de:20b5", pci_class: "0302", driver: nvidia, serial: c3001, numa_node: 0,
+         nvidia: {model: A100-80GB}}
+      - {address: "0000:af:00.0", ids: "10de:2331", pci_class: "0302", driver: nvidia, serial: c3002, numa_node: 1,
+         total_vfs: 7, nvidia: {model: H100-80GB, vgpu: mdev}}
+      - {address: "0000:5e:00.0", ids: "10de:1eb8", pci_class: "0302", driver: nvidia, serial: c3003, numa_node: 0,
+         nvidia: {model: T4, vgpu: mdev}}
+      - {address: "0000:d8:00.0", ids: "10de:20f1", pci_class: "0302", driver: nvidia, serial: c3004, numa_node: 1,
+         nvidia: {model: A100-40GB}}
+  gpus1:
+    options:
+      agent: {enabled_drivers: [amd_gpu_driver, intel_gpu_driver, huawei_ascend_driver]}
+      amd_gpu_driver:
+        device_spec:
+          - {vendor_id: "1002"}
+      intel_gpu_driver:
+        device_spec:
+          - {product_id: 56c0, num_vfs: 3, vf_memory_mb: 4096}
+    devices:
+      - {address: "0000:3b:00.0", ids: "1002:73a1", pci_class: "0380", driver: gim, total_vfs: 12, vf_product_id: 73ae,
+         mxgpu: {vf_num: 2}}
+      - {address: "0000:5e:00.0", ids: "8086:56c0", pci_class: "0380", driver: i915, total_vfs: 7, intel_gpu: {}}
+      - {address: "0000:af:00.0", ids: "19e5:d100"}
+  fpgas1:
+    # Its default bitstreams are among the samples that cyborg-local writes.
+    options:
+      agent: {enabled_drivers: [intel_fpga_driver, xilinx_fpga_driver, intel_nic_driver]}
+      intel_fpga_driver:
+        device_spec:
+          - {product_id: 09c4, num_vfs: 1, default_bitstream: b1750000-0000-4000-8000-000000000010}
+          - {product_id: 0b30, default_bitstream: b1750000-0000-4000-8000-000000000020}
+      xilinx_fpga_driver:
+        device_spec:
+          - {product_id: 5004, default_bitstream: b1750000-0000-4000-8000-000000000030}
+      intel_nic_driver:
+        device_spec:
+          # The N3000's NICs, and the function that its FEC image brings.
+          - {product_id: 0d58}
+          - {product_id: 0d8f}
+    devices:
+      - {address: "0000:1c:00.0", ids: "8086:0d58", pci_class: "0200", driver: i40e, interface: ens1f0}
+      - {address: "0000:1d:00.0", ids: "8086:0b30", driver: dfl-pci, serial: f3000,
+         intel_fpga: {interface: 51a7ed00-0000-4000-8000-0000000000a3, flash_seconds: 6, reload_seconds: 1,
+                      nics: ["0000:1c:00.0", "0000:1e:00.0"], spare_address: "0000:1f:00.0"}}
+      - {address: "0000:1e:00.0", ids: "8086:0d58", pci_class: "0200", driver: i40e, interface: ens1f1}
+      - {address: "0000:5e:00.0", ids: "8086:09c4", driver: dfl-pci, serial: f1010, total_vfs: 1, vf_product_id: 09c5,
+         intel_fpga: {load_seconds: 3}}
+      - {address: "0000:d8:00.0", ids: "10ee:5004", driver: xclmgmt, can_reset: false, alveo: {}}
+      - {address: "0000:d8:00.1", ids: "10ee:5005", driver: xocl, can_reset: false, alveo: {load_seconds: 3}}
+  nics1:
+    options:
+      agent: {enabled_drivers: [mellanox_nic_driver, intel_qat_driver]}
+      mellanox_nic_driver:
+        device_spec:
+          - {address: "0000:5e:00.0", physical_network: physnet1}
+      intel_qat_driver:
+        device_spec:
+          - {address: "0000:6b:00.0", num_vfs: 4}
+    devices:
+      - {address: "0000:5e:00.0", ids: "15b3:a2d6", pci_class: "0200", driver: mlx5_core, interface: ens1f0, total_vfs: 8,
+         vf_product_id: 101e, nic: {vfs: 2, switchdev: true, bridge: ovs-system}}
+      - {address: "0000:5e:00.1", ids: "15b3:c2d3", pci_class: "0801"}
+      - {address: "0000:6b:00.0", ids: "8086:4940", pci_class: "0b40", driver: 4xxx, total_vfs: 4, vf_product_id: 4941,
+         qat: {services: "sym;dc"}}

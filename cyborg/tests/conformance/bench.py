@@ -61,7 +61,7 @@ class Bench:
 
     def offered(self):
         """The keys of the handles on offer."""
-        return [one.key for part in self.device().deployables for one in part.handles if not one.withheld]
+        return [one.key for part in self.device().deployables for one in part.handles if not (one.withheld or one.companion)]
 
     def run(self, action, *keys, holder="blue", force=False, amount=1, bitstream=None, **arguments):
         """The outcome: succeed, defer or fail. `reason` then says why."""

@@ -7,11 +7,12 @@ import pytest
 
 from cyborg.tests.conformance.bench import Bench
 
+RIG = pkgutil.resolve_name(os.environ.get("CYBORG_TEST_RIG", "cyborg.tests.conformance.simulated_rig:SimulatedRig"))
+
 
 @pytest.fixture
 def rig(tmp_path):
-    name = os.environ.get("CYBORG_TEST_RIG", "cyborg.tests.conformance.simulated_rig:SimulatedRig")
-    rig = pkgutil.resolve_name(name)(tmp_path / "rig")
+    rig = RIG(tmp_path / "rig")
     yield rig
     rig.close()
 

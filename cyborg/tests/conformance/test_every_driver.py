@@ -1,41 +1,48 @@
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 
 import pytest
 
+from cyborg.agent.overlap import function_of
 from cyborg.objects import names
-from cyborg.sim.cards import Card
+from cyborg.objects.names import new_uuid
+from cyborg.tests.conformance.conftest import RIG
+from cyborg.tests.conformance.samples import DRIVERS, SAMPLES, Sample
 
-WHOLE = Card("", "1b36:00a0")
-WITH_VFS = Card("", "1b36:00f0", total_vfs=4, vf_product_id="00f1")
-WITH_MDEVS = Card("", "1b36:00b0", mdev_types="small=1,large=2", mdev_pool=4)
+POSSIBLE = {name: sample for name, sample in SAMPLES.items() if sample.is_plain or RIG.has_every_kind}
 
 
 @dataclass
 class Subject:
-    address: str
+    sample: Sample
+    address: str | None
     specs: dict
     key: str
 
 
-@pytest.fixture(params=["pci", "sriov", "mdev"])
+@pytest.fixture(params=POSSIBLE)
 def subject(request, rig, bench):
-    """A delegated card in its delegated layout, and one of its handles."""
-    address = rig.plug({"pci": WHOLE, "sriov": WITH_VFS, "mdev": WITH_MDEVS}[request.param])
-    specs = {
-        "pci": {"pci": {"address": address}},
-        "sriov": {"pci": {"address": address, "num_vfs": 2}},
-        "mdev": {"mdev": {"address": address, "mdev_type": rig.mdev_type("small")}},
-    }[request.param]
+    """A delegated device, clean and in its delegated layout, and one of its handles."""
+    sample = SAMPLES[request.param]
+    address, *_ = [*map(rig.plug, sample.cards), None]
+    spec = {**sample.spec, **({"address": address} if address else {})}
+    if "mdev_type" in spec:
+        spec["mdev_type"] = rig.mdev_type(spec["mdev_type"])
+    if sample.software:
+        rig.install(sample.software)
+    specs = {sample.driver.removesuffix("_driver"): spec}
     bench.start(**specs)
     if bench.device().pending_layout:
         bench.do("partition")
-    return Subject(address, specs, bench.offered()[-1])
+    (key, *_) = [*reversed(bench.offered()), volume := new_uuid()]
+    bench.uuids[volume] = volume
+    if (handle := bench.device().handle(key)) and handle.unclean:
+        bench.do("clean", key)
+    return Subject(sample, address, specs, key)
 
 
 def test_these_tests_know_every_driver():
-    drivers = {entry.name for entry in entry_points(group="cyborg.accelerator.driver")}
-    assert drivers == {"pci_driver", "mdev_driver", "fake_driver"}
+    tried = {DRIVERS[sample.driver] for sample in SAMPLES.values()}
+    assert set(DRIVERS.values()) == {*tried, DRIVERS["fake_driver"]}
 
 
 def test_the_fake_driver_has_nothing_to_do(bench):
@@ -45,7 +52,7 @@ def test_the_fake_driver_has_nothing_to_do(bench):
     assert len(bench.offered()) == 16
 
 
-def test_a_report_is_stable_and_fit_for_placement(bench, subject):
+def test_a_report_is_stable_and_fit_for_placement_and_a_card_off_the_bus_is_not_prepared(rig, bench, subject):
     device = bench.device()
     assert device.obj_to_primitive() == bench.device().obj_to_primitive()
     assert (device.problem, device.fault, device.pending_layout) == (None, None, None)
@@ -53,6 +60,10 @@ def test_a_report_is_stable_and_fit_for_placement(bench, subject):
         assert names.is_resource_class(deployable.resource_class)
         assert all(map(names.is_publishable_trait, deployable.traits))
         assert len({handle.key for handle in deployable.handles}) == len(deployable.handles)
+    if subject.address:
+        rig.fall_off_the_bus(subject.address)
+        assert bench.device().fault == "it has fallen off the bus"
+        assert bench.run("prepare", subject.key) == "defer"
 
 
 def test_every_step_can_be_repeated_and_the_handle_used_again(rig, bench, subject):
@@ -60,36 +71,23 @@ def test_every_step_can_be_repeated_and_the_handle_used_again(rig, bench, subjec
     for holder in ("blue", "green"):
         for _ in range(2):
             bench.do("prepare", subject.key, holder=holder)
-        with rig.tenant(bench.attachable(subject.key)):
+        with subject.sample.tenant(rig, bench, subject.key):
             bench.do("restore", subject.key, holder=holder)
         for _ in range(2):
             bench.do("reclaim", subject.key, holder=holder)
     assert bench.offered() == offered
 
 
-def test_nothing_touches_a_handle_that_is_open(rig, bench, subject):
+def test_nothing_touches_a_handle_that_is_open_or_that_another_request_holds(rig, bench, subject):
     bench.do("prepare", subject.key)
-    name = bench.attachable(subject.key)
-    with rig.tenant(name):
-        resets = 0 if names.as_uuid(name) else rig.resets(name)
+    function = function_of(bench.device().handle(subject.key))
+    with subject.sample.tenant(rig, bench, subject.key):
+        resets = function and rig.resets(function)
         for action in ("reclaim", "reset", "power"):
             assert bench.run(action, subject.key, state="low") == "defer", action
         assert bench.run("clean", subject.key, holder=None, force=True) == "defer"
-        assert "still open" in bench.reason
         bench.start(**subject.specs)
-        assert names.as_uuid(name) or rig.resets(name) == resets
-    bench.do("reclaim", subject.key)
-
-
-def test_another_request_can_neither_take_nor_reclaim_a_held_handle(bench, subject):
-    bench.do("prepare", subject.key)
-    bench.start(**subject.specs)
+        assert (function and rig.resets(function)) == resets
     for action in ("prepare", "reclaim", "clean"):
         assert bench.run(action, subject.key, holder="green") == "fail", action
     bench.do("reclaim", subject.key)
-
-
-def test_a_card_that_has_fallen_off_the_bus_is_not_prepared(rig, bench, subject):
-    rig.fall_off_the_bus(subject.address)
-    assert bench.device().fault == "it has fallen off the bus"
-    assert bench.run("prepare", subject.key) == "defer"

@@ -3,7 +3,7 @@ import pytest
 from cyborg.host import mdev
 from cyborg.host.errors import HostError
 from cyborg.objects.names import new_uuid
-from cyborg.tests.conformance.test_every_driver import WITH_MDEVS
+from cyborg.tests.conformance.samples import WITH_MDEVS
 from cyborg.tests.conformance.test_pci import function
 
 

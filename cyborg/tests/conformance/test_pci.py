@@ -5,7 +5,7 @@ import pytest
 from cyborg.host import pci
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import read
-from cyborg.tests.conformance.test_every_driver import WHOLE, WITH_VFS
+from cyborg.tests.conformance.samples import WHOLE, WITH_VFS
 
 
 def function(rig, address):

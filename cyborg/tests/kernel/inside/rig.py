@@ -10,6 +10,8 @@ DOMAIN = "0200"
 
 
 class KernelRig:
+    has_every_kind = False
+
     def __init__(self, directory):
         self.kernel = Kernel()
         self._buses = itertools.count(1)
