@@ -1,5 +1,6 @@
 """Doing one task, after checking on the host itself that it is safe."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +12,7 @@ from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
 from cyborg.host.kernel import Kernel
 from cyborg.objects.reports import DeviceReport
 from cyborg.objects.states import Action
-from cyborg.objects.tasks import Attachment, Task
+from cyborg.objects.tasks import NEVER_BOUND, Attachment, Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +123,8 @@ class Job:
             function=function,
             parent=parent_of(self._kernel, function or where.address) if is_pci else None,
             holder=self.task.holder,
+            since=noted.since if noted else time.time(),
+            is_bound=bool(noted and noted.is_bound),
             amount=handle.amount,
             settings=dict(handle.settings),
         )
@@ -133,7 +136,7 @@ class Job:
     def _reclaim(self, handles: Sequence[Handle], programming: Programming | None) -> None:
         notes = {handle: self._note(handle) for handle in handles}
         for handle, noted in notes.items():
-            if noted and noted.holder not in (None, self.task.holder) and not self._is_forced(handle):
+            if noted and not (self._is_released(noted) or self._is_forced(handle)):
                 raise self._foreign(noted)
         for handle in handles:
             reported = self.device.handle(handle.key)
@@ -185,7 +188,16 @@ class Job:
         self._check_closed(self.handles)
 
     def _is_forced(self, handle: Handle) -> bool:
-        return handle.key in self.task.forced
+        """A database that was restored may repeat an operator's decision about an earlier holder."""
+        noted = self._note(handle)
+        return handle.key in self.task.forced and not (noted and noted.since > self.task.asked_at)
+
+    def _is_released(self, note: Note) -> bool:
+        """Likewise, it may take a bind for failed that went on to succeed."""
+        is_own = note.holder == self.task.holder and not (
+            note.is_bound and NEVER_BOUND in self.task.arguments
+        )
+        return note.holder is None or is_own
 
     def _check_on_offer(self) -> None:
         makes_handles = any(one.pool and one.pool.template for one in self.device.deployables)

@@ -12,6 +12,7 @@ LOG = logging.getLogger(__name__)
 _LEAST_PAUSE = 0.2
 # Between reports that say the same, and before another try.
 _REPEAT_PAUSE = 2
+_WAITING_PAUSE = 30
 
 Send = Callable[[Progress], object]
 
@@ -43,8 +44,10 @@ class Reporter:
 
     @contextmanager
     def erasing(self) -> Iterator[None]:
-        while not self._erases.acquire(timeout=_LEAST_PAUSE):
-            self.progress("waiting for other erases", 0)
+        has_turn = self._erases.acquire(blocking=False)
+        while not has_turn:
+            self.progress("waiting for other erases", 0, patience=3 * _WAITING_PAUSE)
+            has_turn = self._erases.acquire(timeout=_WAITING_PAUSE)
         try:
             yield
         finally:

@@ -49,6 +49,9 @@ class Runner:
         result.changed_the_device = work.was_used or task.action in (Action.PARTITION, *OPERATORS_ACTIONS)
         return result
 
+    def note_bound(self, task: Task) -> None:
+        self._state.mark_bound(task.holder)
+
     def _attempt(self, task: Task, work: Reporter) -> Result:
         activity, address = self._scanner.activity, task.device.address
         keys = [None] if task.action in _ON_ALL_HANDLES else list(task.handles)

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from cyborg.common.files import own_directory, write_durably
@@ -30,6 +30,10 @@ class Note:
     parent: str | None
     # None once it is released, and only waits to be cleaned.
     holder: str | None
+    # When its prepare began, in seconds since the epoch.
+    since: float = 0
+    # A conductor has said that the request is Bound.
+    is_bound: bool = False
     # What a restore needs.
     amount: int = 1
     settings: dict[str, str] = field(default_factory=dict)
@@ -80,6 +84,12 @@ class State:
         with self._lock:
             if old != new:
                 self._save([*(note for note in self.notes if note != old), *([new] if new else [])])
+
+    def mark_bound(self, holder: str | None) -> None:
+        with self._lock:
+            self._save(
+                [replace(note, is_bound=True) if note.holder == holder else note for note in self.notes]
+            )
 
     def distrust_serials(self, shared: Collection[str]) -> None:
         with self._lock:

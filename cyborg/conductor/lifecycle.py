@@ -27,6 +27,7 @@ from cyborg.objects.states import (
     RequestEvent,
     RequestState,
 )
+from cyborg.objects.tasks import NEVER_BOUND
 
 NUDGE_AGAIN_AFTER = 5
 
@@ -66,6 +67,8 @@ def enqueue(change: Change, slot: Slot, action: Action, holder: Request | None) 
     operation.holder = holder.uuid if holder else None
     if holder and action is not Action.RECLAIM:
         operation.arguments = {**profiles.settings(holder.group), **(holder.settings or {})}
+    if holder and action is Action.RECLAIM and holder.state is RequestState.BIND_FAILED:
+        operation.arguments = {NEVER_BOUND: "true"}
     if holder and action is Action.PREPARE:
         operation.bitstream = holder.bitstream
 

@@ -1,6 +1,7 @@
 """The work queue: agents claim operations and hand in their outcomes."""
 
 import logging
+from datetime import UTC
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -52,6 +53,9 @@ def claim(change: Change, command: ClaimTask) -> ClaimedTask:
             break
         elif not target.device.missing:
             return ClaimedTask(task=_start(change, operation, target))
+        elif operation.bitstream and operation.state is OperationState.RUNNING:
+            # A card leaves the bus while it loads a new image. The deadline still runs.
+            break
         else:
             _hold_up(change, operation, target, "The device is missing from its host.", operation.attempt)
             if operation.state is OperationState.QUEUED:
@@ -78,6 +82,7 @@ def finish(change: Change, outcome: Outcome) -> Acknowledged:
     operation = change.session.scalars(
         sa.select(Operation).where(chosen, Operation.token == outcome.token)
     ).first()
+    was_preparing = operation is not None and operation.action is Action.PREPARE
     reason = outcome.reason or "The agent gave no reason."
     if operation and outcome.event is OperationEvent.SUCCEED:
         _succeed(change, operation, target, outcome.attachment)
@@ -90,6 +95,7 @@ def finish(change: Change, outcome: Outcome) -> Acknowledged:
     return Acknowledged(
         target_has_more=bool(lifecycle.operations_on(change, target.uuid, *UNFINISHED_STATES)),
         waits=operation is not None and operation.state is OperationState.QUEUED,
+        has_bound=was_preparing and target.slot is not None and target.slot.handle.state is HandleState.HELD,
     )
 
 
@@ -155,6 +161,7 @@ def _start(change: Change, operation: Operation, target: _Target) -> Task:
         handles={slot.handle.key: slot.handle.uuid for slot in slots},
         arguments=operation.arguments,
         forced=[slot.handle.key for slot in slots if slot.handle.error is not None and operation.user_id],
+        asked_at=operation.created_at.replace(tzinfo=UTC).timestamp(),
         amount=target.slot.handle.amount if target.slot else 1,
         bitstream=Bitstream(**operation.bitstream) if operation.bitstream else None,
     )

@@ -92,7 +92,9 @@ class Publisher:
         records = load(self._store, earlier.deployable.id)
         deployable, wanted = records.deployable, offer(*records)
         generation = published.generation
-        traits = published.traits - {*deployable.owned_traits} | wanted.traits
+        # A database that was restored has forgotten the functions that we published since.
+        others = {one for one in published.traits if not one.startswith(names.FUNCTION_TRAIT_PREFIX)}
+        traits = frozenset(others - {*deployable.owned_traits}) | wanted.traits
         # Traits go first, so that new capacity is never matched by its old description.
         if traits != published.traits:
             try:

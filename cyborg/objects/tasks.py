@@ -1,9 +1,14 @@
 """How an agent pulls operations and hands in their results."""
 
+from typing import Final
+
 from cyborg.objects.base import Message
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceIdentity
 from cyborg.objects.states import Action, OperationEvent
+
+# The argument of a reclaim that follows a failed bind.
+NEVER_BOUND: Final = "never_bound"
 
 
 class Nudge(Message):
@@ -37,6 +42,8 @@ class Task(Message):
     arguments: dict[str, str]
     # The keys of quarantined handles. For those, an operator's clean overrides the host's note of a holder.
     forced: list[str]
+    # When the operation was created, in seconds since the epoch.
+    asked_at: float = 0
     amount: int = 1
     bitstream: Bitstream | None = None
 
@@ -82,3 +89,5 @@ class Acknowledged(Message):
     target_has_more: bool
     # The operation was deferred, and is still the target's next.
     waits: bool
+    # It was a prepare, and its request is now Bound.
+    has_bound: bool = False

@@ -1,6 +1,7 @@
 """An agent's own parts on a rig, given their tasks by the test instead of by a conductor."""
 
 import json
+import time
 from collections import defaultdict
 
 from oslo_config import cfg
@@ -61,7 +62,12 @@ class Bench:
 
     def offered(self):
         """The keys of the handles on offer."""
-        return [one.key for part in self.device().deployables for one in part.handles if not (one.withheld or one.companion)]
+        return [
+            one.key
+            for part in self.device().deployables
+            for one in part.handles
+            if not (one.withheld or one.companion)
+        ]
 
     def run(self, action, *keys, holder="blue", force=False, amount=1, bitstream=None, **arguments):
         """The outcome: succeed, defer or fail. `reason` then says why."""
@@ -76,6 +82,7 @@ class Bench:
             handles={key: self.uuids[key] for key in keys},
             arguments=arguments,
             forced=list(keys) if force else [],
+            asked_at=time.time(),
             amount=amount,
             bitstream=bitstream,
         )

@@ -7,7 +7,9 @@ import pytest
 
 from cyborg.tests.conformance.bench import Bench
 
-RIG = pkgutil.resolve_name(os.environ.get("CYBORG_TEST_RIG", "cyborg.tests.conformance.simulated_rig:SimulatedRig"))
+RIG = pkgutil.resolve_name(
+    os.environ.get("CYBORG_TEST_RIG", "cyborg.tests.conformance.simulated_rig:SimulatedRig")
+)
 
 
 @pytest.fixture

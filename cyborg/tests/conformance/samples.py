@@ -71,12 +71,19 @@ _NAMED = {
     "mdev": Sample("mdev_driver", [WITH_MDEVS], {"mdev_type": "small"}),
     "nvme": Sample("nvme_driver", [nvme_rig.disk()]),
     "inspur_nvme": Sample("inspur_nvme_ssd_driver", [nvme_rig.disk(ids="1bd4:1001")]),
-    "lvm": Sample("lvm_driver", [], {"volume_group": "store"}, lvm.Lvm(volume_groups=[_STORE]), _volume_opened),
+    "lvm": Sample(
+        "lvm_driver", [], {"volume_group": "store"}, lvm.Lvm(volume_groups=[_STORE]), _volume_opened
+    ),
     "spdk": Sample("spdk_driver", [], {"lvstore": "store"}, _TARGET, _guest_connected),
     "nvidia_whole": Sample("nvidia_gpu_driver", [nvidia_cards.card()]),
-    "nvidia_vgpu": Sample("nvidia_gpu_driver", [nvidia_cards.card("T4", vgpu="mdev")], {"vgpu_type": "nvidia-232"}),
+    "nvidia_vgpu": Sample(
+        "nvidia_gpu_driver", [nvidia_cards.card("T4", vgpu="mdev")], {"vgpu_type": "nvidia-232"}
+    ),
     "nvidia_mig": Sample(
-        "nvidia_gpu_driver", [nvidia_cards.card()], {"elastic": "mig", **_elastic}, tenant=_process_on_the_slice
+        "nvidia_gpu_driver",
+        [nvidia_cards.card()],
+        {"elastic": "mig", **_elastic},
+        tenant=_process_on_the_slice,
     ),
     "nvidia_mig_vgpu": Sample(
         "nvidia_gpu_driver", [nvidia_cards.card(vgpu="vfio")], {"elastic": "mig_vgpu", **_elastic}

@@ -61,7 +61,7 @@ def test_a_report_is_stable_and_fit_for_placement_and_a_card_off_the_bus_is_not_
         assert all(map(names.is_publishable_trait, deployable.traits))
         assert len({handle.key for handle in deployable.handles}) == len(deployable.handles)
     if subject.address:
-        rig.fall_off_the_bus(subject.address)
+        rig.fall_off_the_bus(device.identity.address)
         assert bench.device().fault == "it has fallen off the bus"
         assert bench.run("prepare", subject.key) == "defer"
 

@@ -249,6 +249,20 @@ class Site:
         """For what only an outsider would do to the database."""
         self.database.transact(lambda session: session.execute(sa.text(statement), values))
 
+    def backup(self):
+        """Return a function that puts the database back as it is now."""
+        tables = Base.metadata.sorted_tables
+        with self.database.autocommit() as session:
+            rows = {table: [row._asdict() for row in session.execute(table.select())] for table in tables}
+
+        def put_back(session):
+            for table in reversed(tables):
+                session.execute(table.delete())
+            for table in filter(rows.get, tables):
+                session.execute(table.insert(), rows[table])
+
+        return lambda: self.database.transact(put_back)
+
     def _neighbour(self, neighbour):
         self._stack.callback(neighbour.stop)
         return neighbour
