@@ -1,11 +1,18 @@
 prelude: >
-  An independent implementation of Cyborg, with the REST API at microversions 2.0 to 2.6 and the drivers
-  ``pci_driver``, ``mdev_driver`` and ``fake_driver``.
+  An independent implementation of Cyborg, with the REST API at microversions 2.0 to 2.6, and drivers for GPUs, FPGAs,
+  NICs, QuickAssist, NVMe disks, LVM, SPDK, and any PCI function or mdev.
 upgrade:
   - |
     It cannot share a virtual environment with ``openstack-cyborg``, and does not import that one's database.
   - |
-    No driver is enabled by default, and an unknown key in ``[pci] device_spec`` is an error.
+    No driver is enabled by default, and an unknown key in a ``device_spec`` is an error.
+  - |
+    Agents download bitstreams with an account of their own, which has only the ``member`` role. Add it to ``[glance]``.
+  - |
+    A profile that requires ``CUSTOM_FPGA_XILINX`` gets an Alveo's management function too, so it binds only where the
+    ``device_spec`` says ``allow_management_function``. For the user function alone, require ``CUSTOM_FPGA_AMD``.
+  - |
+    A newly delegated NVMe disk is off offer until an operator has asked for its first clean.
 security:
   - |
     Devices, deployables and attributes are readable only by managers and admins, under both policy defaults.

@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -74,6 +75,24 @@ def test_a_claim_made_with_the_printed_commands_survives_a_kill_and_a_restart(tm
         local.stop()
         assert local.log().endswith("Stopped.\n")
     assert "Traceback" not in (state / "cyborg.log").read_text()
+
+
+@pytest.mark.timeout(400)
+def test_all_of_the_default_rack_is_healthy_and_serves_the_readmes_commands(tmp_path):
+    (commands,) = re.findall(
+        r"```sh\n(openstack [^`]+)```", (Path(__file__).parents[3] / "README.md").read_text()
+    )
+    with Local(tmp_path, "--simulate", *ANY_PORTS) as local:
+        local.read_greeting()
+
+        def troubles():
+            devices = local.api.devices()
+            return [(one["type"], one["device_state"]) for one in devices if one["health"]["reason"]]
+
+        eventually(lambda: troubles() == [("NVME", "error")], "only the disk that awaits its first clean")
+        local.paste(commands)
+        assert [one["state"] for one in local.api.requests()] == ["Bound"] * 3
+        assert [one for one in local.api.deployables() if one["bitstream_id"]] != []
 
 
 def test_without_simulate_it_runs_the_configured_drivers_and_ends_with_placement(tmp_path):
