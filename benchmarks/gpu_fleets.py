@@ -11,8 +11,9 @@ from typing import Final
 from benchmarks.gpu_demand import GPU_MEMORY, GPUS, SIZES, Request
 from cyborg.objects.geometry import Geometry, Limits, Place
 
-# 1g.10gb, 2g.20gb and 3g.40gb of an 80 GB A100 or H100, by the eighth of the memory that each may start at.
-_STARTS: Final = {10: range(7), 20: (0, 2, 4), 40: (0, 4)}
+# What nvidia_gpu_driver makes on an 80 GB A100 or H100 (1g.10gb, 1g.20gb and 3g.40gb), and the eighths of the
+# memory that each may start at.
+_STARTS: Final = {10: range(7), 20: (0, 2, 4, 6), 40: (0, 4)}
 MIG_CARD: Final = Geometry(
     tuple(
         Place(size, frozenset(range(start, start + size // 10)))

@@ -38,6 +38,7 @@ CARDS = {
     "A100 40 GB": (40, mig(40, "1g", "2g", "3g")),
     "A100 40 GB, every profile": (40, mig(40, *MIG_PROFILES)),
     "A100 or H100 80 GB": (80, mig(80, "1g", "2g", "3g")),
+    "A100 or H100 80 GB, four 20s": (80, mig(80, "1g", "1g, double", "3g")),
     "A100 or H100 80 GB, every profile": (80, mig(80, *MIG_PROFILES)),
     "A100 or H100 80 GB, large shapes": (80, mig(80, "1g, double", "4g", "7g")),
     "time-sliced 8 GB": (8, time_sliced(8, (1, 2, 4, 8))),
