@@ -171,6 +171,8 @@ class OpenStack:
             service = keystone.create("/services", "service", type=service_type, name=endpoint[0])
             where = {"service_id": service, "region_id": REGION, "url": self.settings.url(*endpoint)}
             keystone.create("/endpoints", "endpoint", interface="public", **where)
+        # Its token has the catalog as it was before.
+        self.admin.login.invalidate()
 
     def _create_resources(self):
         neutron = self.admin.network
