@@ -14,6 +14,8 @@ from cyborg.objects.reports import DeviceReport
 from cyborg.objects.states import Action
 from cyborg.objects.tasks import NEVER_BOUND, Attachment, Task
 
+_CLOCK_SKEW = 60
+
 
 @dataclass(frozen=True, slots=True)
 class Job:
@@ -35,9 +37,9 @@ class Job:
                 handle = replace(handle, amount=self.task.amount, settings=dict(self.task.arguments))
                 return self._prepare(handle) if self.task.action is Action.PREPARE else self._restore(handle)
             case Action.RECLAIM, _:
-                self._reclaim(self.handles, self._programming())
+                self._reclaim()
             case Action.CLEAN, _:
-                self._reclaim(self.handles, self._programming())
+                self._reclaim()
                 self.state.forgive_errors(self.device.identity.address)
             case Action.RESET, Resets() as resets:
                 self._reset(resets)
@@ -49,7 +51,8 @@ class Job:
             case Action.PROGRAM, _ if (programming := self._programming()) and self.task.bitstream:
                 self._check_idle()
                 unclean = [handle for handle in self.handles if self._note(handle) or self._is_forced(handle)]
-                programming.for_operator(self.task.bitstream, lambda: self._reclaim(unclean, None))
+                programming.for_operator(self.task.bitstream, lambda: self._clean(unclean))
+                self._forget(unclean)
             case _:
                 raise OutOfReach(f"{self.driver.name} cannot {self.task.action}.")
         return None
@@ -75,12 +78,17 @@ class Job:
 
     def _prepare(self, handle: Handle) -> Attachment | None:
         self._check_own(handle)
-        self._check_on_offer()
+        programming = self._programming()
+        # An interrupted programming may have left the VFs out. It makes them again.
+        if not (programming and programming.was_interrupted(self.task.bitstream) and self._note(handle)):
+            self._check_on_offer()
+        if not programming and (stranded := self._stranded_image()):
+            raise OutOfReach(stranded)
         if (reported := self.device.handle(handle.key)) and reported.unclean and not self._note(handle):
             raise OutOfReach(reported.unclean)
         self._check_closed(self.handles)
         device = self.device
-        if programming := self._programming():
+        if programming:
             function_id = handle.settings.get("function_id")
             programming.for_holder(self.task.bitstream, function_id, lambda: self._write_note(handle))
             device = self.programmer.scanner.look_at(device.driver, device.identity.address) or device
@@ -96,8 +104,8 @@ class Job:
             raise OutOfReach("It was reclaimed meanwhile.")
         self._write_note(handle)
         # After a reboot, the holder may be running already.
-        if (programming := self._programming()) and not self._is_any_of_it_open():
-            programming.restore(is_bound=bool(self.task.token))
+        if programming := self._programming():
+            programming.restore(is_bound=bool(self.task.token), is_open=self._is_any_of_it_open())
         return self.driver.restore(self.device, handle, self.work)
 
     def _is_any_of_it_open(self) -> bool:
@@ -125,6 +133,7 @@ class Job:
             holder=self.task.holder,
             since=noted.since if noted else time.time(),
             is_bound=bool(noted and noted.is_bound),
+            card_key=self.device.identity.key,
             amount=handle.amount,
             settings=dict(handle.settings),
         )
@@ -133,7 +142,31 @@ class Job:
             note = noted
         self.state.replace_note(noted, note)
 
-    def _reclaim(self, handles: Sequence[Handle], programming: Programming | None) -> None:
+    def _reclaim(self) -> None:
+        self._clean(self.handles)
+        self._leave_no_image()
+        self._forget(self.handles)
+
+    def _leave_no_image(self) -> None:
+        if programming := self._programming():
+            programming.leave_clean(by_operator=self.task.action is not Action.RECLAIM)
+        elif stranded := self._stranded_image():
+            raise HostError(stranded)
+
+    def _stranded_image(self) -> str | None:
+        loaded = self.programmer.scanner.images.get(self.device)
+        if loaded is None or loaded.is_fit_for_anybody:
+            return None
+        return (
+            f"{self.device.identity.address} has a tenant's image, or a part of one, and can no longer be "
+            "programmed. Delegate it as before, and clean it."
+        )
+
+    def _forget(self, handles: Sequence[Handle]) -> None:
+        for handle in handles:
+            self.state.replace_note(self._note(handle), None)
+
+    def _clean(self, handles: Sequence[Handle]) -> None:
         notes = {handle: self._note(handle) for handle in handles}
         for handle, noted in notes.items():
             if noted and not (self._is_released(noted) or self._is_forced(handle)):
@@ -151,23 +184,17 @@ class Job:
             if not noted and slice_in_the_way(self.state, self.device, handle.key):
                 continue
             self.state.replace_note(noted, noted and replace(noted, holder=None))
-            own = Handle(handle.key, noted.handle_uuid) if noted else handle
+            uuid = noted.handle_uuid if noted else handle.uuid
+            own = Handle(handle.key, uuid, is_asked_for=self.task.action is not Action.RECLAIM)
             self.driver.reclaim(self.device, own, self.work)
-        if programming:
-            programming.leave_clean(by_operator=self.task.action is not Action.RECLAIM)
-        for handle in handles:
-            self.state.replace_note(self._note(handle), None)
 
     def _reset(self, driver: Resets) -> None:
         self._check_idle()
         driver.reset(self.device)
         self.state.forgive_errors(self.device.identity.address)
-        if not self.device.reset_cleans:
-            return
-        if programming := self._programming():
-            programming.leave_clean(by_operator=True)
-        for handle in self.handles:
-            self.state.replace_note(self._note(handle), None)
+        if self.device.reset_cleans:
+            self._leave_no_image()
+            self._forget(self.handles)
 
     def _partition(self, driver: Partitions) -> None:
         own = self.state.notes_on(self.task.device)
@@ -193,15 +220,16 @@ class Job:
         return handle.key in self.task.forced and not (noted and noted.since > self.task.asked_at)
 
     def _is_released(self, note: Note) -> bool:
-        """Likewise, it may take a bind for failed that went on to succeed."""
-        is_own = note.holder == self.task.holder and not (
-            note.is_bound and NEVER_BOUND in self.task.arguments
+        """Likewise, it may repeat a release, or take a bind for failed that went on to succeed."""
+        is_outdated = NEVER_BOUND in self.task.arguments or note.since > self.task.asked_at + _CLOCK_SKEW
+        return note.holder is None or (
+            note.holder == self.task.holder and not (note.is_bound and is_outdated)
         )
-        return note.holder is None or is_own
 
     def _check_on_offer(self) -> None:
         makes_handles = any(one.pool and one.pool.template for one in self.device.deployables)
-        for handle in self.handles:
+        is_repair = self.task.action is Action.PROGRAM
+        for handle in (one for one in self.handles if not (is_repair and self._is_forced(one))):
             reported = self.device.handle(handle.key)
             if reported is None and not makes_handles:
                 raise OutOfReach(f"{self.task.device.address} has no room for {handle.key or 'it'} now.")

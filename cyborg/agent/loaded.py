@@ -1,13 +1,14 @@
 """What each programmable device was given to run. Hardware can say little of that itself."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from oslo_config import cfg
 
 from cyborg.drivers.base import Programs
 from cyborg.drivers.records import Records
+from cyborg.host.pci import Address, Function
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceReport
 
@@ -15,8 +16,13 @@ from cyborg.objects.reports import DeviceReport
 @dataclass(frozen=True, slots=True)
 class Loaded:
     boot_id: str
+    address: str
+    ids: str
+    disturbs: list[str] = field(default_factory=list)
     # The fields of a Bitstream; None for what the device came with.
     image: dict[str, Any] | None = None
+    # Likewise: what is to overwrite a tenant's.
+    replacement: dict[str, Any] | None = None
     # What the hardware called it.
     running: str | None = None
     # A tenant's own image is in the device, or a part of one may be.
@@ -28,41 +34,58 @@ class Loaded:
     def bitstream(self) -> Bitstream | None:
         return Bitstream(**self.image) if self.image else None
 
+    @property
+    def is_fit_for_anybody(self) -> bool:
+        return self.finished and not self.private
 
-def key_of(device: DeviceReport) -> str:
-    return f"{device.identity.ids} {device.identity.serial or device.identity.address}"
+    @property
+    def needed(self) -> set[str]:
+        """The UUIDs of the images that the device may need again."""
+        return {one["uuid"] for one in (None if self.error else self.image, self.replacement) if one}
 
 
 class LoadedImages:
     def __init__(self, conf: cfg.ConfigOpts, boot_id: Callable[[], str]) -> None:
         self._records = Records(conf, "loaded", Loaded)
-        self._boot_id = boot_id
+        self.boot_id = boot_id
 
     def get(self, device: DeviceReport) -> Loaded | None:
-        return self._records.get(key_of(device))
+        return self._records.get(device.identity.key)
 
-    def put(self, device: DeviceReport, bitstream: Bitstream | None, **facts: Any) -> None:
-        image = bitstream.plain() if bitstream else None
-        self._records.put(key_of(device), Loaded(self._boot_id(), image, **facts))
-
-    def put_back(self, device: DeviceReport, loaded: Loaded | None) -> None:
+    def put(self, device: DeviceReport, loaded: Loaded | None) -> None:
         if loaded:
-            self._records.put(key_of(device), loaded)
+            self._records.put(device.identity.key, loaded)
         else:
-            self._records.remove(key_of(device))
+            self._records.remove(device.identity.key)
 
-    def has_rebooted(self, loaded: Loaded) -> bool:
-        return loaded.boot_id != self._boot_id()
+    def is_lost_to_a_reboot(self, device: DeviceReport, loaded: Loaded) -> bool:
+        return device.image is not None and device.image.volatile and loaded.boot_id != self.boot_id()
 
     def still_runs(self, device: DeviceReport, loaded: Loaded) -> bool:
-        image = device.image
-        if image is None or not loaded.finished or (image.volatile and self.has_rebooted(loaded)):
+        if device.image is None or not loaded.finished or self.is_lost_to_a_reboot(device, loaded):
             return False
-        return None in (image.running, loaded.running) or image.running == loaded.running
+        return None in (device.image.running, loaded.running) or device.image.running == loaded.running
 
     def add_to_report(self, driver: Programs, device: DeviceReport) -> None:
-        loaded = self.get(device)
-        if loaded and (bitstream := loaded.bitstream) and self.still_runs(device, loaded):
+        if device.image is None or (loaded := self.get(device)) is None:
+            return
+        device.image.is_private = loaded.private
+        device.fault = device.fault or (loaded.error and loaded.error.rstrip("."))
+        if (bitstream := loaded.bitstream) and self.still_runs(device, loaded):
             for deployable in device.deployables:
                 deployable.bitstream_id = bitstream.uuid
                 deployable.traits = [*deployable.traits, *driver.traits_of(bitstream)]
+
+    def neighbours_fault(self, function: Function, bus: Mapping[Address, Function]) -> str | None:
+        """The other functions of a card run on its image too."""
+        own = {str(function.address), str(function.parent_address())}
+        for loaded in self._records.all():
+            card = bus.get(Address.parse(loaded.address))
+            if (
+                card
+                and card.ids == loaded.ids
+                and not (loaded.is_fit_for_anybody or own.isdisjoint(loaded.disturbs))
+            ):
+                state = "has a tenant's image" if loaded.finished else "is being programmed, or was left so"
+                return f"{loaded.address}, on its card, {state}"
+        return None

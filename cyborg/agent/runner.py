@@ -49,8 +49,8 @@ class Runner:
         result.changed_the_device = work.was_used or task.action in (Action.PARTITION, *OPERATORS_ACTIONS)
         return result
 
-    def note_bound(self, task: Task) -> None:
-        self._state.mark_bound(task.holder)
+    def note_bound(self, holder: str) -> None:
+        self._state.mark_bound(holder)
 
     def _attempt(self, task: Task, work: Reporter) -> Result:
         activity, address = self._scanner.activity, task.device.address

@@ -2,10 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
 from functools import partial
+from typing import TypeVar
 
 from oslo_config import cfg
 
@@ -25,7 +25,9 @@ from cyborg.objects.reports import DeviceIdentity, DeviceReport, Hardware
 LOG = logging.getLogger(__name__)
 # The first scan also starts the privileged helper.
 _FIRST_SCAN_FACTOR = 6
+_LOOKS = 5
 
+T = TypeVar("T")
 _Probe = Callable[[], DeviceReport | None]
 
 
@@ -43,8 +45,7 @@ class Scanner:
         self.activity = Activity()
         self.images = LoadedImages(conf, machine.kernel.boot_id)
         self._rules = rules
-        self._on_change = on_change
-        self._faults: dict[str, str] = {}
+        self.on_change = on_change
         self._machine = machine
         self._state = state
         self._timeout = conf.agent.probe_timeout
@@ -78,16 +79,6 @@ class Scanner:
         bystanders = {address: ids for address, ids in others.items() if address not in reported}
         return Hardware(devices=devices, unreadable=unreadable, failed_drivers={}, bystanders=bystanders)
 
-    @contextmanager
-    def withholding(self, addresses: Sequence[str], fault: str) -> Iterator[None]:
-        self._faults.update(dict.fromkeys(addresses, fault))
-        self._on_change()
-        try:
-            yield
-        finally:
-            for address in addresses:
-                self._faults.pop(address, None)
-
     def look_at(self, driver: str, address: str) -> DeviceReport | None:
         """One device as it is now. This blocks if the device does."""
         probe = self._probes_for(Survey(self._rules), for_a_task=True).get(address)
@@ -108,9 +99,21 @@ class Scanner:
         return probes
 
     def _discover(self, driver: Driver, address: str) -> DeviceReport | None:
-        return driver.discover(
-            address, self._made(address, (one for one in self._state.notes if one.address == address))
-        )
+        def notes() -> list[Note]:
+            return [one for one in self._state.notes if one.address == address]
+
+        return self._steadily(address, notes, partial(driver.discover, address))
+
+    def _steadily(
+        self, address: str, notes: Callable[[], list[Note]], look: Callable[[dict[str, Made]], T]
+    ) -> T:
+        """What another task makes or removes during a look would be counted twice, or not at all."""
+        for _ in range(_LOOKS):
+            made = self._made(address, notes())
+            seen = look(made)
+            if made.keys() == {note.handle_key for note in notes()}:
+                break
+        return seen
 
     def _made(self, address: str, notes: Iterable[Note]) -> dict[str, Made]:
         return {
@@ -127,10 +130,14 @@ class Scanner:
             address=str(function.address), ids=function.ids, serial=self._serial(function)
         )
         self._drop_if_shared(identity)
-        made = self._made(identity.address, self._state.notes_on(identity))
-        report = owner.driver.describe(survey.examine(function, owner), identity, made)
+        identity.key = self._state.card_key(identity)
+        report = self._steadily(
+            identity.address,
+            partial(self._state.notes_on, identity),
+            lambda made: owner.driver.describe(survey.examine(function, owner), identity, made),
+        )
         group = [function] if owner.claim.stays_on_host else survey.group_of(function)
-        if report.image and isinstance(owner.driver, Programs):
+        if isinstance(owner.driver, Programs):
             self.images.add_to_report(owner.driver, report)
         # Our own work has it open, and checks for itself.
         is_worked_on = not for_a_task and self.activity.is_busy(identity.address, [None])
@@ -138,7 +145,7 @@ class Scanner:
             report.problem = self._use_that_only_root_sees(group)
         for handle in (one for deployable in report.deployables for one in deployable.handles):
             handle.withheld = handle.withheld or overlap(self.kernel, self._state, report, handle)
-        if fault := self._faults.get(identity.address):
+        if fault := self.images.neighbours_fault(function, survey.bus.functions):
             report.fault = fault
         elif any(map(health.is_off_the_bus, group)):
             report.fault = "it has fallen off the bus"

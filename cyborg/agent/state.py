@@ -34,6 +34,7 @@ class Note:
     since: float = 0
     # A conductor has said that the request is Bound.
     is_bound: bool = False
+    card_key: str = ""
     # What a restore needs.
     amount: int = 1
     settings: dict[str, str] = field(default_factory=dict)
@@ -85,11 +86,15 @@ class State:
             if old != new:
                 self._save([*(note for note in self.notes if note != old), *([new] if new else [])])
 
-    def mark_bound(self, holder: str | None) -> None:
+    def mark_bound(self, holder: str) -> None:
         with self._lock:
-            self._save(
-                [replace(note, is_bound=True) if note.holder == holder else note for note in self.notes]
-            )
+            marked = [replace(note, is_bound=True) if note.holder == holder else note for note in self.notes]
+            if marked != self.notes:
+                self._save(marked)
+
+    def card_key(self, device: DeviceIdentity) -> str:
+        kept = (note.card_key for note in self.notes_on(device) if note.card_key)
+        return next(kept, f"{device.ids} {device.serial or device.address}")
 
     def distrust_serials(self, shared: Collection[str]) -> None:
         with self._lock:

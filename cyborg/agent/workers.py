@@ -8,7 +8,7 @@ from functools import partial
 from cyborg.agent.runner import Result, Runner
 from cyborg.common.waiting import Complaint
 from cyborg.objects.errors import CyborgError
-from cyborg.objects.tasks import ClaimTask, Task
+from cyborg.objects.tasks import ClaimTask
 from cyborg.rpc import calls
 
 LOG = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ class Worker:
         self._conductor = conductor
         self._runner = runner
         self._report = report
-        self._unacknowledged: tuple[Task, Result] | None = None
+        self._unacknowledged: Result | None = None
         self.is_still_busy: Callable[[], bool] | None = None
 
     def step(self) -> bool:
@@ -36,15 +36,15 @@ class Worker:
             if (task := self._conductor.call(calls.CLAIM_TASK, self._claim).task) is None:
                 return False
             send_progress = partial(self._conductor.call, calls.REPORT_PROGRESS)
-            self._unacknowledged = (task, self._runner.run(task, send_progress))
-        task, result = self._unacknowledged
+            self._unacknowledged = self._runner.run(task, send_progress)
+        result = self._unacknowledged
         if result.changed_the_device:
             # Whoever sees the operation end must see the device as it left it.
             self._report()
         answer = self._conductor.call(calls.FINISH_TASK, result.outcome)
         self._unacknowledged = None
-        if answer.has_bound:
-            self._runner.note_bound(task)
+        if answer.bound_request:
+            self._runner.note_bound(answer.bound_request)
         if answer.waits:
             self.is_still_busy = result.is_still_busy
         return answer.target_has_more and not answer.waits

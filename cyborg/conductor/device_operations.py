@@ -42,7 +42,7 @@ def create(change: Change, command: CreateOperation) -> Created:
     covered = [
         slot for slot in slots if slot.handle.is_usable and (cleans or slot.handle.state is HandleState.FREE)
     ]
-    if command.action is Action.CLEAN:
+    if command.action in (Action.CLEAN, Action.PROGRAM):
         covered += [
             slot
             for slot in slots
@@ -58,6 +58,9 @@ def create(change: Change, command: CreateOperation) -> Created:
 def partition_if_idle(change: Change, device: Device, host: Host) -> None:
     """Handles whose hardware is gone, as VFs are after a reboot, do not stand in the way of making it."""
     if device.pending_layout is None or device.missing or device.problem or host.alive_until < change.now:
+        return
+    # Programming takes VFs away, and makes them again itself.
+    if images.is_about_to_be_disturbed(change, device):
         return
     slots = [slot for slot in change.slots(Device.id == device.id) if not slot.handle.missing]
     if all(slot.handle.state is HandleState.FREE for slot in slots) and not _unfinished(

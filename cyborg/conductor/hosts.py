@@ -28,13 +28,13 @@ def heartbeat(store: Store, beat: Heartbeat) -> HeartbeatReply:
     )
     with store.autocommit() as session:
         rows = session.execute(query).all()
-        if not rows:
-            return HeartbeatReply(report_sequence=0, targets=[])
-        host, now = rows[0][0], store.now()
-        if host.name != beat.name:
-            return HeartbeatReply(report_sequence=host.report_sequence, targets=[])
-        heard = {"heard_at": now, "alive_until": alive_until(now, host.heartbeat_interval)}
-        changed_rows(session, sa.update(Host).where(Host.id == host.id).values(heard))
+    if not rows:
+        return HeartbeatReply(report_sequence=0, targets=[])
+    host, now = rows[0][0], store.now()
+    if host.name != beat.name:
+        return HeartbeatReply(report_sequence=host.report_sequence, targets=[])
+    heard = {"heard_at": now, "alive_until": alive_until(now, host.heartbeat_interval)}
+    store.write(sa.update(Host).where(Host.id == host.id).values(heard))
     wants_report = host.digest != beat.digest or host.silent
     return HeartbeatReply(
         report_sequence=host.report_sequence if wants_report else None,

@@ -110,6 +110,8 @@ class Inventory:
             self._change.log(f"Found device {device.uuid} at {identity.address} on {self._host.name}.")
             announcements.device_changed(self._change, device, self._host)
         else:
+            if device.image != facts["image"]:
+                self._change.republish_devices([device.id])
             self._change.update(device, **facts)
         if device.missing:
             # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.

@@ -33,7 +33,8 @@ def offer(
                 held[consumers[handle.id]] += handle.amount
         inventory = _sized(Room(deployable, handles), [*held.values()], deployable.unallocated, is_withdrawn)
     else:
-        inventory = _counted(handles, deployable.unallocated, is_withdrawn)
+        is_one_tenants = bool(device.image and device.image["is_private"])
+        inventory = _counted(handles, deployable.unallocated, is_withdrawn or is_one_tenants)
     return Offer({deployable.resource_class: inventory}, frozenset(deployable.traits))
 
 

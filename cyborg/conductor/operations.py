@@ -22,6 +22,7 @@ from cyborg.objects.states import (
     HandleState,
     OperationEvent,
     OperationState,
+    RequestState,
 )
 from cyborg.objects.tasks import Acknowledged, Attachment, ClaimedTask, ClaimTask, Outcome, Progress, Task
 
@@ -71,6 +72,13 @@ def record_progress(change: Change, progress: Progress) -> Done:
         operation.percent = max(operation.percent, progress.percent)
         extended = change.after(max(change.options.operation_timeout, progress.patience))
         operation.deadline = max(operation.deadline or extended, extended)
+        if operation.action is Action.PREPARE:
+            # A large volume takes long to zero. Only Nova has a deadline of its own to be kept.
+            is_waiting = (Request.state == RequestState.BIND_STARTED) & ~Request.of_server
+            for request in change.session.scalars(
+                sa.select(Request).where(Request.uuid == operation.holder, is_waiting)
+            ):
+                request.deadline = max(request.deadline or extended, extended)
     return Done()
 
 
@@ -82,7 +90,6 @@ def finish(change: Change, outcome: Outcome) -> Acknowledged:
     operation = change.session.scalars(
         sa.select(Operation).where(chosen, Operation.token == outcome.token)
     ).first()
-    was_preparing = operation is not None and operation.action is Action.PREPARE
     reason = outcome.reason or "The agent gave no reason."
     if operation and outcome.event is OperationEvent.SUCCEED:
         _succeed(change, operation, target, outcome.attachment)
@@ -92,10 +99,11 @@ def finish(change: Change, outcome: Outcome) -> Acknowledged:
         _fail(change, operation, target, reason)
     if operation and operation.bitstream and (waiting := images.held_back(change, target.host.id)):
         change.nudges[target.host.name].update(waiting)
+    is_held = target.slot is not None and target.slot.handle.state is HandleState.HELD
     return Acknowledged(
         target_has_more=bool(lifecycle.operations_on(change, target.uuid, *UNFINISHED_STATES)),
         waits=operation is not None and operation.state is OperationState.QUEUED,
-        has_bound=was_preparing and target.slot is not None and target.slot.handle.state is HandleState.HELD,
+        bound_request=_holder(change, target.slot).uuid if is_held and target.slot else None,
     )
 
 
@@ -178,7 +186,7 @@ def _hold_up(
 ) -> None:
     """Nothing was done this time. Work that somebody is waiting for fails; the rest waits, with no limit."""
     # A clean that waited might erase, weeks later, a disk that the host has used meanwhile.
-    is_fresh_clean = operation.action is Action.CLEAN and not (earlier_attempts or operation.percent)
+    is_fresh_clean = operation.action is Action.CLEAN and not earlier_attempts
     if target.slot is None or operation.action is Action.PREPARE or is_fresh_clean:
         event = OperationEvent.FAIL if earlier_attempts else OperationEvent.DEFER
         _fail(change, operation, target, reason, event, untouched=untouched)

@@ -104,6 +104,7 @@ class Store:
         announces: bool,
     ) -> None:
         self.autocommit = database.autocommit
+        self.write = database.write
         self.now = clock
         self.options = conf.conductor
         self._announces = announces
@@ -122,11 +123,6 @@ class Store:
             LOG.log(level, "%s", line)
         self._on_commit(change)
         return result
-
-    def write(self, statement: sa.Update | sa.Delete) -> int:
-        """Run one statement that needs no lock, and count the rows that it matched."""
-        with self.autocommit() as session:
-            return changed_rows(session, statement)
 
     def lease(self, column: Any, seconds: float, limit: int) -> Iterable[int]:
         """The ids of rows whose time in `column` has come, each postponed to keep other conductors off."""

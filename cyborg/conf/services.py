@@ -85,7 +85,8 @@ SECTIONS["conductor"] = [
         "bind_deadline",
         default=240,
         min=1,
-        help="Seconds after which an unfinished bind fails. Keep it below Nova's arq_binding_timeout.",
+        help="Seconds after which an unfinished bind fails. Keep it below Nova's arq_binding_timeout. "
+        "A bind that is not for a server goes on for as long as its driver reports progress.",
     ),
     cfg.IntOpt(
         "operation_timeout",

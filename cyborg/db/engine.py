@@ -62,15 +62,21 @@ class Database:
 
     def transact(self, work: Callable[[Session], T]) -> T:
         """Run `work` in one transaction, from the start again whenever it loses a race."""
-        for attempt in range(_ATTEMPTS):
-            with outages_as_unavailable():
-                try:
-                    with Session(self.engine, expire_on_commit=False) as session, session.begin():
-                        return work(session)
-                except _RACES as error:
-                    last_race = error
-            time.sleep(random.uniform(0, 0.005 * attempt))
-        raise Unavailable("The database is too busy; try again.") from last_race
+
+        def attempt() -> T:
+            with Session(self.engine, expire_on_commit=False) as session, session.begin():
+                return work(session)
+
+        return _despite_races(attempt)
+
+    def write(self, statement: sa.Update | sa.Delete) -> int:
+        """Run one statement that needs no lock, and count the rows that it matched. Even one can deadlock."""
+
+        def attempt() -> int:
+            with Session(self.autocommit_engine) as session:
+                return changed_rows(session, statement)
+
+        return _despite_races(attempt)
 
     def ping(self) -> None:
         with self.autocommit() as session:
@@ -79,6 +85,17 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
         self.autocommit_engine.dispose()
+
+
+def _despite_races(attempt: Callable[[], T]) -> T:
+    for number in range(_ATTEMPTS):
+        with outages_as_unavailable():
+            try:
+                return attempt()
+            except _RACES as error:
+                last_race = error
+        time.sleep(random.uniform(0, 0.005 * number))
+    raise Unavailable("The database is too busy; try again.") from last_race
 
 
 def changed_rows(session: Session, statement: sa.Update | sa.Delete) -> int:

@@ -64,6 +64,8 @@ class Handle:
     # itself (host_nqn) and its profile group's accel:* keys, without that prefix: a user's text.
     amount: int = 1
     settings: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # A reclaim that an operator or the delegation asked for, not one that follows a release or a failed bind.
+    is_asked_for: bool = False
 
 
 class Work(Protocol):

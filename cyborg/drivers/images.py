@@ -20,6 +20,8 @@ class Image:
     bitstream: Bitstream
     # In `cache_directory`. Privileged actions take only its name.
     path: Path
+    # A request asked for it, rather than an operator or the delegation.
+    is_for_a_bind: bool = False
 
 
 def cache_directory(conf: cfg.ConfigOpts) -> Path:

@@ -78,8 +78,11 @@ class MdevDriver(FunctionDriver):
         ours = [key for key in made if _type_of(key) == mdev_type]
         # Those of a stopped server may be gone for now, and need their room again.
         absent = [key for key, one in made.items() if mdev.find(self.machine.kernel, one.uuid) is None]
+        available = mdev.available(parent, mdev_type)
+        # One that a worker has made just now may be counted in that already.
+        absent = [key for key in absent if mdev.find(self.machine.kernel, made[key].uuid) is None]
         room = min(
-            mdev.available(parent, mdev_type) - sum(key in ours for key in absent),
+            available - sum(key in ours for key in absent),
             (spec.max_instances or _MAX_INSTANCES) - len(ours),
         )
         # How much of the pool another type needs is not known.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from typing import Generic, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import msgspec
 from oslo_config import cfg
@@ -34,6 +34,10 @@ class Records(Generic[T]):
             return None
         except (OSError, msgspec.MsgspecError) as error:
             raise HostError(f"{self._path(key)} cannot be used: {error}.") from None
+
+    def all(self) -> list[T]:
+        found = (self.get(unquote(path.stem)) for path in sorted(self._directory.glob("*.json")))
+        return [record for record in found if record is not None]
 
     def put(self, key: str, record: T) -> None:
         try:

@@ -87,6 +87,8 @@ class ImageReport(Message):
     default_bitstream: str | None
     # The addresses of the other PCI functions that programming interrupts.
     disturbs: list[str]
+    # It has a tenant's own image, so its other handles are for nobody else. The agent fills it in.
+    is_private: bool = False
 
 
 class DeviceIdentity(Message):
@@ -96,6 +98,8 @@ class DeviceIdentity(Message):
     address: str
     ids: str
     serial: str | None = None
+    # What the host's records call a PCI card. It never changes while the card is held or unclean.
+    key: str = ""
 
     def could_be(self, ids: str, serial: str | None) -> bool:
         """An unreadable serial number means "unchanged"."""

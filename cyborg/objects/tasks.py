@@ -89,5 +89,5 @@ class Acknowledged(Message):
     target_has_more: bool
     # The operation was deferred, and is still the target's next.
     waits: bool
-    # It was a prepare, and its request is now Bound.
-    has_bound: bool = False
+    # The request that is Bound to the target now.
+    bound_request: str | None = None

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import amqp
+import kombu.exceptions
 import oslo_messaging
 from oslo_config import cfg
 from oslo_context import context as oslo_context
@@ -21,11 +22,12 @@ from cyborg.objects.errors import ConfigError, Unavailable
 Transport = Any
 REMOTE_ERROR_MODULES = [errors.__name__]
 EXCHANGE = "cyborg"
-# oslo.messaging lets the refusal of a login through as it is.
+# oslo.messaging lets the refusal of a login, or of a new connection, through as it is.
 BROKER_ERRORS = (
     oslo_messaging.MessagingException,
     oslo_messaging.MessageUndeliverable,
     amqp.AMQPError,
+    kombu.exceptions.KombuError,
     OSError,
 )
 _AMQP_PORT, _AMQPS_PORT = 5672, 5671

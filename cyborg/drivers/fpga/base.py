@@ -62,7 +62,7 @@ class ProgrammableDriver(VendorDriver):
         """What the card shows now."""
 
     def ids(self, function: Function, identity: DeviceIdentity) -> Ids:
-        shown, seen = self.read_ids(function), self._seen.get(record_key(identity))
+        shown, seen = self.read_ids(function), self._seen.get(identity.key)
         if seen is None:
             return shown
         noted = seen.ids.function if seen.boot_id == self.machine.kernel.boot_id() else None
@@ -74,7 +74,7 @@ class ProgrammableDriver(VendorDriver):
         return self.ids(self.function_of(device), device.identity)
 
     def note_ids(self, device: DeviceReport) -> None:
-        self._seen.put(record_key(device.identity), _Seen(self.machine.kernel.boot_id(), self.ids_of(device)))
+        self._seen.put(device.identity.key, _Seen(self.machine.kernel.boot_id(), self.ids_of(device)))
 
     def wait_for_ids(self, device: DeviceReport) -> Ids:
         """Of a card that has just come back to the host's driver. What was noted no longer counts."""
@@ -90,7 +90,7 @@ class ProgrammableDriver(VendorDriver):
         wait_until(lambda: shown().function is not None, _LAST_PART_PATIENCE)
         ids = shown()
         ids = replace(ids, function=_UNKNOWN) if ids.function is None else ids
-        self._seen.put(record_key(device.identity), _Seen(self.machine.kernel.boot_id(), ids))
+        self._seen.put(device.identity.key, _Seen(self.machine.kernel.boot_id(), ids))
         return ids
 
     def check_loaded(self, device: DeviceReport, function: str) -> None:
@@ -137,10 +137,6 @@ class ProgrammableDriver(VendorDriver):
         # As sysfs spells a UUID.
         spelled = fit_name(function) if names.as_uuid(function) else function
         return names.custom("fpga_function_id", self.vendor, spelled)
-
-
-def record_key(identity: DeviceIdentity) -> str:
-    return f"{identity.ids} {identity.serial or identity.address}"
 
 
 def board_names(*names_in_use: str) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from oslo_config import cfg
 
 from cyborg.drivers.base import Work
-from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, POLL, WRITE_PERCENT, record_key
+from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, POLL, WRITE_PERCENT
 from cyborg.drivers.fpga.dfl import Upload
 from cyborg.drivers.records import Records
 from cyborg.host.errors import HostError
@@ -36,7 +36,7 @@ class FlashWrites:
         self._boot_id = boot_id
 
     def is_ours(self, identity: DeviceIdentity) -> bool:
-        write = self._records.get(record_key(identity))
+        write = self._records.get(identity.key)
         return write is not None and write.boot_id == self._boot_id()
 
     def write(
@@ -47,7 +47,9 @@ class FlashWrites:
         start: Callable[[], None],
         work: Work,
     ) -> None:
-        key, wanted = record_key(identity), _Write(image.hash, self._boot_id())
+        # The write goes on through any outage of the conductor, and has its own time limit.
+        work.progress("write", WRITE_PERCENT, patience=2 * _PATIENCE)
+        key, wanted = identity.key, _Write(image.hash, self._boot_id())
         started, earlier = replace(wanted, is_started=True), self._records.get(key)
         if earlier != started and not (earlier == wanted and upload.is_writing()):
             # Another image's write may still run.
@@ -60,7 +62,7 @@ class FlashWrites:
             raise HostError(f"the flash write ended with {error or 'the loss of the card'}.")
 
     def forget(self, identity: DeviceIdentity) -> None:
-        self._records.remove(record_key(identity))
+        self._records.remove(identity.key)
 
 
 def _follow(upload: Upload, size: int, work: Work) -> None:

@@ -17,7 +17,6 @@ from cyborg.drivers.fpga.base import (
     Ids,
     ProgrammableDriver,
     card_has_changed,
-    record_key,
     wait_until,
 )
 from cyborg.drivers.fpga.flash import FlashWrites
@@ -82,7 +81,7 @@ class IntelFpgaDriver(ProgrammableDriver):
         if identity.address in self._being_programmed:
             # Its VF is gone only for now, and needs no partition.
             report.pending_layout = None
-        last_load = self._last_loads.get(record_key(identity))
+        last_load = self._last_loads.get(identity.key)
         others = topology.neighbours(self.machine.kernel, function, has_switch=model.has_switch)
         self.add_image(
             report,
@@ -149,7 +148,7 @@ class IntelFpgaDriver(ProgrammableDriver):
                 self.check_loaded(device, header.function)
             else:
                 self._write_flash(device, image, work)
-            self._last_loads.put(record_key(device.identity), _LastLoad(was_flashed=header is None))
+            self._last_loads.put(device.identity.key, _LastLoad(was_flashed=header is None))
 
     @contextmanager
     def _port_on_the_host(self, device: DeviceReport) -> Iterator[None]:

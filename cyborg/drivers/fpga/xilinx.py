@@ -18,7 +18,6 @@ from cyborg.drivers.fpga.base import (
     Ids,
     ProgrammableDriver,
     board_names,
-    record_key,
     wait_until,
 )
 from cyborg.drivers.fpga.xilinx_actions import XilinxActions
@@ -210,7 +209,7 @@ def _is_reset_by_xrt(card: Alveo, spec: device_spec.DeviceSpec) -> bool:
 
 
 def _key(device: DeviceReport, handle_key: str) -> str:
-    return f"{record_key(device.identity)} {handle_key}"
+    return f"{device.identity.key} {handle_key}"
 
 
 def _header(image: Image) -> headers.Header:

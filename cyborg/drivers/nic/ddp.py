@@ -137,4 +137,4 @@ class DdpDriver(NicDriver):
 
 def _key(identity: DeviceIdentity) -> str:
     """The same for all of a card's ports: a serial number and an address both end with the function."""
-    return f"{identity.ids} {(identity.serial or identity.address).rpartition('.')[0]}"
+    return identity.key.rpartition(".")[0]

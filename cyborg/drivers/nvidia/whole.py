@@ -32,7 +32,7 @@ class StoredModes:
     def remember(self, gpu: Function, identity: DeviceIdentity) -> None:
         """Only while no tenant has had it since its last clean."""
         if not (facts := self.facts(gpu)).unknown:
-            self._as_found.put(_key(identity), facts.modes)
+            self._as_found.put(identity.key, facts.modes)
 
     def put_back(self, gpu: Function, identity: DeviceIdentity, reset_on_vfio: Callable[[], None]) -> None:
         """Only NVIDIA's own driver can ask the card, so it has the card for a moment, after a reset."""
@@ -44,7 +44,7 @@ class StoredModes:
             return
         # MIG goes off even if it was found on, since newer cards cannot keep it.
         wanted = replace(
-            facts.factory_modes, ecc=(self._as_found.get(_key(identity)) or facts.factory_modes).ecc
+            facts.factory_modes, ecc=(self._as_found.get(identity.key) or facts.factory_modes).ecc
         )
         if not facts.unknown and not wanted == facts.modes == facts.pending_modes:
             self._ask(gpu, reset_on_vfio, wanted)
@@ -65,7 +65,3 @@ class StoredModes:
 
     def _can_ask(self) -> bool:
         return (self._machine.kernel.sys / "bus/pci/drivers" / _DRIVER).exists() and self._actions.has_nvml()
-
-
-def _key(identity: DeviceIdentity) -> str:
-    return f"{identity.ids} {identity.serial or identity.address}"

@@ -9,6 +9,7 @@ from cyborg.sim.cards import Card
 from cyborg.tests.support.clients import address_of, fault
 from cyborg.tests.support.site import GPU, gpu
 from cyborg.tests.support.stories import device_at, device_state, hold, start_bind
+from cyborg.tests.support.waiting import eventually
 
 NIC = Card(GPU, "8086:158b", "0200", driver="i40e", interface="eth2", total_vfs=8, vf_product_id="154c")
 SMALL, LARGE = f"{GPU}_t4-2q", f"{GPU}_t4-8q"
@@ -162,3 +163,18 @@ def test_a_specific_driver_wins_a_card_from_the_generic_one(site, vgpus):
     vgpus.start(agent={"enabled_drivers": "pci_driver,mdev_driver"})
     site.settle()
     assert [device["type"] for device in site.admin.devices()] == ["MDEV"]
+
+
+def test_mdevs_that_come_and_go_side_by_side_never_take_each_others_room(site):
+    card = Card(GPU, "10de:1eb8", driver="nvidia", mdev_types="small=1", mdev_pool=3)
+    node = site.node(
+        cards=[card], drivers="mdev_driver", mdev={"device_spec": {"address": GPU, "mdev_type": "small"}}
+    )
+    site.admin.profile("small", {"resources:CUSTOM_MDEV_SMALL": "3"})
+    site.run()
+    for _ in range(8):
+        requests = site.admin.create("small")
+        site.admin.bind(requests, "cn1", node.provider(f"{GPU}_small"))
+        eventually(lambda: not site.admin.requests(state="BindStarted"))
+        assert [one["failure_reason"] for one in site.admin.requests()] == [None] * 3
+        site.admin.delete(*requests)

@@ -13,9 +13,9 @@ from cyborg.tests.support.stories import device_at, device_state
 from cyborg.tests.support.waiting import eventually
 
 
-def volume_node(site):
+def volume_node(site, **details):
     node = site.node(drivers="")
-    node.install(lvm.Lvm(volume_groups=[StoreDescription(name="scratch", size_gib=10)]))
+    node.install(lvm.Lvm(volume_groups=[StoreDescription(name="scratch", size_gib=10, **details)]))
     node.start(agent={"enabled_drivers": "lvm_driver"}, lvm={"device_spec": {"volume_group": "scratch"}})
     site.settle()
     return node, node.provider("lvm_scratch")
@@ -137,3 +137,20 @@ def test_a_clean_disk_that_was_out_of_our_hands_needs_a_clean_again(site):
         site.settle()
     assert "contents are unknown" in device_at(site, nvme_rig.DISK)["health"]["reason"]
     assert site.placement.capacity(node.provider(nvme_rig.DISK)) == (1, 1)
+
+
+def test_a_claim_waits_for_a_large_volume_for_as_long_as_its_zeroing_goes_on(site):
+    node, provider = volume_node(site, zeroing_seconds=200)
+    (request,) = bind(site, provider, STORAGE_CLASS, 8)
+    prepare = threading.Thread(target=node.work)
+    prepare.start()
+    try:
+        eventually(lambda: site.admin.get("/operations")["operations"][0]["percent"])
+        site.pass_time(250)
+        site.conduct()
+        assert states(site, [request]) == ["BindStarted"]
+    finally:
+        for volume in (node.root / "dev/scratch").iterdir():
+            set_behaviour(volume)
+        prepare.join()
+    assert states(site, [request]) == ["Bound"]

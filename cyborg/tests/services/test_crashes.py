@@ -80,7 +80,9 @@ def test_a_bind_outlasts_a_restart_of_the_broker_and_services_stop_without_one(d
     request = site.bind_gpu()
     wait_for_write(site, "drivers_probe")
     site.rabbitmq.stop()
-    site.nova.call("POST", "/accelerator_requests", {"device_profile_name": "gpu"}, expect=503)
+    # A later one needs a new connection.
+    for _ in range(3):
+        site.nova.call("POST", "/accelerator_requests", {"device_profile_name": "gpu"}, expect=503)
     assert [one["uuid"] for one in site.admin.requests()] == [request]
 
     site.rabbitmq.start()
