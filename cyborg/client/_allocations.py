@@ -47,7 +47,7 @@ class Allocations:
                 raise NoCandidate("No other host has free devices that fit the profile.")
             # Racing clients should not all want the same one.
             random.shuffle(candidates)
-            for candidate in sorted(candidates, key=partial(_gpu_memory_left, summaries)):
+            for candidate in sorted(candidates, key=partial(_rank, groups, summaries)):
                 if self._allocate(consumer, candidate["allocations"], owner):
                     return self._placed(candidate["mappings"], summaries)
         raise NoCandidate("Other claims took every candidate first.")
@@ -112,10 +112,18 @@ class Allocations:
         )
 
 
-def _gpu_memory_left(summaries: Mapping[str, Any], candidate: Mapping[str, Any]) -> int:
-    """Filling the fullest GPU first keeps others open for large slices."""
-    pools = (summaries[uuid]["resources"].get(profiles.MEMORY_CLASS) for uuid in candidate["allocations"])
-    return sum(pool["capacity"] - pool["used"] for pool in pools if pool)
+def _rank(
+    groups: Sequence[profiles.Group], summaries: Mapping[str, Any], candidate: Mapping[str, Any]
+) -> tuple[int, int]:
+    """Some GPUs make one size at a time. Filling the fullest first keeps others open for large slices."""
+    slices = {
+        (uuids[0], size)
+        for suffix, uuids in candidate["mappings"].items()
+        if (size := profiles.resources(groups[int(suffix.removeprefix("_"))]).get(profiles.MEMORY_CLASS))
+    }
+    gpus = {uuid for uuid, _ in slices}
+    pools = (summaries[uuid]["resources"][profiles.MEMORY_CLASS] for uuid in gpus)
+    return len(slices) - len(gpus), sum(pool["capacity"] - pool["used"] for pool in pools)
 
 
 def _root_of(mappings: Mapping[str, Sequence[str]], summaries: Mapping[str, Any]) -> str:

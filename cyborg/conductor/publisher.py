@@ -38,7 +38,7 @@ class Records(NamedTuple):
     device: Device
     deployable: Deployable
     handles: Sequence[Handle]
-    # By the id of the handle that each holds.
+    # By the id of the handle that each holds. Placement counts none that came for an earlier class.
     consumers: Mapping[int, str]
 
 
@@ -51,8 +51,9 @@ class _Published:
 
 def load(store: Store, deployable_id: int) -> Records:
     """One statement, so that the records agree with each other."""
+    holds_it = (Request.handle_id == Handle.id) & (Request.resource_class == Deployable.resource_class)
     query = sa.select(Host, Device, Deployable, Handle, Request.instance_uuid).select_from(Deployable)
-    query = query.join(Device).join(Host).outerjoin(Handle).outerjoin(Request, Request.handle_id == Handle.id)
+    query = query.join(Device).join(Host).outerjoin(Handle).outerjoin(Request, holds_it)
     with store.autocommit() as session:
         rows = session.execute(query.where(Deployable.id == deployable_id)).all()
     host, device, deployable, *_ = rows[0]

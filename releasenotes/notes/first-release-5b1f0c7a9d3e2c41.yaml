@@ -13,6 +13,9 @@ upgrade:
     ``device_spec`` says ``allow_management_function``. For the user function alone, require ``CUSTOM_FPGA_AMD``.
   - |
     A newly delegated NVMe disk is off offer until an operator has asked for its first clean.
+  - |
+    For ports with a device profile, let members read ``binding:profile`` in Neutron's policy, as ``doc/nova.md`` shows.
+    Otherwise Nova does not release a deleted server's VF, and only the audit does.
 security:
   - |
     Devices, deployables and attributes are readable only by managers and admins, under both policy defaults.

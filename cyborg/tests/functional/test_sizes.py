@@ -7,8 +7,10 @@ from cyborg.sim.disks import set_behaviour
 from cyborg.sim.extents import StoreDescription
 from cyborg.sim.hardware import lvm
 from cyborg.tests.drivers import nvme_rig
-from cyborg.tests.drivers.nvidia_cards import elastic_node
+from cyborg.tests.drivers.nvidia_cards import DRIVER, card, elastic_node
+from cyborg.tests.functional.test_client import connect
 from cyborg.tests.support.clients import fault, new_uuid
+from cyborg.tests.support.site import GPU, OTHER_GPU
 from cyborg.tests.support.stories import device_at, device_state
 from cyborg.tests.support.waiting import eventually
 
@@ -126,6 +128,31 @@ def test_slices_wait_for_their_place_and_a_consumers_sum_stays_admitted(site):
     assert states(site, waiting) == ["BindStarted"] * 2
     site.settle()
     assert states(site, waiting) == ["Bound"] * 2
+
+
+def test_vgpus_from_before_a_card_was_elastic_keep_their_room(site):
+    fixed = {"device_spec": {"address": GPU, "vgpu_type": "nvidia-232"}}
+    node = site.node(cards=[card("T4", vgpu="mdev")], drivers=DRIVER, nvidia_gpu_driver=fixed)
+    site.placement.allocate(consumer := new_uuid(), node.provider(), VGPU=4)
+    bind(site, node.provider(), "VGPU", 4, consumer=consumer)
+    site.settle()
+    node.start(nvidia_gpu_driver={"device_spec": {"address": GPU, "elastic": "vgpu", "shapes": [4]}})
+    site.settle()
+    inventory = site.placement.inventories(node.provider())[MEMORY_CLASS]
+    assert inventory["total"] == inventory["reserved"] == 16
+
+
+def test_a_claim_fills_the_fullest_gpu_and_keeps_its_own_sizes_apart(site):
+    cards = [card(address=one, vgpu="mdev", total_vfs=0) for one in (GPU, OTHER_GPU)]
+    elastic_node(site, cards=cards, elastic="vgpu")
+    ten, twenty = ({f"resources:{MEMORY_CLASS}": size} for size in ("10", "20"))
+    site.admin.profile("ten", ten)
+    site.admin.profile("both", ten, twenty)
+    site.run()
+    claims = connect(site)
+    (provider,) = {claims.create("ten").attachments[0].provider_uuid for _ in range(4)}
+    eventually(lambda: site.placement.inventories(provider)[MEMORY_CLASS]["max_unit"] == 10)
+    assert len({one.address for one in claims.create("both").attachments}) == 2
 
 
 def test_a_clean_disk_that_was_out_of_our_hands_needs_a_clean_again(site):
