@@ -64,15 +64,16 @@ class ComputeHost:
         for address, settings in (cards or {}).items():
             self.guest.call(pci_sim.plug, address, settings)
         self.guest.forward(self._broker.port)
-        transport = {"DEFAULT": {"transport_url": self._broker.url()}}
-        self.guest.call(agent.install, config_text(_OPTIONS, self.equipment.options, transport))
-        self.guest.call(agent.start)
+        self.restart_agent()
 
     def kill_agent(self):
         """With SIGKILL. Its helper and the tools that it runs are left to themselves."""
         self.guest.call(agent.kill)
 
-    def restart_agent(self):
+    def restart_agent(self, options=None):
+        """`options` take the place of the equipment's, this once."""
+        transport = {"DEFAULT": {"transport_url": self._broker.url()}}
+        self.guest.call(agent.install, config_text(_OPTIONS, options or self.equipment.options, transport))
         self.guest.call(agent.start)
 
     def limit_writes(self, disk, bytes_per_second):
