@@ -4,7 +4,6 @@ SPDK has no call that zeroes a volume, and gives out clusters as it finds them. 
 through one of the host's NBD devices. It has no tags either, so a volume's name says whether it is ready.
 """
 
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -112,7 +111,7 @@ class SpdkActions(VolumeActions):
             "bdev_lvol_create",
             lvs_name=store,
             lvol_name=PREFIX + uuid + _UNREADY,
-            size_in_mib=math.ceil(size / _MIB),
+            size_in_mib=size // _MIB,
             thin_provision=False,
             # For a volume that somebody deletes by hand.
             clear_method="write_zeroes",

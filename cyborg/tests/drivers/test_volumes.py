@@ -88,6 +88,21 @@ def test_space_is_off_offer_until_it_is_erased_and_a_failed_erase_waits_for_a_cl
     assert data_in(file_of(node, second)) == b"secret" * 3
 
 
+def test_a_volume_that_the_database_does_not_know_is_kept_until_an_operator_cleans_it(site, node):
+    name = f"cyborg-{new_uuid()}"
+    tags = ["--addtag", f"cyborg_host={node.name}", "--addtag", "cyborg_ready"]
+    node.kernel.run(["lvm", "lvcreate", "-n", name, "-l", "512", *tags, "scratch"], 60).check("lvcreate")
+    scribble(file := node.kernel.dev / "scratch" / name, b"secret")
+    site.settle()
+    device, provider = device_of(site), node.provider("lvm_scratch")
+    assert (device["device_state"], site.placement.capacity(provider)) == ("error", (30, 5))
+    assert data_in(file) == b"secret" * 3
+
+    site.admin.call("POST", f"/devices/{device['uuid']}/clean", expect=202)
+    site.settle()
+    assert (file.exists(), site.placement.capacity(provider)) == (False, (30, 3))
+
+
 def test_a_bind_does_not_wait_for_an_erase_and_exports_return_when_the_target_does(site, node):
     site.admin.profile("remote", {f"resources:{STORAGE}": "1", "accel:export": "nvmeof"})
     site.admin.profile("large", {f"resources:{STORAGE}": "25"})
