@@ -9,6 +9,10 @@ need xz xz-utils
 need gcc gcc
 need make make
 need mkfs.ext4 e2fsprogs
+need lvm lvm2
+need dmsetup dmsetup
+need nvme nvme-cli
+need wipefs util-linux
 need ip iproute2
 need sudo sudo
 need udevadm udev
