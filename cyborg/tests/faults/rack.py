@@ -1,0 +1,170 @@
+"""The simulated hosts, and what Placement should offer of them."""
+
+import fcntl
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from cyborg.objects.names import provider_uuid
+from cyborg.sim import bitstreams
+from cyborg.sim.cards import Card
+from cyborg.sim.extents import StoreDescription
+from cyborg.sim.files import put
+from cyborg.sim.hardware import lvm
+from cyborg.sim.hardware.fpga.intel import INTERFACE
+from cyborg.sim.host import SimulatedHost
+from cyborg.tests.drivers import nvidia_cards, nvme_rig
+from cyborg.tests.drivers.fpga_cards import arria10
+from cyborg.tests.drivers.volume_support import data_in, scribble
+from cyborg.tests.faults import units
+from cyborg.tests.support.glance import put_in_directory
+from cyborg.tests.support.site import gpu
+
+PROJECT = "blue"
+PUBLIC_FUNCTION, DEFAULT_FUNCTION = (f"{digit * 8}-0000-4000-8000-000000000000" for digit in "ac")
+# The UUID of each image is that of its function.
+FUNCTIONS = (PUBLIC_FUNCTION, DEFAULT_FUNCTION, units.PRIVATE_FUNCTION)
+KERNEL_LOCK = "kernel.lock"
+GPU, NIC, FPGA, DISK, MDEV_PARENT, ELASTIC_GPU, HOSTS_GPU = (
+    f"0000:{bus}:00.0" for bus in ("3b", "18", "5e", "86", "af", "d8", "e0")
+)
+_GROUP = "scratch"
+_HOSTS_MARK = units.mark_of("the host")
+# Long enough for a fault to fall into the middle of the work.
+_SLOW = {"bind_seconds": 0.1, "reset_seconds": 0.2}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One provider. `place` is its card's address, or its store's name."""
+
+    host: str
+    place: str
+    unit: type
+    capacity: int
+    name_pattern: str = "{}"
+    amounts: tuple = (1,)
+    images: tuple = (None,)
+    for_nova: bool = False
+    # Even while it is empty: the smallest slices of a GPU cannot use all of its memory.
+    reserved: int = 0
+
+    @property
+    def name(self):
+        return f"{self.host}_{self.name_pattern.format(self.place)}"
+
+    @property
+    def provider(self):
+        return provider_uuid(self.name)
+
+    def profile(self, amount, image):
+        return f"{self.provider}-{amount}-{image}"
+
+
+OFFERS = (
+    Offer("cn1", GPU, units.Function, 1, for_nova=True),
+    Offer("cn1", NIC, units.Function, 3, for_nova=True),
+    Offer(
+        "cn1", FPGA, units.Function, 1, for_nova=True, images=(None, PUBLIC_FUNCTION, units.PRIVATE_FUNCTION)
+    ),
+    Offer("cn1", _GROUP, units.Volume, 6, "lvm_{}", amounts=(1, 2)),
+    Offer("cn2", GPU, units.Function, 1, for_nova=True),
+    Offer("cn2", DISK, units.Disk, 1, for_nova=True),
+    Offer("cn2", MDEV_PARENT, units.Mdev, 3, "{}_small"),
+    Offer("cn2", ELASTIC_GPU, units.Slice, 80, amounts=(10, 20, 40), reserved=10),
+)
+FAKE_OFFER = Offer("cn0", "FakeDevice", units.Fake, 16)
+
+
+class Host(SimulatedHost):
+    def __init__(self, directory, name):
+        super().__init__(directory / name)
+        self.name = name
+        # By the name of the unit that each has.
+        self.stays = {}
+        self._is_up = True
+        self._power = threading.Condition()
+        self.options = _EQUIPMENT[name](self)
+        self.plug(gpu(HOSTS_GPU))
+        put(self.tree.private(HOSTS_GPU) / "memory", _HOSTS_MARK)
+
+    @contextmanager
+    def running(self):
+        with self._power:
+            self._power.wait_for(lambda: self._is_up)
+            yield
+
+    def lose_power(self):
+        """Its tenants stay stopped until `let_tenants_start`."""
+        with self._power:
+            self._is_up = False
+            for stay in self.stays.values():
+                stay.lose_power()
+            self.reboot()
+
+    def let_tenants_start(self):
+        with self._power:
+            self._is_up = True
+            self._power.notify_all()
+
+    @contextmanager
+    def between_system_calls(self):
+        """No signal stops Linux half way through a write to sysfs, but the simulator is in the agent."""
+        with (self.root / KERNEL_LOCK).open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def is_own_property_untouched(self):
+        card = self.writes(HOSTS_GPU), self.memory(HOSTS_GPU), self.driver(HOSTS_GPU)
+        volumes = [data_in(file) == _HOSTS_MARK.encode() * 3 for file in _hosts_volumes(self)]
+        return card == ([], _HOSTS_MARK, "nouveau") and all(volumes)
+
+
+def write_images(directory):
+    directory.mkdir()
+    for function in FUNCTIONS:
+        owner = {"project": PROJECT} if function == units.PRIVATE_FUNCTION else {}
+        properties = {"accel:function_id": function, "region_uuid": INTERFACE}
+        put_in_directory(directory, bitstreams.gbs(function), properties, uuid=function, **owner)
+
+
+def _hosts_volumes(host):
+    with lvm.edited(host.tree) as groups:
+        return [lvm.space_of(host.tree, group).file_of(units.HOSTS_VOLUME) for group in groups.values()]
+
+
+def _cn0(host):
+    return {"agent": {"enabled_drivers": "fake_driver"}}
+
+
+def _cn1(host):
+    host.plug(gpu(GPU, **_SLOW))
+    host.plug(Card(NIC, "8086:158b", "0200", "i40e", total_vfs=4, vf_product_id="154c"))
+    host.plug(arria10(FPGA, load_seconds=0.3))
+    group = StoreDescription(name=_GROUP, size_gib=7, volumes={units.HOSTS_VOLUME: 1}, zeroing_seconds=0.2)
+    host.install(lvm.Lvm(volume_groups=[group]))
+    scribble(*_hosts_volumes(host), _HOSTS_MARK.encode())
+    return {
+        "agent": {"enabled_drivers": "pci_driver,intel_fpga_driver,lvm_driver"},
+        "pci": {"device_spec": [{"address": GPU}, {"address": NIC, "num_vfs": 3}]},
+        "intel_fpga_driver": {"device_spec": {"address": FPGA, "default_bitstream": DEFAULT_FUNCTION}},
+        "lvm": {"device_spec": {"volume_group": _GROUP}},
+    }
+
+
+def _cn2(host):
+    host.plug(gpu(GPU, serial="c2", **_SLOW))
+    host.plug(nvme_rig.disk(DISK, erase_seconds=0.3))
+    host.plug(gpu(MDEV_PARENT, driver="vendor", mdev_types="small=1", mdev_pool=3, **_SLOW))
+    host.plug(nvidia_cards.card(address=ELASTIC_GPU, vgpu="vfio"))
+    elastic = {"address": ELASTIC_GPU, "elastic": "mig_vgpu", "shapes": [10, 20, 40]}
+    return {
+        "agent": {"enabled_drivers": "pci_driver,nvme_driver,mdev_driver,nvidia_gpu_driver"},
+        "pci": {"device_spec": {"address": GPU}},
+        "nvme": {"device_spec": {"address": DISK, "clean_unasked": True}},
+        "mdev": {"device_spec": {"address": MDEV_PARENT, "mdev_type": "small"}},
+        "nvidia_gpu_driver": {"device_spec": elastic},
+    }
+
+
+_EQUIPMENT = {"cn0": _cn0, "cn1": _cn1, "cn2": _cn2}

@@ -1,0 +1,91 @@
+"""A tenant's time on its unit, and what the hardware shows of the promises meanwhile."""
+
+from contextlib import ExitStack
+
+from cyborg.tests.faults.units import PRIVATE_FUNCTION, mark_of
+
+
+class Stay:
+    def __init__(self, journal, host, unit, request_uuid):
+        self._journal = journal
+        self._host = host
+        self._unit = unit
+        self._mark = mark_of(request_uuid)
+        self._open = None
+        self._may_be_blank = False
+        self._image = None
+
+    def begin(self, wanted_image):
+        """Return whether the tenant has it."""
+        with self._host.running():
+            if rival := self._host.stays.get(self._unit.name):
+                self._violation("double allocation", f"it still belongs to {rival._mark}")
+                return False
+            if not self._start():
+                return False
+            self._host.stays[self._unit.name] = self
+            self._image = self._unit.image()
+            if marks := self._unit.marks():
+                self._violation("dirty hand-over", f"it has {marks}")
+            if wanted_image is None and self._image == PRIVATE_FUNCTION:
+                self._violation("dirty hand-over", "it runs a private image")
+            if wanted_image not in (None, self._image):
+                self._violation("unusable", f"it runs {self._image}, not {wanted_image}")
+            self._unit.write(self._mark)
+            return True
+
+    def use(self):
+        """Start, if it is stopped, and look for the mark."""
+        with self._host.running():
+            if self._start():
+                self._check()
+
+    def use_if_running(self):
+        with self._host.running():
+            if self._open:
+                self._check()
+
+    def stop(self):
+        """Nothing but Cyborg's records protects a device that is closed."""
+        with self._host.running():
+            self._close()
+
+    def end(self):
+        with self._host.running():
+            del self._host.stays[self._unit.name]
+            self._close()
+
+    def lose_power(self):
+        self._close()
+        self._may_be_blank = not self._unit.outlasts_a_reboot
+
+    def _start(self):
+        if self._open is None:
+            stack = ExitStack()
+            try:
+                stack.enter_context(self._unit.open())
+            except OSError as error:
+                self._violation("unusable", str(error))
+                return False
+            self._open = stack
+        return True
+
+    def _close(self):
+        if self._open:
+            self._open.close()
+            self._open = None
+
+    def _check(self):
+        marks, image = self._unit.marks(), self._unit.image()
+        if marks - {self._mark}:
+            self._violation("double allocation", f"it has {marks}")
+        elif not marks and not self._may_be_blank:
+            self._violation("wrong wipe", "the mark is gone")
+        if image != self._image:
+            self._violation("wrong wipe", f"it runs {image}, not {self._image}")
+        if not marks:
+            self._unit.write(self._mark)
+        self._may_be_blank = False
+
+    def _violation(self, kind, detail):
+        self._journal.violation(kind, f"{self._host.name} {self._unit.name}, with {self._mark}: {detail}")

@@ -1,0 +1,185 @@
+"""The load: Nova's servers and standalone claims, which come, mark their devices and go."""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from cyborg.tests.faults.cloud import REQUEST_EXPIRY
+from cyborg.tests.faults.neighbours import Client, Outage
+from cyborg.tests.faults.rack import PROJECT, Offer
+from cyborg.tests.faults.stays import Stay
+from cyborg.tests.support.clients import SERVICE_TOKEN, new_uuid
+
+_POLL = 0.15
+_LONGEST_LINGER = 5
+# The shares of tenants who bind without asking Placement, as if it were behind; who give up in the middle
+# of a bind; who still have the device open at its release; and of servers that Nova never tells us are gone.
+_PUSHY, _IMPATIENT, _LINGERING, _LEAKING = 0.25, 0.1, 0.3, 0.05
+
+
+class Abandoned(Exception):
+    """The run is over."""
+
+
+@dataclass
+class Tenant:
+    offer: Offer
+    amount: int
+    image: str | None
+    is_server: bool
+    # How often the database had been restored when it came.
+    restores: int
+    consumer: str = field(default_factory=new_uuid)
+    came_at: float = field(default_factory=time.monotonic)
+    request: str | None = None
+    # Set once it has seen its request Bound.
+    handle: str | None = None
+
+    def age(self):
+        return time.monotonic() - self.came_at
+
+    def is_known_by(self, request):
+        """Whether that is its request, with what it was given."""
+        return (
+            request is not None and self.handle is not None and request["attach_handle_uuid"] == self.handle
+        )
+
+
+class Tenants:
+    def __init__(self, cloud, journal, classes):
+        """`classes` has the resource class of each offer."""
+        self.living = {}
+        # The claims that have ended, by their requests.
+        self.former_claims = {}
+        self.is_over = threading.Event()
+        self._cloud = cloud
+        self._journal = journal
+        self._classes = classes
+        self._nova = Client(
+            cloud.url, f"{PROJECT}:member,reader", journal.server_error, service_token=SERVICE_TOKEN
+        )
+        self._claimer = Client(cloud.url, f"{PROJECT}:admin,member,reader", journal.server_error)
+
+    def live_once(self, random, stays_on):
+        """A tenant comes, keeps its device while `stays_on(tenant)` says so, and goes."""
+        offer = random.choice(list(self._classes))
+        is_server = offer.for_nova and random.random() < 0.5
+        amount, image = random.choice(offer.amounts), random.choice(offer.images)
+        tenant = Tenant(offer, amount, image, is_server, self._cloud.restores)
+        if random.random() >= _PUSHY and not self._allocate(tenant):
+            self._sleep(_POLL)
+            return
+        self.living[tenant.consumer] = tenant
+        if is_server:
+            self._cloud.nova.servers[tenant.consumer] = offer.host
+        if self._bind(tenant) and random.random() >= _IMPATIENT and (request := self._wait(tenant)):
+            self._use(tenant, request, random, stays_on)
+        else:
+            self._release(tenant)
+        self._cloud.placement.tries("DELETE", f"/allocations/{tenant.consumer}")
+        self._cloud.nova.servers.pop(tenant.consumer, None)
+        if not is_server:
+            self.former_claims[tenant.request] = tenant
+        del self.living[tenant.consumer]
+
+    def _allocate(self, tenant):
+        resources = {self._classes[tenant.offer]: tenant.amount}
+        body = {
+            "allocations": {tenant.offer.provider: {"resources": resources}},
+            "consumer_generation": None,
+            "consumer_type": "INSTANCE",
+            "project_id": PROJECT,
+            "user_id": PROJECT,
+        }
+        with self._cloud.placement.scheduler:
+            return self._cloud.placement.tries("PUT", f"/allocations/{tenant.consumer}", body) is not None
+
+    def _bind(self, tenant):
+        """Return whether the bind was accepted."""
+        api, offer = self._api(tenant), tenant.offer
+        try:
+            (tenant.request,) = api.create(offer.profile(tenant.amount, tenant.image))
+            answer = api.bind([tenant.request], offer.host, offer.provider, tenant.consumer, expect=None)
+        except Outage:
+            self._journal.record("claim met an outage")
+            self._sleep(_POLL)
+            return False
+        if answer.status_code != 202:
+            self._journal.record("bind refused", f"{tenant.request} {answer.text}")
+        return answer.status_code == 202
+
+    def _wait(self, tenant):
+        """The request, if it becomes Bound."""
+        while (request := self._look_up(tenant)) and request["state"] == "BindStarted":
+            self._sleep(_POLL)
+        state = request and request["state"]
+        if state == "BindFailed":
+            self._journal.record("bind failed", f"{tenant.request} {request['failure_reason']}")
+            if " within " in request["failure_reason"]:
+                self._journal.violation("stuck request", f"{tenant.request}: {request['failure_reason']}")
+        # One that has failed may have expired before it was looked at.
+        elif state != "Bound" and tenant.age() < REQUEST_EXPIRY:
+            self._lost(tenant, request)
+        return request if state == "Bound" else None
+
+    def _use(self, tenant, request, random, stays_on):
+        tenant.handle = request["attach_handle_uuid"]
+        host, bind_seconds = self._cloud.hosts[tenant.offer.host], tenant.age()
+        unit = tenant.offer.unit(host, request)
+        stay = Stay(self._journal, host, unit, tenant.request)
+        if not stay.begin(tenant.image):
+            self._release(tenant)
+            return
+        self._journal.record("allocation", f"{tenant.request} {host.name} {unit.name}")
+        self._journal.record(f"allocation of {tenant.offer.name}")
+        while stays_on(tenant):
+            if random.random() < 0.5:
+                stay.stop()
+            self._sleep(random.uniform(0, 0.5))
+            stay.use()
+        if not tenant.is_known_by(request := self._look_up(tenant)):
+            self._lost(tenant, request)
+        stay.use()
+        if random.random() < _LINGERING:
+            self._release(tenant)
+            # Long enough for a wrong reclaim, on a machine of any speed.
+            self._sleep(min(2 * bind_seconds, _LONGEST_LINGER))
+            stay.use_if_running()
+            stay.end()
+            return
+        stay.end()
+        if tenant.is_server and random.random() < _LEAKING:
+            self._journal.record("request leaked by Nova", tenant.request)
+        else:
+            self._release(tenant)
+
+    def _lost(self, tenant, request):
+        if tenant.restores == self._cloud.restores:
+            self._journal.violation("lost request", f"{tenant} finds {request}")
+        else:
+            self._journal.record("request forgotten by a restore", tenant.request)
+
+    def _look_up(self, tenant):
+        answer = self._insist(tenant, "GET", 200)
+        return answer.json() if answer.ok else None
+
+    def _release(self, tenant):
+        if tenant.request:
+            self._insist(tenant, "DELETE", 204)
+            self._journal.record("release", tenant.request)
+
+    def _insist(self, tenant, method, success):
+        while True:
+            with suppress(Outage):
+                answer = self._api(tenant).call(method, f"/accelerator_requests/{tenant.request}")
+                assert answer.status_code in (success, 404), answer.text
+                return answer
+            self._sleep(_POLL)
+
+    def _api(self, tenant):
+        return self._nova if tenant.is_server else self._claimer
+
+    def _sleep(self, seconds):
+        if self.is_over.wait(seconds):
+            raise Abandoned

@@ -1,0 +1,82 @@
+"""The promises hold through every kind of fault, and the checker notices when they do not."""
+
+import os
+from functools import partial
+
+import pytest
+
+from cyborg.sim.files import put
+from cyborg.tests.faults import faults, rack
+from cyborg.tests.faults.run import started
+from cyborg.tests.support.clients import Api
+from cyborg.tests.support.waiting import eventually
+
+pytestmark = pytest.mark.timeout(1200)
+SEED = int(os.environ.get("CYBORG_FAULTS_SEED", "1"))
+CARD = next(offer for offer in rack.OFFERS if offer.place == rack.GPU)
+WORK = [
+    *(f"allocation of {offer.name}" for offer in rack.OFFERS),
+    *(f"operator's {action}" for action in ("clean", "reset", "program")),
+]
+PATIENCE = 300
+
+
+@pytest.fixture
+def start(tmp_path, mariadb, rabbitmq, placement_url):
+    return partial(started, tmp_path, mariadb, rabbitmq, placement_url, seed=SEED)
+
+
+def wait_for_violation(run, kind):
+    eventually(lambda: kind in dict(run.journal.violations), f"a {kind}", PATIENCE)
+
+
+def test_no_promise_is_broken_by_any_kind_of_fault(start):
+    with start() as run:
+        run.start_load()
+        run.inflict(faults.KINDS, allocations=0)
+        run.go_on_until_each_has_happened(WORK)
+        run.converge()
+        run.empty()
+    assert run.journal.violations == []
+    assert sum(event.startswith("fault: ") for event in run.journal.counts) == faults.KINDS
+
+
+def test_a_broken_lock_is_caught(start):
+    """The lock's two backstops would hide it: the unique column goes, and no host checks a fake device."""
+    with start(offers=[rack.FAKE_OFFER], defect="lock") as run:
+        run.cloud.mariadb.sql(
+            f"ALTER TABLE {run.cloud.database_name}.accelerator_request "
+            "ADD INDEX plain (handle_id), DROP INDEX uq_accelerator_request_handle_id"
+        )
+        run.start_load(residents=0)
+        wait_for_violation(run, "double allocation")
+
+
+@pytest.mark.parametrize(("defect", "violation"), [("clean", "dirty hand-over"), ("open", "wrong wipe")])
+def test_a_skipped_clean_and_a_reset_of_an_open_device_are_caught(start, defect, violation):
+    with start(offers=[CARD], defect=defect) as run:
+        run.start_load(residents=0)
+        wait_for_violation(run, violation)
+
+
+def test_what_is_left_wrong_at_the_end_is_caught(start):
+    with start(offers=[CARD]) as run:
+        run.wait_until_none(run.differences)
+        cloud, host, admin = run.cloud, run.cloud.hosts[CARD.host], Api(run.cloud.url)
+        admin.create(CARD.profile(1, None))
+        # Nobody is left to repair anything.
+        for conductor in cloud.conductors:
+            conductor.kill()
+        cloud.placement.replace(CARD.provider, "inventories", {"CUSTOM_PCI": {"total": 2}})
+        cloud.placement.replace(CARD.provider, "traits", [])
+        put(host.tree.private(CARD.place) / "memory", "a secret")
+        host.kernel.write(host.tree.path(rack.HOSTS_GPU) / "reset", "1")
+        found = " ".join(run.differences())
+        for words in (
+            "stuck request",
+            "offers 2, and 1 are free",
+            "OWNER_CYBORG",
+            "a secret",
+            "not delegated",
+        ):
+            assert words in found
