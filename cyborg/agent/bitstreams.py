@@ -30,6 +30,10 @@ _VERIFIED_PERCENT = 20
 _RETRY_PAUSE = 1
 
 
+class SourceAway(Unfit):
+    """The images' source cannot be reached for now."""
+
+
 class BitstreamCache:
     """Its methods may be called from several threads, and raise Unfit with a reason for people."""
 
@@ -134,6 +138,6 @@ def _as_unfit() -> Iterator[None]:
     except CyborgError as error:
         # Tenants read the reason, and the cause may show internals.
         LOG.warning("%s", error.detail)
-        raise Unfit(error.message) from None
+        raise (SourceAway if isinstance(error, Unavailable) else Unfit)(error.message) from None
     except OSError as error:
         raise Unfit(f"This host's cache of bitstreams cannot be used: {error.strerror}.") from None

@@ -16,6 +16,7 @@ from cyborg.objects.reports import DeviceReport
 @dataclass(frozen=True, slots=True)
 class Loaded:
     boot_id: str
+    key: str
     address: str
     ids: str
     disturbs: list[str] = field(default_factory=list)
@@ -23,6 +24,8 @@ class Loaded:
     image: dict[str, Any] | None = None
     # Likewise: what is to overwrite a tenant's.
     replacement: dict[str, Any] | None = None
+    # The UUIDs of the images that it needed before a loading that has not finished.
+    earlier: list[str] = field(default_factory=list)
     # What the hardware called it.
     running: str | None = None
     # A tenant's own image is in the device, or a part of one may be.
@@ -43,11 +46,17 @@ class Loaded:
         """The UUIDs of the images that the device may need again."""
         return {one["uuid"] for one in (None if self.error else self.image, self.replacement) if one}
 
+    @property
+    def pinned(self) -> set[str]:
+        return self.needed.union(self.earlier)
+
 
 class LoadedImages:
     def __init__(self, conf: cfg.ConfigOpts, boot_id: Callable[[], str]) -> None:
         self._records = Records(conf, "loaded", Loaded)
         self.boot_id = boot_id
+        # The last report from each address.
+        self._seen: dict[str, DeviceReport] = {}
 
     def get(self, device: DeviceReport) -> Loaded | None:
         return self._records.get(device.identity.key)
@@ -67,6 +76,7 @@ class LoadedImages:
         return None in (device.image.running, loaded.running) or device.image.running == loaded.running
 
     def add_to_report(self, driver: Programs, device: DeviceReport) -> None:
+        self._seen[device.identity.address] = device
         if device.image is None or (loaded := self.get(device)) is None:
             return
         device.image.is_private = loaded.private
@@ -80,12 +90,15 @@ class LoadedImages:
         """The other functions of a card run on its image too."""
         own = {str(function.address), str(function.parent_address())}
         for loaded in self._records.all():
-            card = bus.get(Address.parse(loaded.address))
-            if (
-                card
-                and card.ids == loaded.ids
-                and not (loaded.is_fit_for_anybody or own.isdisjoint(loaded.disturbs))
-            ):
+            if not (loaded.is_fit_for_anybody or own.isdisjoint(self._on_its_card(loaded, bus))):
                 state = "has a tenant's image" if loaded.finished else "is being programmed, or was left so"
                 return f"{loaded.address}, on its card, {state}"
         return None
+
+    def _on_its_card(self, loaded: Loaded, bus: Mapping[Address, Function]) -> list[str]:
+        """Nothing, once the card is taken out or replaced."""
+        card, seen = bus.get(Address.parse(loaded.address)), self._seen.get(loaded.address)
+        if card is None or card.ids != loaded.ids or (seen and seen.identity.key != loaded.key):
+            return []
+        # An image may have brought a function before its loading failed.
+        return [*loaded.disturbs, *(seen.image.disturbs if seen and seen.image else ())]

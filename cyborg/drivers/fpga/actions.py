@@ -1,7 +1,7 @@
 """What the privileged actions of programmable cards share."""
 
 import errno
-import shutil
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -9,8 +9,10 @@ from typing import IO
 
 from oslo_config import cfg
 
+from cyborg.bitstreams.source import MIB
+from cyborg.drivers import device_spec
 from cyborg.drivers.images import open_cached
-from cyborg.host.errors import InUse
+from cyborg.host.errors import InUse, Unfit
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 
@@ -21,6 +23,7 @@ class CardActions:
         self._conf = conf
         self._kernel = machine.kernel
         self._permits = machine.permits
+        self._excluded = device_spec.parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
 
     def is_quiet(self, address: str) -> bool:
         """False while a tool still works on the card, as one may that has outlived its agent."""
@@ -57,7 +60,12 @@ class CardActions:
         path = directory / f"{function.address}{suffix}"
         try:
             with open_cached(self._conf, image_name) as cached, path.open("wb") as copy:
-                shutil.copyfileobj(cached, copy)
+                # The copy is in memory, and the agent could still lengthen its file.
+                left, limit = os.fstat(cached.fileno()).st_size, self._conf.bitstreams.max_size_mb
+                if left > limit * MIB:
+                    raise Unfit(f"The image has {left} bytes, and [bitstreams] max_size_mb is {limit}.")
+                while piece := cached.read(min(left, MIB)):
+                    left -= copy.write(piece)
             yield path
         finally:
             path.unlink(missing_ok=True)

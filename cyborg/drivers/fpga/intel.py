@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from oslo_config import cfg
 
+from cyborg.drivers import device_spec
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
 from cyborg.drivers.fpga import dfl, headers, topology
 from cyborg.drivers.fpga.base import (
@@ -20,7 +21,7 @@ from cyborg.drivers.fpga.base import (
     wait_until,
 )
 from cyborg.drivers.fpga.flash import FlashWrites
-from cyborg.drivers.fpga.intel_actions import IntelActions
+from cyborg.drivers.fpga.intel_actions import ALLOW_UNDELEGATED, IntelActions
 from cyborg.drivers.fpga.intel_models import MODELS, model_of
 from cyborg.drivers.images import Image
 from cyborg.drivers.passthrough import WHOLE
@@ -44,12 +45,14 @@ class IntelFpgaDriver(ProgrammableDriver):
     vendor = "intel"
     models: ClassVar = {ids: model.name for ids, model in MODELS.items()}
     delegated_by_name = ("8086:09c4",)
+    extra_keys: ClassVar = {**ProgrammableDriver.extra_keys, ALLOW_UNDELEGATED: device_spec.boolean}
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
         if any((spec.num_vfs or 0) > 1 for spec in self.specs):
             raise ConfigError(f"{self.spec_option}: 'num_vfs' must be 0 or 1, for the card's one port.")
-        self._actions = machine.privileged(self.name, IntelActions(self.name, conf, machine))
+        actions = IntelActions(self.name, conf, machine, self._allows_undelegated)
+        self._actions = machine.privileged(self.name, actions)
         self._flash = FlashWrites(conf, machine.kernel.boot_id)
         self._last_loads = Records(conf, "intel_fpga_loads", _LastLoad)
         self._being_programmed: set[str] = set()
@@ -130,9 +133,9 @@ class IntelFpgaDriver(ProgrammableDriver):
             raise Unfit(f"A flash image would replace the base shell of {address}, which takes .gbs files.")
         if set(model.boards).isdisjoint(image.bitstream.fits):
             raise Unfit(f"A flash image for {address} must name its board, as in board={model.boards[-1]}.")
-        if model.takes_gbs and not image.bitstream.public:
-            # A default image that is a .gbs file would leave it in the flash.
-            raise Unfit(f"{address} takes a flash image only if it is public.")
+        if model.takes_gbs and image.is_for_a_bind:
+            # Nothing would undo it at the release, and the card's .gbs files would no longer fit.
+            raise Unfit(f"A flash image replaces the shell of {address}, so only an operator may program it.")
 
     def program(self, device: DeviceReport, image: Image, work: Work) -> None:
         address = device.identity.address
@@ -149,6 +152,10 @@ class IntelFpgaDriver(ProgrammableDriver):
             else:
                 self._write_flash(device, image, work)
             self._last_loads.put(device.identity.key, _LastLoad(was_flashed=header is None))
+
+    def _allows_undelegated(self, function: pci.Function) -> bool:
+        claim = self.claim(function)
+        return bool(claim and claim.spec.extras.get(ALLOW_UNDELEGATED))
 
     @contextmanager
     def _port_on_the_host(self, device: DeviceReport) -> Iterator[None]:

@@ -2,16 +2,21 @@
 
 import errno
 import struct
+from collections.abc import Callable
+from typing import Final
 
-from cyborg.drivers import device_spec
+from oslo_config import cfg
+
 from cyborg.drivers.fpga import dfl, headers, topology
 from cyborg.drivers.fpga.actions import CardActions
 from cyborg.drivers.fpga.base import TOOL_TIMEOUT
 from cyborg.drivers.fpga.intel_models import MODELS, model_of
 from cyborg.host import usage
 from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 
+ALLOW_UNDELEGATED: Final = "allow_undelegated_functions"
 # To release a port and to assign it.
 _DFL_REQUESTS = (0x4004B681, 0x4004B682)
 _LEGACY_REQUESTS = (0xB581, 0xB582)
@@ -20,6 +25,16 @@ _LEGACY_ARGUMENT = struct.pack("<III", 12, 0, 0)
 
 
 class IntelActions(CardActions):
+    def __init__(
+        self,
+        driver_name: str,
+        conf: cfg.ConfigOpts,
+        machine: Machine,
+        allows_undelegated: Callable[[Function], bool],
+    ) -> None:
+        super().__init__(driver_name, conf, machine)
+        self._allows_undelegated = allows_undelegated
+
     def set_port(self, address: str, released: bool) -> None:
         """A VF can exist only for a port that the PF has released."""
         function = self._function(address)
@@ -104,15 +119,30 @@ class IntelActions(CardActions):
         if function.vf_count():
             raise InUse(f"{function.address} has a virtual function.")
         others = topology.neighbours(self._kernel, function, has_switch=model_of(function).has_switch)
-        excluded = device_spec.parse_addresses(self._conf.pci.exclude_list, "[pci] exclude_list")
         for one in (function, *others.on_the_card):
             disturbs = f"Programming {function.address} would disturb {one.address}"
-            if one.address in excluded:
+            if one.address in self._excluded:
                 raise Unfit(f"{disturbs}, which [pci] exclude_list names.")
+            if not self._may_disturb(function, one):
+                raise Unfit(
+                    f"{disturbs}, which is not delegated. Delegate it, or put {ALLOW_UNDELEGATED} "
+                    "in the FPGA's device_spec."
+                )
             if use := usage.host_use(self._kernel, one, stays_on_host=bool(one.vf_count())):
                 raise InUse(f"{disturbs}, and the host is using it: {use}.")
             if self._is_open(one):
                 raise InUse(f"{disturbs}, which is still open.")
+
+    def _may_disturb(self, fpga: Function, other: Function) -> bool:
+        # A VF goes with its PF, and an N6000's further functions with its first.
+        is_a_part = other.parent_address() or (other.address[:3], other.ids) == (fpga.address[:3], fpga.ids)
+        if is_a_part or self._allows_undelegated(fpga):
+            return True
+        try:
+            self._permits.check_functions([other], to_change=False)
+        except OutOfReach:
+            return False
+        return True
 
 
 def _engine(function: Function) -> dfl.Engine:

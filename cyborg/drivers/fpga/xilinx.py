@@ -73,7 +73,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
             return None
         if function.address != card.user.address:
             return replace(claim, refusal=f"It manages {card.user.address}, which is the device.")
-        if _is_reset_by_xrt(card, claim.spec):
+        if self._is_reset_by_xrt(card, claim.spec):
             # XRT resets the whole card, whose functions often have no reset of their own.
             return replace(claim, specs=(replace(claim.spec, allow_no_reset=True),))
         return claim
@@ -97,7 +97,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
         (deployable,) = report.deployables
         deployable.name = f"{self.conf.host}_{card.management.address}"
         deployable.handles = [*deployable.handles, self._management_handle(card, delegation)]
-        if _is_reset_by_xrt(card, delegation.claim.spec) and Capability.RESET not in report.capabilities:
+        if self._is_reset_by_xrt(card, delegation.claim.spec) and Capability.RESET not in report.capabilities:
             report.capabilities = [*report.capabilities, Capability.RESET]
         boards = board_names(card.model, f"Alveo {card.model}")
         self.add_image(report, delegation, boards=boards, volatile=True, disturbs=[])
@@ -143,7 +143,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
             raise OutOfReach(f"{card.user.address} has no way to reset.")
         self.machine.control.reset(group)
         self._bring_home(device)
-        if _is_reset_by_xrt(card, spec):
+        if self._is_reset_by_xrt(card, spec):
             self._actions.reset(device.identity.address)
             self.wait_for_ids(device)
             if fault := card.fault():
@@ -193,19 +193,21 @@ class XilinxFpgaDriver(ProgrammableDriver):
             withheld=reason and f"{function.address} is withheld: {reason}",
         )
 
+    def _may_move_management(self, card: Alveo, spec: device_spec.DeviceSpec) -> bool:
+        return bool(spec.extras.get(_ALLOW)) and card.management.address not in self._excluded
+
+    def _is_reset_by_xrt(self, card: Alveo, spec: device_spec.DeviceSpec) -> bool:
+        """A management function that is lent comes back to XRT first."""
+        return card.has_xrt() or self._may_move_management(card, spec)
+
     def _bring_home(self, device: DeviceReport) -> None:
-        if self.spec_of(device).extras.get(_ALLOW):
+        if self._may_move_management(self._card(self.function_of(device)), self.spec_of(device)):
             self._actions.take_management_back(device.identity.address)
         self.machine.control.bind_to_host(self.group_of(device, WHOLE))
 
     def _check_quiet(self, device: DeviceReport) -> None:
         if not self._actions.is_quiet(device.identity.address):
             raise InUse(f"XRT is still working on {device.identity.address}.")
-
-
-def _is_reset_by_xrt(card: Alveo, spec: device_spec.DeviceSpec) -> bool:
-    """A management function that is lent comes back to XRT first."""
-    return card.has_xrt() or bool(spec.extras.get(_ALLOW))
 
 
 def _key(device: DeviceReport, handle_key: str) -> str:

@@ -53,7 +53,12 @@ class XilinxActions(CardActions):
         self._management.bind_to_vfio([str(card.management.address)], False)
 
     def take_management_back(self, address: str) -> None:
-        self._management.bind_to_host([str(self._card(address).management.address)])
+        """Also without leave to lend it, which may have been withdrawn since."""
+        function = self._card(address).management
+        if function.address not in self._excluded:
+            self._management.bind_to_host([str(function.address)])
+        elif function.is_on_vfio():
+            raise OutOfReach(f"{function.address} stays on VFIO: [pci] exclude_list names it.")
 
     def load(self, address: str, image_name: str) -> None:
         card = self._card(address)

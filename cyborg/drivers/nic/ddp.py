@@ -32,12 +32,11 @@ _PATIENCE = 600
 
 @dataclass(frozen=True, slots=True)
 class _Profile:
-    boot_id: str
+    # As `_plugging` gives it.
+    plugging: str
     # Empty until it is loaded.
     name: str = ""
     traits: list[str] = field(default_factory=list)
-    # The holders of the card's other ports may run on it.
-    is_shared: bool = False
 
 
 class DdpDriver(NicDriver):
@@ -67,8 +66,7 @@ class DdpDriver(NicDriver):
                 # Its VFs are gone for the loading, which makes them again itself.
                 report.pending_layout = None
         else:
-            # i40e cannot be asked, and forgets at a reboot.
-            profile = profile if profile and profile.boot_id == self.machine.kernel.boot_id() else None
+            profile = None if profile and self._is_lost(profile, port) else profile
             running = profile.name if profile else ""
         first, *others = ports.on_the_same_card(self.machine.kernel, port)
         if port == first:
@@ -82,21 +80,24 @@ class DdpDriver(NicDriver):
             )
             if all(map(self._num_vfs_of, others)):
                 report.deployables[0].traits += ["CUSTOM_PROGRAMMABLE"]
-        elif profile and not profile.is_shared:
-            report.fault = f"its card has a profile that is not public, or not whole; see {first.address}"
         elif profile and running == profile.name:
             report.deployables[0].traits += profile.traits
         return report
 
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        # This holder was promised no profile, so no restore may bring one back under it.
+        if self._lost_profile(device):
+            self._profiles.remove(_key(device.identity))
+        return super().prepare(device, handle, work)
+
     def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
         # The first port may have no holder, and then nobody else brings back what this one was promised.
-        profile, boot_id = self._profiles.get(_key(device.identity)), self.machine.kernel.boot_id()
-        is_lost = profile and profile.is_shared and profile.boot_id != boot_id
-        if profile and is_lost and self.family_of(self.function_of(device)) != ICE:
+        if (profile := self._lost_profile(device)) and profile.name:
             # A holder is running already, or the card is no longer all ours.
             with suppress(InUse, OutOfReach):
                 self._loader.load_again(device.identity.address)
-                self._profiles.put(_key(device.identity), replace(profile, boot_id=boot_id))
+                plugging = self._plugging(self.function_of(device))
+                self._profiles.put(_key(device.identity), replace(profile, plugging=plugging))
         return super().restore(device, handle, work)
 
     def check_image(self, device: DeviceReport, image: Image) -> None:
@@ -108,10 +109,10 @@ class DdpDriver(NicDriver):
         self._loader.check_delegated(device.identity.address)
 
     def program(self, device: DeviceReport, image: Image, work: Work) -> None:
-        key, boot_id = _key(device.identity), self.machine.kernel.boot_id()
+        key, plugging = _key(device.identity), self._plugging(self.function_of(device))
         before = self._profiles.get(key)
         work.progress("write", 20, patience=_PATIENCE)
-        self._profiles.put(key, _Profile(boot_id))
+        self._profiles.put(key, _Profile(plugging))
         try:
             name = self._loader.load(device.identity.address, image.path.name)
         except (InUse, OutOfReach):
@@ -121,14 +122,25 @@ class DdpDriver(NicDriver):
                 self._profiles.remove(key)
             raise
         work.progress("activate", 90)
-        bitstream = image.bitstream
-        is_shared = bitstream.public or bitstream.uuid == self.spec_of(device).extras.get("default_bitstream")
-        self._profiles.put(key, _Profile(boot_id, name, self.traits_of(bitstream), is_shared))
+        self._profiles.put(key, _Profile(plugging, name, self.traits_of(image.bitstream)))
 
     def traits_of(self, bitstream: Bitstream) -> list[str]:
         if not bitstream.function_id:
             return []
         return [names.custom("NIC_FUNCTION_ID", self.vendor, fit_name(bitstream.function_id))]
+
+    def _lost_profile(self, device: DeviceReport) -> _Profile | None:
+        profile = self._profiles.get(_key(device.identity))
+        return profile if profile and self._is_lost(profile, self.function_of(device)) else None
+
+    def _is_lost(self, profile: _Profile, port: pci.Function) -> bool:
+        """i40e cannot be asked. Its card forgets at a reboot, and when an N3000 around it is reloaded."""
+        return self.family_of(port) != ICE and profile.plugging != self._plugging(port)
+
+    def _plugging(self, port: pci.Function) -> str:
+        """It changes when the card comes back to the bus. sysfs's times also change without that."""
+        first = next(iter(ports.on_the_same_card(self.machine.kernel, port)), port)
+        return f"{self.machine.kernel.boot_id()} {(first.path / 'vendor').stat().st_ino}"
 
     def _num_vfs_of(self, port: pci.Function) -> int | None:
         claim = self.claim(port)

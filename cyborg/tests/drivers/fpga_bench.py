@@ -1,7 +1,9 @@
 """A bench with a simulated host and a directory of images."""
 
 import json
+from contextlib import contextmanager
 
+import pytest
 from oslo_config import cfg
 
 from cyborg import conf as options
@@ -15,7 +17,31 @@ class Killed(BaseException):
     """The end of an agent's process, which nothing in it can catch."""
 
 
+@contextmanager
+def killed_at_a_load(host):
+    """The agent dies as it starts fpgaconf, and so undoes nothing."""
+    kernel, is_dead = host.kernel, []
+
+    def mortal(method):
+        def call(first, *rest, **keywords):
+            if is_dead or (isinstance(first, list) and first[0] == "fpgaconf"):
+                is_dead.append(True)
+                raise Killed
+            return method(first, *rest, **keywords)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("run", "write", "ioctl"):
+            patch.setattr(kernel, name, mortal(getattr(kernel, name)))
+        with pytest.raises(Killed):
+            yield
+
+
 class FpgaBench(Bench):
+    # The device that gets the tasks, where there are several.
+    address = None
+
     def __init__(self, directory):
         self.host = SimulatedHost(directory / "host")
         self.images = directory / "images"
@@ -29,7 +55,16 @@ class FpgaBench(Bench):
         self.describe = BitstreamCache(conf).describe
 
     def start(self, options_by_section=None, /, **specs):
-        super().start({"bitstreams": {"directory": str(self.images)}, **(options_by_section or {})}, **specs)
+        given = options_by_section or {}
+        super().start(
+            {**given, "bitstreams": {"directory": str(self.images), **given.get("bitstreams", {})}}, **specs
+        )
+
+    def device(self, address=None):
+        if not (address := address or self.address):
+            return super().device()
+        (device,) = (one for one in self._scanner.scan().devices if one.identity.address == address)
+        return device
 
     def plug(self, *cards):
         for card in cards:

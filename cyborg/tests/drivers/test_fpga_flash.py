@@ -8,6 +8,8 @@ from cyborg.host.errors import HostError
 from cyborg.sim import bitstreams, parts
 from cyborg.sim.cards import Card
 from cyborg.sim.hardware.fpga.intel import upload_path
+from cyborg.sim.hardware.nic import ddp
+from cyborg.sim.hardware.nic.port import Nic
 from cyborg.tests.drivers.fpga_bench import FpgaBench, Killed
 from cyborg.tests.drivers.fpga_cards import (
     FEC,
@@ -23,7 +25,7 @@ from cyborg.tests.drivers.fpga_cards import (
 )
 from cyborg.tests.support.waiting import eventually
 
-ANY = [{"vendor_id": "8086"}]
+ANY = [{"vendor_id": "8086", "allow_undelegated_functions": True}]
 FOR_N3000 = {"board": "N3000"}
 
 
@@ -69,6 +71,59 @@ def test_a_flash_does_not_start_while_anything_that_a_reload_removes_is_in_use(s
     smartnic.start(intel_fpga=ANY)
     assert smartnic.program(image, FOR_N3000) == "succeed", smartnic.reason
     assert smartnic.device().image.disturbs == [*NICS, FEC]
+
+
+def test_a_flash_needs_all_of_the_card_delegated_or_the_operators_word(smartnic):
+    smartnic.address, fpga = N3000, {"address": N3000}
+    fec, plain = bitstreams.flash_image(GZIP, brings="8086:0d8f"), bitstreams.flash_image(GZIP)
+    nics = [{"address": address} for address in NICS]
+
+    smartnic.start(intel_fpga=[fpga], intel_nic=nics[:1])
+    assert smartnic.program(fec, FOR_N3000) == "defer"
+    assert f"{NICS[1]}, which is not delegated" in smartnic.reason
+    with pytest.raises(HostError, match="allow_undelegated_functions"):
+        smartnic.ask_helper("intel_fpga_driver", "reload", address=N3000)
+    assert history(smartnic.host, N3000) == []
+
+    smartnic.start(intel_fpga=[fpga], intel_nic=nics)
+    assert smartnic.program(fec, FOR_N3000) == "succeed", smartnic.reason
+    assert smartnic.program(plain, FOR_N3000) == "defer"
+    assert f"{FEC}, which is not delegated" in smartnic.reason
+    smartnic.start(intel_fpga=ANY)
+    assert smartnic.program(plain, FOR_N3000) == "succeed", smartnic.reason
+
+
+def test_a_reload_takes_the_profile_of_the_cards_nic_away_and_a_bind_loads_it_again(bench):
+    fpga, nic, other = n3000()
+    bench.plug(fpga, replace(nic, inside=Nic()), other)
+    bench.start(intel_fpga=ANY, intel_nic=[{"address": NICS[0], "num_vfs": 1}])
+    gtp, trait = (
+        bench.image(ddp.package("i40e", "GTP"), {"accel:function_id": "gtp"}),
+        "CUSTOM_NIC_FUNCTION_ID_INTEL_GTP",
+    )
+    bench.address = NICS[0]
+    bench.do("partition")
+    bench.do("program", "vf0", bitstream=gtp)
+    assert trait in bench.traits()
+
+    bench.address = N3000
+    assert bench.program(bitstreams.flash_image(GZIP), FOR_N3000) == "succeed", bench.reason
+    bench.address = NICS[0]
+    assert (ddp.profiles(bench.host.tree, nic), trait in bench.traits()) == ([], False)
+    bench.do("partition")
+    bench.do("prepare", "vf0", bitstream=gtp, function_id="gtp")
+    assert (ddp.profiles(bench.host.tree, nic), trait in bench.traits()) == (["GTP 1.3.40.0"], True)
+
+
+def test_the_nics_of_a_worn_out_card_are_off_offer_and_those_of_its_replacement_are_not(bench):
+    bench.plug(*n3000(flash_error="flash-wearout"))
+    bench.start(intel_fpga=ANY, intel_nic=[{"product_id": "0d58"}])
+    bench.address = N3000
+    assert bench.program(bitstreams.flash_image(GZIP), FOR_N3000) == "fail"
+    assert "was left so" in bench.device(NICS[0]).fault
+    bench.host.unplug(N3000)
+    bench.plug(replace(n3000()[0], serial="3001"))
+    assert [bench.device(address).fault for address in (N3000, NICS[0])] == [None, None]
 
 
 def test_a_flash_that_fails_is_not_reloaded_and_says_why(bench):
@@ -149,15 +204,18 @@ def test_nothing_interrupts_a_flash_write(smartnic, monkeypatch, is_ours):
 
 def test_the_privileged_side_checks_the_card_and_the_image_for_itself(smartnic, tmp_path):
     smartnic.plug(arria10())
-    smartnic.start(intel_fpga=[{"product_id": "0b30"}])
+    options = {"bitstreams": {"max_size_mb": 1}}
+    smartnic.start(options, intel_fpga=[{"product_id": "0b30"}])
     cache = tmp_path / "state/bitstreams"
     cache.mkdir(exist_ok=True)
     (cache / "firmware").write_bytes(bitstreams.flash_image(GZIP, content_type=1))
+    (cache / "large").write_bytes(bitstreams.flash_image(GZIP).ljust(2**20 + 1))
     for method, arguments, reason in [
         ("reconfigure", {"address": FPGA, "image_name": "firmware"}, "not delegated"),
         ("reload", {"address": NICS[0]}, "not delegated"),
         ("set_port", {"address": N3000, "released": True}, "VFs of 0000:1d:00.0 is not delegated"),
         ("start_flash", {"address": N3000, "image_name": "firmware"}, "board firmware"),
+        ("start_flash", {"address": N3000, "image_name": "large"}, "max_size_mb is 1"),
         ("start_flash", {"address": N3000, "image_name": "../agent.json"}, "not the name of a cached image"),
     ]:
         with pytest.raises(HostError, match=reason):

@@ -172,12 +172,17 @@ def test_an_image_that_is_not_what_its_header_says_fails(bench):
     assert "the card runs aaaaaaaa" in bench.reason
 
 
-def test_an_n6000_keeps_a_flashed_image_over_a_reboot_and_so_takes_no_private_one(bench):
+def test_only_an_operator_flashes_an_n6000_and_that_image_outlasts_a_reboot(bench):
     bench.plug(n6000(), Card("0000:5e:00.4", "8086:bcce"))
     bench.start(intel_fpga=ANY)
     assert bench.device().image.disturbs == ["0000:5e:00.4"]
-    assert bench.program(bitstreams.flash_image(SECRET), {"board": "N6000"}, project="blue") == "defer"
-    assert "only if it is public" in bench.reason
+    shell = bench.image(bitstreams.flash_image(SECRET), {"board": "N6000"})
+    assert (bench.run("prepare", "", bitstream=shell), bench.host.writes(FPGA)) == ("defer", [])
+    assert "only an operator may program it" in bench.reason
+    bench.do("program", "", bitstream=shell)
+    bench.do("prepare", "", bitstream=shell)
+    bench.do("reclaim", "")
+    assert history(bench.host) == ["flash", "reload"]
     for content, lasts in ((bitstreams.flash_image(BLANK), True), (bitstreams.gbs(GZIP), False)):
         assert bench.program(content, {"board": "N6000"}) == "succeed", bench.reason
         bench.host.reboot()

@@ -136,6 +136,18 @@ def test_the_privileged_side_keeps_the_management_function_unless_it_is_allowed(
         u250.start(xilinx_fpga=[{"address": USER, "num_vfs": 1}])
 
 
+def test_an_excluded_management_function_is_never_taken_from_vfio(u250):
+    management, spec = alveo()[0], {"address": USER, "allow_management_function": True}
+    u250.host.tree.detach(management)
+    u250.host.tree.attach(management, "vfio-pci")
+    u250.start({"pci": {"exclude_list": [MANAGEMENT]}}, xilinx_fpga=[{**spec, "allow_no_reset": True}])
+    u250.do("prepare", "")
+    u250.do("reclaim", "")
+    with pytest.raises(HostError, match="exclude_list names it"):
+        u250.ask_helper("xilinx_fpga_driver", "take_management_back", address=USER)
+    assert (u250.host.driver(MANAGEMENT), u250.host.writes(MANAGEMENT)) == ("vfio-pci", [])
+
+
 def test_inspurs_accelerators_are_passed_through_and_its_disks_are_left_alone(bench):
     bench.plug(Card("0000:86:00.0", "1bd4:a115"), Card("0000:87:00.0", "1bd4:1001", "0108", "nvme"))
     bench.start(inspur_fpga=[])
@@ -153,7 +165,7 @@ def test_each_sample_image_loads_on_the_card_that_it_names(bench):
     cards = {"arria10": ([arria10()], FPGA), "n3000": (n3000(), N3000), "u250": (alveo(), USER)}
     samples = [json.loads(path.read_text()) for path in sorted(bench.images.glob("*.yaml"))]
     assert {"n3000-ovs", "n3000-5g-fec", "u250-default"} <= {one["name"] for one in samples}
-    bench.start(intel_fpga=[{"vendor_id": "8086"}], xilinx_fpga=[])
+    bench.start(intel_fpga=[{"vendor_id": "8086", "allow_undelegated_functions": True}], xilinx_fpga=[])
     for sample in samples:
         plugged, address = cards[sample["name"].partition("-")[0]]
         bench.host.set_cards(plugged)

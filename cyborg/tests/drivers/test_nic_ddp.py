@@ -14,7 +14,7 @@ from cyborg.tests.drivers.nic_cards import OTHER_PORT, PORT, VF0, e810, xxv710
 from cyborg.tests.drivers.nic_offers import offered, traits
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.glance import put_in_directory
-from cyborg.tests.support.stories import device_at, hold
+from cyborg.tests.support.stories import hold
 
 GTP = "CUSTOM_NIC_FUNCTION_ID_INTEL_GTP"
 FAMILIES = pytest.mark.parametrize(("make", "family"), [(xxv710, "i40e"), (e810, "ice")], ids=["i40e", "ice"])
@@ -109,7 +109,7 @@ def test_no_other_tenant_gets_a_card_that_has_a_private_or_refused_profile(site,
     assert (program(site, default), offered(site)) == (None, {PORT, OTHER_PORT})
 
 
-def test_a_card_that_was_left_without_its_driver_comes_back_by_a_programming_and_a_clean(site, tmp_path):
+def test_a_card_that_was_left_without_its_driver_comes_back_by_a_programming(site, tmp_path):
     image = put_in_directory(tmp_path, ddp.package("ice", "GTP"))
     node = two_ports(site, e810)
     # Unbinding still works, and probing finds no driver.
@@ -122,8 +122,6 @@ def test_a_card_that_was_left_without_its_driver_comes_back_by_a_programming_and
     gone.rename(driver)
     node.start()
     assert (program(site, image), running(node)) == (None, ["GTP 1.3.40.0"])
-    site.admin.call("POST", f"/devices/{device_at(site, PORT)['uuid']}/clean", expect=202)
-    site.settle()
     assert offered(site) == {PORT, OTHER_PORT}
 
 

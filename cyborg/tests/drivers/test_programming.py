@@ -6,18 +6,21 @@ import pytest
 
 from cyborg.sim import bitstreams
 from cyborg.sim.hardware.nic import ddp
-from cyborg.tests.drivers.fpga_bench import Killed
+from cyborg.tests.drivers.fpga_bench import Killed, killed_at_a_load
 from cyborg.tests.drivers.fpga_cards import (
+    BLANK,
     FEC,
     FPGA,
+    GZIP,
     MANAGEMENT,
     N3000,
     NICS,
+    SECRET,
+    VF,
     alveo,
     arria10,
     history,
     n3000,
-    n6000,
     paused,
     running,
     tenant_loads,
@@ -28,8 +31,6 @@ from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.glance import put_in_directory as put
 from cyborg.tests.support.stories import device_at
 from cyborg.tests.support.waiting import eventually
-
-GZIP, SECRET, BLANK = (f"{digit * 8}-0000-4000-8000-000000000000" for digit in "abc")
 
 
 @pytest.fixture
@@ -184,8 +185,8 @@ def test_an_image_that_a_reset_unloads_and_that_is_gone_does_not_keep_the_card_o
     program(site, node, MANAGEMENT, image)
     site.settle()
     delete_image(tmp_path, image)
-    for cached in node.root.glob("agent/bitstreams/sha256-*"):
-        cached.unlink()
+    (cached,) = node.root.glob(f"**/bitstreams/private-{image}-*")
+    cached.unlink()
     release(site, hold(site, node, MANAGEMENT))
     site.settle()
     assert (site.admin.deployables()[0]["bitstream_id"], is_on_offer(site, node, MANAGEMENT)) == (None, True)
@@ -209,14 +210,22 @@ def test_the_repair_of_a_card_outlives_its_agent_and_a_long_outage_of_the_conduc
     assert site.admin.get(operation)["error"] is None
 
 
-def test_a_bind_whose_programming_took_the_vf_away_outlives_its_agent(site, tmp_path, monkeypatch):
-    node = intel(site, n6000(), num_vfs=1)
-    (request,) = ask(site, **wanting(put(tmp_path, bitstreams.flash_image(GZIP), {"board": "n6000"})))
+def test_a_bind_whose_programming_took_the_vf_away_outlives_its_agent(site, tmp_path):
+    node = intel(site, num_vfs=1)
+    (request,) = ask(site, **wanting(put(tmp_path, bitstreams.gbs(GZIP))))
     site.nova.bind([request], node.name, node.provider(FPGA))
-    with paused(node):
-        kill_at_the_flash_write(site, node, monkeypatch)
-    eventually(lambda: site.admin.request(request)["state"] != "BindStarted")
-    assert site.admin.request(request)["state"] == "Bound"
+    with killed_at_a_load(node):
+        site.settle()
+    # As an fpgaconf would that has outlived its agent. The next agent cannot make the VF at its start.
+    with node.kernel.lock(FPGA):
+        node.start()
+    assert node.tree.vfs(arria10()) == []
+    site.settle()
+    assert (site.admin.request(request)["state"], running(node), node.driver(VF)) == (
+        "Bound",
+        GZIP,
+        "vfio-pci",
+    )
 
 
 def test_no_vf_of_a_nic_is_on_offer_under_a_private_profile_or_after_a_failed_one(site, tmp_path):

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import uuid
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -38,9 +39,15 @@ class Nic(Inside, frozen=True):
 
     def plugged(self, tree: Tree, card: Card) -> None:
         (tree.private(card.address) / "booting").touch()
+        # A second link keeps the file's inode number from being used again, as sysfs does.
+        vendor = tree.path(card.address) / "vendor"
+        (tree.root / "pluggings").mkdir(exist_ok=True)
+        (tree.root / "pluggings" / uuid.uuid4().hex).hardlink_to(vendor)
+        if not any((tree.bus / "devices").glob(f"{card.address[:-1]}?")):
+            ddp.power_off(tree, card)
 
     def rebooted(self, tree: Tree, card: Card) -> None:
-        self.plugged(tree, card)
+        (tree.private(card.address) / "booting").touch()
         ddp.power_off(tree, card)
 
     def attached(self, tree: Tree, card: Card, driver: str) -> None:
