@@ -121,6 +121,7 @@ class Scanner:
                 note.handle_uuid,
                 not self.activity.is_busy(address, [note.handle_key]),
                 note.holder is not None,
+                note.amount,
             )
             for note in notes
         }

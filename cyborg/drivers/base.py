@@ -91,6 +91,8 @@ class Made:
     is_settled: bool
     # False once it is released, and only waits to be cleaned.
     is_held: bool
+    # What its request asked for.
+    amount: int = 1
 
 
 class Driver(ABC):

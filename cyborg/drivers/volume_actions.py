@@ -76,6 +76,8 @@ class VolumeActions(ABC):
 
     def __init__(self, stores: Iterable[str]) -> None:
         self._stores = frozenset(stores)
+        # How far each volume has read as zeroes, without a gap.
+        self._verified: dict[tuple[str, str], int] = {}
 
     @abstractmethod
     def look(self, store: str) -> Store | None: ...
@@ -88,7 +90,8 @@ class VolumeActions(ABC):
         """Or find it. A new one holds whatever was there before."""
 
     @abstractmethod
-    def mark_ready(self, store: str, uuid: str) -> None: ...
+    def mark_ready(self, store: str, uuid: str) -> None:
+        """Only once `verify` has read all of it."""
 
     @abstractmethod
     def withdraw(self, store: str, uuid: str) -> Volume | None:
@@ -111,11 +114,22 @@ class VolumeActions(ABC):
 
     def verify(self, store: str, uuid: str, offset: int, seconds: float) -> int:
         with self._explained(f"Reading {store}/{PREFIX}{uuid}"), self._open(store, uuid) as device:
+            continues = offset in (0, self._take_verified(store, uuid))
             for length in _pieces(device.size - offset, seconds):
                 if not device.is_zero(offset, length):
                     raise HostError(f"{store}/{PREFIX}{uuid} still holds data after it was zeroed.")
                 offset += length
+        if continues:
+            self._verified[store, uuid] = offset
         return offset
+
+    def _take_verified(self, store: str, uuid: str) -> int:
+        """It counts once, and never for another volume of that name."""
+        return self._verified.pop((store, uuid), 0)
+
+    def _check_verified(self, store: str, uuid: str, size: int) -> None:
+        if self._take_verified(store, uuid) < size:
+            raise HostError(f"{store}/{PREFIX}{uuid} is not known to be zeroed.")
 
     def _check(self, store: str, uuid: str | None = None) -> None:
         if store not in self._stores:

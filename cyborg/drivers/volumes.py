@@ -177,12 +177,14 @@ class VolumeDriver(Driver):
 
     def _handle(self, store: str, volume: Volume, scale: Scale, made: Made | None) -> HandleReport:
         is_held = bool(made and made.is_held and made.is_settled)
+        amount = scale.amount_of(volume.size)
         return HandleReport(
             key=volume.uuid,
             type=self.handle_type(store),
             info={},
             stateful=True,
-            amount=scale.amount_of(volume.size),
+            # What an operator has added to it counts as others'.
+            amount=min(amount, made.amount) if made else amount,
             lapsed=is_held and volume.is_ready and not volume.is_attachable,
         )
 

@@ -44,6 +44,7 @@ class LvmActions(VolumeActions):
     def create(self, store: str, uuid: str, amount: int) -> Volume:
         listing, volume = self._find(store, uuid)
         if volume is None:
+            self._take_verified(store, uuid)
             extent_size = listing.group.vg_extent_size
             extents = str(Scale(extent_size).size_for(amount) // extent_size)
             # LVM's own wiping is of no use here, and needs udevd.
@@ -55,7 +56,9 @@ class LvmActions(VolumeActions):
         return _volume(self._activated(store, volume))
 
     def mark_ready(self, store: str, uuid: str) -> None:
-        self._change(store, self._existing(store, uuid)[1], "--addtag", _READY_TAG)
+        _, volume = self._existing(store, uuid)
+        self._check_verified(store, uuid, volume.lv_size)
+        self._change(store, volume, "--addtag", _READY_TAG)
 
     def activate(self, store: str, uuid: str) -> Volume:
         _, volume = self._existing(store, uuid)
@@ -77,6 +80,7 @@ class LvmActions(VolumeActions):
     def remove(self, store: str, uuid: str) -> None:
         path = _path(store, uuid)
         self._unheld(store, uuid)
+        self._take_verified(store, uuid)
         ran = self._lvm.run("lvremove", "--yes", path)
         if ran.status and (reason := self.why_busy(store, uuid)):
             raise InUse(reason)

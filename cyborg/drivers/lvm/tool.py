@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from cyborg.host.errors import HostError
+from cyborg.host.errors import HostError, OutOfReach
 from cyborg.host.kernel import Kernel
 from cyborg.host.tools import Ran
 
@@ -100,7 +100,11 @@ class Lvm:
         ran = self.run(f"{subject}s", *_PLAIN_JSON, "-o", fields, name)
         if ran.status and f'Volume group "{name}" not found' in ran.stderr:
             return None
-        ran.check(f"Listing the volume group {name}")
+        try:
+            ran.check(f"Listing the volume group {name}")
+        except HostError as error:
+            # As when a tenant's disk shows another group of this name. That says nothing of any volume.
+            raise OutOfReach(str(error)) from None
         try:
             # Some of lvm.conf's log settings put messages before it.
             whole: Any = msgspec.json.decode(ran.stdout[ran.stdout.find("{") : ran.stdout.rfind("}") + 1])

@@ -79,8 +79,7 @@ class SpdkActions(VolumeActions):
 
     def look(self, store: str) -> Store | None:
         self._check(store)
-        # A target that has just started shows its stores before all their volumes.
-        self._targets[store].call("bdev_wait_for_examine")
+        self._wait_until_loaded(store)
         lvstore = self._lvstore(store)
         for _ in range(_TRIES):
             before, ours, lvstore = lvstore, self._ours(store), self._lvstore(store)
@@ -101,11 +100,12 @@ class SpdkActions(VolumeActions):
 
     def why_busy(self, store: str, uuid: str) -> str | None:
         found = self._find(store, uuid)
-        return _why_busy(store, found, Exports(self._targets[store])) if found else None
+        return self._why_busy(store, found, Exports(self._targets[store])) if found else None
 
     def create(self, store: str, uuid: str, amount: int) -> Volume:
         if found := self._find(store, uuid):
             return found.volume()
+        self._take_verified(store, uuid)
         size = Scale(self._present(store).cluster_size).size_for(amount)
         self._targets[store].call(
             "bdev_lvol_create",
@@ -119,9 +119,9 @@ class SpdkActions(VolumeActions):
         return self._existing(store, uuid).volume()
 
     def mark_ready(self, store: str, uuid: str) -> None:
-        self._targets[store].call(
-            "bdev_lvol_rename", old_name=self._unheld(store, uuid).bdev.name, new_name=PREFIX + uuid
-        )
+        found = self._unheld(store, uuid)
+        self._check_verified(store, uuid, found.size)
+        self._targets[store].call("bdev_lvol_rename", old_name=found.bdev.name, new_name=PREFIX + uuid)
 
     def export(self, store: str, uuid: str, export: Export, host_nqn: str | None) -> dict[str, str]:
         found, settings = self._existing(store, uuid), self._settings[store]
@@ -138,7 +138,7 @@ class SpdkActions(VolumeActions):
     def withdraw(self, store: str, uuid: str) -> Volume | None:
         found, target = self._find(store, uuid), self._targets[store]
         exports = Exports(target)
-        if found and (reason := _why_busy(store, found, exports)):
+        if found and (reason := self._why_busy(store, found, exports)):
             raise InUse(reason)
         # Unready first, so that nothing restores the export.
         if found and found.is_ready:
@@ -147,11 +147,13 @@ class SpdkActions(VolumeActions):
         return found.volume() if found else None
 
     def disconnect_nbd(self, store: str, uuid: str) -> None:
-        if (found := self._find(store, uuid)) and (node := self._nbd_of(store, found)):
+        found = self._find(store, uuid)
+        if found and not found.is_ready and (node := self._nbd_of(store, found)):
             self._targets[store].call("nbd_stop_disk", nbd_device=node)
 
     def remove(self, store: str, uuid: str) -> None:
         found = self._unheld(store, uuid)
+        self._take_verified(store, uuid)
         self._targets[store].call("bdev_lvol_delete", self._erase_limit(found.size), name=found.bdev.name)
 
     @contextmanager
@@ -197,11 +199,19 @@ class SpdkActions(VolumeActions):
 
     def _find(self, store: str, uuid: str) -> _Found | None:
         self._check(store, uuid)
-        found = next((one for one in self._ours(store) if one.uuid == uuid), None)
-        if found is None:
-            # Only then is the volume known to be gone.
-            self._present(store)
-        return found
+
+        def listed() -> _Found | None:
+            return next((one for one in self._ours(store) if one.uuid == uuid), None)
+
+        if found := listed():
+            return found
+        self._wait_until_loaded(store)
+        self._present(store)
+        return listed()
+
+    def _wait_until_loaded(self, store: str) -> None:
+        """A target that has just started shows its stores before all their volumes."""
+        self._targets[store].call("bdev_wait_for_examine")
 
     def _existing(self, store: str, uuid: str) -> _Found:
         if (found := self._find(store, uuid)) is None:
@@ -211,14 +221,16 @@ class SpdkActions(VolumeActions):
     def _unheld(self, store: str, uuid: str) -> _Found:
         if (found := self._existing(store, uuid)).is_ready:
             raise HostError(f"{store}/{PREFIX}{uuid} is its holder's.")
-        if reason := _why_busy(store, found, Exports(self._targets[store])):
+        if reason := self._why_busy(store, found, Exports(self._targets[store])):
             raise InUse(reason)
         return found
 
-
-def _why_busy(store: str, found: _Found, exports: Exports) -> str | None:
-    uses = list(exports.uses(found.uuid, found.bdev.name, is_claimed=found.bdev.claimed))
-    # Its data is then the snapshot's, where zeroing does not reach.
-    if found.bdev.driver_specific.get("lvol", {}).get("clone"):
-        uses.append("it has a snapshot")
-    return f"{store}/{PREFIX}{found.uuid} is in use: {uses[0]}." if uses else None
+    def _why_busy(self, store: str, found: _Found, exports: Exports) -> str | None:
+        uses = list(exports.uses(found.uuid, found.bdev.name, is_claimed=found.bdev.claimed))
+        # Its data is then the snapshot's, where zeroing does not reach.
+        if found.bdev.driver_specific.get("lvol", {}).get("clone"):
+            uses.append("it has a snapshot")
+        # We put it on NBD only while it is unready.
+        if found.is_ready and (node := self._nbd_of(store, found)):
+            uses.append(f"somebody has it on {node}")
+        return f"{store}/{PREFIX}{found.uuid} is in use: {uses[0]}." if uses else None

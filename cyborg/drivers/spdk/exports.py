@@ -41,6 +41,9 @@ class _Subsystem(msgspec.Struct):
     def bdevs(self) -> list[str]:
         return [one.bdev_name for one in self.namespaces]
 
+    def admits(self, host_nqn: str) -> bool:
+        return any(one.get("nqn") == host_nqn for one in self.hosts)
+
 
 class Exports:
     """`uuid` is a handle's, and `bdev` is the target's name for its volume."""
@@ -72,7 +75,9 @@ class Exports:
             yield "a module of the target has claimed it"
 
     def add_vhost(self, uuid: str, bdev: str) -> dict[str, str]:
-        controller, name = self._own(uuid)[0], PREFIX + uuid
+        (controller, subsystem), name = self._own(uuid), PREFIX + uuid
+        if subsystem:
+            raise HostError(f"{name} is exported to another consumer.")
         if not self.has(uuid, bdev) or controller is None:
             self.remove(uuid)
             self._target.call("vhost_create_blk_controller", ctrlr=name, dev_name=bdev)
@@ -81,7 +86,10 @@ class Exports:
 
     def add_nvmeof(self, uuid: str, bdev: str, host_nqn: str, listener: Mapping[str, str]) -> dict[str, str]:
         call, nqn = self._target.call, _NQN_PREFIX + uuid
-        if (subsystem := self._own(uuid)[1]) is None:
+        controller, subsystem = self._own(uuid)
+        if controller or (subsystem and subsystem.hosts and not subsystem.admits(host_nqn)):
+            raise HostError(f"{PREFIX}{uuid} is exported to another consumer.")
+        if subsystem is None:
             subsystem = _Subsystem(nqn)
             # A host that reconnects after a restart must find the same numbers.
             serial = uuid.replace("-", "")[:_SERIAL_LENGTH]

@@ -40,6 +40,7 @@ class Group(msgspec.Struct):
     volumes: dict[str, Volume] = {}
     missing_pvs: int = 0
     is_shared: bool = False
+    has_namesake: bool = False
     # Whether lvm.conf's volume_list admits it.
     may_activate: bool = True
 
@@ -224,6 +225,8 @@ def _lvm(tree: Tree, arguments: Sequence[str]) -> Ran:
         with edited(tree) as groups:
             if name not in groups:
                 raise _Refusal(f'Volume group "{name}" not found\n  Cannot process volume group {name}')
+            if groups[name].has_namesake:
+                raise _Refusal(f"Multiple VGs found with the same name: skipping {name}")
             commands = _Commands(tree, name, groups[name])
             match given.command:
                 case "lvcreate":

@@ -1,6 +1,7 @@
 """lvm_driver on a simulated volume group, with the test in the conductor's place."""
 
 import itertools
+import os
 from contextlib import contextmanager
 
 import msgspec
@@ -132,6 +133,17 @@ def test_a_holders_data_outlasts_repeats_reboots_and_deactivation(rig):
     assert bench.device().handle(key).lapsed
     bench.do("restore", key)
     assert data_in(rig.node(key)) == b"mine" * 3
+
+
+def test_what_an_operator_adds_to_a_volume_is_off_offer_and_is_erased_with_it(rig):
+    key = rig.take("one", 2)
+    with lvm.edited(rig.tree) as groups:
+        groups["scratch"].volumes[f"cyborg-{key}"].runs.append((5 * 256, 4 * 256))
+    os.truncate(rig.node(key), 6 * GIB)
+    scribble(rig.node(key), b"mine")
+    assert pool_of(rig.bench) == (10, 7, [2])
+    rig.bench.do("reclaim", key)
+    assert (pool_of(rig.bench), rig.left_over()) == ((10, 3, []), b"")
 
 
 def test_a_lost_volume_is_not_replaced_by_an_empty_one(rig):

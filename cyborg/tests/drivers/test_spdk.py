@@ -192,6 +192,9 @@ def test_a_release_waits_for_whatever_still_has_the_volume(rig):
     rig.call("vhost_create_blk_controller", ctrlr="by-hand", dev_name=f"fast/cyborg-{local}")
     waits(local, "also exported as by-hand")
     rig.call("vhost_delete_controller", ctrlr="by-hand")
+    node = rig.call("nbd_start_disk", bdev_name=f"fast/cyborg-{local}")
+    waits(local, f"somebody has it on {node}")
+    rig.call("nbd_stop_disk", nbd_device=node)
     for has_snapshot in (True, False):
         with rig.files.edited() as state:
             state.lvstores["fast"].lvols[f"cyborg-{local}"].has_snapshot = has_snapshot

@@ -7,12 +7,12 @@ import pytest
 
 from cyborg.drivers.permits import helpers_registry
 from cyborg.drivers.spdk.rpc import Target
-from cyborg.host.errors import HostError
+from cyborg.host.errors import HostError, OutOfReach
 from cyborg.sim.disks import set_behaviour
 from cyborg.sim.extents import StoreDescription
 from cyborg.sim.hardware import lvm
 from cyborg.sim.hardware.spdk import SpdkTarget
-from cyborg.tests.drivers.volume_support import HOST_NQN, SPDK_SPEC, STORAGE, data_in, scribble
+from cyborg.tests.drivers.volume_support import GIB, HOST_NQN, SPDK_SPEC, STORAGE, data_in, scribble
 from cyborg.tests.support.clients import binding, new_uuid
 from cyborg.tests.support.waiting import eventually
 
@@ -163,3 +163,45 @@ def test_the_helper_touches_nothing_undelegated_and_nothing_that_is_held(site, n
         ]:
             with pytest.raises(HostError, match=reason):
                 registry.call(driver, method, json.dumps(arguments))
+
+
+def helper_of(site, node, driver, store):
+    registry = helpers_registry(site.conf(node.options, with_api=False), node.kernel)
+    return lambda method, **given: json.loads(
+        registry.call(driver, method, json.dumps({"store": store, **given}))
+    )
+
+
+def test_the_helper_gives_out_only_what_it_has_read_as_zeroes_and_only_to_one_consumer(site, node):
+    for driver, store in (("lvm_driver", "scratch"), ("spdk_driver", "fast")):
+        ask, uuid = helper_of(site, node, driver, store), new_uuid()
+        ask("create", uuid=uuid, amount=1)
+        # Nothing, the start alone, and all but a gap.
+        for reads in ([], [(0, -1)], [(0, -1), (GIB // 2, 600)]):
+            for offset, seconds in reads:
+                ask("verify", uuid=uuid, offset=offset, seconds=seconds)
+            with pytest.raises(HostError, match="not known to be zeroed"):
+                ask("mark_ready", uuid=uuid)
+
+    site.admin.profile(
+        "remote", {f"resources:{STORAGE}": "1", "accel:export": "nvmeof", "accel:host_nqn": HOST_NQN}
+    )
+    local, remote = (
+        bind(site, node, "spdk_fast", profile)["attach_handle_uuid"] for profile in ("two", "remote")
+    )
+    for uuid, export in ((local, "nvmeof"), (remote, "nvmeof"), (remote, "vhost")):
+        with pytest.raises(HostError, match="exported to another consumer"):
+            ask("export", uuid=uuid, export=export, host_nqn=f"{HOST_NQN}2")
+
+
+def test_a_volume_is_not_taken_for_gone_when_its_store_turns_unclear_in_mid_release(site, node):
+    uuid = bind(site, node, "spdk_fast")["attach_handle_uuid"]
+    node.stop_target()
+    node.stop_target = TARGET.start(node.tree)
+    assert helper_of(site, node, "spdk_driver", "fast")("withdraw", uuid=uuid)["uuid"] == uuid
+
+    uuid = bind(site, node)["attach_handle_uuid"]
+    with lvm.edited(node.tree) as groups:
+        groups["scratch"].has_namesake = True
+    with pytest.raises(OutOfReach, match="Multiple VGs"):
+        helper_of(site, node, "lvm_driver", "scratch")("withdraw", uuid=uuid)

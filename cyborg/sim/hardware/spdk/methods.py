@@ -33,6 +33,7 @@ class Methods:
         self._files, self._state, self._memory = files, state, state.memory
 
     def bdev_wait_for_examine(self) -> bool:
+        self._memory.is_examining = False
         return True
 
     def bdev_get_bdevs(self) -> list[object]:
@@ -49,6 +50,7 @@ class Methods:
             }
             for store_name, store in self._state.lvstores.items()
             for name, lvol in store.lvols.items()
+            if not self._memory.is_examining
         ]
 
     def bdev_lvol_get_lvstores(self) -> list[object]:

@@ -43,6 +43,8 @@ class Memory(msgspec.Struct):
     """All that a restart loses."""
 
     transports: list[str] = []
+    # After a start, volumes are not listed until somebody waits for them.
+    is_examining: bool = True
     # The bdev of each, by name.
     controllers: dict[str, str | None] = {}
     nbd_disks: dict[str, str] = {}
