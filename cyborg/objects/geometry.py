@@ -57,16 +57,22 @@ class Geometry:
         """Any batch of equal claims that they admit fits, and they admit the `held` amounts too.
 
         One number has to speak for every size: where seven 10s fit it is below 80, so it shuts out an 80
-        that fits as well. The smaller size wins, since a whole card can be had in other ways.
+        that fits as well. On an empty card the smaller size wins, since a whole card can be had in other
+        ways. Beside holders, small sizes give way if that admits more memory.
         """
         fits = _fits(_in_packing_order(self.open_places(taken)))
         shapes = {*held, *(one.size for one in self.places)}
         most = {size: fits[size] for size in shapes}
-        for largest in sorted(fits, reverse=True):
-            limits = _admitting({*held, *(size for size in fits if size <= largest)}, most, total - sum(held))
-            if limits.free >= largest:
-                return limits
-        return _admitting({*held} or shapes or {1}, most, 0)
+
+        def admitting(least: int, largest: int) -> Limits:
+            sizes = {*held, *(size for size in fits if least <= size <= largest)}
+            return _admitting(sizes, most, total - sum(held))
+
+        sizes = sorted(fits)
+        lowered = (one for size in sizes[::-1] if (one := admitting(sizes[0], size)).free >= size)
+        raised = (one for size in sizes if held and (one := admitting(size, sizes[-1])).free >= size)
+        best = next(lowered, None) or _admitting({*held} or shapes or {1}, most, 0)
+        return max([best, *raised], key=lambda limits: limits.free)
 
     def _beside(self, taken: Collection[Place], places: Iterable[Place]) -> list[Place]:
         cells = frozenset[int]().union(*(one.cells for one in taken))

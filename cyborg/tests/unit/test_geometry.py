@@ -141,7 +141,13 @@ def test_in_every_layout_each_admitted_batch_binds_and_little_is_held_back(total
         if not (fitting := open_beside(geometry, taken)):
             assert limits.free == 0
             continue
-        assert admitted(limits, min(one.size for one in fitting))
+        smallest = min(one.size for one in fitting)
+        if not admitted(limits, smallest):
+            assert held
+            assert limits.free > smallest * most_that_fit(geometry, smallest, taken), (
+                "it gave way for nothing"
+            )
+            assert offered(geometry, limits)
         more = Limits(limits.free + limits.step_size, limits.min_unit, limits.max_unit, limits.step_size)
         assert more.free > total - sum(held) or any(
             admitted(more, size) > most_that_fit(geometry, size, taken) for size in sizes_of(geometry)
@@ -204,6 +210,14 @@ def test_an_empty_card_is_open_to_every_shape(total, geometry, sizes, free):
 def test_a_whole_card_shape_gives_way_to_a_small_one_that_cannot_fill_the_card(total, geometry, sizes):
     assert offered(geometry, geometry.limits(total, [], [])) == sizes
     assert geometry.choose(total, []).size == total, "it binds if it is asked for all the same"
+
+
+def test_the_room_of_a_released_slice_is_offered_again_for_its_own_size():
+    _, geometry = CARDS["A100 or H100 80 GB, four 20s"]
+    assert geometry.limits(80, [20] * 3, [place(20, start, 2) for start in (0, 2, 4)]) == Limits(
+        20, 20, 20, 20
+    )
+    assert geometry.limits(80, [40], [place(40, 0, 4)]) == Limits(40, 20, 40, 20)
 
 
 def test_a_card_of_one_size_at_a_time_keeps_that_size_until_the_last_slice_is_gone():
