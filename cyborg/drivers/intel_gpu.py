@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import ClassVar, Final
 
 from oslo_config import cfg
@@ -10,13 +11,13 @@ from cyborg.drivers import intel_quotas
 from cyborg.drivers.base import Delegation, Made
 from cyborg.drivers.gpu import GpuDriver
 from cyborg.drivers.passthrough import VF, WHOLE
+from cyborg.drivers.records import Records
 from cyborg.host.errors import InUse
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
 
 _MEMORY_KEY: Final = "vf_memory_mb"
-_MAX_MEGABYTES: Final = 1024 * 1024
 _MODELS: Final = {
     "0bd5": "MAX_1550",
     "0bda": "MAX_1100",
@@ -26,12 +27,18 @@ _MODELS: Final = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    count: int
+    megabytes: int | None
+
+
 def _megabytes(value: object) -> int:
     # The kernel would round an odd number up, and the card would never match its delegation.
     if not re.fullmatch("[0-9]{0,6}[02468]", digits := str(value).strip()) or not (
-        0 < int(digits) <= _MAX_MEGABYTES
+        0 < int(digits) <= intel_quotas.MAX_MEGABYTES
     ):
-        raise ValueError(f"must be an even number from 2 to {_MAX_MEGABYTES}")
+        raise ValueError(f"must be an even number from 2 to {intel_quotas.MAX_MEGABYTES}")
     return int(digits)
 
 
@@ -47,6 +54,7 @@ class IntelGpuDriver(GpuDriver):
             raise ConfigError(f"{self.spec_option}: '{_MEMORY_KEY}' needs a 'num_vfs' of 1 or more.")
         actions = intel_quotas.QuotaActions(machine.kernel, machine.permits, self.name)
         self._quotas = machine.privileged(self.name, actions)
+        self._layouts = Records(conf, "intel-gpu-layouts", _Layout)
 
     def describe(
         self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
@@ -65,10 +73,16 @@ class IntelGpuDriver(GpuDriver):
         address, spec, control = device.identity.address, self.spec_of(device), self.machine.control
         if WHOLE in keep or not all(self.is_removed_vf(device, key) for key in keep):
             raise InUse(f"{address} keeps its VFs as they are until all of it is free.")
-        count = max([spec.num_vfs or 0, *(int(key.removeprefix(VF)) + 1 for key in keep)])
+        layout = _Layout(spec.num_vfs or 0, spec.extras.get(_MEMORY_KEY))
+        if keep:
+            # Holders get back what they had, whatever is delegated by now.
+            layout = self._layouts.get(device.identity.key) or layout
+        else:
+            self._layouts.put(device.identity.key, layout)
+        count = max([layout.count, *(int(key.removeprefix(VF)) + 1 for key in keep)])
         # The quotas are files of the host's driver, and are set while there are no VFs.
         control.set_vf_count(address, 0)
         if count and self.function_of(device).is_on_vfio():
             control.bind_to_host([address])
-        self._quotas.provision(address, count, spec.extras.get(_MEMORY_KEY))
+        self._quotas.provision(address, count, layout.megabytes)
         control.set_vf_count(address, count)

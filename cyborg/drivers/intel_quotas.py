@@ -10,6 +10,7 @@ from cyborg.host.errors import HostError, InUse, OutOfReach
 from cyborg.host.kernel import Kernel, read
 
 MEGABYTE: Final = 1024 * 1024
+MAX_MEGABYTES: Final = 1024 * 1024
 # i915 starts no VF that was given memory without the rest. Shares are rounded down to these units.
 _OTHER_RESOURCES: Final = {"ggtt": 2 * MEGABYTE, "contexts": 128, "doorbells": 1}
 
@@ -36,6 +37,9 @@ class QuotaActions:
         """Set up the VFs that are made next. Without `megabytes`, the kernel shares the card out evenly."""
         function = self._permits.function_of(self._driver_name, address)
         self._permits.check_vf_count(function)
+        # It need not be the delegation's: after a reboot, holders are owed that of an earlier one.
+        if megabytes is not None and not 0 < megabytes <= MAX_MEGABYTES:
+            raise HostError(f"A VF can have 1 to {MAX_MEGABYTES} MB, not {megabytes}.")
         if function.vf_count():
             raise InUse(f"{function.address} has virtual functions.")
         if not 0 <= count <= function.total_vfs():

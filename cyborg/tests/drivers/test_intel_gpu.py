@@ -90,6 +90,22 @@ def test_a_card_that_was_passed_through_whole_goes_back_to_its_driver_for_vfs(ho
     assert list(megabytes(host).values()) == [1024, 1024]
 
 
+@pytest.mark.parametrize("later", [(1, 12288), (3, 1024)])
+def test_after_a_reboot_holders_get_the_memory_that_they_had_though_the_delegation_has_changed(
+    host, bench, later
+):
+    host.plug(FLEX)
+    bench.start(intel_gpu=[vfs(3, 4096)])
+    bench.do("partition")
+    bench.do("prepare", "vf1")
+    host.reboot()
+    bench.start(intel_gpu=[vfs(*later)])
+    assert (list(megabytes(host).values()), host.driver("0000:3b:00.2")) == ([4096] * 3, "vfio-pci")
+    bench.do("reclaim", "vf1")
+    bench.do("partition")
+    assert list(megabytes(host).values()) == [later[1]] * later[0]
+
+
 def test_the_tiles_of_a_card_take_turns(host, bench):
     host.plug(MAX)
     bench.start(intel_gpu=[vfs(3, 3072)])
@@ -146,4 +162,8 @@ def test_the_privileged_side_sets_quotas_only_where_vfs_are_delegated(site):
         arguments = json.dumps({"address": card.address, "count": 1, "megabytes": 1024})
         with pytest.raises(HostError, match=complaint):
             helper.call("intel_gpu_driver", "provision", arguments)
+    with pytest.raises(HostError, match="not -2"):
+        helper.call(
+            "intel_gpu_driver", "provision", json.dumps({"address": GPU, "count": 1, "megabytes": -2})
+        )
     assert [node.writes(card.address) for card in cards] == writes
