@@ -1,14 +1,38 @@
 """Huawei's Ascend AI processors."""
 
+import re
+from collections.abc import Mapping
 from typing import ClassVar, Final
 
+from oslo_config import cfg
+
+from cyborg.drivers.base import Delegation, Made
 from cyborg.drivers.vendor import VendorDriver
 from cyborg.host import pci
+from cyborg.host.kernel import Kernel, link_name, names_in
+from cyborg.host.machine import Machine
+from cyborg.objects.reports import DeviceIdentity, DeviceReport
 
 _NAMED: Final = {"d100": "ASCEND_310", "d500": "ASCEND_310P", "d801": "ASCEND_910", "d802": "ASCEND_910B"}
 # Huawei's driver takes these too, and says no more about them.
 _UNNAMED: Final = ("d105", "d501", "d803", "d804", "d806", "d807")
 _MODELS: Final = {**_NAMED, **{product: f"ASCEND_{product.upper()}" for product in _UNNAMED}}
+_NODE: Final = re.compile(r"davinci(\d+|_manager)|devmm_svm")
+
+
+class AscendActions:
+    """Privileged, since only root sees what other users' processes have open."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def open_node(self) -> str | None:
+        for process in filter(str.isdecimal, names_in(self._kernel.proc)):
+            descriptors = self._kernel.proc / process / "fd"
+            for descriptor in names_in(descriptors):
+                if _NODE.fullmatch(name := link_name(descriptors / descriptor) or ""):
+                    return f"/dev/{name}"
+        return None
 
 
 class AscendDriver(VendorDriver):
@@ -18,6 +42,20 @@ class AscendDriver(VendorDriver):
     vendor = "HUAWEI"
     models: ClassVar = {f"19e5:{product}": model for product, model in _MODELS.items()}
     delegated_by_name = ("19e5:d100",)
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self._actions = machine.privileged(self.name, AscendActions(machine.kernel))
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        report, function = super().describe(delegation, identity, made), delegation.function
+        is_on_host = function.driver() and not (function.is_on_vfio() or delegation.claim.stays_on_host)
+        # Nothing says which card a node belongs to.
+        if is_on_host and not report.problem and (node := self._actions.open_node()):
+            report.problem = f"the host may be using it: a process has {node} open"
+        return report
 
     def vendor_name(self, function: pci.Function) -> str:
         # As Cyborg 17 spells it.

@@ -1,6 +1,8 @@
 """Ascend cards by their own driver, and all other AI accelerators by their class."""
 
 from cyborg.sim.cards import Card
+from cyborg.sim.host import SimulatedHost
+from cyborg.tests.conformance.bench import Bench
 from cyborg.tests.support.site import GPU, OTHER_GPU
 from cyborg.tests.support.stories import hold
 
@@ -37,6 +39,23 @@ def test_enabling_the_ascend_driver_takes_the_310_and_a_device_spec_takes_others
         site.nova.delete(request)
     site.settle()
     assert (node.memory(OTHER_GPU), site.placement.capacity(provider)) == (None, (1, 0))
+
+
+def test_an_ascend_card_is_left_to_the_host_while_a_process_has_one_of_its_drivers_nodes_open(tmp_path):
+    host = SimulatedHost(tmp_path / "host")
+    host.plug(ASCEND_310)
+    descriptor, bench = host.kernel.proc / "4242/fd/5", Bench(host.kernel, tmp_path / "state")
+    descriptor.parent.mkdir(parents=True)
+    bench.start(huawei_ascend=None)
+    for node in ("/dev/davinci3", "/dev/devmm_svm"):
+        descriptor.symlink_to(node)
+        assert (bench.run("prepare", ""), f"has {node} open" in bench.reason) == ("defer", True)
+        descriptor.unlink()
+    bench.do("prepare", "")
+    # It must be another card's now.
+    descriptor.symlink_to("/dev/davinci3")
+    bench.do("reclaim", "")
+    bench.stop()
 
 
 def test_the_generic_driver_takes_a_whole_class_but_for_what_a_vendors_driver_has(site):
