@@ -2,12 +2,13 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from cyborg.drivers.nvidia import nvml, vgpus
 from cyborg.drivers.nvidia.nvml import Facts, Instance, MigDevice, Modes
-from cyborg.host import pci
+from cyborg.drivers.nvidia.view import View
+from cyborg.host import pci, usage
 from cyborg.host.errors import HostError, InUse, OutOfReach
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import shown
@@ -19,11 +20,18 @@ _TOOL_TIMEOUT = 120
 class Actions:
     """Each method may be repeated."""
 
-    def __init__(self, machine: Machine, driver_name: str, is_sliced: Callable[[pci.Function], bool]) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        driver_name: str,
+        is_sliced: Callable[[pci.Function], bool],
+        excluded: Collection[pci.Address],
+    ) -> None:
         self._machine = machine
         self._kernel = machine.kernel
         self._driver_name = driver_name
         self._is_sliced = is_sliced
+        self._excluded = excluded
         # NVML closes only with its last user, and while it is open sriov-manage and resets fail.
         self._turn = threading.Lock()
 
@@ -44,7 +52,13 @@ class Actions:
             return Facts(unknown=str(error))
 
     def set_modes(self, address: str, modes: Modes) -> None:
-        with self._nvml(self._delegated(address).address, "Setting the MIG or ECC mode") as gpu:
+        function = self._delegated(address)
+        if function.parent_address():
+            raise OutOfReach(f"{address} is a VF, which has no modes of its own.")
+        if modes.ecc is not None and self._is_sliced(function):
+            raise OutOfReach(f"The ECC mode of {address} is not delegated.")
+        self._check_unused(function)
+        with self._nvml(function.address, "Setting the MIG or ECC mode") as gpu:
             gpu.set_modes(modes)
 
     def make_instance(self, address: str, instance: Instance) -> None:
@@ -77,12 +91,12 @@ class Actions:
             raise HostError(f"{what} on {address} failed: {error.strerror}.") from None
 
     def set_vfs(self, address: str, enabled: bool) -> None:
-        gpu = self._without_vgpus(address)
+        gpu = self._idle(address)
         self._run(gpu, [_SRIOV_MANAGE, "-e" if enabled else "-d", address])
 
     def reset(self, address: str) -> None:
         """Through its own driver, which a reset by the kernel would leave confused."""
-        self._run(self._without_vgpus(address), ["nvidia-smi", "--gpu-reset", "-i", address])
+        self._run(self._idle(address), ["nvidia-smi", "--gpu-reset", "-i", address])
 
     def take_from_vfio(self, address: str) -> None:
         gpu = self._sliced(address)
@@ -107,12 +121,24 @@ class Actions:
             raise OutOfReach(f"{address} is not delegated for slicing.")
         return gpu
 
-    def _without_vgpus(self, address: str) -> pci.Function:
-        gpu = self._sliced(address)
-        for parent in (gpu, *(pci.function_at(self._kernel, one) for one in gpu.vf_addresses().values())):
-            if vgpus.vgpus_on(parent):
-                raise InUse(f"{parent.address} has a vGPU.")
+    def _idle(self, address: str) -> pci.Function:
+        """For work that takes away its VFs, and all that is on it."""
+        self._check_unused(gpu := self._sliced(address))
+        vfs = sorted(gpu.vf_addresses().values())
+        if excluded := [one for one in vfs if one in self._excluded]:
+            raise OutOfReach(f"That would remove {excluded[0]}, which [pci] exclude_list names.")
+        if vfs and (reason := self._machine.control.why_busy(list(map(str, vfs)))):
+            raise InUse(reason)
         return gpu
+
+    def _check_unused(self, gpu: pci.Function) -> None:
+        view = View(self._kernel, gpu, self.facts(str(gpu.address)))
+        if view.vgpus:
+            raise InUse(f"{view.vgpus[0].parent} has a vGPU.")
+        if view.facts.instances:
+            raise InUse(f"{gpu.address} has a MIG instance.")
+        if use := view.host_use or usage.host_use(self._kernel, gpu, stays_on_host=True):
+            raise InUse(f"The host is using {gpu.address}: {use}.")
 
     def _run(self, gpu: pci.Function, command: Sequence[str]) -> None:
         with self._alone(), self._kernel.lock(str(gpu.address)) as lock:

@@ -1,9 +1,6 @@
 """Which NVIDIA functions are delegated as what, and who does the work on each."""
 
-import threading
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from oslo_config import cfg
@@ -12,11 +9,12 @@ from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
 from cyborg.drivers.device_spec import DeviceSpec, parse_addresses
 from cyborg.drivers.nvidia import options
 from cyborg.drivers.nvidia.actions import Actions
+from cyborg.drivers.nvidia.ledger import Ledger
 from cyborg.drivers.nvidia.models import MODELS, VENDOR_ID
 from cyborg.drivers.nvidia.offer import offer_of
 from cyborg.drivers.nvidia.options import Plan, plan_of
-from cyborg.drivers.nvidia.slicer import Ledger, Slicer
-from cyborg.drivers.nvidia.slots import Slot
+from cyborg.drivers.nvidia.slicer import Slicer
+from cyborg.drivers.nvidia.turns import Turns
 from cyborg.drivers.nvidia.whole import StoredModes
 from cyborg.drivers.passthrough import WHOLE, first_match
 from cyborg.drivers.pci_facts import board_fields
@@ -52,14 +50,12 @@ class NvidiaGpuDriver(VendorDriver):
         for spec in self.specs:
             options.check(spec, self.spec_option)
         self._listed = options.listed_types(conf)
-        self._actions = machine.privileged(
-            self.name, Actions(machine, self.name, lambda function: self._plan(function) is not None)
-        )
+        self._excluded = parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
+        actions = Actions(machine, self.name, lambda one: self._plan(one) is not None, self._excluded)
+        self._actions = machine.privileged(self.name, actions)
         self._modes = StoredModes(conf, machine, self._actions)
         self._ledgers = Records(conf, "nvidia-slices", Ledger)
-        self._locks: defaultdict[pci.Address, threading.Lock] = defaultdict(threading.Lock)
-        # A GPU that stops answering keeps its handles, so that they can be reclaimed and it can be reset.
-        self._last_slots: dict[pci.Address, list[Slot]] = {}
+        self._turns = Turns()
 
     def knows(self, card: pci.Function) -> bool:
         return card.vendor_id == VENDOR_ID and card.device_class in _GPU_CLASSES
@@ -112,24 +108,27 @@ class NvidiaGpuDriver(VendorDriver):
     def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
         if handle.key == WHOLE:
             return super().why_busy(device, handle)
-        with self._slicer(self.function_of(device)) as slicer:
-            return slicer.why_busy(handle)
+        with self._turns.lock(function := self.function_of(device)):
+            return self._slicer(function, device.identity).why_busy(handle)
 
     def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
         if handle.key == WHOLE:
             self._modes.remember(self.function_of(device), device.identity)
+            # A guest would find no CUDA device.
+            if self._modes.has_mig_on(device.identity):
+                self._clean_whole(device)
         return self.restore(device, handle, work)
 
     def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
         if handle.key == WHOLE:
             return super().prepare(device, handle, work)
-        with self._slicer(self.function_of(device)) as slicer:
-            return slicer.make(handle)
+        with self._turns.lock(function := self.function_of(device)):
+            return self._slicer(function, device.identity).make(handle)
 
     def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
         if handle.key != WHOLE:
-            with self._slicer(self.function_of(device)) as slicer:
-                slicer.remove(handle)
+            with self._turns.lock(function := self.function_of(device)):
+                self._slicer(function, device.identity).remove(handle)
             return
         self._clean_whole(device)
         self.machine.control.keep_awake(self.group_of(device, WHOLE), self.spec_of(device).keep_awake)
@@ -138,13 +137,18 @@ class NvidiaGpuDriver(VendorDriver):
         if self._plan(function := self.function_of(device)) is None:
             self._clean_whole(device)
             return
-        with self._slicer(function) as slicer:
-            slicer.reset()
+        with self._turns.slow_work(function):
+            self._slicer(function, device.identity).reset()
+
+    def set_power(self, device: DeviceReport, *, awake: bool) -> None:
+        # It goes to vfio-pci, where its modes cannot be read.
+        self._modes.remember(self.function_of(device), device.identity)
+        super().set_power(device, awake=awake)
 
     def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
         """It changes nothing while any slice exists, and those in `keep` are restored afterwards."""
-        with self._slicer(self.function_of(device)) as slicer:
-            slicer.lay_out()
+        with self._turns.slow_work(function := self.function_of(device)):
+            self._slicer(function, device.identity).lay_out(keep)
 
     def _claim_companion(self, function: pci.Function) -> Claim | None:
         """Its audio and USB functions go with a whole GPU, if they cannot be assigned without it."""
@@ -153,7 +157,7 @@ class NvidiaGpuDriver(VendorDriver):
             return None
         gpu = pci.function_at(self.machine.kernel, address)
         claim = self.claim(gpu) if self.knows(gpu) else None
-        is_excluded = address in parse_addresses(self.conf.pci.exclude_list, "[pci] exclude_list")
+        is_excluded = address in self._excluded
         return None if claim is None or claim.stays_on_host or claim.refusal or is_excluded else claim
 
     def _why_not_whole(self, function: pci.Function) -> str | None:
@@ -167,12 +171,11 @@ class NvidiaGpuDriver(VendorDriver):
         claim = self.claim(function)
         return plan_of(claim.spec) if claim and not claim.refusal else None
 
-    @contextmanager
-    def _slicer(self, function: pci.Function) -> Iterator[Slicer]:
+    def _slicer(self, function: pci.Function, identity: DeviceIdentity) -> Slicer:
+        """It is good for one turn."""
         if (plan := self._plan(function)) is None:
             raise OutOfReach(f"{function.address} is not delegated for slicing.")
-        with self._locks[function.parent_address() or function.address]:
-            yield Slicer(self.machine, self._actions, self._ledgers, function, plan)
+        return Slicer(self.machine, self._actions, self._ledgers, identity.key, function, plan)
 
     def _clean_whole(self, device: DeviceReport) -> None:
         gpu, group, spec = self.function_of(device), self.group_of(device, WHOLE), self.spec_of(device)
@@ -198,8 +201,10 @@ class NvidiaGpuDriver(VendorDriver):
             report.deployables[0].handles[
                 0
             ].withheld = f"{function.address} is withheld: a VF has no memory until it is given a vGPU type"
+        elif function.vf_count():
+            report.problem = f"it has virtual functions, which `sriov-manage -d {function.address}` removes"
         elif not made:
-            facts = self._modes.facts(function)
+            facts = self._turns.look(function, identity.key, lambda: self._modes.facts(function))
             report.fault = facts.fault
             if facts.instances:
                 report.problem = report.problem or "it has MIG instances that Cyborg did not make"
@@ -209,11 +214,12 @@ class NvidiaGpuDriver(VendorDriver):
         self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
     ) -> DeviceReport:
         function, spec = delegation.function, delegation.claim.spec
-        with self._slicer(function) as slicer:
-            last_slots = self._last_slots.get(function.address, [])
-            offer = offer_of(slicer, delegation, made, last_slots, self._type_of)
-            self._last_slots[function.address] = offer.slots
-        if elastic := slicer.plan.elastic:
+        offer = self._turns.look(
+            function,
+            identity.key,
+            lambda: offer_of(self._slicer(function, identity), delegation, made, self._type_of),
+        )
+        if elastic := (plan_of(spec) or Plan()).elastic:
             traits = [*self.traits(delegation), names.custom(self.device_type, self.vendor, elastic)]
         else:
             # Cyborg 17 took the second word of a type's name, which in longer names is not the last.
@@ -238,7 +244,7 @@ class NvidiaGpuDriver(VendorDriver):
             capabilities=[Capability.CLEAN, *of_a_gpu],
             reset_cleans=True,
             deployables=[deployable],
-            problem=delegation.problem,
+            problem=delegation.problem or offer.problem,
             fault=offer.fault,
             pending_layout=offer.pending_layout,
             **board_fields(function),

@@ -56,6 +56,8 @@ class Facts:
     profiles: list[Profile] = field(default_factory=list)
     instances: list[Instance] = field(default_factory=list)
     vgpu_types: list[VgpuType] = field(default_factory=list)
+    # Outside MIG instances. A running vGPU is one too.
+    has_processes: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +172,7 @@ class Gpu:
         ecc, pending_ecc = self._switches(nvml.nvmlDeviceGetEccMode, device)
         factory_ecc, *_ = self._switches(nvml.nvmlDeviceGetDefaultEccMode, device)
         infos = self._profile_infos(device) if mig else []
+        listings = (nvml.nvmlDeviceGetComputeRunningProcesses, nvml.nvmlDeviceGetGraphicsRunningProcesses)
         return Facts(
             fault=self._fault(device),
             modes=Modes(mig, ecc),
@@ -181,6 +184,7 @@ class Gpu:
                 self._vgpu_type(device, number)
                 for number in self._optional(nvml.nvmlDeviceGetSupportedVgpus, device) or ()
             ],
+            has_processes=not mig and any(self._optional(one, device) for one in listings),
         )
 
     def _switches(self, function: Callable[..., Any], device: Any) -> list[bool | None]:

@@ -1,6 +1,5 @@
 """What a sliced GPU reports."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -20,22 +19,28 @@ from cyborg.objects.reports import HandleReport, PoolReport
 class Offer:
     # Those that the plan allows.
     slots: list[Slot] = field(default_factory=list)
+    total_gigabytes: int = 0
     handles: list[HandleReport] = field(default_factory=list)
     pool: PoolReport | None = None
     pending_layout: str | None = None
     fault: str | None = None
+    problem: str | None = None
 
 
 def offer_of(
     slicer: Slicer,
     delegation: Delegation,
     made: Mapping[str, Made],
-    last_slots: list[Slot],
     type_of: Callable[[Function], str | None],
 ) -> Offer:
     view = slicer.look()
-    offer = _layout(slicer, view, last_slots)
-    owed = {key: one for key, one in slicer.entries.items() if key in made and not offer.pending_layout}
+    noted = {key: one for key, one in slicer.entries.items() if key in made}
+    # The agent lays a GPU out for those of its handles that are not reported.
+    owed = {key: one for key, one in noted.items() if not slots.is_known_to_lack_layout(one.slot.plan, view)}
+    offer = _layout(slicer, view)
+    if owed != noted and not (offer.pending_layout or offer.fault):
+        offer = Offer([], offer.total_gigabytes, pending_layout="it is not laid out for its held slices yet")
+    offer.problem = view.host_use and f"the host is using it: {view.host_use}"
     # To the rest, a slice from an earlier delegation is as much in the way as a stranger's.
     outdated = {key: one.slot for key, one in owed.items() if one.slot not in offer.slots}
     ours = {slot: uuid for slot, uuid in slicer.ours().items() if slot.key not in outdated}
@@ -55,19 +60,22 @@ def offer_of(
             handle.lapsed = made[key].is_held and made[key].is_settled and not slicer.is_whole(entry, view)
         offer.handles.append(handle)
     if slicer.plan.elastic:
-        offer.pool = _pool(offer.slots, view, others, slicer.plan.elastic)
+        offer.pool = _pool(offer.total_gigabytes, view, others, slicer.plan.elastic)
     return offer
 
 
-def _layout(slicer: Slicer, view: View, last_slots: list[Slot]) -> Offer:
-    if view.facts.fault and view.facts.unknown:
-        return Offer(last_slots, fault=view.facts.fault)
+def _layout(slicer: Slicer, view: View) -> Offer:
+    """Without slots it keeps its last total, since allocations may stand against that."""
+    last, fault = slicer.ledger, view.facts.fault
+    if fault and view.facts.unknown:
+        return Offer(last.slots, last.total_gigabytes, fault=fault)
     try:
-        pending = slots.pending_layout(slicer.plan, view)
-        possible = [] if pending else slots.slots(slicer.plan, view)
+        if pending := slots.pending_layout(slicer.plan, view):
+            return Offer([], last.total_gigabytes, pending_layout=pending, fault=fault)
+        possible = slots.slots(slicer.plan, view)
     except Misfit as error:
-        return Offer(fault=str(error))
-    return Offer(possible, pending_layout=pending, fault=view.facts.fault)
+        return Offer([], last.total_gigabytes, fault=str(error))
+    return Offer(possible, slots.total_gigabytes(possible, view), fault=fault)
 
 
 def _why_not(
@@ -103,13 +111,8 @@ def _handle(slot: Slot, parent: Function, *, is_sized: bool) -> HandleReport:
     )
 
 
-def _pool(possible: list[Slot], view: View, others: Others, elastic: Elastic) -> PoolReport:
-    counts = Counter(slot.gigabytes for slot in possible)
-    fillings = [size * count for size, count in counts.items()]
+def _pool(total: int, view: View, others: Others, elastic: Elastic) -> PoolReport:
     cells = {cell for profile in view.facts.profiles for place in profile.placements for cell in place}
-    # The shapes may all fall short of the memory, as seven 10s do of 80.
-    fillings += [profile.gigabytes * len(profile.placements) for profile in view.facts.profiles]
-    total = max(fillings, default=0)
     return PoolReport(
         total=total,
         taken_by_others=others.gigabytes(total, len(cells) or 1),

@@ -1,11 +1,14 @@
 """Making and removing the slices of one GPU. Its caller keeps other threads off the GPU meanwhile."""
 
 import logging
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
 
 from cyborg.drivers.base import Handle
 from cyborg.drivers.nvidia import slots, vgpus
 from cyborg.drivers.nvidia.actions import Actions
+from cyborg.drivers.nvidia.ledger import Entry, Ledger
 from cyborg.drivers.nvidia.nvml import Modes
 from cyborg.drivers.nvidia.options import Plan
 from cyborg.drivers.nvidia.others import Others, vgpu_of
@@ -20,34 +23,29 @@ from cyborg.objects.tasks import Attachment
 LOG = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """It is written before a slice is made, since only an mdev says itself whose it is."""
-
-    slot: Slot
-    uuid: str
-    # What is in its place is ours only during this boot.
-    boot_id: str | None
-    was_whole: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Ledger:
-    entries: dict[str, Entry] = field(default_factory=dict)
-
-
 class Slicer:
     def __init__(
-        self, machine: Machine, actions: Actions, ledgers: Records[Ledger], function: pci.Function, plan: Plan
+        self,
+        machine: Machine,
+        actions: Actions,
+        ledgers: Records[Ledger],
+        card_key: str,
+        function: pci.Function,
+        plan: Plan,
     ) -> None:
         self.function = function
         self.plan = plan
-        self.entries = (ledgers.get(str(function.address)) or Ledger()).entries
+        self.ledger = ledgers.get(card_key) or Ledger()
+        self._card_key = card_key
         self._address = str(function.address)
         self._machine = machine
         self._actions = actions
         self._ledgers = ledgers
         self._boot_id = machine.kernel.boot_id()
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        return self.ledger.entries
 
     def look(self) -> View:
         return View(self._machine.kernel, self.function, self._actions.facts(self._address))
@@ -62,7 +60,7 @@ class Slicer:
 
     def why_busy(self, handle: Handle) -> str | None:
         control = self._machine.control
-        if found := mdev.find(self._machine.kernel, handle.uuid):
+        if found := self._own_mdev(handle.uuid):
             return control.why_mdev_busy(found.parent_address, str(found.type), handle.uuid)
         if (slot := self._own_slot(handle.key)) is None:
             return None
@@ -75,15 +73,16 @@ class Slicer:
 
     def make(self, handle: Handle) -> Attachment | None:
         view, before = self.look(), self.entries.get(handle.key)
-        # Another card may have had this address.
+        # Cards that have no serial number are known only by their address.
         before = before if before and before.uuid == handle.uuid else None
         slot = before.slot if before else self._slot(handle.key, view)
-        if pending := slots.pending_layout(self.plan, view):
+        if pending := slots.pending_layout(slot.plan, view):
             raise OutOfReach(f"{self._address} cannot be sliced now: {pending}.")
         entry = Entry(slot, handle.uuid, self._boot_id, bool(before and before.was_whole))
         was_there = self.is_whole(entry, view)
         if not was_there and (reason := Others(view, self.ours(), [handle.uuid]).why_not(slot)):
             raise OutOfReach(f"{self._address} has no room for {handle.key}: {reason}.")
+        self._note_offer(view)
         self._note(handle.key, entry)
         try:
             attachment = self._build(entry, view)
@@ -98,44 +97,53 @@ class Slicer:
         self._remove(handle.key, handle.uuid)
         self._note(handle.key, None)
 
-    def lay_out(self) -> None:
-        """VFs come before the MIG mode, which some GPUs lose when they get them."""
+    def lay_out(self, keep: Collection[str]) -> None:
+        """For the slices in `keep` if there are any, since they may be from an earlier delegation."""
+        kept = [entry.slot for key, entry in self.entries.items() if key in keep]
+        # Bare MIG instances can live with the VFs of their neighbours.
+        plan = max(kept, key=lambda slot: slot.vgpu_type is not None).plan if kept else self.plan
         if self.function.is_on_vfio() or not self.function.driver():
             self._actions.take_from_vfio(self._address)
-        view = self.look()
-        if slots.pending_layout(self.plan, view) is None:
-            return
-        if view.vgpus or view.facts.instances:
-            raise InUse(f"{self._address} keeps its layout while it has vGPUs or MIG instances.")
-        self._enable_vfs(view)
-        view = self.look()
-        if bool(view.facts.modes.mig) != (wanted := slots.needs_mig(self.plan, view)):
-            self._actions.set_modes(self._address, Modes(mig=wanted))
-            if self.look().facts.modes.mig != wanted:
-                self._reset_card()
-        if pending := slots.pending_layout(self.plan, self.look()):
-            raise HostError(f"{self._address} could not be laid out: {pending}.")
+        if slots.pending_layout(plan, view := self.look()):
+            view = self._change_layout(plan, view)
+        if slots.is_known_to_lack_layout(self.plan, view):
+            raise InUse(f"{self._address} keeps its layout until its slices are released.")
+        self._note_offer(view)
 
     def reset(self) -> None:
-        """Of a GPU that no request holds. Slices of ours that could not be removed go with it."""
-        others = Others(self.look(), self.ours(), [])
+        """Of a GPU that no request holds. If it does not answer, its MIG instances go with the reset."""
+        others = Others(view := self.look(), self.ours(), [])
         if others.vgpus or others.instances:
             raise InUse(f"{self._address} has slices that Cyborg did not make.")
+        remove = self._remove_vgpu if view.facts.unknown else self._remove
         for key, entry in self.entries.items():
-            self._remove_vgpu(key, entry.uuid)
-        self._reset_card()
-        for key in list(self.entries):
-            self._note(key, None)
-        self.lay_out()
+            remove(key, entry.uuid)
+        self._reset_card(self.plan)
+        self._save(replace(self.ledger, entries={}))
+        self.lay_out([])
 
-    def _reset_card(self) -> None:
+    def _change_layout(self, plan: Plan, view: View) -> View:
+        """VFs come before the MIG mode, which some GPUs lose when they get them."""
+        if view.vgpus or view.facts.instances:
+            raise InUse(f"{self._address} keeps its layout while it has vGPUs or MIG instances.")
+        self._enable_vfs(plan, view)
+        view = self.look()
+        if bool(view.facts.modes.mig) != (wanted := slots.needs_mig(plan, view)):
+            self._actions.set_modes(self._address, Modes(mig=wanted))
+            if self.look().facts.modes.mig != wanted:
+                self._reset_card(plan)
+        if pending := slots.pending_layout(plan, view := self.look()):
+            raise HostError(f"{self._address} could not be laid out: {pending}.")
+        return view
+
+    def _reset_card(self, plan: Plan) -> None:
         if self.function.vf_count():
             self._actions.set_vfs(self._address, False)
         self._actions.reset(self._address)
-        self._enable_vfs(self.look())
+        self._enable_vfs(plan, self.look())
 
-    def _enable_vfs(self, view: View) -> None:
-        if slots.needs_vfs(self.plan, view) and not view.vfs:
+    def _enable_vfs(self, plan: Plan, view: View) -> None:
+        if slots.needs_vfs(plan, view) and not view.vfs:
             self._actions.set_vfs(self._address, True)
 
     def _slot(self, key: str, view: View) -> Slot:
@@ -192,7 +200,7 @@ class Slicer:
             self._actions.remove_instance(self._address, slot.instance)
 
     def _remove_vgpu(self, key: str, uuid: str) -> None:
-        if found := mdev.find(self._machine.kernel, uuid):
+        if found := self._own_mdev(uuid):
             self._machine.control.remove_mdev(found.parent_address, str(found.type), uuid)
         elif (slot := self._own_slot(key)) and (vf := self._vf_with_vgpu(slot)):
             self._actions.set_vgpu_type(vf, None)
@@ -205,8 +213,23 @@ class Slicer:
         present = vgpus.vgpus_on(pci.function_at(self._machine.kernel, address))
         return next((one.parent for one in present if one.type == slot.vgpu_type and not one.uuid), None)
 
+    def _own_mdev(self, uuid: str) -> mdev.Mdev | None:
+        """A UUID is found anywhere on the host, and a handle may have moved with its card."""
+        found = mdev.find(self._machine.kernel, uuid)
+        parents = map(str, (self.function.address, *self.function.vf_addresses().values()))
+        return found if found and found.parent_address in parents else None
+
     def _note(self, key: str, entry: Entry | None) -> None:
-        if self.entries.get(key) != entry:
-            kept = {name: one for name, one in self.entries.items() if name != key}
-            self.entries = {**kept, key: entry} if entry else kept
-            self._ledgers.put(self._address, Ledger(self.entries))
+        kept = {name: one for name, one in self.entries.items() if name != key}
+        self._save(replace(self.ledger, entries={**kept, key: entry} if entry else kept))
+
+    def _note_offer(self, view: View) -> None:
+        with suppress(slots.Misfit):
+            if not (view.facts.fault or slots.pending_layout(self.plan, view)):
+                possible = slots.slots(self.plan, view)
+                self._save(Ledger(self.entries, possible, slots.total_gigabytes(possible, view)))
+
+    def _save(self, ledger: Ledger) -> None:
+        if ledger != self.ledger:
+            self._ledgers.put(self._card_key, ledger)
+            self.ledger = ledger

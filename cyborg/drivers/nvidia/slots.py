@@ -1,5 +1,6 @@
 """Every slice that a plan allows on a GPU. What exists has no part in the list."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from cyborg.drivers.nvidia.nvml import Instance, Profile
@@ -8,6 +9,7 @@ from cyborg.drivers.nvidia.vgpus import VgpuType
 from cyborg.drivers.nvidia.view import View
 from cyborg.host import mdev
 from cyborg.host.errors import OutOfReach
+from cyborg.objects.geometry import Geometry, Place
 
 # Q does all that C does, and graphics too.
 _SERIES = ("Q", "C")
@@ -35,6 +37,13 @@ class Slot:
     def instance(self) -> Instance | None:
         return None if self.profile_id is None else Instance(self.profile_id, self.cells)
 
+    @property
+    def plan(self) -> Plan:
+        """One whose layout it can exist in, whatever is delegated by now."""
+        if self.profile_id is None:
+            return Plan(elastic=Elastic.VGPU)
+        return Plan(elastic=Elastic.MIG_VGPU if self.vgpu_type else Elastic.MIG)
+
 
 def needs_vfs(plan: Plan, view: View) -> bool:
     return plan.elastic is not Elastic.MIG and view.uses_vfs
@@ -59,6 +68,20 @@ def pending_layout(plan: Plan, view: View) -> str | None:
     return f"its MIG mode is still {'on' if mode else 'off'}" if bool(mode) != wanted else None
 
 
+def is_known_to_lack_layout(plan: Plan, view: View) -> bool:
+    try:
+        return pending_layout(plan, view) is not None
+    except Misfit:
+        return False
+
+
+def total_gigabytes(possible: list[Slot], view: View) -> int:
+    fillings = [size * count for size, count in Counter(slot.gigabytes for slot in possible).items()]
+    # The shapes may all fall short of the memory, as seven 10s do of 80.
+    fillings += [profile.gigabytes * len(profile.placements) for profile in view.facts.profiles]
+    return max(fillings, default=0)
+
+
 def slots(plan: Plan, view: View) -> list[Slot]:
     """Of a GPU that has no pending layout."""
     if plan.vgpu_type:
@@ -76,7 +99,19 @@ def slots(plan: Plan, view: View) -> list[Slot]:
         raise Misfit(f"it has no slices of the kind {plan.elastic}")
     if lacking := [size for size in plan.shapes if size not in sizes]:
         raise Misfit(f"it has no {lacking[0]} GB shape; its shapes are {', '.join(map(str, sizes))}")
-    return [one for one in found if one.gigabytes in (plan.shapes or sizes)]
+    return _admissible([one for one in found if one.gigabytes in (plan.shapes or sizes)], plan, view)
+
+
+def _admissible(wanted: list[Slot], plan: Plan, view: View) -> list[Slot]:
+    """Without the sizes that Placement could not be told of even on an empty card."""
+    geometry = Geometry(tuple(Place(one.gigabytes, frozenset(one.cells)) for one in wanted))
+    largest = geometry.limits(total_gigabytes(wanted, view), [], []).max_unit
+    if shut_out := [size for size in plan.shapes if size > largest]:
+        raise Misfit(
+            f"its {shut_out[0]} GB shape can never be offered beside smaller ones that cannot fill as much; "
+            f"leave {shut_out[0]} or {plan.shapes[0]} out of 'shapes'"
+        )
+    return [one for one in wanted if one.gigabytes <= largest]
 
 
 def _known_types(view: View) -> dict[str, VgpuType]:

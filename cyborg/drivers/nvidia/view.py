@@ -50,3 +50,8 @@ class View:
     @cached_property
     def vgpus(self) -> list[Vgpu]:
         return [one for parent in self.parents for one in vgpus.vgpus_on(parent)]
+
+    @property
+    def host_use(self) -> str | None:
+        """Open device nodes cannot tell, since NVIDIA's own daemons hold them."""
+        return "a process runs on it" if self.facts.has_processes and not self.vgpus else None

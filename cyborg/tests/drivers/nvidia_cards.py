@@ -67,6 +67,9 @@ class Rig(Bench):
         if self.device().pending_layout:
             self.do("partition")
 
+    def device(self):
+        return next(one for one in self.devices() if one.identity.address == GPU)
+
     def devices(self):
         return self._scanner.scan().devices
 

@@ -90,7 +90,7 @@ class LibraryInC:
             if array is None:
                 return pynvml.NVML_ERROR_INSUFFICIENT_SIZE
             array[:] = types
-        elif name == "nvmlDeviceGetComputeRunningProcesses":
+        elif name.endswith("RunningProcesses"):
             assert function(arguments[0]) == []
         else:
             count = sum(default is inspect.Parameter.empty for _, default in parameters(function))

@@ -132,7 +132,40 @@ def test_privileged_actions_touch_only_what_is_delegated_for_them(gpus):
         ("reset", {"address": vf(1)}, "not delegated for slicing"),
         ("reset", {"address": f"{GPU} -r"}, "not a PCI address"),
         ("set_vfs", {"address": GPU, "enabled": False}, "has a vGPU"),
+        ("set_modes", {"address": GPU, "modes": {"mig": True}}, "has a vGPU"),
+        ("set_modes", {"address": GPU, "modes": {"ecc": False}}, "ECC mode of .* is not delegated"),
+        ("set_modes", {"address": vf(1), "modes": {"mig": True}}, "is a VF"),
     ]:
         with pytest.raises(HostError, match=words):
             actions.call(DRIVER, method, json.dumps(arguments))
     assert list(inside(gpus.host).vgpus) == [vf(0)]
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        ({"mig": True, "pending_mig": True, "instances": [Instance(1, 19, 0, 1)]}, "has a MIG instance"),
+        ({"compute_processes": 1}, "The host is using"),
+        ({"graphics_processes": 1}, "The host is using"),
+    ],
+)
+def test_privileged_actions_leave_a_gpu_that_is_in_use_alone(gpus, state, words):
+    gpus.host.plug(card(vgpu="mdev"))
+    tamper(gpus.host, **state)
+    actions, before = registry(gpus, spec(elastic="mig_vgpu")), inside(gpus.host)
+    modes = {"mig": not before.mig}
+    for method, arguments in [("reset", {}), ("set_vfs", {"enabled": True}), ("set_modes", {"modes": modes})]:
+        with pytest.raises(HostError, match=words):
+            actions.call(DRIVER, method, json.dumps({"address": GPU, **arguments}))
+    assert inside(gpus.host) == before
+
+
+def test_a_reset_removes_no_vf_that_is_excluded_or_open(gpus):
+    gpus.delegate(card("A10", vgpu="mdev"), elastic="vgpu", shapes=[8])
+    gpus.start({"pci": {"exclude_list": [vf(7)]}}, nvidia_gpu={"address": GPU, "elastic": "vgpu"})
+    assert (gpus.run("reset", "8gb/0"), "exclude_list" in gpus.reason) == ("defer", True)
+    gpus.delegate(elastic="vgpu")
+    gpus.control.bind_to_vfio([vf(7)], False)
+    with gpus.host.tenant(vf(7), "secret"):
+        assert (gpus.run("reset", "8gb/0"), "still open" in gpus.reason) == ("defer", True)
+    assert gpus.host.memory(vf(7)) == "secret"

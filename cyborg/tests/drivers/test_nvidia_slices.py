@@ -93,7 +93,6 @@ def test_each_size_has_the_profile_that_fits_most_often_and_neighbours_never_sha
         *((20, [cell, cell + 1]) for cell in (0, 2, 4, 6)),
         (40, [0, 1, 2, 3]),
         (40, [4, 5, 6, 7]),
-        (80, [*range(8)]),
     ]
     assert {(one.type, one.managed) for one in handles} == {("PCI", False)}
     for one, other in combinations(handles, 2):
@@ -101,14 +100,14 @@ def test_each_size_has_the_profile_that_fits_most_often_and_neighbours_never_sha
 
 
 def test_time_sliced_capacity_is_bounded_by_the_memory_and_by_the_vfs(gpus):
-    gpus.delegate(card("A10", vgpu="vfio"), elastic="vgpu", shapes=[2, 8, 24])
+    gpus.delegate(card("A10", vgpu="vfio"), elastic="vgpu", shapes=[2, 8, 12])
     (deployable,) = gpus.device().deployables
-    assert [one.amount for one in deployable.handles] == [2] * 8 + [8] * 3 + [24]
+    assert [one.amount for one in deployable.handles] == [2] * 8 + [8] * 3 + [12] * 2
     assert (deployable.pool.total, deployable.pool.one_size_at_a_time) == (24, True)
     gpus.do("prepare", "8gb/2")
     assert gpus.run("prepare", "2gb/0", holder="green") == "fail"
     gpus.do("reclaim", "8gb/2")
-    gpus.do("prepare", "24gb/0")
+    gpus.do("prepare", "12gb/0")
 
 
 def test_an_elastic_card_takes_the_series_that_is_asked_for(gpus):
@@ -197,7 +196,7 @@ def test_the_layout_waits_for_others_slices_to_go(gpus):
     assert (gpus.run("partition"), "Cannot allocate memory" in gpus.reason) == ("fail", True)
     tamper(gpus.host, failing=[])
     gpus.do("partition")
-    assert (inside(gpus.host).mig, len(gpus.offered())) == (False, 8 + 8 + 4 + 2)
+    assert (inside(gpus.host).mig, len(gpus.offered())) == (False, 8 + 8 + 4)
 
 
 def test_after_a_reboot_a_strangers_slice_in_the_same_place_is_not_taken_for_ours(gpus):
@@ -272,6 +271,12 @@ def test_a_sick_gpu_keeps_its_handles_and_a_reset_heals_what_it_can(gpus):
     ("hardware", "keys", "words"),
     [
         (card(), {"elastic": "mig", "shapes": [30]}, "no 30 GB shape; its shapes are 10, 20, 40, 80"),
+        (card(), {"elastic": "mig", "shapes": [10, 40, 80]}, "leave 80 or 10 out of 'shapes'"),
+        (
+            card("A10", vgpu="mdev"),
+            {"elastic": "vgpu", "shapes": [2, 24]},
+            "24 GB shape can never be offered",
+        ),
         (card(nvml=False), {"elastic": "mig"}, "MIG needs NVML, but nvidia-ml-py is not installed"),
         (card("T4"), {"elastic": "mig"}, "it has no MIG"),
         (card("T4"), {"elastic": "vgpu"}, "is NVIDIA's vGPU manager installed?"),

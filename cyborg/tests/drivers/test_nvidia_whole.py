@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from cyborg.sim.cards import Card
 from cyborg.tests.drivers.nvidia_cards import (
     GPU,
@@ -28,10 +30,11 @@ def test_audio_and_usb_functions_go_with_a_whole_gpu_and_are_never_offered_alone
     for one in (card("T4", vgpu="mdev", iommu_group="card"), *COMPANIONS, switch):
         gpus.host.plug(one)
     gpus.delegate(vgpu_type="nvidia-232")
-    assert gpus.device().identity.address == GPU
+    assert [one.identity.address for one in gpus.devices()] == [GPU]
     gpus.start({"pci": {"exclude_list": ["3B:00.0"]}}, nvidia_gpu=None)
     assert gpus.devices() == []
     gpus.delegate()
+    assert len(gpus.devices()) == 1
     gpus.do("prepare", "")
     assert {gpus.host.driver(one.address) for one in (card(), *COMPANIONS)} == {"vfio-pci"}
     with gpus.host.tenant(GPU, "secret"):
@@ -41,7 +44,7 @@ def test_audio_and_usb_functions_go_with_a_whole_gpu_and_are_never_offered_alone
 
     gpus.host.set_cards([card("T4"), *(replace(one, iommu_group=None) for one in COMPANIONS)])
     gpus.start(nvidia_gpu=None)
-    assert gpus.device().identity.address == GPU
+    assert [one.identity.address for one in gpus.devices()] == [GPU]
 
 
 def test_a_tenants_mig_mode_goes_off_and_the_ecc_mode_goes_back_to_the_operators(gpus):
@@ -69,10 +72,35 @@ def test_a_card_that_was_on_vfio_from_the_start_gets_its_factory_modes(gpus):
     assert modes(gpus) == (False, False, True, True)
 
 
-def test_mig_goes_off_though_it_was_found_on(gpus):
-    gpus.delegate(card("H100-80GB"), elastic="mig")
+@pytest.mark.parametrize("was_woken", [False, True])
+def test_the_first_tenant_of_a_card_that_was_sliced_finds_mig_off(gpus, was_woken):
+    gpus.delegate(card(), elastic="mig")
     gpus.delegate()
+    if was_woken:
+        gpus.do("power", "", state="on")
     gpus.do("prepare", "")
+    assert (modes(gpus), gpus.host.driver(GPU)) == ((False, False, True, True), "vfio-pci")
+    resets = gpus.host.writes(GPU).count("reset")
+    gpus.do("prepare", "")
+    assert gpus.host.writes(GPU).count("reset") == resets
+
+
+def test_a_card_that_had_vgpus_on_vfs_says_how_it_becomes_whole(gpus):
+    gpus.delegate(card("A10", vgpu="mdev"), elastic="vgpu")
+    gpus.delegate()
+    assert f"`sriov-manage -d {GPU}` removes" in gpus.device().problem
+    gpus.host.kernel.run(["sriov-manage", "-d", GPU], 60).check("sriov-manage")
+    gpus.do("prepare", "")
+
+
+@pytest.mark.parametrize("fails_from", ["the start", "the release"])
+def test_a_clean_waits_while_nvml_fails(gpus, fails_from):
+    gpus.delegate(card())
+    tamper(gpus.host, failing=["nvmlInit"] if fails_from == "the start" else [])
+    gpus.do("prepare", "")
+    tamper(gpus.host, pending_mig=True, pending_ecc=False, failing=["nvmlInit"])
+    assert (gpus.run("reclaim", ""), "NVML does not start" in gpus.reason) == ("defer", True)
+    tamper(gpus.host, failing=[])
     gpus.do("reclaim", "")
     assert modes(gpus) == (False, False, True, True)
 
@@ -102,6 +130,6 @@ def test_a_whole_gpu_becomes_elastic_only_once_it_is_released(gpus):
     assert (gpus.run("partition"), "still held whole" in gpus.reason) == ("defer", True)
     gpus.delegate()
     gpus.do("reclaim", "")
-    gpus.delegate(elastic="mig")
+    gpus.delegate(elastic="mig", shapes=[20, 80])
     gpus.do("prepare", "80gb/0")
     assert gpus.host.driver(GPU) == "nvidia"

@@ -43,6 +43,9 @@ class State(msgspec.Struct):
     instances: list[Instance] = []
     # By an mdev's UUID, or by the VF's address.
     vgpus: dict[str, Vgpu] = {}
+    # The host's own, outside MIG instances.
+    compute_processes: int = 0
+    graphics_processes: int = 0
     # lost, reset_required, recovery_action, remap_pending or remap_failed.
     ailment: str | None = None
     # The names of the NVML functions, programs and sysfs files that fail.

@@ -44,6 +44,10 @@ class Nvml(Types):
     def nvmlInit(self) -> None:
         if not (self._tree.bus / "drivers" / DRIVER).exists():
             raise self.NVMLError(self.NVML_ERROR_DRIVER_NOT_LOADED)
+        gpus = (gpu_at(self._tree, one.name) for one in (self._tree.bus / "devices").iterdir())
+        self._require(
+            not any(one and "nvmlInit" in one.state().failing for one in gpus), self.NVML_ERROR_UNKNOWN
+        )
         self._open.append(control_node(self._tree).open())
         fcntl.flock(self._open[-1], fcntl.LOCK_SH)
 
@@ -198,8 +202,14 @@ class Nvml(Types):
         return f"{'GPU' if instance_id is None else 'MIG'}-{unique}"
 
     def nvmlDeviceGetComputeRunningProcesses(self, handle: int) -> list[Any]:
-        instance = self._instance(handle, self._gpu(handle)[1])
-        return [SimpleNamespace(pid=pid) for pid in range(1000, 1000 + instance.processes)]
+        _, state = self._gpu(handle)
+        if self._handles[handle - 1].instance_id is None:
+            return _processes(state.compute_processes + len(state.vgpus))
+        return _processes(self._instance(handle, state).processes)
+
+    def nvmlDeviceGetGraphicsRunningProcesses(self, handle: int) -> list[Any]:
+        _, state = self._gpu(handle)
+        return _processes(state.graphics_processes + len(state.vgpus))
 
     def nvmlDeviceGetSupportedVgpus(self, handle: int) -> list[int]:
         gpu, _ = self._gpu(handle)
@@ -260,6 +270,10 @@ class Nvml(Types):
                 if kind.id == type_id:
                     return kind
         raise self.NVMLError(self.NVML_ERROR_INVALID_ARGUMENT)
+
+
+def _processes(count: int) -> list[Any]:
+    return [SimpleNamespace(pid=pid) for pid in range(1000, 1000 + count)]
 
 
 def _fill(array: "ctypes.Array[Any] | None", count: Any, values: Sequence[Any]) -> int:

@@ -44,7 +44,12 @@ def nvidia_smi(tree: Tree, arguments: Sequence[str]) -> Ran:
     if gpu is None or not gpu.is_on_host_driver() or gpu.state().ailment == "lost":
         return Ran(6, "No devices were found\n")
     state = gpu.state()
-    if tree.vfs(gpu.card) or state.vgpus or any(one.processes for one in state.instances):
+    processes = [
+        state.compute_processes,
+        state.graphics_processes,
+        *(one.processes for one in state.instances),
+    ]
+    if tree.vfs(gpu.card) or state.vgpus or any(processes):
         return Ran(255, f"GPU {gpu.card.address} is currently in use by another process.\n")
     gpu.reset()
     return Ran(0, "All done.\n")
