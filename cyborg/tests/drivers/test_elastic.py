@@ -14,7 +14,7 @@ SIZES = (10, 20, 40)
 A100, H100, TIME_SLICED = "0000:3b:00.0", "0000:5e:00.0", "0000:af:00.0"
 CARDS = {
     A100: (card("A100-80GB", A100), "mig"),
-    H100: (card("H100-80GB", H100), "mig"),
+    H100: (card("H100-80GB", H100, vgpu="vfio"), "mig_vgpu"),
     TIME_SLICED: (card("A100-80GB", TIME_SLICED, vgpu="mdev", total_vfs=0), "vgpu"),
 }
 
@@ -89,16 +89,20 @@ class Cloud:
         assert len(cells) == len(set(cells))
         types = {one.id: one.gigabytes for one in gpu_at(self.node.tree, address).model.types}
         vgpus = [types[one.type_id] for one in state.vgpus.values()]
-        assert len(set(vgpus)) <= 1
-        return [*vgpus, *(10 * one.size for one in state.instances)]
+        if CARDS[address][1] == "vgpu":
+            assert len(set(vgpus)) <= 1
+            return vgpus
+        sizes = sorted(10 * one.size for one in state.instances)
+        assert sorted(vgpus) == (sizes if CARDS[address][1] == "mig_vgpu" else [])
+        return sizes
 
 
 # Hundreds of rounds of every service, which a busy machine must not cut short.
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 def test_200_claims_and_releases_never_overlap_never_fail_and_leave_all_free(site):
-    cloud, dice = Cloud(site, A100, TIME_SLICED), random.Random(6)
-    made, refused = set(), set()
-    for step in range(200):
+    cloud, dice = Cloud(site, H100, TIME_SLICED), random.Random(6)
+    made, refused, step = set(), set(), 0
+    while step < 200:
         # The cards fill and drain by turns.
         if cloud.held and dice.random() < (0.25, 0.7)[step // 25 % 2]:
             cloud.release(dice.choice(cloud.held))
@@ -109,7 +113,8 @@ def test_200_claims_and_releases_never_overlap_never_fail_and_leave_all_free(sit
             refused.add(size)
             continue
         cloud.check()
-    assert made == {(address, size) for address in (A100, TIME_SLICED) for size in SIZES}
+        step += 1
+    assert made == {(address, size) for address in (H100, TIME_SLICED) for size in SIZES}
     assert refused, "the cards were never full"
     cloud.check_all_is_free()
 
@@ -117,7 +122,7 @@ def test_200_claims_and_releases_never_overlap_never_fail_and_leave_all_free(sit
 @pytest.mark.parametrize(
     ("address", "batches"),
     [
-        (H100, [((), 10, 7), ((40,), 20, 2)]),
+        (A100, [((), 10, 7), ((40,), 20, 2)]),
         (TIME_SLICED, [((), 40, 2), ((20,), 20, 3)]),
     ],
     ids=["MIG", "time-sliced"],
