@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,6 +92,23 @@ def host_use(kernel: Kernel, function: Function, *, stays_on_host: bool = False)
     return uses[0] if uses else None
 
 
+def lasting_disk_use(kernel: Kernel, function: Function) -> str | None:
+    """A mount, a holder or the like, as opposed to a process that may only be looking."""
+    return next(_disk_uses(kernel, parts_of(kernel, function)), None)
+
+
+def _identity(path: str | Path) -> tuple[int, ...] | None:
+    """The same for every node of one device, under whatever name a container has it."""
+    try:
+        found = Path(path).stat()
+    except OSError:
+        return None
+    kind = stat.S_IFMT(found.st_mode)
+    return (
+        (kind, found.st_rdev) if kind in (stat.S_IFBLK, stat.S_IFCHR) else (kind, found.st_dev, found.st_ino)
+    )
+
+
 def _network_uses(kernel: Kernel, parts: Parts, *, link_local: bool) -> Iterator[str]:
     for interface in parts.interfaces:
         flags = read(interface / "flags")
@@ -108,9 +126,10 @@ def _disk_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
     mounts = [line.split() for line in (read(kernel.proc / "self/mountinfo") or "").splitlines()]
     swaps = (read(kernel.proc / "swaps") or "").split()
     quiet_uses = {
-        os.path.realpath(read(attribute) or "/"): use
+        known_as: use
         for pattern, use in _QUIET_USERS.items()
-        for attribute in kernel.sys.glob(pattern)
+        for name in filter(None, map(read, kernel.sys.glob(pattern)))
+        for known_as in filter(None, (name, _identity(name)))
     }
     for disk in parts.disks:
         node, number = f"/dev/{node_name(disk)}", read(disk / "dev")
@@ -120,8 +139,8 @@ def _disk_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
         )
         if node in swaps:
             yield f"{node} is swap space"
-        if node in quiet_uses:
-            yield f"{node} is {quiet_uses[node]}"
+        if use := quiet_uses.get(node) or quiet_uses.get(_identity(kernel.dev / node_name(disk)) or ""):
+            yield f"{node} is {use}"
         yield from (f"{node} is part of {holder}" for holder in names_in(disk / "holders"))
 
 
@@ -132,21 +151,29 @@ def _open_nodes(kernel: Kernel, function: Function, parts: Parts) -> Iterator[st
     nodes.update(f"/dev/{node_name(part)}" for part in parts.nodes)
     if not nodes:
         return
+    identities = {_identity(kernel.dev / node.removeprefix("/dev/")) for node in nodes} - {None}
     own_files, myself = f"{kernel.sys.parent / _OWN_FILES}/", link_name(kernel.proc / "self")
+
+    def opened_by(process: str) -> list[str]:
+        # Only below a /dev, since to stat a file on a dead NFS server would hang.
+        return [
+            name
+            for descriptor, name in _open_files(kernel, process)
+            if name in nodes or ("/dev/" in name and _identity(descriptor) in identities)
+        ]
+
     for process in filter(str.isdecimal, names_in(kernel.proc)):
-        if process == myself or nodes.isdisjoint(_open_files(kernel, process)):
+        if process == myself or not opened_by(process):
             continue
         # Our helper and its tools have a lock or a badge. Looking twice lets one of them end meanwhile.
-        if not any(name.startswith(own_files) for name in _open_files(kernel, process)):
-            yield from (
-                f"a process has {name} open" for name in _open_files(kernel, process) if name in nodes
-            )
+        if not any(name.startswith(own_files) for _, name in _open_files(kernel, process)):
+            yield from (f"a process has {name} open" for name in opened_by(process))
 
 
-def _open_files(kernel: Kernel, process: str) -> Iterator[str]:
+def _open_files(kernel: Kernel, process: str) -> Iterator[tuple[Path, str]]:
     descriptors = kernel.proc / process / "fd"
     for name in names_in(descriptors):
         try:
-            yield str((descriptors / name).readlink())
+            yield descriptors / name, str((descriptors / name).readlink())
         except OSError:
             continue

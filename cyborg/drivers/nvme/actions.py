@@ -1,16 +1,14 @@
 """Privileged work on NVMe disks. Each action finds the disk afresh, and checks its serial number."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import IO
 
-from cyborg.common.files import remove_durably, write_durably
-from cyborg.drivers.nvme import answers, canaries, leftovers, namespaces
+from cyborg.common.files import remove_durably
+from cyborg.drivers.nvme import answers, canaries, host_data, leftovers, namespaces
 from cyborg.drivers.nvme.answers import Identity, Sanitize, Shape
 from cyborg.drivers.nvme.controller import Controller
 from cyborg.drivers.nvme.disk import Disk, wait_for_kernel
@@ -21,8 +19,6 @@ from cyborg.host.errors import HostError, InUse
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 
-# etc/udev/rules.d/59-cyborg-nvme.rules looks here. It must be readable early in a boot.
-_MARKS = "etc/cyborg/tenant-disks"
 _EXIT_FAILURE_MODE = 1
 _ZEROING_SECONDS = 2
 _LEAST_ZEROED, _MOST_ZEROED = 1 << 20, 256 << 20
@@ -73,53 +69,41 @@ class NvmeActions:
             return wait_for_kernel(serial, f"{address} does not answer.", time.monotonic() + seconds)
 
     def hand_over(self, target: Target) -> None:
+        """The mark keeps the host from activating the volumes and arrays that a tenant makes on it."""
         with self._disk(target) as disk:
-            disk.check()
-            self._machine.control.bind_to_vfio([target.address], False)
+            mark, had_it = disk.mark, disk.mark.exists()
+            disk.put_mark()
+            try:
+                self._machine.control.bind_to_vfio([target.address], False)
+            except HostError:
+                if not had_it:
+                    remove_durably(mark)
+                raise
 
-    def hide_from_udev(self, target: Target) -> None:
-        """Keep the host from activating the volumes and arrays that a tenant makes on it."""
+    def refuse_the_hosts_data(self, target: Target, owed: Setup | None) -> Setup:
+        """`owed` is from an earlier clean that did not finish. Return what this one must put back."""
         with self._disk(target) as disk:
-            disk.check()
-            mark = self._mark(target)
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            write_durably(mark, "")
+            found = host_data.refuse_any(disk, may_be_unreadable=owed is not None)
+            return owed or leftovers.setup_of(disk, found)
 
-    def survey(self, target: Target) -> tuple[dict[int, Shape], Setup]:
+    def setup_unless_used(self, target: Target, writes: int) -> Setup | None:
+        """None unless it is as a clean left it. It changes nothing."""
         with self._disk(target) as disk:
-            found = namespaces.reach_all(disk)
-            return namespaces.shapes_of(found), leftovers.setup_of(disk, found)
-
-    def signatures(self, target: Target, shapes: dict[int, Shape]) -> dict[str, list[str]]:
-        """Of file systems, partition tables, LVM, RAID and the like, by device node."""
-        with self._disk(target) as disk:
-            # wipefs finds none on a disk that it cannot read.
-            with disk.opened(namespaces.sizes(shapes)) as devices:
-                for device in devices.values():
-                    canaries.has_blank_edges(device)
-            found = {}
-            for node in disk.wait_for_nodes(namespaces.sizes(shapes)).values():
-                ran = disk.run("wipefs", "--no-act", "--noheadings", "--output=TYPE", str(node.path))
-                if kinds := ran.check(f"Looking for signatures on {node.path.name}").stdout.split():
-                    found[f"/dev/{node.path.name}"] = sorted(set(kinds))
-            return found
-
-    def is_as_left(self, target: Target, shapes: dict[int, Shape]) -> bool:
-        with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
-            return all(map(canaries.has_blank_edges, devices.values()))
+            found = host_data.unless_used(disk, writes)
+            return None if found is None else leftovers.setup_of(disk, found)
 
     def check_unlocked(self, target: Target) -> None:
         with self._disk(target) as disk:
             leftovers.check_unlocked(disk)
 
     def lay_out(self, target: Target, setup: Setup, with_the_rest: bool) -> dict[int, Shape]:
-        """Restore its namespaces. `with_the_rest` adds a last one over what they leave unallocated."""
+        """Restore its namespaces. `with_the_rest` has them cover its unallocated capacity too."""
         with self._disk(target) as disk:
             found = namespaces.reach_all(disk)
             leftovers.clear_reservations(disk, found)
             restored = namespaces.restore(disk, found, setup.layout)
-            if with_the_rest and namespaces.allocate_the_rest(disk, setup.layout[0]):
-                restored = {**restored, **namespaces.reach_all(disk)}
+            if with_the_rest:
+                restored = namespaces.allocate_the_rest(disk, restored)
             return namespaces.shapes_of(restored)
 
     def plant(self, target: Target, shapes: dict[int, Shape], word: str) -> None:
@@ -161,25 +145,23 @@ class NvmeActions:
                         f"{target.address} reported success for '{method}', but namespace {nsid} "
                         f"is not erased at byte {offset}."
                     )
-            for device in devices.values():
-                canaries.blank_the_edges(device)
-            if not all(map(canaries.has_blank_edges, devices.values())):
-                raise HostError(f"{target.address} does not give back the zeroes that are written to it.")
 
-    def finish(self, target: Target, setup: Setup, spare_nsids: list[int]) -> None:
+    def finish(self, target: Target, setup: Setup) -> int:
+        """Return its count of write commands."""
         with self._disk(target) as disk:
-            if spare_nsids:
-                with disk.alone():
-                    for nsid in spare_nsids:
-                        namespaces.delete(disk, nsid)
-            shapes = namespaces.shapes_of(namespaces.reach_all(disk))
-            if [*shapes.values()] != setup.layout:
-                raise HostError(f"The erase has changed the namespaces of {target.address}.")
-            disk.wait_for_nodes(namespaces.sizes(shapes))
+            restored = namespaces.restore(disk, namespaces.reach_all(disk), setup.layout)
+            with disk.opened(namespaces.sizes(namespaces.shapes_of(restored))) as devices:
+                for device in devices.values():
+                    canaries.blank(device)
+                if not all(map(canaries.is_blank, devices.values())):
+                    raise HostError(f"{target.address} does not give back the zeroes that are written to it.")
             leftovers.restore_features(disk, setup)
             leftovers.check_firmware(disk, setup)
-            leftovers.check_health(disk)
-            remove_durably(self._mark(target))
+            health = disk.ask(answers.health, "smart-log")
+            if health.warnings:
+                raise HostError(f"{target.address} is erased, but {' and '.join(health.warnings)}.")
+            remove_durably(disk.mark)
+            return health.writes
 
     @cached_property
     def _badge(self) -> IO[str]:
@@ -196,8 +178,3 @@ class NvmeActions:
         function = self._function(target.address)
         with self._lock(function) as lock:
             yield Disk(self._kernel, function, target.serial, lock, time.monotonic() + target.seconds)
-
-    def _mark(self, target: Target) -> Path:
-        # As udev spells an attribute, but for a slash.
-        name = re.sub(r"[^A-Za-z0-9#+.:=@_ $%?,-]", "_", target.serial)
-        return self._kernel.sys.parent / _MARKS / f"{name}.mark"

@@ -76,6 +76,12 @@ class Sanitize:
         return self.status in (Status.DONE, Status.DONE_AND_DEALLOCATED) and self.is_unwritten
 
 
+@dataclass(frozen=True, slots=True)
+class Health:
+    warnings: list[str]
+    writes: int
+
+
 def understood(parser: Callable[[str], T], text: str, command: str) -> T:
     try:
         return parser(text)
@@ -145,11 +151,13 @@ def registrants(text: str) -> int:
     return int(json.loads(text)["regctl"])
 
 
-def critical_warnings(text: str) -> list[str]:
+def health(text: str) -> Health:
     """Heat is left out, since it passes."""
-    given = json.loads(text)["critical_warning"]
+    page = json.loads(text)
+    given = page["critical_warning"]
     bits = given["value"] if isinstance(given, dict) else given
-    return [warning for bit, warning in _WARNINGS.items() if _bit(bits, bit)]
+    warnings = [warning for bit, warning in _WARNINGS.items() if _bit(bits, bit)]
+    return Health(warnings, int(page["host_write_commands"]))
 
 
 def opal_locking_is_enabled(text: str) -> bool:

@@ -4,8 +4,8 @@ from cyborg.host.blocks import BlockDevice
 
 _BLOCK = 4096
 _COUNT = 64
-# Partition tables and nearly all signatures lie this close to an end.
-_EDGE = 1024 * 1024
+# Partition tables, the start of a first partition and nearly all signatures lie this close to an end.
+_EDGE = 2 * 1024 * 1024
 
 
 def plant(device: BlockDevice, word: str) -> bool:
@@ -24,13 +24,18 @@ def first_survivor(device: BlockDevice, word: str, *, expect_zeroes: bool) -> in
     return None
 
 
-def blank_the_edges(device: BlockDevice) -> None:
+def blank(device: BlockDevice) -> None:
+    """Zero the places that show whether it was used since."""
     for offset, length in _edges(device):
         device.zero(offset, length)
+    for offset in _places(device):
+        if not device.is_zero(offset, _BLOCK):
+            device.write(offset, bytes(_BLOCK))
 
 
-def has_blank_edges(device: BlockDevice) -> bool:
-    return all(device.is_zero(offset, length) for offset, length in _edges(device))
+def is_blank(device: BlockDevice) -> bool:
+    ranges = (*_edges(device), *((offset, _BLOCK) for offset in _places(device)))
+    return all(device.is_zero(offset, length) for offset, length in ranges)
 
 
 def _places(device: BlockDevice) -> list[int]:

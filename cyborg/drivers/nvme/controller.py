@@ -40,6 +40,10 @@ class Controller:
         """None unless it is live: before that, the file holds rubbish."""
         return read(self.path / "serial") if self.state() == "live" else None
 
+    def udevs_serial(self) -> str:
+        """As a udev rule gets it, which is with any padding on its left."""
+        return re.sub(r"[^A-Za-z0-9#+.:=@_ $%?,-]", "_", (self.path / "serial").read_text("latin-1").rstrip())
+
     def twin(self) -> str | None:
         """Another controller with its serial number: a second port of the disk, or a careless maker's."""
         controllers, serial = self.kernel.sys / "class/nvme", self.serial()

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, TypeVar
 
+from cyborg.common.files import write_durably
 from cyborg.drivers.nvme import answers
 from cyborg.drivers.nvme.controller import BlockNode, Controller
 from cyborg.host import usage
@@ -23,6 +24,8 @@ T = TypeVar("T")
 _KERNELS_PATIENCE = 60
 _PAUSE, _RESCAN_PAUSE = 0.02, 2
 _STATUS_MASK = 0x7FF
+# It must be readable early in a boot.
+_MARKS = "etc/cyborg/tenant-disks"
 
 
 def status_of(ran: Ran) -> int | None:
@@ -61,9 +64,14 @@ class Disk:
     def seconds_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0)
 
-    def check(self) -> None:
-        """That it is still this disk. Every command and claim does so too."""
-        self._controller()
+    @property
+    def mark(self) -> Path:
+        """While this file exists, etc/udev/rules.d/59-cyborg-nvme.rules hides the disk's contents."""
+        return self._kernel.sys.parent / _MARKS / f"{self._controller().udevs_serial()}.mark"
+
+    def put_mark(self) -> None:
+        self.mark.parent.mkdir(parents=True, exist_ok=True)
+        write_durably(self.mark, "")
 
     def identify(self) -> answers.Identity:
         found = self.ask(answers.identity, "id-ctrl")

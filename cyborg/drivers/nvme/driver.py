@@ -18,7 +18,7 @@ from cyborg.drivers.nvme.ledger import Entry, Ledger
 from cyborg.drivers.nvme.policy import Method, Policy
 from cyborg.drivers.passthrough import PassthroughDriver, first_match
 from cyborg.drivers.vendor import model_traits
-from cyborg.host import pci
+from cyborg.host import pci, usage
 from cyborg.host.errors import HostError, OutOfReach
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
@@ -26,7 +26,9 @@ from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
 
 _UNKNOWN = "contents unknown: it has not been cleaned on this host"
-_WRITTEN = "contents unknown: the host has written to it since its last clean"
+_WRITTEN = "contents unknown: the host has used it since its last clean"
+_LENT = "contents unknown: a tenant has had it since its last clean"
+_ON_VFIO = "contents unknown: it is on VFIO, though no tenant was given it"
 # For steps that take a moment on a disk that works.
 _PATIENCE = 120
 _CLEANUP_TIMEOUT = cfg.IntOpt(
@@ -115,52 +117,60 @@ class NvmeDriver(PassthroughDriver):
                 report.fault = Policy.of(spec).why_none(entry.methods)
         if controller and controller.state() == "dead":
             report.fault = "its controller is dead"
+        is_host_used = serial is not None and self._has_hosts_data(function, serial, entry)
+        is_lent = entry is not None and entry.was_lent
+        # A disk that was already on VFIO may be a stopped guest's.
+        is_unseen = serial is None and function.is_on_vfio()
         for handle in deployable.handles:
             handle.keeps_data = True
-            handle.unclean = None if entry and entry.was_cleaned else _UNKNOWN
-            # A disk that was already on VFIO may be a stopped guest's.
-            is_unseen = serial is None and function.is_on_vfio()
-            handle.clean_unasked = spec.extras.get("clean_unasked", False) and not is_unseen
+            if is_host_used:
+                handle.unclean = _WRITTEN
+            elif is_lent and handle.key not in made:
+                handle.unclean = _LENT
+            elif not (entry and entry.was_cleaned):
+                handle.unclean = _UNKNOWN
+            is_anothers = is_host_used or is_lent or is_unseen
+            handle.clean_unasked = spec.extras.get("clean_unasked", False) and not is_anothers
         return report
 
     def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
         return self._actions.why_busy(device.identity.address)
 
     def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
-        function, target = self.function_of(device), self._take_back(device)
-        entry = self._ledger.entry(function, target.serial)
-        if entry is None or not entry.was_cleaned:
-            raise OutOfReach(_UNKNOWN)
-        if entry.owed is None:
-            shapes, setup = self._actions.survey(target)
-            if not patiently(partial(self._actions.is_as_left, target, shapes)):
-                self._ledger.write(
-                    function, target.serial, replace(entry, was_cleaned=False, was_written=True)
-                )
-                raise HostError(_WRITTEN)
-            self._ledger.write(function, target.serial, replace(entry, address=target.address, owed=setup))
-        self._hand_over(target)
+        function = self.function_of(device)
+        if self._was_lent(device):
+            patiently(partial(self._actions.hand_over, self._take_back(device)))
+            return None
+        target, entry = self._check_clean(device)
+        patiently(partial(self._actions.hand_over, target))
+        # Only now, since the reclaim after a failed bind would erase it.
+        self._ledger.write(function, target.serial, replace(entry, address=target.address, was_lent=True))
         return None
 
     def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
         function = self.function_of(device)
+        if self._entry_of(device) and not self._was_lent(device):
+            return self.prepare(device, handle, work)
         # One that has been on VFIO since the boot may be another disk, but its holder may be running too.
         is_in_doubt = self._ledger.last_seen(function) and not self._ledger.known_serial(function)
         if not function.is_on_vfio() or (is_in_doubt and not self.why_busy(device, handle)):
-            self._hand_over(self._take_back(device))
+            patiently(partial(self._actions.hand_over, self._take_back(device)))
         return None
 
     def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
         function, spec = self.function_of(device), self.spec_of(device)
+        if not (handle.is_asked_for or self._was_lent(device)):
+            # The bind failed, so whatever is on it is not ours to erase.
+            if function.is_on_vfio():
+                raise HostError(_ON_VFIO if self._entry_of(device) else _UNKNOWN)
+            self._check_clean(device)
+            return
         limit = spec.extras.get("cleanup_timeout", self.conf.nvme.cleanup_timeout)
         with work.erasing():
             work.progress("take back", 1)
             serial = self._take_back(device).serial
             if problem := self._why_not_one_disk(function, Controller.of(self.machine.kernel, function)):
                 raise OutOfReach(f"{function.address} is withheld: {problem}.")
-            if (entry := self._ledger.entry(function, serial)) and entry.was_written:
-                self._ledger.write(function, serial, replace(entry, was_written=False))
-                raise HostError(_WRITTEN)
             Erase(self._actions, self._ledger, function, serial, work, limit).run(Policy.of(spec))
 
     def set_power(self, device: DeviceReport, *, awake: bool) -> None:
@@ -168,16 +178,42 @@ class NvmeDriver(PassthroughDriver):
 
     def _take_back(self, device: DeviceReport) -> Target:
         function, address = self.function_of(device), device.identity.address
-        expected = device.identity.serial or self._ledger.last_seen(function)
+        expected = self._serial_of(device)
         serial = patiently(partial(self._actions.take_back, address, _PATIENCE))
         self._ledger.saw(function, serial)
         if expected not in (None, serial):
             raise OutOfReach(f"{address} is now the disk {shown(serial)}, not {shown(expected)}.")
         return Target(address, serial, _PATIENCE)
 
-    def _hand_over(self, target: Target) -> None:
-        self._actions.hide_from_udev(target)
-        patiently(partial(self._actions.hand_over, target))
+    def _serial_of(self, device: DeviceReport) -> str | None:
+        return device.identity.serial or self._ledger.last_seen(self.function_of(device))
+
+    def _entry_of(self, device: DeviceReport) -> Entry | None:
+        serial = self._serial_of(device)
+        return self._ledger.entry(self.function_of(device), serial) if serial else None
+
+    def _was_lent(self, device: DeviceReport) -> bool:
+        return (entry := self._entry_of(device)) is not None and entry.was_lent
+
+    def _check_clean(self, device: DeviceReport) -> tuple[Target, Entry]:
+        """That it is as its last clean left it. The entry has what the next one must put back."""
+        function, serial, entry = self.function_of(device), self._serial_of(device), self._entry_of(device)
+        if serial is None or entry is None or not entry.was_cleaned:
+            raise HostError(_UNKNOWN)
+        if self._ledger.was_used_by_host(function, serial):
+            raise HostError(_WRITTEN)
+        target = self._take_back(device)
+        if (setup := patiently(partial(self._actions.setup_unless_used, target, entry.writes))) is None:
+            self._ledger.note_host_use(function, serial, "it is not as its last clean left it")
+            raise HostError(_WRITTEN)
+        return target, replace(entry, owed=setup)
+
+    def _has_hosts_data(self, function: pci.Function, serial: str, entry: Entry | None) -> bool:
+        """A scan is the only witness of a mount that ends before the next bind."""
+        is_clean = entry is not None and entry.was_cleaned and not entry.was_lent
+        if is_clean and (use := usage.lasting_disk_use(self.machine.kernel, function)):
+            self._ledger.note_host_use(function, serial, use)
+        return self._ledger.was_used_by_host(function, serial)
 
     def _stranger(self, function: pci.Function, serial: str) -> Entry:
         if (key := (function.ids, serial)) not in self._strangers:

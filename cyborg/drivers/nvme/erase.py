@@ -58,44 +58,39 @@ class Erase:
         self._entry = self._ledger.entry(self._function, self._serial) or facts
         self._method = method
         can_sanitize = not SANITIZE_ACTIONS.keys().isdisjoint(identity.methods)
-        finished = self._after_earlier_sanitize() if can_sanitize else None
+        finished, log = self._after_earlier_sanitize() if can_sanitize else (None, None)
+        setup = self._entry.owed
+        if setup is None or not (self._entry.was_lent or finished):
+            setup = self._do(self._actions.refuse_the_hosts_data, setup)
+            self._remember(address=self._address, owed=setup, was_cleaned=False)
+        if log and log.status is Status.FAILED:
+            self._recover()
         self._do(self._actions.check_unlocked)
-        setup = self._entry.owed or self._enrol()
         shapes, canary = (finished.shapes, finished.canary) if finished else self._erase(setup)
         self._progress("verify", _ERASE_ENDS)
         self._remember(sanitize=None)
         self._do(self._actions.verify, shapes, canary, method)
-        self._do(self._actions.finish, setup, [*shapes][len(setup.layout) :])
-        self._ledger.write(self._function, self._serial, replace(facts, was_cleaned=True))
+        writes = self._do(self._actions.finish, setup)
+        self._ledger.write_clean(
+            self._function, self._serial, replace(facts, was_cleaned=True, writes=writes)
+        )
 
-    def _after_earlier_sanitize(self) -> OwnSanitize | None:
+    def _after_earlier_sanitize(self) -> tuple[OwnSanitize | None, Sanitize]:
         """A sanitize cannot be stopped. Only our own counts as the erase: a tenant's has no canaries."""
         own = self._entry.sanitize
-        if own and own.method is self._method:
-            if self._has_worked(log := self._wait_for_sanitize(is_the_erase=True)):
-                return own
-        else:
-            log = self._wait_for_sanitize(is_the_erase=False)
+        is_ours = own is not None and own.method is self._method
+        log = self._wait_for_sanitize(is_the_erase=is_ours)
+        if is_ours and self._has_worked(log):
+            return own, log
         self._remember(sanitize=None)
-        # After a failed one, the disk refuses nearly everything but another.
-        if log.status is Status.FAILED and self._entry.owed:
-            self._do(self._actions.start_sanitize, self._method)
-            log = self._wait_for_sanitize(is_the_erase=False)
-            if log.status is Status.FAILED and self._method in SANITIZE_ACTIONS:
-                raise HostError(f"{self._address} does not recover from a failed sanitize.")
-        return None
+        return None, log
 
-    def _enrol(self) -> Setup:
-        """No tenant has had the disk, so what is on it is the host's."""
-        shapes, setup = self._do(self._actions.survey)
-        if found := self._do(self._actions.signatures, shapes):
-            listed = "; ".join(f"{', '.join(kinds)} on {node}" for node, kinds in found.items())
-            raise HostError(
-                f"{self._address} was not erased, since it may hold the host's data: {listed}. "
-                "If none of it is needed, remove the signatures with wipefs --all, and clean it again."
-            )
-        self._remember(address=self._address, owed=setup, was_cleaned=False)
-        return setup
+    def _recover(self) -> None:
+        """After a failed sanitize, a disk refuses nearly everything but another."""
+        self._do(self._actions.start_sanitize, self._method)
+        log = self._wait_for_sanitize(is_the_erase=False)
+        if log.status is Status.FAILED and self._method in SANITIZE_ACTIONS:
+            raise HostError(f"{self._address} does not recover from a failed sanitize.")
 
     def _erase(self, setup: Setup) -> tuple[dict[int, Shape], str]:
         is_sanitize, canary = self._method in SANITIZE_ACTIONS, secrets.token_hex(16)

@@ -27,10 +27,11 @@ class Entry:
     model: str
     methods: list[Method]
     was_cleaned: bool = False
-    # A bind found the host's data on it, so the reclaim that follows that failed bind must not erase.
-    was_written: bool = False
-    # What a clean puts back. It is set from a hand-over, or from the start of an erase, until a clean
-    # succeeds; meanwhile whatever is on the disk is ours to destroy.
+    # From a hand-over until a clean succeeds. Only then is what is on it ours to destroy unasked.
+    was_lent: bool = False
+    # Its count of write commands when the last clean ended.
+    writes: int = 0
+    # What a clean puts back. It is set from a hand-over, or from the start of an erase.
     owed: Setup | None = None
     sanitize: OwnSanitize | None = None
 
@@ -49,12 +50,26 @@ class Ledger:
         self._kernel = kernel
         self._entries = Records(conf, "nvme", Entry)
         self._sightings = Records(conf, "nvme-addresses", Sighting)
+        # Apart from the entries, since scans write these while tasks write those.
+        self._host_uses = Records(conf, "nvme-host-uses", str)
 
     def entry(self, function: Function, serial: str) -> Entry | None:
         return self._entries.get(_key(function, serial))
 
     def write(self, function: Function, serial: str, entry: Entry) -> None:
         self._entries.put(_key(function, serial), entry)
+
+    def was_used_by_host(self, function: Function, serial: str) -> bool:
+        """Since its last clean."""
+        return self._host_uses.get(_key(function, serial)) is not None
+
+    def note_host_use(self, function: Function, serial: str, use: str) -> None:
+        if not self.was_used_by_host(function, serial):
+            self._host_uses.put(_key(function, serial), use)
+
+    def write_clean(self, function: Function, serial: str, entry: Entry) -> None:
+        self.write(function, serial, entry)
+        self._host_uses.remove(_key(function, serial))
 
     def saw(self, function: Function, serial: str) -> None:
         sighting = Sighting(function.ids, serial, self._plugging(function))

@@ -72,7 +72,7 @@ def clear_reservations(disk: Disk, found: Mapping[int, Namespace]) -> None:
 
 def restore_features(disk: Disk, setup: Setup) -> None:
     for feature, value in setup.saved_features.items():
-        if _saved(disk, feature) != value:
+        if feature in _FEATURES and _saved(disk, feature) != value:
             disk.do("set-feature", f"--feature-id={feature}", f"--value={value}", "--save")
             if _saved(disk, feature) != value:
                 raise HostError(f"{disk.address} keeps a tenant's value for feature {feature:#04x}.")
@@ -83,11 +83,6 @@ def check_firmware(disk: Disk, setup: Setup) -> None:
         raise HostError(f"{disk.address} runs firmware {shown(running)}, and had {shown(setup.firmware)}.")
     if disk.ask(answers.firmware_slots, "fw-log") != setup.firmware_slots:
         raise HostError(f"The firmware slots of {disk.address} have changed.")
-
-
-def check_health(disk: Disk) -> None:
-    if warnings := disk.ask(answers.critical_warnings, "smart-log"):
-        raise HostError(f"{disk.address} is erased, but {' and '.join(warnings)}.")
 
 
 def _saved(disk: Disk, feature: int) -> int | None:

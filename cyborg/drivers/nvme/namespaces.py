@@ -1,6 +1,6 @@
 """A disk's namespaces and their layout. Each step starts from what is there, so it can be resumed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from cyborg.drivers.nvme import answers
@@ -10,7 +10,7 @@ from cyborg.host.errors import HostError
 from cyborg.host.tools import Ran
 
 _FORMAT = 0x80
-_NO_CAPACITY = 0x115
+_NO_CAPACITY, _NO_NSID = 0x115, 0x116
 _WRITE_PROTECTION = 0x84
 # Disks round a namespace up to a unit that few of them state.
 _UNITS = [1 << power for power in range(20, 35)]
@@ -26,21 +26,40 @@ def shapes_of(namespaces: Mapping[int, Namespace]) -> dict[int, Shape]:
     return {nsid: one.shape for nsid, one in namespaces.items()}
 
 
+def listed(disk: Disk) -> tuple[list[int], list[int]]:
+    """The NSIDs that are attached, and those that are not."""
+    attached = disk.ask(answers.namespace_ids, "list-ns")
+    every = disk.ask(answers.namespace_ids, "list-ns", "--all") if disk.identity.manages_namespaces else []
+    return attached, [nsid for nsid in every if nsid not in attached]
+
+
+def identify(disk: Disk, nsids: Iterable[int]) -> dict[int, Namespace]:
+    return {nsid: disk.ask(answers.namespace, "id-ns", f"--namespace-id={nsid}") for nsid in sorted(nsids)}
+
+
+def attachment(disk: Disk, nsid: int) -> tuple[str, str]:
+    return f"--namespace-id={nsid}", f"--controllers={disk.identity.controller_id}"
+
+
+def attach(disk: Disk, nsids: Sequence[int]) -> None:
+    if nsids:
+        with disk.alone():
+            for nsid in nsids:
+                disk.do("attach-ns", *attachment(disk, nsid))
+
+
 def reach_all(disk: Disk) -> dict[int, Namespace]:
     """Attach every namespace, and lift its write protection. By NSID, in order."""
-    nsids = attached = disk.ask(answers.namespace_ids, "list-ns")
-    if disk.identity.manages_namespaces:
-        nsids = sorted({*attached, *disk.ask(answers.namespace_ids, "list-ns", "--all")})
-    for nsid in nsids:
-        if nsid not in attached:
-            disk.do("attach-ns", f"--namespace-id={nsid}", f"--controllers={disk.identity.controller_id}")
-    found = {nsid: disk.ask(answers.namespace, "id-ns", f"--namespace-id={nsid}") for nsid in nsids}
+    attached, detached = listed(disk)
+    attach(disk, detached)
+    found = identify(disk, (*attached, *detached))
     for nsid in (nsid for nsid, one in found.items() if one.is_write_protected):
         options = (f"--namespace-id={nsid}", f"--feature-id={_WRITE_PROTECTION}", "--value=0")
-        if disk.attempt("set-feature", *options).status:
-            raise HostError(
-                f"Namespace {nsid} of {disk.address} is write-protected, until a power cycle or for good."
-            )
+        with disk.alone():
+            if disk.attempt("set-feature", *options).status:
+                raise HostError(
+                    f"Namespace {nsid} of {disk.address} is write-protected, until a power cycle or for good."
+                )
     return found
 
 
@@ -68,17 +87,37 @@ def restore(disk: Disk, found: Mapping[int, Namespace], wanted: Sequence[Shape])
     return found
 
 
-def allocate_the_rest(disk: Disk, like: Shape) -> bool:
-    """A deleted namespace's data can show in the next one made. Return whether there was any to allocate."""
-    free = disk.identify().unallocated_bytes if disk.identity.manages_namespaces else 0
+def allocate_the_rest(disk: Disk, found: Mapping[int, Namespace]) -> Mapping[int, Namespace]:
+    """A deleted namespace's data can show in the next one made."""
+    if not (disk.identity.manages_namespaces and disk.identify().unallocated_bytes):
+        return found
+    last, has_made_room = max(found), False
+    while free := disk.identify().unallocated_bytes:
+        refusal = _create_largest(disk, found[last].shape, free)
+        if refusal == _NO_NSID and not has_made_room:
+            # One namespace must then cover both the last and the rest.
+            with disk.alone():
+                delete(disk, last)
+            disk.wait_for_nodes(sizes(shapes_of({nsid: found[nsid] for nsid in found if nsid != last})))
+            has_made_room = True
+        elif refusal and free >= _UNITS[-1]:
+            raise HostError(f"{disk.address} has {free} bytes of spare capacity that no erase can reach.")
+        elif refusal:
+            # The disk gives nobody a piece this small.
+            break
+    return reach_all(disk)
+
+
+def _create_largest(disk: Disk, like: Shape, free: int) -> int | None:
+    """Return the disk's reason if it makes none."""
     amounts = dict.fromkeys(free // unit * unit // like.block_size for unit in (like.block_size, *_UNITS))
     for blocks in filter(None, amounts):
-        if status_of(ran := _create(disk, replace(like, blocks=blocks))) != _NO_CAPACITY:
+        if (status := status_of(ran := _create(disk, replace(like, blocks=blocks)))) == _NO_NSID:
+            return status
+        if status != _NO_CAPACITY:
             ran.check(f"Allocating the spare capacity of {disk.address}")
-            return True
-    if free >= _UNITS[-1]:
-        raise HostError(f"{disk.address} has {free} bytes of spare capacity that cannot be reached to erase.")
-    return False
+            return None
+    return _NO_CAPACITY
 
 
 def format_namespace(disk: Disk, nsid: int, shape: Shape, erase_setting: int) -> None:

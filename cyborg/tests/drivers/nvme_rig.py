@@ -42,6 +42,12 @@ def write_everywhere(host, address=DISK):
             namespaces[max(namespaces)].is_attached = False
 
 
+def put_on_vfio(host):
+    card = host.tree.card(DISK)
+    host.tree.detach(card)
+    host.tree.attach(card, "vfio-pci")
+
+
 def has_secret(host, address=DISK):
     with drive(host, address) as held:
         return held.holds(SECRET)

@@ -1,28 +1,21 @@
-"""Which disks are offered and under what names, and that no other disk, nor the host's data, is erased."""
+"""Which disks are offered and under what names, and that one is never taken for another."""
 
 import re
-import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from cyborg.objects.errors import ConfigError
-from cyborg.sim.files import put
 from cyborg.sim.hardware.nvme import drive as drives
-from cyborg.sim.kernel import locked
 from cyborg.tests.drivers.nvme_rig import (
     DISK,
     SAMSUNG,
-    SECRET,
     Rig,
-    change,
     disk,
     drive,
     has_secret,
+    put_on_vfio,
     write_everywhere,
 )
-from cyborg.tests.support.waiting import eventually
 
 OTHER = "0000:5f:00.0"
 
@@ -32,12 +25,6 @@ def rig(tmp_path):
     rig = Rig(tmp_path)
     yield rig
     rig.stop()
-
-
-def put_on_vfio(host):
-    card = host.tree.card(DISK)
-    host.tree.detach(card)
-    host.tree.attach(card, "vfio-pci")
 
 
 def test_a_disk_is_reported_alike_on_the_host_and_with_a_tenant(rig):
@@ -124,86 +111,9 @@ def test_disks_that_cannot_be_told_apart_or_parted_are_withheld(rig):
     assert has_secret(rig.host)
 
 
-@pytest.mark.parametrize("multipath", [False, True])
-def test_a_disk_that_the_host_uses_is_never_touched(rig, multipath):
-    rig.delegate(multipath=multipath)
-    kernel, block = rig.host.kernel, rig.block_directory(2)
-    node = f"/dev/{block.name}"
-    for path, text, use in [
-        (kernel.proc / "self/mountinfo", f"1 1 0:1 / /srv rw - ext4 {node} rw", "is mounted on /srv"),
-        (kernel.proc / "swaps", f"{node} partition 1 0 -2", "is swap space"),
-        (block / "holders/md0", "", "is part of md0"),
-        (kernel.sys / "block/loop3/loop/backing_file", node, "is behind a loop device"),
-        (
-            kernel.sys / "kernel/config/nvmet/subsystems/a/namespaces/1/device_path",
-            node,
-            "is exported by nvmet",
-        ),
-    ]:
-        put(path, text)
-        assert f"{node} {use}" in rig.refused("clean", "defer")
-        path.unlink()
-    with locked(kernel.dev / block.name):
-        assert f"The host is using the disk {block.name}" in rig.refused("clean", "defer")
-    assert (rig.host.writes(DISK), rig.take_commands()) == ([], [])
-
-
-def test_another_process_with_the_disk_open_is_the_host_but_our_own_tool_is_not(rig):
-    rig.delegate()
-    descriptors = rig.host.kernel.proc / "4242/fd"
-    descriptors.mkdir(parents=True)
-    (descriptors / "3").symlink_to("/dev/nvme0")
-    assert "a process has /dev/nvme0 open" in rig.device().problem
-    with rig.host.kernel.lock("anything") as lock:
-        (descriptors / "9").symlink_to(Path(f"/proc/self/fd/{lock.fileno()}").readlink())
-    assert rig.device().problem is None
-
-
-def test_a_disk_that_the_host_takes_up_in_mid_clean_is_left_alone(rig):
-    rig.lend()
-    holder = None
-
-    def take_it_up():
-        nonlocal holder
-        eventually(lambda: rig.host.driver(DISK) == "nvme" and any(rig.host.kernel.sys.glob("block/nvme*")))
-        put(holder := rig.block_directory() / "holders/dm-0", "")
-        change(rig.host, erase_seconds=0)
-
-    # The tenant's sanitize holds the clean up, after the agent's own checks.
-    change(rig.host, erase_seconds=100_000, erase="lies")
-    with drive(rig.host) as held:
-        held.state.sanitize_status, held.state.sanitize_began = drives.RUNNING, time.time()
-    with ThreadPoolExecutor() as pool:
-        taken = pool.submit(take_it_up)
-        assert "is part of dm-0" in rig.refused("reclaim", "defer")
-        taken.result()
-    assert (rig.take_commands(), has_secret(rig.host)) == (["attach-ns"], True)
-    holder.unlink()
-    change(rig.host, erase="works")
-    rig.check_reclaim()
-
-
-def test_signatures_stop_the_first_clean_even_in_a_detached_namespace(rig):
-    rig.delegate({"clean_unasked": True})
-    write_everywhere(rig.host)
-    with drive(rig.host) as held:
-        held.write(2, *drives.SIGNATURES["ext4"])
-    for _ in range(2):
-        assert "ext4 on /dev/nvme0n1. If none of it is needed" in rig.refused("clean")
-    assert has_secret(rig.host)
-    # Nor is an old failure in its log a reason to sanitize.
-    with drive(rig.host) as held:
-        held.state.sanitize_status = drives.FAILED
-    assert "ext4" in rig.refused("clean")
-    with drive(rig.host) as held:
-        held.write(2, 1024, bytes(1024))
-    rig.do("clean", "")
-    assert not has_secret(rig.host)
-
-
 @pytest.mark.parametrize("signature", ["LVM2_member", "linux_raid_member"])
 def test_a_tenants_volumes_are_not_activated_by_a_reboot_and_do_not_stop_the_erase(rig, signature):
-    rig.lend()
+    rig.lend(serial="  padded")
     with drive(rig.host) as held:
         held.write(1, *drives.SIGNATURES[signature])
     rig.host.reboot()
@@ -216,18 +126,6 @@ def test_a_tenants_volumes_are_not_activated_by_a_reboot_and_do_not_stop_the_era
         held.write(1, *drives.SIGNATURES[signature])
     rig.host.reboot()
     assert "is part of" in rig.device().problem
-
-
-def test_what_the_host_wrote_on_a_clean_disk_is_neither_handed_out_nor_erased_unasked(rig):
-    rig.delegate()
-    rig.do("clean", "")
-    with drive(rig.host) as held:
-        held.write(2, 4096, SECRET)
-    assert "the host has written to it" in rig.refused("prepare")
-    assert "the host has written to it" in rig.refused("reclaim")
-    assert (rig.host.driver(DISK), has_secret(rig.host), bool(rig.handle().unclean)) == ("nvme", True, True)
-    rig.do("clean", "")
-    assert (has_secret(rig.host), rig.handle().unclean) == (False, None)
 
 
 def test_a_disk_that_was_on_vfio_at_first_waits_for_an_operator_and_for_its_user(rig):
@@ -255,3 +153,13 @@ def test_a_disk_that_was_swapped_behind_vfio_is_not_taken_for_the_old_one(rig, a
     assert "is now the disk 'S2', not 'S1'" in rig.refused(action, "defer")
     assert (rig.take_commands(), rig.host.driver(DISK), has_secret(rig.host)) == ([], "nvme", True)
     assert (rig.device().identity.serial, bool(rig.handle().unclean)) == ("S2", True)
+
+
+def test_a_lent_disk_is_not_lent_again_when_the_agents_notes_are_lost(rig, tmp_path):
+    rig.lend({"clean_unasked": True})
+    rig.stop()
+    (tmp_path / "state/state.json").unlink()
+    rig.start(nvme={**SAMSUNG, "clean_unasked": True})
+    assert "a tenant has had it" in rig.refused("prepare", "defer")
+    assert (rig.handle().clean_unasked, has_secret(rig.host)) == (False, True)
+    rig.check_reclaim("clean")

@@ -71,6 +71,16 @@ def test_a_tenants_namespaces_and_settings_are_undone(rig, offers):
         assert held.state.saved_features == {0x02: 0, 0x06: 1}
 
 
+def test_spare_capacity_is_erased_though_every_nsid_is_taken(rig):
+    rig.host.plug(disk(offers=FORMAT, namespaces_mb=(1,) * 32))
+    with drive(rig.host) as held, held.spare.open("r+b") as spare:
+        spare.write(SECRET)
+    before = rig.layout()
+    rig.start(nvme=SAMSUNG)
+    rig.do("clean", "")
+    assert (has_secret(rig.host), rig.layout()) == (False, before)
+
+
 def test_a_gap_between_nsids_does_not_confuse_the_temporary_namespace_with_a_real_one(rig):
     rig.host.plug(disk(offers=FORMAT, namespaces_mb=(2, 3, 4)))
     with drive(rig.host) as held:

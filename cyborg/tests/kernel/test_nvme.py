@@ -36,7 +36,7 @@ EQUIPMENT = Equipment(
     devices="""
         -device pcie-root-port,id=port1,chassis=1,addr=5 -device pcie-root-port,id=port2,chassis=2,addr=6
         -device pcie-root-port,id=port3,chassis=3,addr=7
-        -device nvme-subsys,id=subsystem -device nvme,id=nvme,bus=port1,serial=formatted,subsys=subsystem
+        -device nvme-subsys,id=subsystem -device nvme,id=nvme,bus=port1,serial='  padded',subsys=subsystem
         -device nvme-ns,bus=nvme,drive=first,nsid=1 -device nvme-ns,bus=nvme,drive=second,nsid=2
         -device nvme,bus=port2,serial=zeroed,drive=zeroed -device nvme,bus=port3,serial=tardy,drive=tardy
     """,

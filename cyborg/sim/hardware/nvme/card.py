@@ -140,7 +140,7 @@ class Nvme(Inside, frozen=True):
 
     def _activate_volumes(self, tree: Tree, card: Card, drive: Drive) -> None:
         """As udev does on a host that has our rule."""
-        if (tree.root / "etc/cyborg/tenant-disks" / f"{self.serial}.mark").exists():
+        if (tree.root / "etc/cyborg/tenant-disks" / f"{self.serial.rstrip()}.mark").exists():
             return
         for nsid in (nsid for nsid, one in drive.state.namespaces.items() if one.is_attached):
             for kind in _ACTIVATED.keys() & drives.signatures(drive.media(nsid)):

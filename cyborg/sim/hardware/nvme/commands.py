@@ -113,6 +113,10 @@ def _attach(command: Command) -> None:
     namespace.is_attached = True
 
 
+def _detach(command: Command) -> None:
+    command.namespace().is_attached = False
+
+
 def _set_feature(command: Command) -> None:
     feature, value = command.options["feature-id"], command.options["value"]
     if feature == _WRITE_PROTECTION:
@@ -144,6 +148,7 @@ CHANGES = {
     "create-ns": _create,
     "delete-ns": _delete,
     "attach-ns": _attach,
+    "detach-ns": _detach,
     "set-feature": _set_feature,
     "resv-register": _register,
     "resv-release": _release,

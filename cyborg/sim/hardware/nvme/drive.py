@@ -48,6 +48,8 @@ class State(msgspec.Struct):
     saved_features: dict[int, int] = msgspec.field(default_factory=lambda: {0x02: 0, 0x06: 1})
     has_opal_password: bool = False
     critical_warning: int = 0
+    # Only those through `Drive.write`.
+    write_commands: int = 0
     sanitize_status: int = NEVER
     sanitize_action: int = 0
     sanitize_began: float = 0
@@ -83,6 +85,7 @@ class Drive:
         del self.state.namespaces[nsid]
 
     def write(self, nsid: int, offset: int, data: bytes) -> None:
+        self.state.write_commands += 1
         with self.media(nsid).open("r+b") as file:
             os.pwrite(file.fileno(), data, offset)
 

@@ -16,14 +16,15 @@ _SANITIZE_WORDS = (
 _SAVED = 2
 
 
+def _huge(command: Command, number: int) -> object:
+    return {"1.16": float(number), "2.3": str(number)}.get(command.model.nvme_cli, number)
+
+
 def _identify_controller(command: Command) -> str:
     model, drive = command.model, command.drive
 
     def bit(number: int, *ways: str) -> int:
         return any(way in model.offers for way in ways) << number
-
-    def huge(number: int) -> object:
-        return {"1.16": float(number), "2.3": str(number)}.get(model.nvme_cli, number)
 
     capacity = sum(media.stat().st_size for media in drive.all_media())
     page = {
@@ -32,8 +33,8 @@ def _identify_controller(command: Command) -> str:
         "fr": f"{drive.state.firmware_slots[0]:8}",
         "cntlid": CONTROLLER_ID,
         "oacs": 0b101 | bit(1, "format", "format_crypto") | model.manages_namespaces << 3,
-        "tnvmcap": huge(capacity * model.manages_namespaces),
-        "unvmcap": huge(drive.spare.stat().st_size * model.manages_namespaces),
+        "tnvmcap": _huge(command, capacity * model.manages_namespaces),
+        "unvmcap": _huge(command, drive.spare.stat().st_size * model.manages_namespaces),
         "sanicap": 0x60000000 | bit(0, "sanitize_crypto") | bit(1, "sanitize_block"),
         "nn": MAX_NAMESPACES,
         "oncs": 0b110100 | bit(3, "zeroes"),
@@ -89,7 +90,11 @@ def _firmware_log(command: Command) -> str:
 
 def _smart_log(command: Command) -> str:
     bits = command.drive.state.critical_warning
-    return json.dumps({"critical_warning": {"value": bits} if command.model.nvme_cli == "2.12" else bits})
+    page = {
+        "critical_warning": {"value": bits} if command.model.nvme_cli == "2.12" else bits,
+        "host_write_commands": _huge(command, command.drive.state.write_commands),
+    }
+    return json.dumps(page)
 
 
 def _get_feature(command: Command) -> str:

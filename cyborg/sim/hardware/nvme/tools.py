@@ -49,7 +49,7 @@ def nvme(tree: Tree, arguments: Sequence[str]) -> Ran:
             return Ran(22 if model.nvme_cli == "1.16" else 1, stderr=f"NVMe status: {refusal}\n")
         finally:
             # The kernel hears of other changes only when it is asked to look.
-            if name in ("ns-rescan", "format", "delete-ns"):
+            if name in ("ns-rescan", "format", "delete-ns", "detach-ns"):
                 model.scan_namespaces(tree, tree.card(address), drive)
 
 

@@ -1,5 +1,6 @@
 """A guest that is a compute host of a site: it has disks, hot-plug slots and a real cyborg-agent."""
 
+import shlex
 import subprocess
 import time
 from contextlib import ExitStack
@@ -34,7 +35,7 @@ class ComputeHost:
         self._image = image
         self._broker = broker
         self._power = ExitStack()
-        self._devices = ["-device", "virtio-blk-pci,drive=state,addr=4", *equipment.devices.split()]
+        self._devices = ["-device", "virtio-blk-pci,drive=state,addr=4", *shlex.split(equipment.devices)]
         for name, disk in {"state": Disk(16, has_filesystem=True), **equipment.disks}.items():
             path, owner = self.disk_file(name), f"root_owner={agent.USER_ID}:{agent.USER_ID}"
             with path.open("wb") as file:
