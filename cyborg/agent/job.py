@@ -70,6 +70,11 @@ class Job:
     def _kernel(self) -> Kernel:
         return self.driver.machine.kernel
 
+    def _look_again(self) -> DeviceReport:
+        return (
+            self.programmer.scanner.look_at(self.device.driver, self.device.identity.address) or self.device
+        )
+
     def _programming(self) -> Programming | None:
         if not (isinstance(self.driver, Programs) and self.device.image):
             return None
@@ -91,7 +96,7 @@ class Job:
         if programming:
             function_id = handle.settings.get("function_id")
             programming.for_holder(self.task.bitstream, function_id, lambda: self._write_note(handle))
-            device = self.programmer.scanner.look_at(device.driver, device.identity.address) or device
+            device = self._look_again()
         elif self.task.bitstream:
             raise Unfit(f"{device.identity.address} cannot be programmed.")
         else:
@@ -148,7 +153,13 @@ class Job:
         self._forget(self.handles)
 
     def _leave_no_image(self) -> None:
-        if programming := self._programming():
+        job = self
+        if isinstance(self.driver, Programs) and not self.device.image:
+            # A card that was first found on VFIO shows what it is only now.
+            job = replace(self, device=self._look_again())
+        if programming := job._programming():
+            if job is not self and self.task.action is Action.RECLAIM:
+                programming.doubt()
             programming.leave_clean(by_operator=self.task.action is not Action.RECLAIM)
         elif stranded := self._stranded_image():
             raise HostError(stranded)

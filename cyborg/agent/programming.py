@@ -110,6 +110,11 @@ class Programming:
         elif self._facts.running is not None and not is_open:
             self._loader.record(None, running=self._facts.running)
 
+    def doubt(self) -> None:
+        """Nobody saw what it ran before its tenant."""
+        if self._loader.loaded() is None:
+            self._loader.record(None, running=None)
+
     def leave_clean(self, *, by_operator: bool) -> None:
         """After the driver's reclaim. The last holder to leave does the work."""
         if self._loader.other_holder() or (loaded := self._loader.loaded()) is None:

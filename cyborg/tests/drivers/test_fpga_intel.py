@@ -92,6 +92,17 @@ def test_a_card_that_starts_on_vfio_becomes_programmable_by_a_reset(bench):
     assert "CUSTOM_PROGRAMMABLE" in bench.traits()
 
 
+def test_what_the_first_tenant_of_a_card_that_starts_on_vfio_loads_is_overwritten(bench):
+    bench.plug(arria10())
+    bench.host.tree.detach(arria10())
+    bench.host.tree.attach(arria10(), "vfio-pci")
+    bench.start(intel_fpga={"address": FPGA, "default_bitstream": bench.image(bitstreams.gbs(GZIP)).uuid})
+    bench.do("prepare", "")
+    tenant_loads(bench.host, FPGA, SECRET)
+    bench.do("reclaim", "")
+    assert running(bench.host) == GZIP
+
+
 @pytest.mark.parametrize(
     ("cards", "content", "properties", "reason"),
     [
