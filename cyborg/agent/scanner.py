@@ -25,7 +25,7 @@ from cyborg.objects.reports import DeviceIdentity, DeviceReport, Hardware
 LOG = logging.getLogger(__name__)
 # The first scan also starts the privileged helper.
 _FIRST_SCAN_FACTOR = 6
-_LOOKS = 5
+_LOOKS = 20
 
 T = TypeVar("T")
 _Probe = Callable[[], DeviceReport | None]

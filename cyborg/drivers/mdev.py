@@ -1,6 +1,9 @@
 """Mediated devices of any parent: made at bind, and removed at release."""
 
-from collections.abc import Mapping
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count, islice
 
 from oslo_config import cfg
@@ -19,6 +22,7 @@ from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity,
 _OPTION = "[mdev] device_spec"
 # Some parents claim to have room for millions.
 _MAX_INSTANCES = 1024
+_TURN_PATIENCE = 2
 
 
 class MdevDriver(FunctionDriver):
@@ -29,6 +33,7 @@ class MdevDriver(FunctionDriver):
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
         self._specs = device_spec.parse(conf.mdev.device_spec, _OPTION, ("mdev_type", "max_instances"))
+        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
         if not all(spec.mdev_type for spec in self._specs):
             raise ConfigError(f"{_OPTION}: each entry needs an 'mdev_type'.")
 
@@ -67,20 +72,31 @@ class MdevDriver(FunctionDriver):
         return self.machine.control.why_mdev_busy(device.identity.address, _type_of(handle.key), handle.uuid)
 
     def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> None:
-        self.machine.control.create_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
+        with self._alone(device.identity.address):
+            self.machine.control.create_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
 
     def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
-        self.machine.control.remove_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
+        with self._alone(device.identity.address):
+            self.machine.control.remove_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
+
+    @contextmanager
+    def _alone(self, address: str) -> Iterator[None]:
+        """An mdev that is half made or removed would be counted twice, or not at all. None waits for long."""
+        is_alone = self._turns[address].acquire(timeout=_TURN_PATIENCE)
+        try:
+            yield
+        finally:
+            if is_alone:
+                self._turns[address].release()
 
     def _deployable(self, parent: Function, spec: DeviceSpec, made: Mapping[str, Made]) -> DeployableReport:
         """Its handles are ours that exist, and as many more as still fit beside everybody's."""
         mdev_type = str(spec.mdev_type)
         ours = [key for key in made if _type_of(key) == mdev_type]
         # Those of a stopped server may be gone for now, and need their room again.
-        absent = [key for key, one in made.items() if mdev.find(self.machine.kernel, one.uuid) is None]
-        available = mdev.available(parent, mdev_type)
-        # One that a worker has made just now may be counted in that already.
-        absent = [key for key in absent if mdev.find(self.machine.kernel, made[key].uuid) is None]
+        with self._alone(str(parent.address)):
+            absent = [key for key, one in made.items() if mdev.find(self.machine.kernel, one.uuid) is None]
+            available = mdev.available(parent, mdev_type)
         room = min(
             available - sum(key in ours for key in absent),
             (spec.max_instances or _MAX_INSTANCES) - len(ours),

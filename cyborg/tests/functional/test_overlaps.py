@@ -129,10 +129,13 @@ def test_a_clean_that_was_given_up_on_never_reaches_the_next_tenant(site):
         site.admin.call("POST", f"/devices/{device}/clean", expect=202)
         for target in agent.heartbeat():
             agent.worker(target).step()
-        stages = [one["stage"] for one in site.admin.get("/operations", state="queued")["operations"]]
-        assert stages == [f"Earlier work on {GPU} is still running."] * 2
+        errors = [one["error"] for one in site.admin.get("/operations", action="clean")["operations"]]
+        assert errors[1:] == [f"Earlier work on {GPU} is still running."] * 2
     slow.join()
     node.agent = agent
+    site.settle()
+    assert device_state(site) == "error"
+    site.admin.call("POST", f"/devices/{device}/clean", expect=202)
     site.settle()
     assert device_state(site) == "available"
 
