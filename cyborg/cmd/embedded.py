@@ -1,6 +1,5 @@
 """The three services in one process, on SQLite and the in-process transport."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +10,7 @@ from oslo_config import cfg
 from cyborg import conf as options
 from cyborg.agent.service import Agent
 from cyborg.api import app, server
+from cyborg.api.polling import poll
 from cyborg.cmd import startup
 from cyborg.cmd.machines import configured_machine
 from cyborg.cmd.placement_child import LOOPBACK, PlacementChild
@@ -22,6 +22,7 @@ from cyborg.drivers.loading import register_options
 from cyborg.drivers.permits import direct_machine
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.states import UNFINISHED_STATES, Action
 from cyborg.rpc.local import Bus
 from cyborg.sim.bitstreams import write_samples
 from cyborg.sim.host import SimulatedHost
@@ -77,7 +78,7 @@ class Embedded:
             agent.rescan()
             agent.heartbeat()
             agent.start()
-        self._wait_until_published()
+        self._wait_until_on_offer()
         http = server.HttpServer(application, (LOOPBACK, port), _THREADS)
         try:
             http.start()
@@ -142,12 +143,17 @@ class Embedded:
         except requests.RequestException:
             raise ConfigError(f"Placement did not start; see {self._placement.log_path}.") from None
 
-    def _wait_until_published(self) -> None:
-        queries, deadline = Queries(self._database), time.monotonic() + _PUBLISH_PATIENCE
-        while time.monotonic() < deadline and any(
-            row.deployable.publish_due for row in queries.deployables({})
-        ):
-            time.sleep(0.05)
+    def _wait_until_on_offer(self) -> None:
+        queries = Queries(self._database)
+
+        def is_settled() -> bool:
+            first_work = {"state": UNFINISHED_STATES, "action": (Action.PARTITION, Action.CLEAN)}
+            return not (
+                queries.operations(first_work)
+                or any(row.deployable.publish_due for row in queries.deployables({}))
+            )
+
+        poll(is_settled, bool, _PUBLISH_PATIENCE)
 
 
 def use_local_placement(conf: cfg.ConfigOpts, url: str) -> None:

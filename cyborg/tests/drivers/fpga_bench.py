@@ -83,3 +83,10 @@ class FpgaBench(Bench):
     def ask_helper(self, driver, method, **arguments):
         """As an agent that is not to be trusted would."""
         return self._scanner.drivers[driver].machine.registry.call(driver, method, json.dumps(arguments))
+
+
+@pytest.fixture(name="bench")
+def bench_fixture(tmp_path):
+    bench = FpgaBench(tmp_path)
+    yield bench
+    bench.stop()

@@ -10,7 +10,10 @@ from cyborg.sim.cards import Card
 from cyborg.sim.hardware.fpga.intel import upload_path
 from cyborg.sim.hardware.nic import ddp
 from cyborg.sim.hardware.nic.port import Nic
-from cyborg.tests.drivers.fpga_bench import FpgaBench, Killed
+from cyborg.tests.drivers.fpga_bench import (
+    Killed,
+    bench_fixture,  # noqa: F401
+)
 from cyborg.tests.drivers.fpga_cards import (
     FEC,
     FPGA,
@@ -27,13 +30,6 @@ from cyborg.tests.support.waiting import eventually
 
 ANY = [{"vendor_id": "8086", "allow_undelegated_functions": True}]
 FOR_N3000 = {"board": "N3000"}
-
-
-@pytest.fixture
-def bench(tmp_path):
-    bench = FpgaBench(tmp_path)
-    yield bench
-    bench.stop()
 
 
 @pytest.fixture

@@ -10,7 +10,9 @@ from cyborg.sim import bitstreams
 from cyborg.sim.cards import Card
 from cyborg.sim.files import put
 from cyborg.sim.hardware.fpga.intel import FACTORY_FUNCTION, engine_path, port_path
-from cyborg.tests.drivers.fpga_bench import FpgaBench
+from cyborg.tests.drivers.fpga_bench import (
+    bench_fixture,  # noqa: F401
+)
 from cyborg.tests.drivers.fpga_cards import (
     BLANK,
     FPGA,
@@ -30,13 +32,6 @@ from cyborg.tests.support.waiting import eventually
 
 ANY = [{"vendor_id": "8086"}]
 FOR_N3000 = {"board": "N3000"}
-
-
-@pytest.fixture
-def bench(tmp_path):
-    bench = FpgaBench(tmp_path)
-    yield bench
-    bench.stop()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,9 @@ from cyborg.sim import bitstreams, parts
 from cyborg.sim.cards import Card
 from cyborg.sim.files import put
 from cyborg.sim.hardware.fpga.alveo import INTERFACE
-from cyborg.tests.drivers.fpga_bench import FpgaBench
+from cyborg.tests.drivers.fpga_bench import (
+    bench_fixture,  # noqa: F401
+)
 from cyborg.tests.drivers.fpga_cards import (
     BLANK,
     FPGA,
@@ -28,13 +30,6 @@ from cyborg.tests.drivers.fpga_cards import (
     running,
     tenant_loads,
 )
-
-
-@pytest.fixture
-def bench(tmp_path):
-    bench = FpgaBench(tmp_path)
-    yield bench
-    bench.stop()
 
 
 @pytest.fixture

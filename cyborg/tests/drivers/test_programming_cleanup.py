@@ -4,16 +4,12 @@ import pytest
 
 from cyborg.sim import bitstreams
 from cyborg.sim.hardware.nic import ddp
-from cyborg.tests.drivers.fpga_bench import FpgaBench, Killed
+from cyborg.tests.drivers.fpga_bench import (
+    Killed,
+    bench_fixture,  # noqa: F401
+)
 from cyborg.tests.drivers.fpga_cards import BLANK, FPGA, SECRET, arria10, running, tenant_loads
 from cyborg.tests.drivers.nic_cards import OTHER_PORT, PORT, xxv710
-
-
-@pytest.fixture
-def bench(tmp_path):
-    bench = FpgaBench(tmp_path)
-    yield bench
-    bench.stop()
 
 
 @pytest.fixture
