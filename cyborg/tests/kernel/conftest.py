@@ -15,6 +15,8 @@ from cyborg.tests.kernel.lab.image import CACHE, Image  # noqa: E402
 from cyborg.tests.support.servers import RabbitMQ  # noqa: E402
 from cyborg.tests.support.site import Site  # noqa: E402
 
+_WORKERS = 2
+
 
 def _equipment(module):
     return getattr(module, "EQUIPMENT", CARDS)
@@ -27,9 +29,11 @@ def pytest_collection_modifyitems(items):
     def guest_of(item):
         return _equipment(item.module).name if "host" in item.fixturenames else "bare"
 
+    # xdist would give the groups with the fewest tests, which are the slowest, all to one worker.
+    guests = sorted({*map(guest_of, items)})
     for item in items:
         if {"guest", "host"}.intersection(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group(guest_of(item)))
+            item.add_marker(pytest.mark.xdist_group(f"lane{guests.index(guest_of(item)) % _WORKERS}"))
     items.sort(key=guest_of)
 
 
