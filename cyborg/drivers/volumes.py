@@ -7,7 +7,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import ClassVar, Final, TypeVar
+from typing import ClassVar, TypeVar
 
 from oslo_config import cfg
 
@@ -19,6 +19,7 @@ from cyborg.drivers.volume_actions import GIB, PREFIX, Scale, Volume, VolumeActi
 from cyborg.host.errors import HostError, InUse
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError
+from cyborg.objects.profiles import STORAGE_CLASS
 from cyborg.objects.reports import (
     Capability,
     DeployableReport,
@@ -30,7 +31,6 @@ from cyborg.objects.reports import (
 from cyborg.objects.tasks import Attachment
 
 T = TypeVar("T")
-RESOURCE_CLASS: Final = "CUSTOM_ACCELERATOR_STORAGE_GB"
 # Between these, the helper checks the volume again and the agent reports progress.
 _STEP_SECONDS = 5
 # udev opens a device for a moment whenever a writer has closed it.
@@ -114,7 +114,7 @@ class VolumeDriver(Driver):
             key="",
             name=f"{self.conf.host}_{self.kind}_{name}",
             driver_name=self.kind.upper(),
-            resource_class=RESOURCE_CLASS,
+            resource_class=STORAGE_CLASS,
             traits=[*self.traits(name), *self.specs[name].traits],
             handles=handles,
             pool=PoolReport(total=total, taken_by_others=max(others, 0), step=scale.step, template=template),
