@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from oslo_config import cfg
 
@@ -14,6 +13,7 @@ from cyborg.host import pci
 from cyborg.host.health import is_off_the_bus
 from cyborg.host.kernel import names_in, read
 from cyborg.host.machine import Machine
+from cyborg.host.usage import open_names
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
 
 
@@ -32,19 +32,8 @@ class VfioUsers:
             nodes.update(
                 {f"/dev/vfio/devices/{one}": address for one in names_in(function.path / "vfio-dev")}
             )
-        proc = self._machine.kernel.proc
-        others = (
-            proc / name / "fd" for name in names_in(proc) if name.isdecimal() and int(name) != os.getpid()
-        )
-        targets = {_target(directory / name) for directory in others for name in names_in(directory)}
+        targets = set(open_names(self._machine.kernel, apart_from=os.getpid()))
         return sorted({address for node, address in nodes.items() if node in targets})
-
-
-def _target(link: Path) -> str | None:
-    try:
-        return str(link.readlink())
-    except OSError:
-        return None
 
 
 class DpdkDriver(VendorDriver):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import ClassVar, Final
 
 from oslo_config import cfg
@@ -9,8 +10,9 @@ from oslo_config import cfg
 from cyborg.drivers.base import Delegation, Made
 from cyborg.drivers.vendor import VendorDriver
 from cyborg.host import pci
-from cyborg.host.kernel import Kernel, link_name, names_in
+from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
+from cyborg.host.usage import open_names
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
 
 _NAMED: Final = {"d100": "ASCEND_310", "d500": "ASCEND_310P", "d801": "ASCEND_910", "d802": "ASCEND_910B"}
@@ -27,12 +29,8 @@ class AscendActions:
         self._kernel = kernel
 
     def open_node(self) -> str | None:
-        for process in filter(str.isdecimal, names_in(self._kernel.proc)):
-            descriptors = self._kernel.proc / process / "fd"
-            for descriptor in names_in(descriptors):
-                if _NODE.fullmatch(name := link_name(descriptors / descriptor) or ""):
-                    return f"/dev/{name}"
-        return None
+        names = (Path(one).name for one in open_names(self._kernel))
+        return next((f"/dev/{name}" for name in names if _NODE.fullmatch(name)), None)
 
 
 class AscendDriver(VendorDriver):

@@ -170,6 +170,13 @@ def _open_nodes(kernel: Kernel, function: Function, parts: Parts) -> Iterator[st
             yield from (f"a process has {name} open" for name in opened_by(process))
 
 
+def open_names(kernel: Kernel, *, apart_from: int | None = None) -> Iterator[str]:
+    """The paths that processes have open, but for the process with that id."""
+    for process in filter(str.isdecimal, names_in(kernel.proc)):
+        if int(process) != apart_from:
+            yield from (name for _, name in _open_files(kernel, process))
+
+
 def _open_files(kernel: Kernel, process: str) -> Iterator[tuple[Path, str]]:
     descriptors = kernel.proc / process / "fd"
     for name in names_in(descriptors):
