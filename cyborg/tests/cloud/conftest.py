@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("cyborg.tests.cloud.books", "cyborg.tests.cloud.i
 from cyborg.tests.cloud import books, instances  # noqa: E402
 from cyborg.tests.cloud.accounts import Account  # noqa: E402
 from cyborg.tests.cloud.deployment import Deployment  # noqa: E402
-from cyborg.tests.cloud.openstack import running_openstack  # noqa: E402
+from cyborg.tests.cloud.openstack import OpenStack  # noqa: E402
 from cyborg.tests.cloud.processes import wait_until  # noqa: E402
 
 
@@ -72,7 +72,7 @@ class Cloud:
 
 @pytest.fixture(scope="session")
 def _shared_cloud(tmp_path_factory):
-    with running_openstack(tmp_path_factory.mktemp("cloud")) as openstack:
+    with OpenStack.running(tmp_path_factory.mktemp("cloud")) as openstack:
         cyborg = Deployment(openstack)
         try:
             cyborg.start()

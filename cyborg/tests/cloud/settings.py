@@ -34,6 +34,7 @@ class Settings:
     def __init__(self, directory, mariadb, rabbitmq):
         self.directory = directory
         self.mariadb = mariadb
+        self.rabbitmq = rabbitmq
         self.transport_url = rabbitmq.url()
         self._neutron_policy = directory / "neutron-policy.yaml"
         programs = ("memcached", "keystone", *(program for program, _ in CATALOG.values()))
