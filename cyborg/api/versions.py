@@ -24,6 +24,7 @@ class Version(IntEnum):
     HANDLE_FLAGS = 4
     DEVICE_STATE = 5
     OWN_ADDITIONS = 6
+    OPERATOR_TOOLS = 7
 
     def __str__(self) -> str:
         return f"2.{self.value}"
