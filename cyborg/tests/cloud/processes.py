@@ -35,6 +35,10 @@ class Process:
         self._child = None
         self._log_start = 0
 
+    @property
+    def pid(self):
+        return self._child and self._child.pid
+
     def start(self):
         """Any earlier run is killed first."""
         self.kill()

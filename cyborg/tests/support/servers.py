@@ -54,6 +54,10 @@ class _Server:
     def __exit__(self, *error):
         self.close()
 
+    @property
+    def pid(self):
+        return self._process and self._process.pid
+
     def launch(self):
         """Start it, without waiting."""
         if self._process is None:
