@@ -1,14 +1,11 @@
 """The paced comparison of every provider with Placement, which repairs outside edits."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-import sqlalchemy as sa
-from sqlalchemy.orm import Session
-
 from cyborg.conductor import device_operations
+from cyborg.conductor.leaks import holders_of, without_allocation
 from cyborg.conductor.providers import Providers
 from cyborg.conductor.publisher import Records, load
 from cyborg.conductor.store import Change, Store
@@ -34,7 +31,7 @@ class Audit:
             records = load(self._store, deployable_id)
             # Read first: a request bound after Placement was asked would seem to have no allocation.
             with self._store.autocommit() as session:
-                holders = _holders(session, deployable_id)
+                holders = holders_of(session, deployable_id)
             lacking = self._without_allocation(records, holders)
             self._store.change(partial(_record, seen=records.deployable, lacking=lacking))
 
@@ -48,26 +45,13 @@ class Audit:
         except Refused as error:
             LOG.warning("The provider %s cannot be put back in its place: %s", deployable.name, error.message)
         allocations = self._placement.consumers_of(deployable.provider_uuid) if holders else {}
-        left = Counter(
-            {consumer: held.get(deployable.resource_class, 0) for consumer, held in allocations.items()}
-        )
-        lacking = set()
-        for request in holders:
-            left[str(request.instance_uuid)] -= request.amount
-            if left[str(request.instance_uuid)] < 0:
-                lacking.add(request.id)
-        return lacking
-
-
-def _holders(session: Session, deployable_id: int) -> Sequence[Request]:
-    query = sa.select(Request).where(Request.deployable_id == deployable_id, Request.handle_id.is_not(None))
-    return session.scalars(query.order_by(Request.id)).all()
+        return without_allocation(holders, allocations, deployable.resource_class)
 
 
 def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
     change.lock([seen.device_id])
     deployable = change.session.get_one(Deployable, seen.id)
-    holders = _holders(change.session, seen.id)
+    holders = holders_of(change.session, seen.id)
     for request in holders:
         if request.id not in lacking:
             request.leak_check_due = None

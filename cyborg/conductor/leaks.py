@@ -1,18 +1,43 @@
 """Releasing requests whose server is gone, since Nova never retries a delete."""
 
 import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import sqlalchemy as sa
+from sqlalchemy.orm import Session
 
 from cyborg.conductor import lifecycle
 from cyborg.conductor.store import Change, Store
 from cyborg.db.models import Device, Host, Request
-from cyborg.openstack.nova import Nova
+from cyborg.openstack.nova import Nova, Server
 from cyborg.openstack.placement import Placement
 
 _BATCH = 10
 _MAX_PAUSE = 60
+
+
+def holders_of(session: Session, deployable_id: int) -> Sequence[Request]:
+    query = sa.select(Request).where(Request.deployable_id == deployable_id, Request.handle_id.is_not(None))
+    return session.scalars(query.order_by(Request.id)).all()
+
+
+def without_allocation(
+    holders: Sequence[Request], allocations: Mapping[str, Mapping[str, int]], resource_class: str
+) -> set[int]:
+    """The ids of the holders that their consumers' allocations do not cover, the oldest being covered."""
+    left = Counter({consumer: held.get(resource_class, 0) for consumer, held in allocations.items()})
+    lacking = set()
+    for request in holders:
+        left[str(request.instance_uuid)] -= request.amount
+        if left[str(request.instance_uuid)] < 0:
+            lacking.add(request.id)
+    return lacking
+
+
+def has_left(server: Server | None, host: Host) -> bool:
+    return server is None or not (server.busy or server.node in (host.name, *host.provider_names))
 
 
 def release_leaked(store: Store, placement: Placement, nova: Nova) -> None:
@@ -26,7 +51,7 @@ def release_leaked(store: Store, placement: Placement, nova: Nova) -> None:
             continue
         request, host = found
         server = nova.server(str(request.instance_uuid))
-        if server is not None and (server.busy or server.node in (host.name, *host.provider_names)):
+        if not has_left(server, host):
             continue
         # Asked last, since the server may have been scheduled here again meanwhile.
         if request.provider_uuid not in placement.providers_of(str(request.instance_uuid)):

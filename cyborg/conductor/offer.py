@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cyborg.conductor.lifecycle import why_not_on_offer
 from cyborg.conductor.room import Room
 from cyborg.db.models import Deployable, Device, Handle, Host
+from cyborg.objects import names
 from cyborg.objects.states import TAKEN_STATES, HandleState
 from cyborg.openstack.placement import Inventory
 
@@ -36,6 +37,13 @@ def offer(
         is_one_tenants = bool(device.image and device.image["is_private"])
         inventory = _counted(handles, deployable.unallocated, is_withdrawn or is_one_tenants)
     return Offer({deployable.resource_class: inventory}, frozenset(deployable.traits))
+
+
+def traits_to_publish(published: frozenset[str], deployable: Deployable, wanted: Offer) -> frozenset[str]:
+    """Ours, and those that others have put on the provider."""
+    # A database that was restored has forgotten the functions that we published since.
+    others = {one for one in published if not one.startswith(names.FUNCTION_TRAIT_PREFIX)}
+    return frozenset(others - {*deployable.owned_traits}) | wanted.traits
 
 
 def _sized(room: Room, amounts: Sequence[int], unallocated: int, is_withdrawn: bool) -> Inventory:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cyborg.conductor.offer import Offer, offer
+from cyborg.conductor.offer import Offer, offer, traits_to_publish
 from cyborg.conductor.providers import Providers
 from cyborg.conductor.store import Change, Store
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
@@ -93,9 +93,7 @@ class Publisher:
         records = load(self._store, earlier.deployable.id)
         deployable, wanted = records.deployable, offer(*records)
         generation = published.generation
-        # A database that was restored has forgotten the functions that we published since.
-        others = {one for one in published.traits if not one.startswith(names.FUNCTION_TRAIT_PREFIX)}
-        traits = frozenset(others - {*deployable.owned_traits}) | wanted.traits
+        traits = traits_to_publish(published.traits, deployable, wanted)
         # Traits go first, so that new capacity is never matched by its old description.
         if traits != published.traits:
             try:

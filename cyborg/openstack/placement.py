@@ -70,8 +70,10 @@ class Placement:
         self._call("GET", "/resource_classes/VCPU")
 
     def provider_named(self, name: str) -> Provider | None:
-        found = self._call("GET", "/resource_providers", name=name)["resource_providers"]
-        return _provider(found[0]) if found else None
+        return next(iter(self.providers(name=name)), None)
+
+    def providers(self, **filters: str) -> list[Provider]:
+        return list(map(_provider, self._call("GET", "/resource_providers", **filters)["resource_providers"]))
 
     def provider(self, uuid: str) -> Provider:
         return _provider(self._call("GET", f"/resource_providers/{uuid}"))
@@ -82,6 +84,9 @@ class Placement:
 
     def move_provider(self, uuid: str, name: str, parent_uuid: str) -> None:
         self._call("PUT", f"/resource_providers/{uuid}", {"name": name, "parent_provider_uuid": parent_uuid})
+
+    def delete_provider(self, uuid: str) -> None:
+        self._call("DELETE", f"/resource_providers/{uuid}")
 
     def traits(self, uuid: str) -> tuple[frozenset[str], int]:
         """A provider's traits and its generation."""
