@@ -1,13 +1,15 @@
 """Reading a request's JSON body, and the checks that its parts share."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Mapping
 from typing import Any, Final, NoReturn
 
 import webob
 
 from cyborg.objects import names
 from cyborg.objects.errors import Invalid, TooLarge, UnsupportedMediaType, shown
+
+Schema = Mapping[str, Any]
 
 MAX_BYTES: Final = 128 * 1024
 MAX_NESTING: Final = 8
@@ -83,10 +85,14 @@ def an_object(value: object, what: str) -> dict[str, Any]:
     return value
 
 
-def check_keys(given: Iterable[str], known: Collection[str]) -> None:
-    for key in given:
-        if key not in known:
-            raise Invalid(f"The key {shown(key)} is unknown; the keys here are {', '.join(known)}.")
+def members(value: object, what: str, schema: Schema) -> dict[str, Any]:
+    """Only the keys that the schema has, so that a handler cannot use one that is not documented."""
+    given, known = an_object(value, what), schema["properties"]
+    if schema.get("additionalProperties") is False:
+        for key in given:
+            if key not in known:
+                raise Invalid(f"The key {shown(key)} is unknown; the keys here are {', '.join(known)}.")
+    return {key: given[key] for key in known if key in given}
 
 
 def text(value: object, name: str, *, shortest: int = 1, longest: int = MAX_NAME) -> str:

@@ -41,13 +41,13 @@ class OneOf(wtypes.UserType):
     basetype = wtypes.text
 
     def __init__(self, choices: Iterable[str]) -> None:
-        self._choices = {str(choice): choice for choice in choices}
-        self.name = f"one of {', '.join(self._choices)}"
+        self.choices = {str(choice): choice for choice in choices}
+        self.name = f"one of {', '.join(self.choices)}"
 
     def frombasetype(self, value: str) -> str:
-        if value not in self._choices:
+        if value not in self.choices:
             raise ValueError(value)
-        return self._choices[value]
+        return self.choices[value]
 
 
 class CommaList(wtypes.UserType):
@@ -68,13 +68,18 @@ REPEATED: Final = wtypes.ArrayType(wtypes.text)
 class Parameter:
     type: Any
     since: Version = Version.BASE
+    # For the OpenAPI document. A filter on the field of the same name needs none.
+    about: str = ""
 
 
-def added(wsme_type: Any) -> Parameter:
-    return Parameter(wsme_type, Version.OWN_ADDITIONS)
+def added(wsme_type: Any, about: str = "") -> Parameter:
+    return Parameter(wsme_type, Version.OWN_ADDITIONS, about)
 
 
-PAGING: Final = {"limit": added(Positive()), "marker": added(Uuid())}
+PAGING: Final = {
+    "limit": added(Positive(), "The most items on a page. Without it, the list is whole."),
+    "marker": added(Uuid(), "The last item seen. 400 if it no longer exists."),
+}
 
 
 def convert(wsme_type: Any, name: str, value: str) -> Any:

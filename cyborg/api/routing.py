@@ -8,13 +8,15 @@ from urllib.parse import urlencode
 import webob
 
 from cyborg.api.backend import Backend
+from cyborg.api.body import Schema
 from cyborg.api.parameters import PAGING, Parameter
 from cyborg.api.versions import Version
 from cyborg.db.queries import Page
 from cyborg.objects.commands import Caller
-from cyborg.objects.errors import Invalid
+from cyborg.objects.errors import CyborgError, Invalid
 
 H = TypeVar("H", bound=Callable[..., object])
+Errors = Mapping[type[CyborgError], str]
 
 
 def api_url(backend: Backend, request: webob.Request) -> str:
@@ -57,6 +59,8 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """The OpenAPI document is made from these, and from the handlers' docstrings."""
+
     method: str
     # Below /v2. The segments in braces are passed to the handler.
     path: str
@@ -64,10 +68,18 @@ class Route:
     handler: Callable[..., object]
     status: int
     query: Mapping[str, Parameter]
-    has_body: bool
+    takes: Schema | None
     # From this version a body is optional; before it, one is ignored.
     may_have_body: Version | None
     since: Version
+    # A type of resources.py, or an object of them, as in {"devices": [Device]}. None: the answer is empty.
+    returns: object
+    # When each is raised. The errors that any route can give need no entry.
+    errors: Errors
+
+    @property
+    def has_body(self) -> bool:
+        return self.takes is not None and self.may_have_body is None
 
     def match(self, segments: Sequence[str]) -> list[str] | None:
         pattern = self.path.split("/")[1:]
@@ -95,15 +107,29 @@ class Routes:
         *,
         status: int = 200,
         query: Mapping[str, Parameter] | None = None,
-        has_body: bool = False,
+        takes: Schema | None = None,
         may_have_body: Version | None = None,
         since: Version = Version.BASE,
+        returns: object = None,
+        errors: Errors | None = None,
     ) -> Callable[[H], H]:
         method, path = method_and_path.split()
 
         def register(handler: H) -> H:
             self._routes.append(
-                Route(method, path, rule, handler, status, query or {}, has_body, may_have_body, since)
+                Route(
+                    method,
+                    path,
+                    rule,
+                    handler,
+                    status,
+                    query or {},
+                    takes,
+                    may_have_body,
+                    since,
+                    returns,
+                    errors or {},
+                )
             )
             return handler
 

@@ -1,149 +1,29 @@
-"""The objects that the API shows, as WSME types."""
+"""From rows to the objects that the API shows."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
-from wsme import types as wtypes
 from wsme.rest import json as wsme_json
 
+from cyborg.api.resources import (
+    Attribute,
+    BindFailure,
+    Deployable,
+    Device,
+    Health,
+    Operation,
+    Profile,
+    Request,
+    Service,
+)
 from cyborg.api.routing import Call
 from cyborg.api.versions import Version
 from cyborg.db import models
 from cyborg.db.queries import DeployableRow, DeviceRow, OperationRow, RequestRow, ServiceRow
 from cyborg.objects.states import Action, OperationState, RequestState
 
-_TEXT = wtypes.text
-_TEXT_MAP = {_TEXT: _TEXT}
 _STAGES = {OperationState.QUEUED: "waiting for the agent", OperationState.SUCCEEDED: "done"}
-
-
-class _Date(wtypes.UserType):
-    basetype = _TEXT
-    name = "date"
-
-    def tobasetype(self, value: datetime) -> str:
-        return value.replace(tzinfo=UTC).isoformat(timespec="seconds")
-
-    def validate(self, value: datetime) -> datetime:
-        return value
-
-
-class _Scalar(wtypes.UserType):
-    """A string, a boolean, a number or null."""
-
-    basetype = _TEXT
-    name = "scalar"
-
-    def validate(self, value: object) -> object:
-        return value
-
-
-_DATE: Any = _Date()
-
-
-class Resource(wtypes.Base):
-    uuid = _TEXT
-    created_at = _DATE
-    updated_at = _DATE
-    links = wtypes.wsattr([_TEXT_MAP])
-
-
-class Profile(Resource):
-    name = _TEXT
-    description = _TEXT
-    groups = wtypes.wsattr([_TEXT_MAP])
-
-
-class Health(wtypes.Base):
-    status = _TEXT
-    reason = _TEXT
-    since = _DATE
-
-
-class Device(Resource):
-    type = _TEXT
-    vendor = _TEXT
-    model = _TEXT
-    std_board_info = _TEXT
-    vendor_board_info = _TEXT
-    hostname = _TEXT
-    status = _TEXT
-    device_state = _TEXT
-    disabled_reason = _TEXT
-    missing = wtypes.wsattr(bool)
-    capabilities = wtypes.wsattr([_TEXT])
-    health = wtypes.wsattr(Health)
-    notices = wtypes.wsattr([_TEXT])
-
-
-class Deployable(Resource):
-    name = _TEXT
-    parent_id = int
-    root_id = int
-    num_accelerators = int
-    device_id = int
-    attributes_list = _TEXT
-    rp_uuid = _TEXT
-    driver_name = _TEXT
-    bitstream_id = _TEXT
-    device_uuid = _TEXT
-    hostname = _TEXT
-    resource_classes = wtypes.wsattr([_TEXT])
-    traits = wtypes.wsattr([_TEXT])
-
-
-class Attribute(Resource):
-    deployable_id = int
-    key = _TEXT
-    value = _TEXT
-
-
-class Request(Resource):
-    state = _TEXT
-    device_profile_name = _TEXT
-    device_profile_group_id = int
-    hostname = _TEXT
-    device_rp_uuid = _TEXT
-    instance_uuid = _TEXT
-    project_id = _TEXT
-    attach_handle_type = _TEXT
-    attach_handle_uuid = _TEXT
-    attach_handle_info = wtypes.wsattr({_TEXT: _Scalar()})
-    failure_reason = _TEXT
-
-
-class BindFailure(wtypes.Base):
-    uuid = _TEXT
-    created_at = _DATE
-    instance_uuid = _TEXT
-    project_id = _TEXT
-    reason = _TEXT
-
-
-class Operation(Resource):
-    action = _TEXT
-    device_uuid = _TEXT
-    deployable_uuid = _TEXT
-    image_uuid = _TEXT
-    hostname = _TEXT
-    state = _TEXT
-    stage = _TEXT
-    percent = int
-    error = _TEXT
-    user_id = _TEXT
-    project_id = _TEXT
-    started_at = _DATE
-    finished_at = _DATE
-
-
-class Service(wtypes.Base):
-    uuid = _TEXT
-    binary = _TEXT
-    host = _TEXT
-    version = _TEXT
-    last_heartbeat = _DATE
-    state = _TEXT
 
 
 def encode(document: object) -> bytes:

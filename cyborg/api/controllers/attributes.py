@@ -2,22 +2,34 @@
 
 from datetime import datetime
 
-from cyborg.api import body, parameters, views
+from cyborg.api import bodies, body, parameters, resources, views
 from cyborg.api.controllers import deployables
 from cyborg.api.parameters import PAGING, TEXT, Parameter, Positive
-from cyborg.api.routing import Call, Routes
+from cyborg.api.routing import Call, Errors, Routes
 from cyborg.db.models import Attribute
 from cyborg.objects import names
 from cyborg.objects.commands import CreateAttribute, DeleteAttribute
-from cyborg.objects.errors import Invalid, NotFound, shown
+from cyborg.objects.errors import Conflict, Invalid, NotFound, shown
 from cyborg.rpc import calls
 
 routes = Routes()
-_FILTERS = {"deployable_id": Parameter(TEXT), "key": Parameter(TEXT), **PAGING}
+_FILTERS = {
+    "deployable_id": Parameter(TEXT, about="Only those of the deployable with this number or UUID."),
+    "key": Parameter(TEXT),
+    **PAGING,
+}
+_UNKNOWN: Errors = {NotFound: "There is no such attribute."}
 
 
-@routes.add("GET /attributes", "cyborg:attribute:get_all", query=_FILTERS)
+@routes.add(
+    "GET /attributes",
+    "cyborg:attribute:get_all",
+    query=_FILTERS,
+    returns={"attributes": [resources.Attribute]},
+    errors={NotFound: "No deployable has the UUID in `deployable_id`."},
+)
 def list_attributes(call: Call) -> object:
+    """List attributes."""
     filters = call.filters()
     if "deployable_id" in filters:
         filters["deployable_id"] = _deployable_id(call, filters["deployable_id"])
@@ -25,18 +37,28 @@ def list_attributes(call: Call) -> object:
     return call.collection("attributes", [views.attribute(call, row) for row in rows])
 
 
-@routes.add("GET /attributes/{uuid}", "cyborg:attribute:get_one")
+@routes.add(
+    "GET /attributes/{uuid}", "cyborg:attribute:get_one", returns=resources.Attribute, errors=_UNKNOWN
+)
 def show(call: Call, uuid: str) -> object:
+    """Show an attribute."""
     if not (rows := call.backend.queries.attributes({"uuid": body.uuid(uuid, "attribute")})):
         raise NotFound(f"There is no attribute {uuid}.")
     return views.attribute(call, rows[0])
 
 
-@routes.add("POST /attributes", "cyborg:attribute:create", status=201, has_body=True)
+@routes.add(
+    "POST /attributes",
+    "cyborg:attribute:create",
+    status=201,
+    takes=bodies.BARE_OR_WRAPPED_ATTRIBUTE,
+    returns=resources.Attribute,
+    errors={NotFound: "There is no such deployable.", Conflict: "The deployable has too many attributes."},
+)
 def create(call: Call) -> object:
-    """404 if the deployable is unknown."""
+    """Create an attribute."""
     given = body.an_object(call.body, "The body")
-    given = body.an_object(given.get("attribute", given), "'attribute'")
+    given = body.members(given.get("attribute", given), "'attribute'", bodies.ATTRIBUTE)
     command = CreateAttribute(
         key=body.text(given.get("key"), "key"),
         value=body.text(given.get("value"), "value", shortest=0, longest=body.MAX_LONG_TEXT),
@@ -53,9 +75,14 @@ def create(call: Call) -> object:
     return views.attribute(call, row)
 
 
-@routes.add("DELETE /attributes/{uuid}", "cyborg:attribute:delete", status=204)
+@routes.add(
+    "DELETE /attributes/{uuid}",
+    "cyborg:attribute:delete",
+    status=204,
+    errors={**_UNKNOWN, Conflict: "The driver reported it."},
+)
 def delete(call: Call, uuid: str) -> None:
-    """409 if it is the driver's."""
+    """Delete an attribute."""
     if (canonical := names.as_uuid(uuid)) is None:
         raise NotFound(f"There is no attribute {shown(uuid)}.")
     call.backend.conductor.call(calls.DELETE_ATTRIBUTE, DeleteAttribute(uuid=canonical))

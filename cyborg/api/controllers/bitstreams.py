@@ -2,30 +2,29 @@
 
 from itertools import islice
 
-from wsme import types as wtypes
-
 from cyborg.api.parameters import PAGING
+from cyborg.api.resources import Bitstream
 from cyborg.api.routing import Call, Routes
 from cyborg.api.versions import Version
 
 routes = Routes()
 
 
-class BitstreamView(wtypes.Base):
-    uuid = wtypes.text
-    name = wtypes.text
-    function_id = wtypes.text
-    fits = wtypes.wsattr([wtypes.text])
-    public = wtypes.wsattr(bool)
-    size = wtypes.wsattr(int)
-
-
-@routes.add("GET /bitstreams", "cyborg:bitstream:get_all", query=PAGING, since=Version.OWN_ADDITIONS)
+@routes.add(
+    "GET /bitstreams",
+    "cyborg:bitstream:get_all",
+    query=PAGING,
+    since=Version.OWN_ADDITIONS,
+    returns={"bitstreams": [Bitstream]},
+)
 def list_bitstreams(call: Call) -> object:
-    """Empty in a cloud that has no source of them; 503 if the source is out of reach."""
+    """List the bitstreams that the caller may use.
+
+    The list is empty in a cloud that has no source of them.
+    """
     page = call.page()
     views = [
-        BitstreamView(
+        Bitstream(
             uuid=one.uuid,
             name=one.name,
             function_id=one.function_id,

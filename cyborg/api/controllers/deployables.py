@@ -1,45 +1,77 @@
 """/deployables"""
 
-from cyborg.api import body, views
+from cyborg.api import bodies, body, resources, views
 from cyborg.api.controllers import generic_filters
 from cyborg.api.parameters import PAGING, TEXT, Uuid, added
 from cyborg.api.polling import poll
-from cyborg.api.routing import Call, Routes
+from cyborg.api.routing import Call, Errors, Routes
 from cyborg.db.queries import DeployableRow
 from cyborg.objects import names
 from cyborg.objects.commands import CreateOperation
-from cyborg.objects.errors import Invalid, NotFound, ProgrammingFailed, Unavailable, shown
+from cyborg.objects.errors import Conflict, Invalid, NotFound, ProgrammingFailed, Unavailable, shown
 from cyborg.objects.reports import Capability
 from cyborg.objects.states import UNFINISHED_STATES, Action, OperationState
 from cyborg.rpc import calls
 
 routes = Routes()
 _FILTERS = {
-    **dict.fromkeys(("name", "hostname", "resource_class"), added(TEXT)),
+    **dict.fromkeys(("name", "hostname"), added(TEXT)),
+    "resource_class": added(TEXT, "Only those with an inventory of this class."),
     **dict.fromkeys(("device_uuid", "rp_uuid"), added(Uuid())),
     **generic_filters.PARAMETERS,
     **PAGING,
 }
 _SORT_KEYS = ("name", "num_accelerators", "device_id", "rp_uuid", "driver_name")
+_PROGRAM_ERRORS: Errors = {
+    NotFound: "There is no such deployable or image.",
+    Conflict: "The device is held or busy.",
+    ProgrammingFailed: "The programming failed.",
+    Unavailable: "The programming outlasts `[api] program_timeout`, and goes on.",
+}
 
 
-@routes.add("GET /deployables", "cyborg:deployable:get_all", query=_FILTERS)
+@routes.add(
+    "GET /deployables",
+    "cyborg:deployable:get_all",
+    query=_FILTERS,
+    returns={"deployables": [resources.Deployable]},
+)
 def list_deployables(call: Call) -> object:
+    """List deployables."""
     rows = call.backend.queries.deployables(*generic_filters.parse(call, _SORT_KEYS, fields=("name",)))
     return call.collection("deployables", [views.deployable(call, row) for row in rows])
 
 
-@routes.add("GET /deployables/{uuid}", "cyborg:deployable:get_one")
+@routes.add(
+    "GET /deployables/{uuid}",
+    "cyborg:deployable:get_one",
+    returns=resources.Deployable,
+    errors={NotFound: "No deployable has this UUID.", Invalid: "No deployable has this name."},
+)
 def show(call: Call, uuid: str) -> object:
+    """Show a deployable."""
     return views.deployable(call, find(call, uuid))
 
 
 @routes.add(
-    "PATCH /deployables/{uuid}/program/{repeated_by_the_sdk}", "cyborg:deployable:program", has_body=True
+    "PATCH /deployables/{uuid}/program/{repeated_by_the_sdk}",
+    "cyborg:deployable:program",
+    takes=bodies.PROGRAM,
+    returns=resources.Deployable,
+    errors=_PROGRAM_ERRORS,
 )
-@routes.add("PATCH /deployables/{uuid}/program", "cyborg:deployable:program", has_body=True)
+@routes.add(
+    "PATCH /deployables/{uuid}/program",
+    "cyborg:deployable:program",
+    takes=bodies.PROGRAM,
+    returns=resources.Deployable,
+    errors=_PROGRAM_ERRORS,
+)
 def program(call: Call, uuid: str, repeated_by_the_sdk: str | None = None) -> object:
-    """The answer waits for the operation: 409 if that cannot start or fails, 503 if it takes too long."""
+    """Program a deployable.
+
+    The answer waits until the `program` operation has ended.
+    """
     match call.body:
         case [{"op": "add" | "replace", "path": str(), "value": [{"image_uuid": image_uuid}, *_]}, *_]:
             body.uuid(image_uuid, "image_uuid")

@@ -1,13 +1,13 @@
 """/devices"""
 
-from cyborg.api import body, views
+from cyborg.api import bodies, body, resources, views
 from cyborg.api.controllers import generic_filters
 from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter, added
-from cyborg.api.routing import Call, Routes
+from cyborg.api.routing import Call, Errors, Routes
 from cyborg.api.versions import Version
 from cyborg.objects import names
 from cyborg.objects.commands import CleanDevice, SetDeviceStatus
-from cyborg.objects.errors import NotFound, shown
+from cyborg.objects.errors import Conflict, Invalid, NotFound, shown
 from cyborg.objects.states import DeviceState, DeviceStatus
 from cyborg.rpc import calls
 
@@ -20,24 +20,32 @@ _FILTERS = {
     **generic_filters.PARAMETERS,
     **PAGING,
 }
+_UNKNOWN: Errors = {NotFound: "There is no such device, or the UUID is malformed."}
 
 
-@routes.add("GET /devices", "cyborg:device:get_all", query=_FILTERS)
+@routes.add("GET /devices", "cyborg:device:get_all", query=_FILTERS, returns={"devices": [resources.Device]})
 def list_devices(call: Call) -> object:
+    """List devices."""
     filters, page = generic_filters.parse(call, ("type", "vendor", "model", "hostname", "status"))
     rows = call.backend.queries.devices(filters, page)
     return call.collection("devices", [views.device(call, row) for row in rows])
 
 
-@routes.add("GET /devices/{uuid}", "cyborg:device:get_one")
+@routes.add("GET /devices/{uuid}", "cyborg:device:get_one", returns=resources.Device, errors=_UNKNOWN)
 def show(call: Call, uuid: str) -> object:
+    """Show a device."""
     if not (rows := call.backend.queries.devices({"uuid": _device_uuid(uuid)})):
         raise NotFound(f"There is no device {uuid}.")
     return views.device(call, rows[0])
 
 
 @routes.add(
-    "POST /devices/{uuid}/disable", "cyborg:device:disable", status=204, may_have_body=Version.OWN_ADDITIONS
+    "POST /devices/{uuid}/disable",
+    "cyborg:device:disable",
+    status=204,
+    takes=bodies.DISABLE,
+    may_have_body=Version.OWN_ADDITIONS,
+    errors=_UNKNOWN,
 )
 def disable(call: Call, uuid: str) -> None:
     """Stop offering a device; its holders keep it."""
@@ -47,15 +55,26 @@ def disable(call: Call, uuid: str) -> None:
     call.backend.conductor.call(calls.SET_DEVICE_STATUS, command)
 
 
-@routes.add("POST /devices/{uuid}/enable", "cyborg:device:enable", status=204)
+@routes.add("POST /devices/{uuid}/enable", "cyborg:device:enable", status=204, errors=_UNKNOWN)
 def enable(call: Call, uuid: str) -> None:
+    """Offer a device again."""
     command = SetDeviceStatus(device_uuid=_device_uuid(uuid), status=DeviceStatus.ENABLED)
     call.backend.conductor.call(calls.SET_DEVICE_STATUS, command)
 
 
-@routes.add("POST /devices/{uuid}/clean", "cyborg:device:clean", status=202, since=Version.DEVICE_STATE)
+@routes.add(
+    "POST /devices/{uuid}/clean",
+    "cyborg:device:clean",
+    status=202,
+    since=Version.DEVICE_STATE,
+    errors={
+        **_UNKNOWN,
+        Invalid: "The device cannot be cleaned.",
+        Conflict: "Its `device_state` is not `error`, or it is busy.",
+    },
+)
 def clean(call: Call, uuid: str) -> None:
-    """400 if the device cannot be cleaned; 409 unless its state is `error`."""
+    """Clean a device whose last clean failed."""
     call.backend.conductor.call(
         calls.CLEAN_DEVICE, CleanDevice(caller=call.caller, device_uuid=_device_uuid(uuid))
     )
@@ -64,8 +83,7 @@ def clean(call: Call, uuid: str) -> None:
 def _reason(call: Call) -> str | None:
     if call.body is None:
         return None
-    given = body.an_object(call.body, "The body")
-    body.check_keys(given, ["reason"])
+    given = body.members(call.body, "The body", bodies.DISABLE)
     return None if given.get("reason") is None else body.text(given["reason"], "reason")
 
 

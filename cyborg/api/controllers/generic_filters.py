@@ -9,7 +9,14 @@ from cyborg.api.routing import Call
 from cyborg.db.queries import Page
 from cyborg.objects.errors import Invalid, shown
 
-PARAMETERS = {"filters.field": Parameter(REPEATED), "filters.value": Parameter(REPEATED)}
+PARAMETERS = {
+    "filters.field": Parameter(
+        REPEATED,
+        about="Cyborg 17's `limit`, `sort_key`, `sort_dir` or a deployable's `name`. The newest come first, "
+        "unless `sort_dir` is `asc`. Not together with the parameters `limit` and `marker`.",
+    ),
+    "filters.value": Parameter(REPEATED, about="One for each `filters.field`."),
+}
 _COMMON_SORT_KEYS = ("id", "uuid", "created_at", "updated_at")
 _WITHOUT_EFFECT = (
     "marker",

@@ -3,13 +3,11 @@
 from typing import Any
 
 from cyborg.api import body
+from cyborg.api.bodies import BIND_NEEDS, BIND_PATHS, BIND_SETTINGS
 from cyborg.api.routing import Call
 from cyborg.api.versions import Version
 from cyborg.objects.commands import Bind, PatchRequests
 from cyborg.objects.errors import Forbidden, Invalid, NotAcceptable, shown
-
-_NEEDED = ("hostname", "device_rp_uuid", "instance_uuid")
-_SETTINGS = ("host_nqn",)
 
 
 def parse(call: Call) -> PatchRequests:
@@ -44,16 +42,13 @@ def _parse_operations(call: Call, uuid: str, operations: object) -> tuple[bool, 
     values = {}
     for operation in operations:
         field = body.text(operation.get("path"), "path").removeprefix("/")
-        if field == "project_id":
-            if call.version < Version.BIND_PROJECT_ID:
-                raise NotAcceptable(f"The path /project_id needs microversion {Version.BIND_PROJECT_ID}.")
-            if not call.caller.is_admin:
-                raise Forbidden("Only an admin may set /project_id.")
-        elif field in _SETTINGS:
-            if call.version < Version.OWN_ADDITIONS:
-                raise NotAcceptable(f"The path /{field} needs microversion {Version.OWN_ADDITIONS}.")
-        elif field not in _NEEDED:
+        if field not in BIND_PATHS:
             raise Invalid(f"The path {shown(operation['path'])} cannot be changed.")
+        _, since = BIND_PATHS[field]
+        if call.version < since:
+            raise NotAcceptable(f"The path /{field} needs microversion {since}.")
+        if field == "project_id" and not call.caller.is_admin:
+            raise Forbidden("Only an admin may set /project_id.")
         if field in values:
             raise Invalid(f"Request {uuid} has the path /{field} twice.")
         values[field] = operation.get("value")
@@ -61,7 +56,7 @@ def _parse_operations(call: Call, uuid: str, operations: object) -> tuple[bool, 
 
 
 def _bind(call: Call, uuid: str, values: dict[str, Any]) -> Bind:
-    for field in _NEEDED:
+    for field in BIND_NEEDS:
         if values.get(field) is None:
             raise Invalid(f"The bind of request {uuid} needs a value for /{field}.")
     project_id = values.get("project_id")
@@ -71,5 +66,7 @@ def _bind(call: Call, uuid: str, values: dict[str, Any]) -> Bind:
         provider_uuid=body.uuid(values["device_rp_uuid"], "device_rp_uuid"),
         instance_uuid=body.uuid(values["instance_uuid"], "instance_uuid"),
         project_id=call.caller.project_id if project_id is None else body.text(project_id, "project_id"),
-        settings={name: body.text(values[name], name) for name in _SETTINGS if values.get(name) is not None},
+        settings={
+            name: body.text(values[name], name) for name in BIND_SETTINGS if values.get(name) is not None
+        },
     )

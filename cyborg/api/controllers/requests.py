@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 
-from cyborg.api import body, parameters, views
+from cyborg.api import bodies, body, parameters, resources, views
 from cyborg.api.controllers import patches
 from cyborg.api.parameters import PAGING, TEXT, CommaList, OneOf, Parameter, Uuid, added
 from cyborg.api.polling import poll
-from cyborg.api.routing import Call, Routes
+from cyborg.api.routing import Call, Errors, Routes
 from cyborg.api.versions import Version
 from cyborg.db.models import Request
 from cyborg.db.queries import RequestRow
@@ -27,6 +27,7 @@ from cyborg.objects.errors import (
     Forbidden,
     Invalid,
     NoFreeHandle,
+    NotAcceptable,
     NotFound,
     StillBinding,
     Unavailable,
@@ -36,23 +37,50 @@ from cyborg.objects.states import RESOLVED_STATES, RequestState
 from cyborg.rpc import calls
 
 routes = Routes()
+_INSTANCE = Parameter(Uuid(), about="Only those of this server, or other consumer.")
 _FILTERS = {
-    "instance": Parameter(Uuid()),
-    "bind_state": Parameter(OneOf(["resolved"])),
+    "instance": _INSTANCE,
+    "bind_state": Parameter(OneOf(["resolved"]), about="Only those that are `Bound` or `BindFailed`."),
     **dict.fromkeys(("project_id", "hostname", "device_profile_name"), added(TEXT)),
     "device_rp_uuid": added(Uuid()),
     "state": added(OneOf(RequestState)),
-    "standalone": added(OneOf(("true", "false"))),
+    "standalone": added(
+        OneOf(("true", "false")), "Only those that are not for a Nova server, or only those that are."
+    ),
     **PAGING,
 }
-_FAILURE_FILTERS = {"instance": Parameter(Uuid()), **PAGING}
-_DELETE_FILTERS = {"instance": Parameter(Uuid()), "arqs": Parameter(TEXT)}
+_FAILURE_FILTERS = {"instance": _INSTANCE, **PAGING}
+_DELETE_FILTERS = {
+    "instance": Parameter(Uuid(), about="All of this server's. It needs a service token."),
+    "arqs": Parameter(TEXT, about="A comma list of UUIDs. Give either this or `instance`."),
+}
+_REQUESTS = {"arqs": [resources.Request]}
+_PATCH_ERRORS: Errors = {
+    Invalid: "The host, provider or image does not fit the request.",
+    Forbidden: "The caller needs a service token, or the admin or service role.",
+    NotFound: "There is no such request, provider or image.",
+    NotAcceptable: "A path needs a later microversion.",
+    Conflict: "A request is bound already, its device is not on offer, or its bind failed.",
+    NoFreeHandle: "The provider has too few free handles.",
+}
+_DELETE_ERRORS: Errors = {
+    Forbidden: "Releasing a bound request needs a service token.",
+    NotFound: "One of them is unknown; the others have been deleted.",
+    Conflict: "The call took minutes to reach a conductor, or their clocks differ by as much.",
+}
 
 
-@routes.add("POST /accelerator_requests", "cyborg:arq:create", status=201, has_body=True)
+@routes.add(
+    "POST /accelerator_requests",
+    "cyborg:arq:create",
+    status=201,
+    takes=bodies.REQUESTS,
+    returns=_REQUESTS,
+    errors={Forbidden: "The project has too many unbound requests.", NotFound: "There is no such profile."},
+)
 def create(call: Call) -> object:
-    """404 for an unknown profile; 403 if the project has too many unbound requests."""
-    profile_name = body.an_object(call.body, "The body").get("device_profile_name")
+    """Create the requests that a device profile asks for."""
+    profile_name = body.members(call.body, "The body", bodies.REQUESTS).get("device_profile_name")
     if not isinstance(profile_name, str):
         raise Invalid("The body needs a 'device_profile_name', as a string.")
     command = CreateRequests(caller=call.caller, profile_name=profile_name)
@@ -71,9 +99,21 @@ def create(call: Call) -> object:
     return {"arqs": [views.request(call, RequestRow(row, None, displaced=False)) for row in rows]}
 
 
-@routes.add("GET /accelerator_requests", "cyborg:arq:get_all", query=_FILTERS)
+@routes.add(
+    "GET /accelerator_requests",
+    "cyborg:arq:get_all",
+    query=_FILTERS,
+    returns=_REQUESTS,
+    errors={
+        Conflict: "Below 2.6, with `instance` and a service token: the server must not be started.",
+        StillBinding: "`bind_state` was given with an `instance` that is still binding.",
+    },
+)
 def list_requests(call: Call) -> object:
-    """423 if `bind_state=resolved` is asked of an instance that is still binding."""
+    """List accelerator requests.
+
+    A caller without the `admin` role sees only its project's.
+    """
     instance_uuid, wants_resolved = call.query.get("instance"), "bind_state" in call.query
     filters = call.filters("instance", "bind_state")
     if wants_resolved and instance_uuid is None:
@@ -93,17 +133,34 @@ def list_requests(call: Call) -> object:
     return call.collection("arqs", [views.request(call, row) for row in rows])
 
 
-@routes.add("GET /accelerator_requests/{uuid}", "cyborg:arq:get_one")
+@routes.add(
+    "GET /accelerator_requests/{uuid}",
+    "cyborg:arq:get_one",
+    returns=resources.Request,
+    errors={NotFound: "There is no such request, or it is another project's."},
+)
 def show(call: Call, uuid: str) -> object:
+    """Show an accelerator request."""
     if not (rows := call.backend.queries.requests(call.caller, {"uuid": body.uuid(uuid, "request")})):
         raise NotFound(f"There is no accelerator request {uuid}.")
     return views.request(call, rows[0])
 
 
-@routes.add("PATCH /accelerator_requests/{ignored}", "cyborg:arq:update", status=202, has_body=True)
-@routes.add("PATCH /accelerator_requests", "cyborg:arq:update", status=202, has_body=True)
+@routes.add(
+    "PATCH /accelerator_requests/{ignored}",
+    "cyborg:arq:update",
+    status=202,
+    takes=bodies.PATCH,
+    errors=_PATCH_ERRORS,
+)
+@routes.add(
+    "PATCH /accelerator_requests", "cyborg:arq:update", status=202, takes=bodies.PATCH, errors=_PATCH_ERRORS
+)
 def patch(call: Call, ignored: str | None = None) -> None:
-    """Bind or unbind. Nova misses an early failure, so the answer waits a while, and is 409 if one fails."""
+    """Bind or unbind accelerator requests: all of them, or none.
+
+    Nova misses an early failure, so the answer waits up to `[DEFAULT] bind_timeout` for the devices.
+    """
     command = patches.parse(call)
     if not call.caller.may_bind:
         raise Forbidden("Binding and unbinding requires a service token, or the admin or service role.")
@@ -114,10 +171,16 @@ def patch(call: Call, ignored: str | None = None) -> None:
         _check_none_failed(rows)
 
 
-@routes.add("DELETE /accelerator_requests/{arqs}", "cyborg:arq:delete", status=204)
-@routes.add("DELETE /accelerator_requests", "cyborg:arq:delete", status=204, query=_DELETE_FILTERS)
+@routes.add("DELETE /accelerator_requests/{arqs}", "cyborg:arq:delete", status=204, errors=_DELETE_ERRORS)
+@routes.add(
+    "DELETE /accelerator_requests",
+    "cyborg:arq:delete",
+    status=204,
+    query=_DELETE_FILTERS,
+    errors=_DELETE_ERRORS,
+)
 def delete(call: Call, arqs: str | None = None) -> None:
-    """404 if any of those listed is unknown, after the others have been deleted."""
+    """Delete accelerator requests, and release what they hold."""
     arqs, instance_uuid = arqs or call.query.get("arqs"), call.query.get("instance")
     if bool(arqs) == bool(instance_uuid):
         raise Invalid("Give either 'arqs' or 'instance'.")
@@ -130,8 +193,15 @@ def delete(call: Call, arqs: str | None = None) -> None:
         raise NotFound(f"There is no accelerator request {shown(unknown[0])}; those that exist were deleted.")
 
 
-@routes.add("GET /bind_failures", "cyborg:arq:get_all", query=_FAILURE_FILTERS, since=Version.OWN_ADDITIONS)
+@routes.add(
+    "GET /bind_failures",
+    "cyborg:arq:get_all",
+    query=_FAILURE_FILTERS,
+    since=Version.OWN_ADDITIONS,
+    returns={"bind_failures": [resources.BindFailure]},
+)
 def list_bind_failures(call: Call) -> object:
+    """List the reasons of failed binds."""
     filters = {"instance_uuid": call.query["instance"]} if "instance" in call.query else {}
     rows = call.backend.queries.bind_failures(call.caller, filters, call.page())
     return call.collection("bind_failures", [views.bind_failure(row) for row in rows])

@@ -1,6 +1,6 @@
 """/services"""
 
-from cyborg.api import views
+from cyborg.api import resources, views
 from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter
 from cyborg.api.routing import Call, Routes
 from cyborg.api.versions import Version
@@ -16,8 +16,15 @@ _FILTERS = {
 }
 
 
-@routes.add("GET /services", "cyborg:service:get_all", query=_FILTERS, since=Version.OWN_ADDITIONS)
+@routes.add(
+    "GET /services",
+    "cyborg:service:get_all",
+    query=_FILTERS,
+    since=Version.OWN_ADDITIONS,
+    returns={"services": [resources.Service]},
+)
 def list_services(call: Call) -> object:
+    """List conductors and agents."""
     now, page, filters = utcnow(), call.page(), call.filters()
     services = [views.service(row, now) for row in call.backend.queries.services()]
     if page.marker is not None:

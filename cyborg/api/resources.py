@@ -1,0 +1,218 @@
+"""The objects that the API shows, as WSME types. The OpenAPI document is made from these."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from wsme import types as wtypes
+
+from cyborg.api.versions import Version
+from cyborg.objects.reports import Capability
+from cyborg.objects.states import Action, DeviceState, DeviceStatus, OperationState, RequestState
+
+TEXT = wtypes.text
+_V2_6 = Version.OWN_ADDITIONS
+
+
+class Date(wtypes.UserType):
+    basetype = TEXT
+    name = "date"
+
+    def tobasetype(self, value: datetime) -> str:
+        return value.replace(tzinfo=UTC).isoformat(timespec="seconds")
+
+    def validate(self, value: datetime) -> datetime:
+        return value
+
+
+class Scalar(wtypes.UserType):
+    """A string, a boolean, a number or null."""
+
+    basetype = TEXT
+    name = "scalar"
+
+    def validate(self, value: object) -> object:
+        return value
+
+
+class Field(wtypes.wsattr):
+    """An attribute that every answer has from `since` on. `keywords` are JSON Schema's."""
+
+    def __init__(
+        self, datatype: Any, about: str, *, null: bool = False, since: Version = Version.BASE, **keywords: Any
+    ) -> None:
+        super().__init__(datatype)
+        self.about, self.null, self.since, self.keywords = about, null, since, keywords
+
+    if TYPE_CHECKING:
+
+        def __get__(self, view: object, owner: type) -> Any: ...
+        def __set__(self, view: object, value: object) -> None: ...
+
+
+def text_field(about: str, **options: Any) -> Field:
+    return Field(TEXT, about, **options)
+
+
+def uuid_field(about: str, **options: Any) -> Field:
+    return Field(TEXT, about, format="uuid", **options)
+
+
+def date_field(about: str, **options: Any) -> Field:
+    return Field(Date(), about, **options)
+
+
+def choice_field(choices: Iterable[str], about: str, **options: Any) -> Field:
+    return Field(TEXT, about, enum=[str(choice) for choice in choices], **options)
+
+
+LINK = {
+    "type": "object",
+    "properties": {"href": {"type": "string"}, "rel": {"type": "string"}},
+    "required": ["href", "rel"],
+    "additionalProperties": False,
+}
+
+
+class Resource(wtypes.Base):
+    uuid = uuid_field("Its identity.")
+    created_at = date_field("When it was made.")
+    updated_at = date_field("When it last changed.", null=True)
+    links = Field([{TEXT: TEXT}], "Its own URL, as `self`.", items=LINK)
+
+
+class Profile(Resource):
+    """A named list of what a server or another consumer needs."""
+
+    name = text_field("Unique, whatever its case.")
+    description = text_field("Free text.", null=True)
+    groups = Field([{TEXT: TEXT}], "Request groups, with `resources:`, `trait:` and `accel:` keys.")
+
+
+class Health(wtypes.Base):
+    """Whether a device is fit to be offered."""
+
+    status = choice_field(("healthy", "unhealthy"), "The verdict.")
+    reason = text_field("Why it is unhealthy.", null=True)
+    since = date_field("When this began.", null=True)
+
+
+class Device(Resource):
+    """A card, disk or volume group on one host."""
+
+    type = text_field("Its kind, such as `GPU`, `FPGA`, `NIC` or `NVME`.")
+    vendor = text_field("Its maker; for a card, the PCI vendor id.")
+    model = text_field("Its model, in the driver's words.")
+    std_board_info = text_field("Facts from the driver: JSON in a string, or plain text.")
+    vendor_board_info = text_field("The vendor's own facts: JSON in a string, or plain text.")
+    hostname = text_field("The name of its host's root provider.")
+    status = choice_field(DeviceStatus, "The operator's decision.", since=Version.DEVICE_STATUS)
+    device_state = choice_field(DeviceState, "A summary of its handles.", since=Version.DEVICE_STATE)
+    disabled_reason = text_field("Why the operator disabled it.", null=True, since=_V2_6)
+    missing = Field(bool, "Whether its host no longer has it.", since=_V2_6)
+    capabilities = Field(
+        [TEXT], "What it can do.", since=_V2_6, items={"enum": [str(one) for one in Capability]}
+    )
+    health = Field(Health, "Whether it is fit to be offered.", since=_V2_6)
+    notices = Field([TEXT], "Why a part is withheld, or a new layout is not applied.", since=_V2_6)
+
+
+class Deployable(Resource):
+    """The part of a device that is one Placement provider."""
+
+    name = text_field("The provider's name.")
+    parent_id = Field(int, "Always null.", null=True)
+    root_id = Field(int, "Always null.", null=True)
+    num_accelerators = Field(int, "The total of its inventory.")
+    device_id = Field(int, "Its device's number.")
+    attributes_list = text_field("Its attributes: a JSON array of one-pair objects, in a string.")
+    rp_uuid = uuid_field("The provider, once Placement has it.", null=True)
+    driver_name = text_field("The driver that reported it.")
+    bitstream_id = uuid_field("The image that is loaded.", null=True)
+    device_uuid = uuid_field("Its device.", since=_V2_6)
+    hostname = text_field("The name of its host's root provider.", since=_V2_6)
+    resource_classes = Field([TEXT], "The classes of its inventory.", since=_V2_6)
+    traits = Field([TEXT], "Its traits.", since=_V2_6)
+
+
+class Attribute(Resource):
+    """A key and value on a deployable, from its driver or an operator."""
+
+    deployable_id = Field(int, "Its deployable's number.")
+    key = text_field("Need not be unique.")
+    value = text_field("Free text; a trait, if the key starts with `trait`.")
+
+
+class Request(Resource):
+    """An accelerator request (ARQ): one unit of a profile, and what it is bound to."""
+
+    state = choice_field(RequestState, "How far its bind has come.")
+    device_profile_name = text_field("The profile that it was made from.")
+    device_profile_group_id = Field(int, "The index of its group in that profile, from 0.")
+    hostname = text_field("The host that its bind named.", null=True)
+    device_rp_uuid = uuid_field("The provider that its bind named.", null=True)
+    instance_uuid = uuid_field("The server, or other consumer, that its bind named.", null=True)
+    project_id = text_field("Its owner.", null=True)
+    attach_handle_type = text_field("Such as `PCI` or `MDEV`. Empty unless it is `Bound`.")
+    attach_handle_uuid = uuid_field("What it holds, while it is `Bound`.", null=True)
+    attach_handle_info = Field(
+        {TEXT: Scalar()},
+        "How to attach it. Empty unless it is `Bound`. All values are strings, apart from those of 2.4.",
+        properties={
+            "stateful": {"type": "boolean", "x-since": Version.HANDLE_FLAGS},
+            "numa_node": {"type": ["integer", "null"], "x-since": Version.HANDLE_FLAGS},
+            "managed": {"type": "boolean", "x-since": Version.HANDLE_FLAGS},
+        },
+        additionalProperties={"type": "string"},
+    )
+    failure_reason = text_field("Why its bind failed, or it cannot be attached.", null=True, since=_V2_6)
+
+
+class BindFailure(wtypes.Base):
+    """Why a bind failed. It outlives its requests."""
+
+    uuid = uuid_field("Its identity.")
+    created_at = date_field("When the bind failed.")
+    instance_uuid = uuid_field("The server, or other consumer, that the bind named.")
+    project_id = text_field("The project that may see it.", null=True)
+    reason = text_field("The cause.")
+
+
+class Operation(Resource):
+    """One piece of work on a device: its progress, and later its history."""
+
+    action = choice_field(Action, "What is done.")
+    device_uuid = uuid_field("The device.")
+    deployable_uuid = uuid_field("What a `program` operation programs.", null=True)
+    image_uuid = uuid_field("The image that it loads.", null=True)
+    hostname = text_field("The name of its host's root provider.")
+    state = choice_field(OperationState, "How far it has come.")
+    stage = text_field("Its current step, for people.")
+    percent = Field(int, "Its progress.", minimum=0, maximum=100)
+    error = text_field("Why it failed.", null=True)
+    user_id = text_field("Who asked for it.", null=True)
+    project_id = text_field("That user's project.", null=True)
+    started_at = date_field("When an agent took it up.", null=True)
+    finished_at = date_field("When it succeeded or failed.", null=True)
+
+
+class Bitstream(wtypes.Base):
+    """An FPGA image."""
+
+    uuid = uuid_field("What `accel:bitstream_id` names.")
+    name = text_field("The image's name.")
+    function_id = text_field("What `accel:function_id` names.", null=True)
+    fits = Field([TEXT], "The interface ids and boards that it is for.")
+    public = Field(bool, "Whether every project may use it.")
+    size = Field(int, "In bytes.")
+
+
+class Service(wtypes.Base):
+    """A conductor or an agent."""
+
+    uuid = uuid_field("Its identity.")
+    binary = text_field("`cyborg-conductor` or `cyborg-agent`.")
+    host = text_field("Its `[DEFAULT] host`.")
+    version = text_field("The version that it runs.")
+    last_heartbeat = date_field("When it was last heard.")
+    state = choice_field(("up", "down"), "Whether it was heard in time.")
