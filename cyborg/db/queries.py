@@ -164,7 +164,7 @@ class Queries:
             raise Unavailable("The database is not ready; it may need 'cyborg-dbsync upgrade'.") from error
 
     @contextmanager
-    def _session(self) -> Iterator[Session]:
+    def session(self) -> Iterator[Session]:
         try:
             with self._database.autocommit() as session:
                 yield session
@@ -174,27 +174,27 @@ class Queries:
             raise
 
     def profiles(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Profile]:
-        with self._session() as session:
-            return session.scalars(_narrow(session, sa.select(Profile), Profile, filters, page)).all()
+        with self.session() as session:
+            return session.scalars(narrow(session, sa.select(Profile), Profile, filters, page)).all()
 
     def attributes(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Attribute]:
-        with self._session() as session:
-            return session.scalars(_narrow(session, sa.select(Attribute), Attribute, filters, page)).all()
+        with self.session() as session:
+            return session.scalars(narrow(session, sa.select(Attribute), Attribute, filters, page)).all()
 
     def devices(self, filters: Filters, page: Page = EVERYTHING) -> list[DeviceRow]:
         query = sa.select(Device, Host.hostname, DEVICE_STATE, *_HANDLE_TROUBLES, _HAS_USABLE_HANDLE).join(
             Host
         )
-        with self._session() as session:
-            rows = session.execute(_narrow(session, query, Device, filters, page))
+        with self.session() as session:
+            rows = session.execute(narrow(session, query, Device, filters, page))
             return [DeviceRow(device, name, DeviceState(state), *rest) for device, name, state, *rest in rows]
 
     def deployables(self, filters: Filters, page: Page = EVERYTHING) -> list[DeployableRow]:
         query = (
             sa.select(Deployable, Device.uuid, Host.hostname).select_from(Deployable).join(Device).join(Host)
         )
-        with self._session() as session:
-            query = _narrow(session, query, Deployable, filters, page)
+        with self.session() as session:
+            query = narrow(session, query, Deployable, filters, page)
             chosen = query.with_only_columns(Deployable.id).subquery()
             rows = session.execute(query).all()
             attributes = defaultdict(list)
@@ -215,8 +215,8 @@ class Queries:
             .outerjoin(Handle, Handle.id == Request.handle_id)
             .outerjoin(Device, Device.id == Request.device_id)
         )
-        with self._session() as session:
-            rows = session.execute(_narrow(session, query, Request, filters, page, allowed))
+        with self.session() as session:
+            rows = session.execute(narrow(session, query, Request, filters, page, allowed))
             return [
                 RequestRow(request, handle, handle is not None and address is None, host_id)
                 for request, handle, address, host_id in rows
@@ -224,9 +224,9 @@ class Queries:
 
     def bind_failures(self, caller: Caller, filters: Filters, page: Page) -> Sequence[BindFailure]:
         allowed = failures_visible_to(caller)
-        with self._session() as session:
+        with self.session() as session:
             return session.scalars(
-                _narrow(session, sa.select(BindFailure), BindFailure, filters, page, allowed)
+                narrow(session, sa.select(BindFailure), BindFailure, filters, page, allowed)
             ).all()
 
     def operations(self, filters: Filters, page: Page = EVERYTHING) -> list[OperationRow]:
@@ -235,15 +235,15 @@ class Queries:
             .join(Device, Device.id == Operation.device_id)
             .join(Host)
         )
-        with self._session() as session:
+        with self.session() as session:
             return [
                 OperationRow(*row)
-                for row in session.execute(_narrow(session, query, Operation, filters, page))
+                for row in session.execute(narrow(session, query, Operation, filters, page))
             ]
 
     def services(self) -> list[ServiceRow]:
         rows: list[ServiceRow] = []
-        with self._session() as session:
+        with self.session() as session:
             for binary, table in (("cyborg-conductor", ConductorRecord), ("cyborg-agent", Host)):
                 columns = table.__table__.c
                 query = sa.select(*columns["uuid", "name", "version", "heard_at", "alive_until"])
@@ -257,13 +257,13 @@ def _column(table: type[Record], field: str) -> Any:
     return borrowed[field] if field in borrowed else getattr(table, field)
 
 
-def _conditions(table: type[Record], filters: Filters) -> Iterable[sa.ColumnElement[bool]]:
+def conditions(table: type[Record], filters: Filters) -> Iterable[sa.ColumnElement[bool]]:
     for field, wanted in filters.items():
         column = _column(table, field)
         yield column.in_(wanted) if isinstance(wanted, list | tuple | frozenset) else column == wanted
 
 
-def _narrow(
+def narrow(
     session: Session,
     query: S,
     table: type[Record],
@@ -271,11 +271,11 @@ def _narrow(
     page: Page,
     *allowed: sa.ColumnElement[bool],
 ) -> S:
-    query = query.where(*allowed, *_conditions(table, filters))
+    query = query.where(*allowed, *conditions(table, filters))
     if page.marker is not None:
         marker_id = session.scalar(sa.select(table.id).where(table.uuid == page.marker, *allowed))
         if marker_id is None:
             raise Invalid(f"The marker {shown(page.marker)} was not found.")
-        query = query.where(table.id > marker_id)
+        query = query.where(table.id < marker_id if page.descending else table.id > marker_id)
     keys = [_column(table, field) for field in dict.fromkeys((page.sort_key, "id"))]
     return query.order_by(*(key.desc() if page.descending else key for key in keys)).limit(page.limit)
