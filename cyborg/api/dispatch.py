@@ -94,8 +94,7 @@ class Finish(pecan.hooks.PecanHook):
         if isinstance(error, versions.Unparsable):
             del context["headers"]
         if isinstance(error, CyborgError):
-            is_legacy = context.get("version", Version.BASE) < Version.OWN_ADDITIONS
-            status = (is_legacy and error.legacy_status) or error.status
+            status = context.get("version", Version.BASE).status_of(type(error))
             if isinstance(error, Unavailable):
                 LOG.warning("%s", error.detail)
             else:

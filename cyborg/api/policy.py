@@ -63,6 +63,7 @@ _ROUTE_RULES: dict[str, tuple[str, str, str | None]] = {
     "operation:get_one": ("Show an operation.", _MANAGER, None),
     "operation:create": ("Reset, clean or power a device.", _ADMIN, None),
     "bitstream:get_all": ("List the bitstreams that the caller may use.", _READER, None),
+    "openapi:get": ("Show the OpenAPI document.", _READER, None),
     "service:get_all": ("List conductors and agents.", _ADMIN, None),
 }
 

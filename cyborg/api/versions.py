@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import microversion_parse
 
-from cyborg.objects.errors import NotAcceptable, shown
+from cyborg.objects.errors import CyborgError, NotAcceptable, shown
 
 LOG = logging.getLogger(__name__)
 HEADER = "OpenStack-API-Version"
@@ -28,6 +28,9 @@ class Version(IntEnum):
 
     def __str__(self) -> str:
         return f"2.{self.value}"
+
+    def status_of(self, error: type[CyborgError]) -> int:
+        return (self < Version.OWN_ADDITIONS and error.legacy_status) or error.status
 
 
 MINIMUM, MAXIMUM = min(Version), max(Version)

@@ -5,6 +5,7 @@ from cyborg.api.controllers import (
     bitstreams,
     deployables,
     devices,
+    openapi,
     operations,
     profiles,
     requests,
@@ -13,6 +14,16 @@ from cyborg.api.controllers import (
 
 ROUTES = tuple(
     route
-    for module in (profiles, requests, devices, deployables, attributes, operations, bitstreams, services)
+    for module in (
+        profiles,
+        requests,
+        devices,
+        deployables,
+        attributes,
+        operations,
+        bitstreams,
+        services,
+        openapi,
+    )
     for route in module.routes
 )

@@ -43,7 +43,7 @@ def list_deployables(call: Call) -> object:
 
 
 @routes.add(
-    "GET /deployables/{uuid}",
+    "GET /deployables/{uuid_or_name}",
     "cyborg:deployable:get_one",
     returns=resources.Deployable,
     errors={NotFound: "No deployable has this UUID.", Invalid: "No deployable has this name."},
@@ -54,14 +54,14 @@ def show(call: Call, uuid: str) -> object:
 
 
 @routes.add(
-    "PATCH /deployables/{uuid}/program/{repeated_by_the_sdk}",
+    "PATCH /deployables/{uuid_or_name}/program/{repeated_by_the_sdk}",
     "cyborg:deployable:program",
     takes=bodies.PROGRAM,
     returns=resources.Deployable,
     errors=_PROGRAM_ERRORS,
 )
 @routes.add(
-    "PATCH /deployables/{uuid}/program",
+    "PATCH /deployables/{uuid_or_name}/program",
     "cyborg:deployable:program",
     takes=bodies.PROGRAM,
     returns=resources.Deployable,

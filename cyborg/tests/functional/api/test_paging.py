@@ -9,7 +9,7 @@ from cyborg.tests.support.clients import ADMIN, new_uuid
 from cyborg.tests.support.glance import put_in_directory
 from cyborg.tests.support.site import gpu
 
-LISTS = [route.path for route in ROUTES if route.method == "GET" and "{" not in route.path]
+LISTS = [route.path for route in ROUTES if "limit" in route.query]
 
 
 @pytest.fixture

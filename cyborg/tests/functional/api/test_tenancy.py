@@ -50,9 +50,9 @@ TABLE = {
     "POST /devices/{uuid}/enable": (ADMINS, ADMINS, 204),
     "POST /devices/{uuid}/clean": (ADMINS, ADMINS, 400),
     "GET /deployables": (MANAGERS, MANAGERS, 200),
-    "GET /deployables/{uuid}": (MANAGERS, MANAGERS, 200),
-    "PATCH /deployables/{uuid}/program": (ADMINS, ADMINS, 400),
-    "PATCH /deployables/{uuid}/program/{repeated_by_the_sdk}": (ADMINS, ADMINS, 400),
+    "GET /deployables/{uuid_or_name}": (MANAGERS, MANAGERS, 200),
+    "PATCH /deployables/{uuid_or_name}/program": (ADMINS, ADMINS, 400),
+    "PATCH /deployables/{uuid_or_name}/program/{repeated_by_the_sdk}": (ADMINS, ADMINS, 400),
     "GET /attributes": (MANAGERS, MANAGERS, 200),
     "GET /attributes/{uuid}": (MANAGERS, MANAGERS, 200),
     "POST /attributes": (ADMINS, ADMINS, 201),
@@ -61,6 +61,7 @@ TABLE = {
     "GET /operations/{uuid}": (MANAGERS, MANAGERS, 404),
     "POST /operations": (ADMINS, ADMINS, 400),
     "GET /bitstreams": (ANY_PROJECT, READERS, 200),
+    "GET /openapi": (ANY_PROJECT, READERS, 200),
     "GET /services": (ADMINS, ADMINS, 200),
 }
 
