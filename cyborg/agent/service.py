@@ -4,6 +4,7 @@ import logging
 import socket
 import threading
 from collections.abc import Callable
+from functools import cache, partial
 
 from oslo_config import cfg
 
@@ -19,6 +20,7 @@ from cyborg.drivers.loading import load_drivers
 from cyborg.drivers.records import state_directory
 from cyborg.host.machine import Machine
 from cyborg.objects.commands import Done
+from cyborg.objects.releases import CURRENT, Release
 from cyborg.objects.reports import Hardware, Heartbeat, HostReport, Report
 from cyborg.objects.tasks import ClaimTask, Nudge
 from cyborg.rpc import calls
@@ -41,7 +43,8 @@ class Agent:
         self._restorer = Restorer(self._scanner, self._state, self._runner)
         self._conductor = calls.ConductorClient(transport)
         self._provider_names = _provider_names(conf)
-        self._latest: tuple[HostReport, str] | None = None
+        # The last scan, and its digest as each release gets it.
+        self._latest: tuple[HostReport, Callable[[Release], str]] | None = None
         self._heartbeats = Loop(
             "heartbeat", lambda: self._workers.wake(self.heartbeat()), conf.periodic_interval
         )
@@ -91,8 +94,8 @@ class Agent:
             heartbeat_interval=self._conf.periodic_interval,
             hardware=self._scanner.scan(),
         )
-        digest = report.digest()
-        if self._latest is None or digest != self._latest[1]:
+        digest = cache(report.digest)
+        if self._latest is None or digest(CURRENT) != self._latest[1](CURRENT):
             self._latest = (report, digest)
             _log_hardware(report.hardware)
             self._heartbeats.wake()
@@ -107,14 +110,19 @@ class Agent:
         if self._latest is None:
             return []
         report, digest = self._latest
-        beat = Heartbeat(agent_uuid=self._state.agent_uuid, name=self._conf.host, digest=digest)
-        reply = self._conductor.call(calls.HEARTBEAT, beat)
+
+        def beat(pin: Release) -> Heartbeat:
+            # The digest follows the pin, so that what older conductors could not take is sent later.
+            return Heartbeat(agent_uuid=self._state.agent_uuid, name=self._conf.host, digest=digest(pin))
+
+        def in_full(sequence: int, pin: Release) -> Report:
+            return Report(heartbeat=beat(pin), sequence=sequence, host=report)
+
+        reply = self._conductor.call_with(calls.HEARTBEAT, beat)
         # Twice, since a late report of ours may have taken the first one's turn.
         for _ in range(2):
             if reply.report_sequence is not None:
-                reply = self._conductor.call(
-                    calls.REPORT, Report(heartbeat=beat, sequence=reply.report_sequence, host=report)
-                )
+                reply = self._conductor.call_with(calls.REPORT, partial(in_full, reply.report_sequence))
         return list(reply.targets)
 
     def worker(self, target: str) -> Worker:

@@ -4,10 +4,8 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-import sqlalchemy as sa
 from oslo_config import cfg
 
-from cyborg.common import release
 from cyborg.common.clock import Clock, utcnow
 from cyborg.common.loop import Loop
 from cyborg.conductor import (
@@ -24,11 +22,11 @@ from cyborg.conductor import (
     sweep,
 )
 from cyborg.conductor.audit import Audit
+from cyborg.conductor.peers import Peers
 from cyborg.conductor.publisher import Publisher
 from cyborg.conductor.silence import SilenceWatch
 from cyborg.conductor.store import Change, Store
 from cyborg.db.engine import Database
-from cyborg.db.models import ConductorRecord
 from cyborg.objects.errors import CyborgError, Unavailable
 from cyborg.objects.tasks import Nudge
 from cyborg.openstack.nova import Nova
@@ -45,11 +43,11 @@ class Conductor:
     def __init__(
         self, conf: cfg.ConfigOpts, database: Database, transport: Transport, clock: Clock = utcnow
     ) -> None:
-        self._conf = conf
         self._notifier = Notifier(conf)
         self._store = store = Store(
             database, conf, clock, self._after_commit, announces=self._notifier.enabled
         )
+        self._peers = Peers(store, conf)
         self._agents = calls.AgentClient(transport)
         self._placement = placement = Placement(conf)
         nova = Nova(conf)
@@ -58,7 +56,7 @@ class Conductor:
         self._events = Loop("Nova event sender", partial(events.send_due, store, nova), 1)
         self._notifications = Loop("notifier", self._notifier.flush, 60)
         self.loops = (
-            Loop("conductor's heartbeat", self._record_heartbeat, conf.periodic_interval),
+            Loop("conductor's heartbeat", self._peers.heartbeat, conf.periodic_interval),
             Loop("sweep", partial(sweep.sweep, store), 1),
             Loop("watch for silent hosts", SilenceWatch(store).withdraw_silent_hosts, 2),
             Loop("Placement audit", Audit(store, placement).audit_due, 1),
@@ -89,7 +87,7 @@ class Conductor:
             loop.stop()
 
     def _endpoint(self) -> calls.Endpoint:
-        endpoint, store = calls.Endpoint(calls.CONDUCTOR), self._store
+        endpoint, store = calls.Endpoint(calls.CONDUCTOR, self._peers.pin), self._store
 
         def serve_in_transaction(method: calls.Method[A, R], work: Callable[[Change, A], R]) -> None:
             endpoint.serve(method, lambda message: store.change(lambda change: work(change, message)))
@@ -127,16 +125,3 @@ class Conductor:
             for event_type, payload in change.notifications:
                 self._notifier.enqueue(event_type, payload)
             self._notifications.wake()
-
-    def _record_heartbeat(self) -> None:
-        def record(change: Change) -> None:
-            name = self._conf.host
-            own = change.session.scalars(
-                sa.select(ConductorRecord).where(ConductorRecord.name == name)
-            ).first()
-            own = own or ConductorRecord(name=name, created_at=change.now)
-            own.version, own.heard_at = release.version(), change.now
-            own.alive_until = hosts.alive_until(change.now, self._conf.periodic_interval)
-            change.session.add(own)
-
-        self._store.change(record)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from oslo_config import cfg
 
-from cyborg.conf import bitstreams, clients, services
+from cyborg.conf import bitstreams, clients, services, upgrade_levels
 from cyborg.objects.errors import ConfigError
 
-_SECTIONS = {**services.SECTIONS, **bitstreams.SECTIONS, **clients.SECTIONS}
+_SECTIONS = {**services.SECTIONS, **bitstreams.SECTIONS, **clients.SECTIONS, **upgrade_levels.SECTIONS}
 
 
 def register(conf: cfg.ConfigOpts) -> None:

@@ -15,6 +15,8 @@ class CyborgError(Exception):
     status: ClassVar[int] = 500
     # What microversions below 2.6 answer instead, where existing clients expect it.
     legacy_status: ClassVar[int | None] = None
+    # The first release that has the class. An earlier caller gets its nearest base instead.
+    since: ClassVar[int] = 18
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
@@ -66,6 +68,12 @@ class NoFreeHandle(Conflict):
 
 class ProgrammingFailed(Conflict):
     legacy_status = 500
+
+
+class TooOld(Conflict):
+    """A service that would have to take part runs, or is pinned to, a release that cannot."""
+
+    since = 19
 
 
 class TooLarge(CyborgError):

@@ -5,6 +5,7 @@ import json
 from enum import StrEnum, auto
 
 from cyborg.objects.base import Message
+from cyborg.objects.releases import CURRENT, Release
 
 
 class Capability(StrEnum):
@@ -150,8 +151,8 @@ class HostReport(Message):
     heartbeat_interval: int
     hardware: Hardware
 
-    def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.obj_to_primitive(), sort_keys=True).encode()).hexdigest()
+    def digest(self, release: Release = CURRENT) -> str:
+        return hashlib.sha256(json.dumps(self.encode(release), sort_keys=True).encode()).hexdigest()
 
 
 class Heartbeat(Message):

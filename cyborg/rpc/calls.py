@@ -1,32 +1,43 @@
 """Every RPC method, with the types of its one argument and its reply.
 
-Clients and servers both go through this table, so they cannot disagree on a name or a version.
+Clients and servers both go through this table, so they cannot disagree on a name or a version. Each call
+names its sender's release, and is answered as that release expects. Each reply names the release to speak
+from then on, which is how services without a database follow the oldest conductor.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final, Generic, TypeVar
 
 import oslo_messaging
 
-from cyborg.objects import commands, reports, tasks
+from cyborg.conf import upgrade_levels
+from cyborg.objects import commands, releases, reports, tasks
 from cyborg.objects.base import Message
-from cyborg.objects.errors import CyborgError, Unavailable
+from cyborg.objects.errors import ConfigError, CyborgError, TooOld, Unavailable
+from cyborg.objects.releases import CURRENT, OLDEST, Release
 from cyborg.rpc.transport import BROKER_ERRORS, Serializer, Server, Transport
 
+LOG = logging.getLogger(__name__)
 A = TypeVar("A", bound=Message)
 R = TypeVar("R", bound=Message)
+# Beside a message's own keys, where the first release ignores them.
+SENDER: Final = "cyborg_object.sender"
+PIN: Final = "cyborg_object.pin"
+# How an earlier release says that it did not understand a call, and so did nothing.
+_NOT_UNDERSTOOD = ("IncompatibleObjectVersion", "UnsupportedObjectError", "UnsupportedVersion")
 
 
 @dataclass(frozen=True, slots=True)
 class Topic:
     name: str
-    version: str
+    version_in: Callable[[Release], str]
 
 
 # Cyborg 17 speaks 1.0 on these topics, so a stray message of its own is refused, not misread.
-CONDUCTOR: Final = Topic("cyborg-conductor", "2.0")
-AGENT: Final = Topic("cyborg-agent", "2.0")
+CONDUCTOR: Final = Topic("cyborg-conductor", lambda release: release.conductor_rpc)
+AGENT: Final = Topic("cyborg-agent", lambda release: release.agent_rpc)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +46,16 @@ class Method(Generic[A, R]):
     argument: type[A]
     reply: type[R]
     since: str = "2.0"
+    topic: Topic = CONDUCTOR
+
+    def is_in(self, release: Release) -> bool:
+        return release is CURRENT or not releases.is_past(self.since, self.topic.version_in(release))
+
+    def encode(self, message: A, release: Release) -> dict[str, Any]:
+        """Raise TooOld if that release lacks the method, or a field that matters."""
+        if not self.is_in(release):
+            raise TooOld(f"Release {release.number} does not know '{self.name}'.")
+        return {**message.encode(release), SENDER: CURRENT.number}
 
 
 CREATE_PROFILE: Final = Method("create_profile", commands.CreateProfile, commands.Created)
@@ -54,30 +75,59 @@ CLAIM_TASK: Final = Method("claim_task", tasks.ClaimTask, tasks.ClaimedTask)
 REPORT_PROGRESS: Final = Method("report_progress", tasks.Progress, commands.Done)
 FINISH_TASK: Final = Method("finish_task", tasks.Outcome, tasks.Acknowledged)
 # The agent's only method.
-NUDGE: Final = Method("nudge", tasks.Nudge, commands.Done)
+NUDGE: Final = Method("nudge", tasks.Nudge, commands.Done, topic=AGENT)
 
 
 class Endpoint:
-    """The serving side of a topic."""
+    """The serving side of a topic. `pin` gives the oldest release among those that serve it."""
 
-    def __init__(self, topic: Topic) -> None:
+    def __init__(self, topic: Topic, pin: Callable[[], Release] = lambda: CURRENT) -> None:
         self._topic = topic
-        self.target = oslo_messaging.Target(version=topic.version)
+        self._pin = pin
+        self.target = oslo_messaging.Target(version=topic.version_in(CURRENT))
 
     def serve(self, method: Method[A, R], handler: Callable[[A], R]) -> None:
         @oslo_messaging.expose
         @oslo_messaging.expected_exceptions(CyborgError)
-        def dispatch(context: object, message: A) -> R:
-            return handler(message)
+        def dispatch(context: object, message: dict[str, Any]) -> dict[str, Any]:
+            sender, pin = message.get(SENDER, releases.FIRST_NUMBER), self._pin()
+            try:
+                self._admit(sender)
+                argument = method.argument.decode(message)
+                if pin is not CURRENT:
+                    # What it would store, the older conductors would have to carry on with.
+                    _for_conductors(method, argument, pin)
+                return {**handler(argument).encode(releases.at_most(sender)), PIN: pin.number}
+            except CyborgError as error:
+                if error.since <= sender:
+                    raise
+                known = (one for one in type(error).__mro__ if issubclass(one, CyborgError))
+                raise next(one for one in known if one.since <= sender)(error.message) from None
 
         setattr(self, method.name, dispatch)
 
     def server(self, transport: Transport, name: str) -> Server:
         return Server(transport, self._topic.name, name, [self])
 
+    def _admit(self, sender: int) -> None:
+        if not releases.can_run_beside(sender):
+            raise ConfigError(
+                f"Release {sender} cannot work with a {self._topic.name} of release {CURRENT.number}, "
+                f"which takes releases {OLDEST.number} to {CURRENT.number + releases.MOST_APART}."
+            )
+
+
+def _for_conductors(method: Method[A, R], message: A, release: Release) -> dict[str, Any]:
+    try:
+        return method.encode(message, release)
+    except TooOld as error:
+        raise TooOld(
+            f"{error.message} Upgrade every conductor first, and unset [upgrade_levels] conductor."
+        ) from None
+
 
 def _client(transport: Transport, topic: Topic, **options: Any) -> Any:
-    target = oslo_messaging.Target(topic=topic.name, version=topic.version)
+    target = oslo_messaging.Target(topic=topic.name, version=topic.version_in(CURRENT))
     return oslo_messaging.get_rpc_client(transport, target, serializer=Serializer(), **options)
 
 
@@ -86,11 +136,38 @@ class ConductorClient:
         # Fail at once, rather than after the timeout, when no conductor has ever listened.
         mandatory = oslo_messaging.TransportOptions(at_least_once=True)
         self._client = _client(transport, CONDUCTOR, retry=1, transport_options=mandatory)
+        self._newest = upgrade_levels.level(transport.conf, "conductor") or CURRENT
+        self._pin = self._newest
 
     def call(self, method: Method[A, R], message: A) -> R:
+        return self.call_with(method, lambda release: message)
+
+    def call_with(self, method: Method[A, R], compose: Callable[[Release], A]) -> R:
+        """For a message that depends on the release that it is sent as."""
+        release = self._pin
         try:
-            reply: R = self._client.prepare(version=method.since).call({}, method.name, message=message)
-        except oslo_messaging.RemoteError:
+            primitive = method.encode(compose(release), release)
+        except TooOld:
+            # The pin is as old as the last reply, so let a conductor decide.
+            release = self._newest
+            primitive = _for_conductors(method, compose(release), release)
+        while (reply := self._send(method, primitive, release)) is None:
+            release = releases.at_most(release.number - 1)
+            self._follow(release)
+            primitive = _for_conductors(method, compose(release), release)
+        self._follow(releases.at_most(reply.get(PIN, releases.FIRST_NUMBER)))
+        return method.reply.decode(reply)
+
+    def _send(
+        self, method: Method[A, R], primitive: dict[str, Any], release: Release
+    ) -> dict[str, Any] | None:
+        """None if an earlier release must be tried."""
+        try:
+            context = self._client.prepare(version=method.since)
+            reply: dict[str, Any] = context.call({}, method.name, message=primitive)
+        except oslo_messaging.RemoteError as error:
+            if error.exc_type in _NOT_UNDERSTOOD and release > OLDEST:
+                return None
             raise
         except oslo_messaging.MessagingTimeout as error:
             raise Unavailable("No conductor answered in time; the change may still take effect.") from error
@@ -98,14 +175,22 @@ class ConductorClient:
             raise Unavailable("No conductor can be reached.") from error
         return reply
 
+    def _follow(self, release: Release) -> None:
+        if (pin := min(release, self._newest)) is not self._pin:
+            self._pin = pin
+            LOG.debug("Speaking to the conductors as release %d.", pin.number)
+
 
 class AgentClient:
     def __init__(self, transport: Transport) -> None:
         self._client = _client(transport, AGENT, retry=0)
 
-    def nudge(self, agent_name: str, nudge: tasks.Nudge) -> None:
+    def nudge(self, agent_name: str, nudge: tasks.Nudge, release: Release = OLDEST) -> None:
         """Send and forget: the reply to the agent's next heartbeat says the same."""
+        primitive = NUDGE.encode(nudge, release)
         try:
-            self._client.prepare(server=agent_name, version=NUDGE.since).cast({}, NUDGE.name, message=nudge)
+            self._client.prepare(server=agent_name, version=NUDGE.since).cast(
+                {}, NUDGE.name, message=primitive
+            )
         except BROKER_ERRORS as error:
             raise Unavailable(f"The agent {agent_name} cannot be nudged.") from error

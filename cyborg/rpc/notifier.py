@@ -47,4 +47,4 @@ class Notifier:
             except queue.Empty:
                 return
             send = self._notifier.error if event_type.endswith(".error") else self._notifier.info
-            send({}, event_type, payload.obj_to_primitive())
+            send({}, event_type, payload.encode())

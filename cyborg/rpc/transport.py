@@ -12,11 +12,9 @@ import kombu.exceptions
 import oslo_messaging
 from oslo_config import cfg
 from oslo_context import context as oslo_context
-from oslo_versionedobjects import base
 
 from cyborg import conf as options
 from cyborg.objects import errors
-from cyborg.objects.base import Message
 from cyborg.objects.errors import ConfigError, Unavailable
 
 Transport = Any
@@ -34,10 +32,8 @@ _AMQP_PORT, _AMQPS_PORT = 5672, 5671
 _STOP_PATIENCE = 10
 
 
-class Serializer(base.VersionedObjectSerializer):
-    """Arguments and replies are versioned objects; the context is only the request id, for logs."""
-
-    OBJ_BASE_CLASS = Message  # type: ignore[assignment]
+class Serializer(oslo_messaging.NoOpSerializer):
+    """Arguments and replies come encoded; the context is only the request id, for logs."""
 
     def serialize_context(self, context: Any) -> dict[str, str | None]:
         current = oslo_context.get_current()

@@ -115,4 +115,6 @@ def test_no_statement_of_an_allocation_a_heartbeat_or_a_sweep_reads_a_whole_tabl
             for name in compiled.binds:
                 text = text.replace(f"__[POSTCOMPILE_{name}]", "?")
             plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {text}", (None,) * text.count("?")).all()
-            assert not [step for *_, step in plan if step.startswith("SCAN") and "CONSTANT" not in step], text
+            scans = [step for *_, step in plan if step.startswith("SCAN") and "CONSTANT" not in step]
+            # There is a row for each controller, however large the fleet.
+            assert scans in ([], ["SCAN conductor"]), text

@@ -1,0 +1,52 @@
+"""What each release speaks. doc/upgrades.md says how to change a message, and how to open a release."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Final
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Release:
+    number: int
+    api: str = field(compare=False)
+    conductor_rpc: str = field(compare=False)
+    agent_rpc: str = field(compare=False)
+    # The messages that are past 1.0.
+    objects: Mapping[str, str] = field(compare=False)
+
+
+# This release, and those before it that it can run beside.
+RELEASES: Final = (
+    Release(18, api="2.6", conductor_rpc="2.0", agent_rpc="2.0", objects={}),
+    Release(
+        19,
+        api="2.7",
+        conductor_rpc="2.1",
+        agent_rpc="2.0",
+        objects={},
+    ),
+)
+OLDEST: Final = RELEASES[0]
+CURRENT: Final = RELEASES[-1]
+MOST_APART: Final = 2
+# It does not name itself in its messages.
+FIRST_NUMBER: Final = 18
+
+
+def at_most(number: int) -> Release:
+    """What to speak to a service of that release."""
+    return next((one for one in reversed(RELEASES) if one.number <= number), OLDEST)
+
+
+def number_of(package_version: str) -> int:
+    major = package_version.partition(".")[0]
+    return int(major) if major.isdecimal() else 0
+
+
+def can_run_beside(number: int) -> bool:
+    return OLDEST.number <= number <= CURRENT.number + MOST_APART
+
+
+def is_past(version: str, other: str) -> bool:
+    """For versions like 2.10."""
+    return [int(part) for part in version.split(".")] > [int(part) for part in other.split(".")]
