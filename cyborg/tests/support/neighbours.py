@@ -127,7 +127,8 @@ class Nova(Neighbour):
         if request.path.endswith("/os-server-external-events"):
             self.events += request.json["events"]
             events = [{**event, "code": self._code(event["server_uuid"])} for event in request.json["events"]]
-            return webob.Response(json_body={"events": events}, status=207)
+            status = 200 if all(event["code"] == 200 for event in events) else 207
+            return webob.Response(json_body={"events": events}, status=status)
         if request.path.endswith("/servers"):
             return webob.Response(
                 json_body={"servers": []}, status=200 if self.credentials_see_all_projects else 403
