@@ -139,6 +139,8 @@ class Agent:
 
     def _on_nudge(self, nudge: Nudge) -> Done:
         self._workers.wake(nudge.targets)
+        if nudge.rescan:
+            self._scans.wake()
         return Done()
 
 

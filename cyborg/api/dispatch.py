@@ -24,19 +24,23 @@ LOG = logging.getLogger(__name__)
 class Dispatcher:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self._maximum = versions.offered(backend.conf)
+        self._range_headers = versions.range_headers(self._maximum)
 
     @pecan.expose()
     def _route(self, segments: Sequence[str], request: webob.Request) -> tuple[object, list[str]]:
         context = request.context
         if segments[0] == "v2":
-            context["headers"] = versions.RANGE_HEADERS
-            context["version"] = versions.negotiate(request.headers.get(versions.HEADER, ""))
+            context["headers"] = self._range_headers
+            context["version"] = versions.negotiate(request.headers.get(versions.HEADER, ""), self._maximum)
         if len(segments) > 1:
             self._prepare(segments[1:], request)
         elif request.method == "GET":
             request.query_string = ""
             document = discovery.version_two if segments[0] == "v2" else discovery.root
-            context.update(status=200, handle=partial(document, api_url(self._backend, request)))
+            context.update(
+                status=200, handle=partial(document, api_url(self._backend, request), self._maximum)
+            )
         else:
             raise _wrong_method(request.method, ["GET"])
         # pecan would parse the body again, without our limits.

@@ -5,7 +5,9 @@ import re
 from enum import IntEnum
 
 import microversion_parse
+from oslo_config import cfg
 
+from cyborg.conf import upgrade_levels
 from cyborg.objects.errors import CyborgError, NotAcceptable, shown
 
 LOG = logging.getLogger(__name__)
@@ -34,18 +36,27 @@ class Version(IntEnum):
 
 
 MINIMUM, MAXIMUM = min(Version), max(Version)
-RANGE_HEADERS = {
-    "OpenStack-API-Minimum-Version": str(MINIMUM),
-    "OpenStack-API-Maximum-Version": str(MAXIMUM),
-    "Vary": HEADER,
-}
 
 
 class Unparsable(NotAcceptable):
     """Answered without version headers."""
 
 
-def negotiate(header: str) -> Version:
+def offered(conf: cfg.ConfigOpts) -> Version:
+    """The highest that this server takes."""
+    pinned = upgrade_levels.level(conf, "api")
+    return next(one for one in Version if str(one) == pinned.api) if pinned else MAXIMUM
+
+
+def range_headers(maximum: Version) -> dict[str, str]:
+    return {
+        "OpenStack-API-Minimum-Version": str(MINIMUM),
+        "OpenStack-API-Maximum-Version": str(maximum),
+        "Vary": HEADER,
+    }
+
+
+def negotiate(header: str, maximum: Version) -> Version:
     wanted = microversion_parse.get_version({HEADER: header}, SERVICE_TYPE)
     if wanted is None:
         if len(header.split()) != 1:
@@ -53,9 +64,9 @@ def negotiate(header: str) -> Version:
         wanted = header.strip()
         LOG.warning("A client sent %s without the service type: %s", HEADER, shown(wanted))
     if wanted.lower() == "latest":
-        return MAXIMUM
+        return maximum
     if not (number := _NUMBER.fullmatch(wanted)):
-        raise Unparsable(f"{HEADER} must be like '{SERVICE_TYPE} {MAXIMUM}', not {shown(header)}.")
-    if int(number[1]) != 2 or int(number[2]) > MAXIMUM:
-        raise NotAcceptable(f"Version {wanted} is not supported; this API has {MINIMUM} to {MAXIMUM}.")
+        raise Unparsable(f"{HEADER} must be like '{SERVICE_TYPE} {maximum}', not {shown(header)}.")
+    if int(number[1]) != 2 or int(number[2]) > maximum:
+        raise NotAcceptable(f"Version {wanted} is not supported; this API has {MINIMUM} to {maximum}.")
     return Version(int(number[2]))

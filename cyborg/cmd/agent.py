@@ -9,6 +9,7 @@ from cyborg.cmd import launcher, startup
 from cyborg.cmd.machines import configured_machine
 from cyborg.common.waiting import wait_for
 from cyborg.rpc import transport
+from cyborg.rpc.calls import ConductorClient
 
 
 @startup.program
@@ -20,6 +21,7 @@ def main() -> None:
 
     def start() -> None:
         wait_for("the message broker", lambda: transport.check_broker(broker))
+        ConductorClient(broker).greet()
         agent.start()
 
     launcher.serve(conf, "cyborg-agent", start, agent.stop)

@@ -21,7 +21,7 @@ def main() -> None:
     conductor = Conductor(conf, database, broker)
 
     def start() -> None:
-        wait_for("the database", Schema(database).check)
+        wait_for("the database", Schema(database).check_before_start)
         wait_for("the message broker", lambda: transport.check_broker(broker))
         conductor.start()
 

@@ -5,11 +5,13 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from typing import NoReturn
 
 from oslo_config import cfg
 from oslo_service import backend, opts, systemd
 
 from cyborg import conf as options
+from cyborg.objects.errors import ConfigError
 
 backend.init_backend(backend.BackendType.THREADING)
 
@@ -17,6 +19,7 @@ from oslo_service import service  # noqa: E402
 
 LOG = logging.getLogger(__name__)
 _NOTIFY_SOCKET = "NOTIFY_SOCKET"
+_REFUSAL = b"!"
 
 
 class _Readiness:
@@ -34,9 +37,14 @@ class _Readiness:
     def worker_is_ready(self) -> None:
         os.write(self._writer, b".")
 
+    def worker_refuses(self) -> None:
+        os.write(self._writer, _REFUSAL)
+
     def _announce(self, workers: int) -> None:
         for _ in range(workers):
-            os.read(self._reader, 1)
+            if os.read(self._reader, 1) == _REFUSAL:
+                # Otherwise it would start the worker again for ever. The others end with their parent.
+                os._exit(1)
         if self._address:
             os.environ[_NOTIFY_SOCKET] = self._address
             systemd.notify_once()
@@ -53,7 +61,10 @@ class _Service(service.ServiceBase):
         self._stopped = threading.Event()
 
     def start(self) -> None:
-        self._start()
+        try:
+            self._start()
+        except ConfigError as error:
+            self._refuse(error)
         LOG.info("%s is ready.", self._name)
         if self._readiness:
             self._readiness.worker_is_ready()
@@ -68,6 +79,13 @@ class _Service(service.ServiceBase):
 
     def reset(self) -> None:
         """SIGHUP changes only the log level, which oslo.log sees to."""
+
+    def _refuse(self, error: ConfigError) -> NoReturn:
+        """As any program does. The library would bury the reason in a traceback."""
+        print(f"error: {error.detail}", file=sys.stderr, flush=True)
+        if self._readiness:
+            self._readiness.worker_refuses()
+        os._exit(1)
 
 
 def serve(

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from oslo_config import cfg
@@ -19,6 +20,7 @@ from cyborg.conductor import (
     operations,
     profiles,
     requests,
+    rescans,
     sweep,
 )
 from cyborg.conductor.audit import Audit
@@ -51,7 +53,7 @@ class Conductor:
         self._agents = calls.AgentClient(transport)
         self._placement = placement = Placement(conf)
         nova = Nova(conf)
-        self._server = self._endpoint().server(transport, conf.host)
+        self._server = self._endpoint(conf).server(transport, conf.host)
         self._publisher = Loop("Placement publisher", Publisher(store, placement).publish_due, 1)
         self._events = Loop("Nova event sender", partial(events.send_due, store, nova), 1)
         self._notifications = Loop("notifier", self._notifier.flush, 60)
@@ -70,6 +72,9 @@ class Conductor:
         self._server.start()
 
     def start(self) -> None:
+        # So that even the first reply names the right pin.
+        with suppress(Unavailable):
+            self._peers.heartbeat()
         self.listen()
         for loop in self.loops:
             loop.start()
@@ -86,7 +91,7 @@ class Conductor:
         for loop in self.loops:
             loop.stop()
 
-    def _endpoint(self) -> calls.Endpoint:
+    def _endpoint(self, conf: cfg.ConfigOpts) -> calls.Endpoint:
         endpoint, store = calls.Endpoint(calls.CONDUCTOR, self._peers.pin), self._store
 
         def serve_in_transaction(method: calls.Method[A, R], work: Callable[[Change, A], R]) -> None:
@@ -106,6 +111,7 @@ class Conductor:
         serve_in_transaction(calls.REPORT_PROGRESS, operations.record_progress)
         serve_in_transaction(calls.FINISH_TASK, operations.finish)
         endpoint.serve(calls.PATCH_REQUESTS, partial(binding.patch, store, self._placement))
+        endpoint.serve(calls.RESCAN_HOST, partial(rescans.rescan, store, self._agents, conf))
         endpoint.serve(calls.HEARTBEAT, partial(hosts.heartbeat, store))
         endpoint.serve(calls.REPORT, partial(hosts.report, store))
         return endpoint

@@ -18,6 +18,16 @@ SECTIONS["upgrade_levels"] = [
         "The release to speak to conductors. With auto it is that of the oldest live conductor. Set on the "
         "conductors, it holds for every service; set on another, it is the newest that this one speaks.",
     ),
+    _level(
+        "agent",
+        "On conductors: the newest release whose operations are asked of agents. With auto it is each "
+        "agent's own.",
+    ),
+    _level(
+        "api",
+        "On API servers: offer only the microversions of this release, so that a client sees the same "
+        "range on every server while they are being upgraded. With auto, all are offered.",
+    ),
 ]
 
 

@@ -12,6 +12,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
+from cyborg.db import compatibility
 from cyborg.db.engine import Database, outages_as_unavailable
 from cyborg.objects.errors import ConfigError, Unavailable
 
@@ -39,9 +40,16 @@ class Schema:
         if version is None or (version in known and version != scripts.get_current_head()):
             raise Unavailable("Its schema is not current; run 'cyborg-dbsync upgrade'.")
 
+    def check_before_start(self) -> None:
+        """Also raise ConfigError if this release is too far from those of the other services."""
+        self.check()
+        compatibility.check(self._database)
+
     def upgrade(self, revision: str = "head") -> None:
         if self.version() is None:
             self._refuse_cyborg_17_data()
+        else:
+            compatibility.check(self._database)
         with self._alembic() as config:
             command.upgrade(config, revision)
 

@@ -148,6 +148,11 @@ class CleanDevice(Message):
     device_uuid: str
 
 
+class RescanHost(Message):
+    VERSION = "1.0"
+    agent_uuid: str
+
+
 class CreateAttribute(Message):
     VERSION = "1.0"
     deployable_id: int

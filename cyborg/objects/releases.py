@@ -23,7 +23,7 @@ RELEASES: Final = (
         api="2.7",
         conductor_rpc="2.1",
         agent_rpc="2.0",
-        objects={},
+        objects={"Nudge": "1.1"},
     ),
 )
 OLDEST: Final = RELEASES[0]

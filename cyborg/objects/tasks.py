@@ -1,8 +1,8 @@
 """How an agent pulls operations and hands in their results."""
 
-from typing import Final
+from typing import Annotated, Final
 
-from cyborg.objects.base import Message
+from cyborg.objects.base import Message, Since
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceIdentity
 from cyborg.objects.states import Action, OperationEvent
@@ -14,8 +14,10 @@ NEVER_BOUND: Final = "never_bound"
 class Nudge(Message):
     """Only wakes workers; what they do is whatever they then claim."""
 
-    VERSION = "1.0"
+    VERSION = "1.1"
     targets: list[str]
+    # Also look at the hardware now.
+    rescan: Annotated[bool, Since("1.1")] = False
 
 
 class ClaimTask(Message):

@@ -7,6 +7,7 @@ from then on, which is how services without a database follow the oldest conduct
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Final, Generic, TypeVar
 
@@ -27,6 +28,7 @@ SENDER: Final = "cyborg_object.sender"
 PIN: Final = "cyborg_object.pin"
 # How an earlier release says that it did not understand a call, and so did nothing.
 _NOT_UNDERSTOOD = ("IncompatibleObjectVersion", "UnsupportedObjectError", "UnsupportedVersion")
+_GREETING_PATIENCE = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,7 @@ CLEAN_DEVICE: Final = Method("clean_device", commands.CleanDevice, commands.Done
 CREATE_OPERATION: Final = Method("create_operation", commands.CreateOperation, commands.Created)
 CREATE_ATTRIBUTE: Final = Method("create_attribute", commands.CreateAttribute, commands.Created)
 DELETE_ATTRIBUTE: Final = Method("delete_attribute", commands.DeleteAttribute, commands.Done)
+RESCAN_HOST: Final = Method("rescan_host", commands.RescanHost, commands.Done, since="2.1")
 HEARTBEAT: Final = Method("heartbeat", reports.Heartbeat, reports.HeartbeatReply)
 REPORT: Final = Method("report", reports.Report, reports.HeartbeatReply)
 CLAIM_TASK: Final = Method("claim_task", tasks.ClaimTask, tasks.ClaimedTask)
@@ -112,7 +115,8 @@ class Endpoint:
     def _admit(self, sender: int) -> None:
         if not releases.can_run_beside(sender):
             raise ConfigError(
-                f"Release {sender} cannot work with a {self._topic.name} of release {CURRENT.number}, "
+                f"Release {sender} is too {'old' if sender < CURRENT.number else 'new'} for a "
+                f"{self._topic.name} of release {CURRENT.number}, "
                 f"which takes releases {OLDEST.number} to {CURRENT.number + releases.MOST_APART}."
             )
 
@@ -138,6 +142,14 @@ class ConductorClient:
         self._client = _client(transport, CONDUCTOR, retry=1, transport_options=mandatory)
         self._newest = upgrade_levels.level(transport.conf, "conductor") or CURRENT
         self._pin = self._newest
+
+    def greet(self) -> None:
+        """Raise ConfigError if a conductor answers soon, and its release is too far from ours."""
+        # No host has this id, so nothing is written.
+        stranger = HEARTBEAT.encode(reports.Heartbeat(agent_uuid="", name="", digest=""), OLDEST)
+        context = self._client.prepare(version=HEARTBEAT.since, timeout=_GREETING_PATIENCE)
+        with suppress(Unavailable, *BROKER_ERRORS):
+            context.call({}, HEARTBEAT.name, message=stranger)
 
     def call(self, method: Method[A, R], message: A) -> R:
         return self.call_with(method, lambda release: message)

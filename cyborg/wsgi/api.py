@@ -1,6 +1,7 @@
 """Public: `cyborg.wsgi.api:application`, for a WSGI server. Options come from its command line."""
 
 import sys
+from contextlib import suppress
 
 from oslo_config import cfg
 
@@ -8,6 +9,8 @@ from cyborg import conf as options
 from cyborg.api import app, server
 from cyborg.cmd import startup
 from cyborg.db import engine
+from cyborg.db.migration import Schema
+from cyborg.objects.errors import Unavailable
 from cyborg.rpc import transport
 
 # Some servers leave their own arguments in sys.argv.
@@ -23,6 +26,13 @@ _conf = startup.load_options(cfg.CONF, _arguments, engine.register_options, app.
 startup.start_logging(_conf)
 server.check_noauth(_conf, None)
 
+_database = engine.Database(_conf)
+# Without its database it starts all the same, and answers 503.
+with suppress(Unavailable):
+    Schema(_database).check_before_start()
+# The server may fork after this import.
+_database.close()
+
 with startup.naming_bad_options(_conf):
-    application = app.create(_conf, engine.Database(_conf), transport.connect(_conf))
+    application = app.create(_conf, _database, transport.connect(_conf))
 options.check(_conf)
