@@ -5,7 +5,6 @@ import logging
 from pathlib import Path
 from wsgiref.types import WSGIApplication
 
-import pecan
 from oslo_config import cfg
 from oslo_middleware import cors, http_proxy_to_wsgi, request_id
 from paste import deploy
@@ -45,13 +44,7 @@ def create(conf: cfg.ConfigOpts, database: Database, transport: Transport) -> WS
 
 def app_factory(global_config: object = None, **local_config: str) -> WSGIApplication:
     backend = BEING_LOADED.get()
-    app = pecan.Pecan(
-        dispatch.Dispatcher(backend),
-        hooks=[dispatch.Finish()],
-        guess_content_type_from_ext=False,
-        use_context_locals=False,
-    )
-    logged: WSGIApplication = AccessLog(app, backend.conf)
+    logged: WSGIApplication = AccessLog(dispatch.Dispatcher(backend), backend.conf)
     return logged
 
 

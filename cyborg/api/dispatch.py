@@ -21,15 +21,17 @@ from cyborg.objects.errors import CyborgError, NotFound, Unavailable, shown
 LOG = logging.getLogger(__name__)
 
 
-class Dispatcher:
+class Dispatcher(pecan.core.PecanBase):
+    """pecan's own routing and calling would inspect each signature anew for each request."""
+
     def __init__(self, backend: Backend) -> None:
+        super().__init__(self, hooks=[_Finish()], guess_content_type_from_ext=False)
         self._backend = backend
         self._maximum = versions.offered(backend.conf)
         self._range_headers = versions.range_headers(self._maximum)
 
-    @pecan.expose()
-    def _route(self, segments: Sequence[str], request: webob.Request) -> tuple[object, list[str]]:
-        context = request.context
+    def route(self, request: webob.Request, root: object, path: str) -> tuple[object, list[str]]:
+        context, segments = request.context, path.split("/")[1:]
         if segments[0] == "v2":
             context["headers"] = self._range_headers
             context["version"] = versions.negotiate(request.headers.get(versions.HEADER, ""), self._maximum)
@@ -47,6 +49,12 @@ class Dispatcher:
         request.body, request.content_type = b"", None
         return self._handle, []
 
+    def get_args(self, state: Any, *unused: object) -> tuple[list[object], list[object], dict[str, object]]:
+        return [state.request], [], {}
+
+    def invoke_controller(self, controller: Any, arguments: list[object], named: object, state: Any) -> None:
+        state.response = controller(*arguments)
+
     def _prepare(self, segments: Sequence[str], request: webob.Request) -> None:
         version = request.context["version"]
         identity = identify(self._backend.conf, request.environ)
@@ -62,7 +70,7 @@ class Dispatcher:
         request.context.update(status=route.status, handle=partial(route.handler, call, *arguments))
 
     @pecan.expose(content_type="application/json")
-    def _handle(self, request: webob.Request, response: webob.Response) -> webob.Response:
+    def _handle(self, request: webob.Request) -> webob.Response:
         document, status = request.context["handle"](), request.context["status"]
         if document is None:
             return webob.Response(status=status, headerlist=[], body=b"")
@@ -70,7 +78,8 @@ class Dispatcher:
 
 
 def _find(segments: Sequence[str], method: str, version: Version) -> tuple[Route, list[str]]:
-    matches = [(route, found) for route in ROUTES if (found := route.match(segments)) is not None]
+    routes = (route for route in ROUTES if route.path.startswith(segments[0], 1))
+    matches = [(route, found) for route in routes if (found := route.match(segments)) is not None]
     if not matches:
         raise NotFound(f"There is no resource at {shown('/'.join(segments))}.")
     for route, arguments in matches:
@@ -92,7 +101,7 @@ def error_response(status: int, message: str) -> webob.Response:
     return webob.Response(json_body={"error_message": json.dumps(fault)}, status=status)
 
 
-class Finish(pecan.hooks.PecanHook):
+class _Finish(pecan.hooks.PecanHook):
     def on_error(self, state: Any, error: Exception) -> webob.Response:
         context = state.request.context
         if isinstance(error, versions.Unparsable):

@@ -1,5 +1,6 @@
 """Connections and transactions."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +22,8 @@ T = TypeVar("T")
 
 _ATTEMPTS = 30
 _SQLITE_BUSY_TIMEOUT = 30
+# Seconds after its last use in which a connection is used again without a ping. No failover is quicker.
+_TRUSTED_FOR = 0.25
 _EXTRAS = {"mysql": "mysql", "mariadb": "mysql", "postgresql": "postgresql"}
 
 
@@ -156,6 +159,8 @@ def _create_engine(options: Any, *, autocommit: bool) -> sa.Engine:
     except ImportError as error:
         extra = _EXTRAS.get(url.get_backend_name(), "mysql")
         raise ConfigError(f"[database] connection: {error}. Install cyborg-accel[{extra}].") from None
+    sa.event.listen(engine, "checkin", _note_last_use)
+    sa.event.listen(engine, "checkout", partial(_ping_if_idle, engine.dialect))
     if url.get_backend_name() == "sqlite":
         sa.event.listen(engine, "connect", _use_write_ahead_log)
         sa.event.listen(engine, "checkout", _suppress_plain_begin)
@@ -167,6 +172,7 @@ def _create_engine(options: Any, *, autocommit: bool) -> sa.Engine:
 def _with_our_arguments(autocommit: bool, url: sa.URL, **arguments: Any) -> tuple[sa.Engine, sa.Engine]:
     # Sessions always end their transaction, so the pool's own ROLLBACK would be a wasted round trip.
     arguments.update(pool_reset_on_return=None, hide_parameters=True)
+    arguments.update(pool_pre_ping=False, pool_use_lifo=True)
     if url.get_backend_name() == "sqlite":
         arguments.update(poolclass=sa.QueuePool, max_overflow=-1)
         arguments["connect_args"]["timeout"] = _SQLITE_BUSY_TIMEOUT
@@ -177,6 +183,19 @@ def _with_our_arguments(autocommit: bool, url: sa.URL, **arguments: Any) -> tupl
         arguments.update(isolation_level="READ COMMITTED")
     engine = sa.create_engine(url, **arguments)
     return engine, engine
+
+
+def _note_last_use(connection: object, record: Any) -> None:
+    record.info["used_at"] = time.monotonic()
+
+
+def _ping_if_idle(dialect: Any, connection: object, record: Any, proxy: object) -> None:
+    """The server may have closed it; the pool then opens another."""
+    if time.monotonic() - record.info.get("used_at", math.inf) > _TRUSTED_FOR:
+        try:
+            dialect.do_ping(connection)
+        except dialect.loaded_dbapi.Error as error:
+            raise sa.exc.InvalidatePoolError from error
 
 
 def _use_write_ahead_log(connection: Any, record: object) -> None:

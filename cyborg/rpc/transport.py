@@ -12,6 +12,7 @@ import kombu.exceptions
 import oslo_messaging
 from oslo_config import cfg
 from oslo_context import context as oslo_context
+from oslo_messaging._drivers import amqpdriver
 
 from cyborg import conf as options
 from cyborg.objects import errors
@@ -30,6 +31,8 @@ BROKER_ERRORS = (
 )
 _AMQP_PORT, _AMQPS_PORT = 5672, 5671
 _STOP_PATIENCE = 10
+# After each message the library would wake at 1, 2, 4, ... ms for late acknowledgements, which RPC never has.
+amqpdriver.ACK_REQUEUE_EVERY_SECONDS_MIN = 0.25
 
 
 class Serializer(oslo_messaging.NoOpSerializer):
