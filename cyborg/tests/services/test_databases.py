@@ -2,12 +2,7 @@
 
 from contextlib import closing
 
-import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.runtime.migration import MigrationContext
-
-from cyborg.db.migration import VERSION_TABLE
-from cyborg.db.models import Base
+from cyborg.tests.support.schemas import check_migrations
 from cyborg.tests.support.site import Site
 
 
@@ -18,28 +13,8 @@ def migrated(deploy, database_server):
     return database_server.url(deployment.database_name)
 
 
-def engine_for(url):
-    return sa.create_engine(url.replace("postgresql:", "postgresql+psycopg2:"), poolclass=sa.NullPool)
-
-
-def column_types(engine):
-    """With lengths, precisions and collations, which alembic does not always compare."""
-    inspector = sa.inspect(engine)
-    return {
-        (table, column["name"]): column["type"].compile(engine.dialect)
-        for table in Base.metadata.tables
-        for column in inspector.get_columns(table)
-    }
-
-
-def test_the_migrated_schema_equals_the_models(deploy, database_server):
-    engine = engine_for(migrated(deploy, database_server))
-    with engine.connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(context, Base.metadata) == []
-    modelled = engine_for(database_server.create_database("from_the_models"))
-    Base.metadata.create_all(modelled)
-    assert column_types(engine) == column_types(modelled)
+def test_migrations_only_expand_and_end_at_the_models(database_server):
+    check_migrations(*(database_server.create_database(name) for name in ("migrated", "modelled")))
 
 
 def test_one_allocation_takes_at_most_20_statements_as_mariadb_counts_them(

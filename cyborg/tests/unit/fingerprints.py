@@ -6,12 +6,15 @@ import types
 import typing
 from pathlib import Path
 
+from oslo_versionedobjects.base import VersionedObjectRegistry
+
 from cyborg.objects import errors, notifications
 from cyborg.objects.base import Message
 from cyborg.objects.releases import CURRENT, is_past
 from cyborg.rpc import calls
 
 RECORDS = Path(__file__).with_name("recorded")
+MESSAGES = [one for one, *_ in VersionedObjectRegistry.obj_classes().values() if issubclass(one, Message)]
 METHODS = [one for one in vars(calls).values() if isinstance(one, calls.Method)]
 
 

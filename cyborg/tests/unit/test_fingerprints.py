@@ -1,12 +1,10 @@
 """Nothing on the wire changes without a version and a backport. doc/upgrades.md says how to make one."""
 
 import pytest
-from oslo_versionedobjects.base import VersionedObjectRegistry
 
 from cyborg.api import versions
-from cyborg.objects.base import Message
 from cyborg.objects.releases import CURRENT, FIRST_NUMBER, MOST_APART, RELEASES, is_past
-from cyborg.tests.unit.fingerprints import METHODS, fingerprint, recorded
+from cyborg.tests.unit.fingerprints import MESSAGES, METHODS, fingerprint, recorded
 
 
 @pytest.mark.parametrize("release", RELEASES[:-1], ids=lambda release: str(release.number))
@@ -22,8 +20,7 @@ def test_the_current_release_is_recorded():
 
 
 def test_the_table_of_releases_agrees_with_the_code():
-    messages = [one for one, *_ in VersionedObjectRegistry.obj_classes().values() if issubclass(one, Message)]
-    assert CURRENT.objects == {one.__name__: one.VERSION for one in messages if one.VERSION != "1.0"}
+    assert CURRENT.objects == {one.__name__: one.VERSION for one in MESSAGES if one.VERSION != "1.0"}
     assert [one.name for one in METHODS if is_past(one.since, one.topic.version_in(CURRENT))] == []
     assert CURRENT.api == str(versions.MAXIMUM)
     oldest = max(FIRST_NUMBER, CURRENT.number - MOST_APART)

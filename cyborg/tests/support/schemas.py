@@ -1,0 +1,87 @@
+"""Checks of the migrations, which run on each kind of database."""
+
+import re
+from contextlib import closing
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from oslo_config import cfg
+
+from cyborg.cmd.startup import load_options
+from cyborg.db import engine, migrations
+from cyborg.db.migration import VERSION_TABLE, Schema
+from cyborg.db.models import Base
+
+_CHANGES_ROWS = re.compile(rf"\s*(UPDATE|DELETE FROM|TRUNCATE|DROP)\s+(?!{VERSION_TABLE}\b)", re.IGNORECASE)
+
+
+def open_database(url):
+    conf = load_options(
+        cfg.ConfigOpts(), [], engine.register_options, default_config_files=[], default_config_dirs=[]
+    )
+    conf.set_override("connection", url, "database")
+    return closing(engine.Database(conf))
+
+
+def facts(database):
+    """(table, kind, name, details) for all that the database says of our tables."""
+    found = set()
+    with database.autocommit() as session:
+        inspector = sa.inspect(session.connection())
+        for table in set(inspector.get_table_names()) - {VERSION_TABLE}:
+            found.add((table, "table", table, *inspector.get_pk_constraint(table)["constrained_columns"]))
+            for one in inspector.get_columns(table):
+                # With lengths, precisions and collations, which alembic does not always compare.
+                kind = one["type"].compile(inspector.dialect)
+                is_required = not one["nullable"] and one["default"] is None
+                role = "required column" if is_required else "column"
+                found.add((table, role, one["name"], kind, one["nullable"], one["default"]))
+            for one in inspector.get_indexes(table):
+                found.add((table, "unique" if one["unique"] else "index", one["name"], *one["column_names"]))
+            for one in inspector.get_unique_constraints(table):
+                found.add((table, "unique", one["name"], *one["column_names"]))
+            for one in inspector.get_check_constraints(table):
+                found.add((table, "check", one["name"], one["sqltext"]))
+            for one in inspector.get_foreign_keys(table):
+                gives_way = one["options"].get("ondelete") in ("CASCADE", "SET NULL")
+                found.add((table, "foreign key", one["name"], one["referred_table"], gives_way))
+    return found
+
+
+def contractions(database, change):
+    """What `change` does that a running service of the release before could trip over."""
+    statements = []
+
+    def record(connection, cursor, statement, *rest):
+        statements.append(statement)
+
+    before = facts(database)
+    sa.event.listen(database.engine, "before_cursor_execute", record)
+    change()
+    sa.event.remove(database.engine, "before_cursor_execute", record)
+    after, tables = facts(database), {table for table, *_ in before}
+    found = [f"removes or changes {fact}" for fact in before - after]
+    for fact in after - before:
+        table, kind, _, *details = fact
+        blocks_deletes = kind == "foreign key" and details[0] in tables and not details[1]
+        if blocks_deletes or (table in tables and kind not in ("column", "index")):
+            found.append(f"demands {fact}")
+    return found + [f"runs {statement}" for statement in statements if _CHANGES_ROWS.match(statement)]
+
+
+def check_migrations(url, url_for_the_models):
+    """Both databases must be empty."""
+    scripts = ScriptDirectory(Path(migrations.__file__).parent)
+    revisions = [script.revision for script in scripts.walk_revisions()][::-1]
+    with open_database(url) as database, open_database(url_for_the_models) as modelled:
+        for revision in revisions:
+            found = contractions(database, lambda revision=revision: Schema(database).upgrade(revision))
+            assert found == [], f"Migration {revision} must only expand the schema."
+        with database.autocommit() as session:
+            context = MigrationContext.configure(session.connection(), opts={"version_table": VERSION_TABLE})
+            assert compare_metadata(context, Base.metadata) == []
+        Base.metadata.create_all(modelled.engine)
+        assert facts(database) == facts(modelled)
