@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from cyborg.agent.runner import Result, Runner
-from cyborg.common.waiting import Complaint
+from cyborg.common.waiting import Backoff, Complaint
 from cyborg.objects.errors import CyborgError
 from cyborg.objects.tasks import ClaimTask
 from cyborg.rpc import calls
 
 LOG = logging.getLogger(__name__)
-_PAUSE = 0.5
+_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 
 
 class Worker:
@@ -83,7 +83,7 @@ class Workers:
         return not any(thread.is_alive() for thread, _ in running)
 
     def _run(self, target: str, woken: threading.Event) -> None:
-        worker, complaint = self._make_worker(target), Complaint()
+        worker, complaint, backoff = self._make_worker(target), Complaint(), Backoff(_PAUSE, _LONGEST_PAUSE)
         while not self._stopping.is_set():
             woken.clear()
             try:
@@ -92,7 +92,7 @@ class Workers:
             except Exception as error:
                 detail = error.detail if isinstance(error, CyborgError) else repr(error)
                 complaint.log(f"The worker of {target} is waiting: {detail}")
-                self._stopping.wait(_PAUSE)
+                self._stopping.wait(backoff.pause())
                 continue
             with self._lock:
                 if not woken.is_set():

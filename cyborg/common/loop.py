@@ -1,10 +1,11 @@
 """A background thread that runs a step on a timer, or sooner when woken."""
 
 import logging
+import random
 import threading
 from collections.abc import Callable
 
-from cyborg.common.waiting import Complaint
+from cyborg.common.waiting import Backoff, Complaint
 from cyborg.objects.errors import CyborgError
 
 LOG = logging.getLogger(__name__)
@@ -53,10 +54,34 @@ class Loop:
             problem = error.detail
         except Exception:
             LOG.exception("The %s failed, and will try again.", self._thread.name)
-            return min(self._interval, _RETRY_INTERVAL)
+            return self._pause_after_failure()
         else:
             self._complaint.clear(f"The {self._thread.name} is working again.")
-            return 0 if has_more else self._interval
+            return 0 if has_more else self._pause_after_success()
         # Outside the handler, where oslo.log would append the error a second time.
         self._complaint.log(f"The {self._thread.name} is waiting: {problem}")
+        return self._pause_after_failure()
+
+    def _pause_after_success(self) -> float:
+        return self._interval
+
+    def _pause_after_failure(self) -> float:
         return min(self._interval, _RETRY_INTERVAL)
+
+
+class SpreadLoop(Loop):
+    """For a step that a whole fleet takes: hosts that start or fail together do not stay in step."""
+
+    def __init__(self, name: str, step: Callable[[], bool | None], interval: float) -> None:
+        super().__init__(name, step, interval)
+        self._backoff = Backoff(_RETRY_INTERVAL, interval / 2)
+        self._has_own_phase = False
+
+    def _pause_after_success(self) -> float:
+        self._backoff.reset()
+        had_own_phase, self._has_own_phase = self._has_own_phase, True
+        return self._interval if had_own_phase else self._interval * random.random()
+
+    def _pause_after_failure(self) -> float:
+        self._has_own_phase = False
+        return self._backoff.pause()

@@ -1,6 +1,7 @@
 """Waiting for another service without flooding the log."""
 
 import logging
+import random
 import time
 from collections.abc import Callable
 
@@ -26,6 +27,21 @@ class Complaint:
         if self._logged_at is not None:
             self._logged_at = None
             LOG.info("%s", message)
+
+
+class Backoff:
+    """Pauses that double while failures last, and differ between hosts that failed together."""
+
+    def __init__(self, first: float, longest: float) -> None:
+        self._first = self._next = min(first, longest)
+        self._longest = longest
+
+    def pause(self) -> float:
+        pause, self._next = self._next, min(2 * self._next, self._longest)
+        return pause * random.uniform(0.5, 1)
+
+    def reset(self) -> None:
+        self._next = self._first
 
 
 def wait_for(what: str, check: Callable[[], None]) -> None:

@@ -1,56 +1,125 @@
 """The paced comparison of every provider with Placement, which repairs outside edits."""
 
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import partial
+
+import sqlalchemy as sa
 
 from cyborg.conductor import device_operations
 from cyborg.conductor.leaks import holders_of, without_allocation
+from cyborg.conductor.offer import offer
 from cyborg.conductor.providers import Providers
-from cyborg.conductor.publisher import Records, load
+from cyborg.conductor.records import Records, due_by_host, load
 from cyborg.conductor.store import Change, Store
 from cyborg.db.models import Deployable, Device, Host, Request
 from cyborg.objects import names
-from cyborg.openstack.placement import Gone, Placement, Refused
+from cyborg.openstack.placement import Gone, Placement, Provider, Refused
 
 LOG = logging.getLogger(__name__)
 _LEASE = 30
+_BATCH = 64
+# A provider that is deleted and made again by hand can reach its old generation with other contents.
+_TRUST_GENERATIONS_FOR = timedelta(days=1)
 
 
 class Audit:
-    def __init__(self, store: Store, placement: Placement) -> None:
+    def __init__(
+        self, store: Store, placement: Placement, give_way: Callable[[], None] = lambda: None
+    ) -> None:
         self._store = store
         self._placement = placement
         self._providers = Providers(store, placement)
+        self._give_way = give_way
+        self._allowance = 0.0
+        self._reckoned_at = datetime.min
 
     def audit_due(self) -> None:
-        """Audit one second's share of the providers."""
-        options = self._store.options
-        lease = min(_LEASE, options.audit_interval)
-        for deployable_id in self._store.lease(Deployable.audit_due, lease, options.audit_rate):
-            records = load(self._store, deployable_id)
-            # Read first: a request bound after Placement was asked would seem to have no allocation.
-            with self._store.autocommit() as session:
-                holders = holders_of(session, deployable_id)
-            lacking = self._without_allocation(records, holders)
-            self._store.change(partial(_record, seen=records.deployable, lacking=lacking))
+        """Audit whole hosts, for as long as `audit_rate` allows. It is called about once a second."""
+        options, now = self._store.options, self._store.now()
+        earned = max((now - self._reckoned_at).total_seconds(), 0) * options.audit_rate
+        self._allowance, self._reckoned_at = min(self._allowance + earned, 2 * options.audit_rate), now
+        if self._allowance <= 0:
+            return
+        for ids in due_by_host(self._store, Deployable.audit_due, int(self._allowance) + _BATCH):
+            for start in range(0, len(ids), _BATCH):
+                batch = ids[start : start + _BATCH]
+                if self._allowance <= 0:
+                    return
+                self._give_way()
+                lease = min(_LEASE, options.audit_interval)
+                if leased_until := self._store.lease_together(Deployable.audit_due, lease, batch):
+                    self._allowance -= len(batch)
+                    self._audit_host(batch, leased_until)
 
-    def _without_allocation(self, records: Records, holders: Sequence[Request]) -> set[int]:
+    def _audit_host(self, ids: Sequence[int], leased_until: datetime) -> None:
+        """While nothing changes: a call for the host, one for each held provider, and four statements."""
+        if not (loaded := load(self._store, ids)):
+            return
+        # Read first: a request bound after Placement was asked would seem to have no allocation.
+        holders = self._holders(ids)
+        root = loaded[0].host.root_provider_uuid
+        tree = {one.uuid: one for one in self._placement.providers(in_tree=root)} if root else {}
+        for records in loaded:
+            self._give_way()
+            deployable = records.deployable
+            provider, held = tree.get(deployable.provider_uuid), holders[deployable.id]
+            place = provider and (provider.name, provider.parent_uuid)
+            lacking = self._without_allocation(records, held, is_in_place=place == (deployable.name, root))
+            if lacking or provider is None or not self._is_unchanged(records, provider, held):
+                self._store.change(partial(_record, seen=deployable, lacking=lacking))
+        # Not those that were asked for again meanwhile.
+        done = Deployable.id.in_(ids) & (Deployable.audit_due == leased_until)
+        next_audit = self._store.now() + timedelta(seconds=self._store.options.audit_interval)
+        self._store.write(sa.update(Deployable).where(done).values(audit_due=next_audit))
+
+    def _holders(self, ids: Sequence[int]) -> Mapping[int | None, Sequence[Request]]:
+        query = sa.select(Request).where(Request.deployable_id.in_(ids), Request.handle_id.is_not(None))
+        holders = defaultdict(list)
+        with self._store.autocommit() as session:
+            for request in session.scalars(query.order_by(Request.id)):
+                holders[request.deployable_id].append(request)
+        return holders
+
+    def _without_allocation(
+        self, records: Records, holders: Sequence[Request], *, is_in_place: bool
+    ) -> set[int]:
         deployable = records.deployable
         try:
-            if names.NOVA_TRAIT not in self._placement.traits(deployable.provider_uuid)[0]:
-                self._providers.put_back(deployable, records.host)
+            if not is_in_place:
+                self._put_back(deployable, records.host)
+            # Removing an allocation leaves the generation as it was, so there is no way round asking.
+            allocations = self._placement.consumers_of(deployable.provider_uuid) if holders else {}
         except Gone:
             return {request.id for request in holders}
+        return without_allocation(holders, allocations, deployable.resource_class)
+
+    def _put_back(self, deployable: Deployable, host: Host) -> None:
+        try:
+            if names.NOVA_TRAIT not in self._placement.traits(deployable.provider_uuid)[0]:
+                self._providers.put_back(deployable, host)
+        except Gone:
+            raise
         except Refused as error:
             LOG.warning("The provider %s cannot be put back in its place: %s", deployable.name, error.message)
-        allocations = self._placement.consumers_of(deployable.provider_uuid) if holders else {}
-        return without_allocation(holders, allocations, deployable.resource_class)
+
+    def _is_unchanged(self, records: Records, provider: Provider, holders: Sequence[Request]) -> bool:
+        """Every write of traits or inventories raises a provider's generation."""
+        deployable = records.deployable
+        return (
+            deployable.published_digest == offer(*records).digest(provider.generation)
+            and (deployable.published_at or datetime.min) + _TRUST_GENERATIONS_FOR > self._store.now()
+            and not (deployable.unallocated or records.device.pending_layout)
+            and not any(request.leak_check_due for request in holders)
+        )
 
 
 def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
     change.lock([seen.device_id])
-    deployable = change.session.get_one(Deployable, seen.id)
+    if (deployable := change.session.get(Deployable, seen.id)) is None:
+        return
     holders = holders_of(change.session, seen.id)
     for request in holders:
         if request.id not in lacking:
@@ -60,8 +129,8 @@ def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
     unallocated = sum(request.amount for request in holders if request.id in lacking)
     if unallocated > deployable.unallocated:
         change.log(f"{deployable.name} has {unallocated} held units with no allocation.", logging.WARNING)
+    change.is_routine = unallocated == deployable.unallocated
     deployable.unallocated = unallocated
-    deployable.audit_due = change.after(change.options.audit_interval)
     # A change of layout that failed is tried again at this pace.
     device = change.session.get_one(Device, seen.device_id)
     device_operations.partition_if_idle(change, device, change.session.get_one(Host, device.host_id))

@@ -63,7 +63,7 @@ def record_refusal(change: Change, command: RefusedBinds) -> Done:
     is_published = Deployable.audit_due.is_not(None)
     change.lock(change.session.scalars(sa.select(Deployable.device_id).where(was_asked)).all())
     for deployable in change.session.scalars(sa.select(Deployable).where(was_asked, is_published)):
-        deployable.audit_due = change.now
+        change.audit_next(deployable)
     return Done()
 
 

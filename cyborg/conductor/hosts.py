@@ -48,6 +48,7 @@ def report(store: Store, message: Report) -> HeartbeatReply:
 
 
 def _record(change: Change, message: Report) -> None:
+    change.is_routine = True
     host = _admit(change, message)
     if host is None:
         return

@@ -44,9 +44,10 @@ def move_handle(change: Change, slot: Slot, event: HandleEvent) -> None:
     handle = slot.handle
     handle.state = NEXT_HANDLE_STATE[handle.state, event]
     handle.updated_at = change.now
-    # Taking or freeing a handle with no hardware behind it changes nothing that Placement is told.
-    if handle.needs_agent or not handle.is_usable or slot.deployable.unallocated:
-        change.republish(slot.deployable)
+    # Placement is told nothing new when a prepare ends, or a handle with no hardware is taken or freed.
+    is_news = handle.needs_agent or not handle.is_usable or slot.deployable.unallocated
+    if is_news and event is not HandleEvent.PREPARED:
+        change.republish(slot.deployable, only_capacity=True)
 
 
 def move_request(change: Change, request: Request, event: RequestEvent) -> None:
@@ -276,7 +277,7 @@ def _give_handles_back(change: Change, requests: Sequence[Request], *, untouched
         request.handle_id = None
         move_handle(change, slot, HandleEvent.RELEASED)
         if slot.deployable.unallocated:
-            slot.deployable.audit_due = change.now
+            change.audit_next(slot.deployable)
         if untouched:
             finish_reclaim(change, slot)
         elif slot.handle.needs_agent:

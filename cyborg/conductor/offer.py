@@ -1,5 +1,6 @@
 """What Placement should say about a deployable. No I/O."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,10 @@ from cyborg.openstack.placement import Inventory
 class Offer:
     inventories: Mapping[str, Inventory]
     traits: frozenset[str]
+
+    def digest(self, generation: int) -> str:
+        facts = (generation, sorted(self.inventories.items()), sorted(self.traits))
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def offer(

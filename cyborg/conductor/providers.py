@@ -5,7 +5,19 @@ import sqlalchemy as sa
 from cyborg.conductor.store import Store
 from cyborg.db.models import Deployable, Host
 from cyborg.objects.names import new_uuid
-from cyborg.openstack.placement import BadReference, Gone, NameTaken, Placement, Provider, Refused
+from cyborg.openstack.placement import (
+    BadReference,
+    Gone,
+    NameTaken,
+    Placement,
+    Provider,
+    Refused,
+    StaleGeneration,
+)
+
+
+class NoRoot(Refused):
+    """None of the host's providers can be created yet."""
 
 
 class Providers:
@@ -44,14 +56,22 @@ class Providers:
     def _find_root(self, host: Host) -> str:
         root = next(filter(None, map(self._placement.provider_named, host.provider_names)), None)
         if root is None and not host.standalone:
-            raise Refused(
+            raise NoRoot(
                 f"Waiting for Nova to create a root provider named {' or '.join(host.provider_names)}. "
                 f"If it has another name, set [agent] resource_provider_name on {host.name}; "
                 "if no Nova runs there, set [agent] standalone."
             )
-        root = root or self._placement.create_provider(new_uuid(), host.provider_names[0], None)
+        root = root or self._create_root(host.provider_names[0])
         unchanged = (Host.id == host.id) & (Host.report_sequence == host.report_sequence)
         self._store.write(
             sa.update(Host).where(unchanged).values(hostname=root.name, root_provider_uuid=root.uuid)
         )
+        # For its other providers that were read with it.
+        host.root_provider_uuid = root.uuid
         return root.uuid
+
+    def _create_root(self, name: str) -> Provider:
+        try:
+            return self._placement.create_provider(new_uuid(), name, None)
+        except NameTaken:
+            raise StaleGeneration("Another conductor has just created its root.") from None

@@ -1,19 +1,20 @@
-"""Bringing Placement in line with the database, one provider at a time."""
+"""Bringing Placement in line with the database."""
 
 import logging
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from cyborg.conductor.offer import Offer, offer, traits_to_publish
-from cyborg.conductor.providers import Providers
+from cyborg.conductor.providers import NoRoot, Providers
+from cyborg.conductor.records import due_by_host, load
 from cyborg.conductor.store import Change, Store
-from cyborg.db.models import Deployable, Device, Handle, Host, Request
+from cyborg.db.models import Deployable, Device, Host
 from cyborg.objects import names
 from cyborg.objects.errors import Unavailable
 from cyborg.openstack.placement import (
@@ -27,101 +28,125 @@ from cyborg.openstack.placement import (
 )
 
 LOG = logging.getLogger(__name__)
-_BATCH = 20
+_BATCH = 32
 # How long a dead conductor's providers wait for another.
 _LEASE = 15
 _MAX_BACKOFF = 15
 
 
-class Records(NamedTuple):
-    host: Host
-    device: Device
-    deployable: Deployable
-    handles: Sequence[Handle]
-    # By the id of the handle that each holds. Placement counts none that came for an earlier class.
-    consumers: Mapping[int, str]
-
-
 @dataclass(frozen=True, slots=True)
 class _Published:
     generation: int
-    traits: frozenset[str]
+    # None if they were not read, since only the capacity has changed.
+    traits: frozenset[str] | None
     inventories: Mapping[str, Inventory]
 
 
-def load(store: Store, deployable_id: int) -> Records:
-    """One statement, so that the records agree with each other."""
-    holds_it = (Request.handle_id == Handle.id) & (Request.resource_class == Deployable.resource_class)
-    query = sa.select(Host, Device, Deployable, Handle, Request.instance_uuid).select_from(Deployable)
-    query = query.join(Device).join(Host).outerjoin(Handle).outerjoin(Request, holds_it)
-    with store.autocommit() as session:
-        rows = session.execute(query.where(Deployable.id == deployable_id)).all()
-    host, device, deployable, *_ = rows[0]
-    handles = [handle for *_, handle, _ in rows if handle is not None]
-    consumers = {handle.id: consumer for *_, handle, consumer in rows if consumer}
-    return Records(host, device, deployable, handles, consumers)
-
-
 class Publisher:
-    def __init__(self, store: Store, placement: Placement) -> None:
+    """There are two queues, so that a release never waits behind a fleet's reports or audits."""
+
+    def __init__(
+        self, store: Store, placement: Placement, give_way: Callable[[], None] = lambda: None
+    ) -> None:
         self._store = store
         self._placement = placement
         self._providers = Providers(store, placement)
+        self._give_way = give_way
 
     def publish_due(self) -> bool:
+        return self.publish_queue(urgent=True) or self.publish_queue(urgent=False)
+
+    def publish_queue(self, *, urgent: bool) -> bool:
         """Return whether there was anything to do."""
-        was_busy = False
-        for deployable_id in self._store.lease(Deployable.publish_due, _LEASE, _BATCH):
-            was_busy = True
-            records = load(self._store, deployable_id)
+        in_queue = Deployable.publish_urgent == urgent
+        hosts = due_by_host(self._store, Deployable.publish_due, _BATCH, in_queue)
+        publish = partial(self._publish_host, urgent=urgent)
+        if len(hosts) == 1:
+            publish(hosts[0])
+        elif hosts:
+            with ThreadPoolExecutor(4, "publisher") as pool:
+                list(pool.map(publish, hosts))
+        return bool(hosts)
+
+    def _publish_host(self, ids: Sequence[int], *, urgent: bool) -> None:
+        """In turn, so that the root is looked for once, and no two calls lock one tree in Placement."""
+        if not self._store.lease_together(Deployable.publish_due, _LEASE, ids):
+            return
+        query = sa.select(Deployable, Host).select_from(Deployable).join(Device).join(Host)
+        with self._store.autocommit() as session:
+            rows = session.execute(query.where(Deployable.id.in_(ids)).order_by(Deployable.id)).all()
+        # A host's providers are audited together, and hosts that were found together are not.
+        spread = timedelta(seconds=self._store.options.audit_interval * random.uniform(0.5, 1))
+        first_audit = self._store.now() + spread
+        for index, (deployable, host) in enumerate(rows):
+            if not urgent:
+                self._give_way()
             try:
-                self._publish(records)
+                self._publish(deployable, host, first_audit)
             except StaleGeneration:
-                self._retry_in(0, records.deployable)
+                self._retry_in(0, [deployable])
+            except NoRoot as error:
+                self._back_off([one for one, _ in rows[index:]], error)
+                return
             except Refused as error:
-                self._back_off(records.deployable, error)
+                self._back_off([deployable], error)
             except Unavailable:
-                self._retry_in(1, records.deployable)
+                self._retry_in(1, [one for one, _ in rows[index:]])
                 raise
-        return was_busy
 
-    def _publish(self, earlier: Records) -> None:
-        published = self._read_or_create(earlier)
-        if names.NOVA_TRAIT in published.traits:
-            raise Refused(f"Its provider has {names.NOVA_TRAIT}, so it is not ours to change.")
+    def _publish(self, earlier: Deployable, host: Host, first_audit: datetime) -> None:
+        published = self._read_or_create(earlier, host)
         # Read after Placement's generation: a conductor that knew more has raised that, or will.
-        records = load(self._store, earlier.deployable.id)
-        deployable, wanted = records.deployable, offer(*records)
-        generation = published.generation
-        traits = traits_to_publish(published.traits, deployable, wanted)
-        # Traits go first, so that new capacity is never matched by its old description.
-        if traits != published.traits:
-            try:
-                generation = self._placement.set_traits(deployable.provider_uuid, generation, traits)
-            except BadReference:
-                # A trait that this Placement does not know must not keep a device on offer.
-                if all(one.reserved == one.total for one in wanted.inventories.values()):
-                    self._write_inventories(deployable, wanted, published)
-                raise
-        classes = self._write_inventories(deployable, wanted, replace(published, generation=generation))
-        self._store.change(partial(_settle, seen=deployable, classes=classes))
+        if not (loaded := load(self._store, [earlier.id])):
+            return
+        deployable, wanted = loaded[0].deployable, offer(*loaded[0])
+        if published.traits is None and not _is_only_capacity_due(deployable):
+            raise StaleGeneration("More than its capacity has changed meanwhile.")
+        generation = self._write_traits(deployable, wanted, published)
+        generation, classes = self._write_inventories(
+            deployable, wanted, replace(published, generation=generation)
+        )
+        # An old class is still to be removed, and unread traits may have been edited.
+        is_whole = published.traits is not None and classes == list(wanted.inventories)
+        self._settle(deployable, classes, wanted.digest(generation) if is_whole else None, first_audit)
 
-    def _read_or_create(self, records: Records) -> _Published:
-        uuid = records.deployable.provider_uuid
-        if records.deployable.audit_due is not None:
+    def _read_or_create(self, deployable: Deployable, host: Host) -> _Published:
+        if deployable.audit_due is not None:
             try:
-                return self._read(uuid)
+                return self._read(deployable.provider_uuid, with_traits=not _is_only_capacity_due(deployable))
             except Gone:
-                LOG.warning("The provider %s has vanished from Placement.", records.deployable.name)
-        created = self._providers.create(records.deployable, records.host)
-        return _Published(created.generation, frozenset(), {}) if created else self._read(uuid)
+                LOG.warning("The provider %s has vanished from Placement.", deployable.name)
+        if created := self._providers.create(deployable, host):
+            return _Published(created.generation, frozenset(), {})
+        return self._read(deployable.provider_uuid, with_traits=True)
 
-    def _read(self, uuid: str) -> _Published:
+    def _read(self, uuid: str, *, with_traits: bool) -> _Published:
+        if not with_traits:
+            inventories, generation = self._placement.inventories_and_generation(uuid)
+            return _Published(generation, None, inventories)
         traits, generation = self._placement.traits(uuid)
+        if names.NOVA_TRAIT in traits:
+            raise Refused(f"Its provider has {names.NOVA_TRAIT}, so it is not ours to change.")
         return _Published(generation, traits, self._placement.inventories(uuid))
 
-    def _write_inventories(self, deployable: Deployable, wanted: Offer, published: _Published) -> list[str]:
-        """Return the classes that are ours afterwards."""
+    def _write_traits(self, deployable: Deployable, wanted: Offer, published: _Published) -> int:
+        """They go first, so that new capacity is never matched by its old description."""
+        if published.traits is None:
+            return published.generation
+        if (traits := traits_to_publish(published.traits, deployable, wanted)) == published.traits:
+            return published.generation
+        try:
+            return self._placement.set_traits(deployable.provider_uuid, published.generation, traits)
+        except BadReference:
+            # A trait that this Placement does not know must not keep a device on offer.
+            if all(one.reserved == one.total for one in wanted.inventories.values()):
+                self._write_inventories(deployable, wanted, published)
+            raise
+
+    def _write_inventories(
+        self, deployable: Deployable, wanted: Offer, published: _Published
+    ) -> tuple[int, list[str]]:
+        """Return the generation, and the classes that are ours, afterwards."""
         old = {name: one for name, one in published.inventories.items() if name not in wanted.inventories}
         retired = {
             name: replace(one, reserved=one.total)
@@ -129,43 +154,60 @@ class Publisher:
             if name in deployable.owned_classes
         }
         inventories = {**{name: old[name] for name in old.keys() - retired.keys()}, **wanted.inventories}
-        write = partial(self._placement.set_inventories, deployable.provider_uuid, published.generation)
+        generation = published.generation
+        write = partial(self._placement.set_inventories, deployable.provider_uuid, generation)
         try:
             if inventories != published.inventories:
-                write(inventories)
+                generation = write(inventories)
                 LOG.info("Published %s: %s.", deployable.name, dict(wanted.inventories))
         except InventoryInUse:
             # A class that still has allocations stays, reserved, until an audit can remove it.
             if inventories | retired != published.inventories:
-                write(inventories | retired)
-            return [*wanted.inventories, *retired]
-        return list(wanted.inventories)
+                generation = write(inventories | retired)
+            return generation, [*wanted.inventories, *retired]
+        return generation, list(wanted.inventories)
 
-    def _back_off(self, deployable: Deployable, error: Refused) -> None:
-        failures = deployable.publish_failures + 1
+    def _settle(
+        self, seen: Deployable, classes: list[str], digest: str | None, first_audit: datetime
+    ) -> None:
+        """It takes no lock: a change that commits after it has raised the revision and set the time anew."""
+        unchanged = (Deployable.id == seen.id) & (Deployable.revision == seen.revision)
+        values = {
+            "publish_due": None,
+            "publish_failures": 0,
+            "published_digest": digest,
+            "published_at": self._store.now(),
+            "owned_traits": seen.traits,
+            "owned_classes": classes,
+            "audit_due": sa.func.coalesce(Deployable.audit_due, first_audit),
+        }
+        if not self._store.write(sa.update(Deployable).where(unchanged).values(values)):
+            self._store.change(partial(_publish_again, seen=seen, classes=classes, first_audit=first_audit))
+
+    def _back_off(self, deployables: Sequence[Deployable], error: Refused) -> None:
+        failures = deployables[0].publish_failures + 1
         if failures.bit_count() == 1:
-            LOG.warning("%s is not published: %s", deployable.name, error.message)
-        self._retry_in(min(failures, _MAX_BACKOFF), deployable, publish_failures=failures)
+            LOG.warning("%s is not published: %s", deployables[0].name, error.message)
+        self._retry_in(min(failures, _MAX_BACKOFF), deployables, publish_failures=failures)
 
-    def _retry_in(self, seconds: float, deployable: Deployable, **values: int) -> None:
+    def _retry_in(self, seconds: float, deployables: Sequence[Deployable], **values: int) -> None:
         due = self._store.now() + timedelta(seconds=seconds)
-        self._store.write(
-            sa.update(Deployable).where(Deployable.id == deployable.id).values(publish_due=due, **values)
-        )
+        chosen = Deployable.id.in_([one.id for one in deployables])
+        self._store.write(sa.update(Deployable).where(chosen).values(publish_due=due, **values))
 
 
-def _settle(change: Change, seen: Deployable, classes: list[str]) -> None:
+def _is_only_capacity_due(deployable: Deployable) -> bool:
+    return deployable.capacity_revision == deployable.revision
+
+
+def _publish_again(change: Change, seen: Deployable, classes: list[str], first_audit: datetime) -> None:
+    """What was just written may have overwritten, or followed, a newer state that another published."""
     change.lock([seen.device_id])
-    deployable = change.session.get_one(Deployable, seen.id)
+    if (deployable := change.session.get(Deployable, seen.id)) is None:
+        return
     deployable.publish_failures = 0
-    if deployable.audit_due is None:
-        # Spread out, so that providers found together are not audited together.
-        deployable.audit_due = change.after(change.options.audit_interval * random.uniform(0.5, 1))
-    if deployable.revision == seen.revision:
-        deployable.publish_due = None
-        deployable.owned_traits, deployable.owned_classes = seen.traits, classes
-    else:
-        # What was just written may have overwritten, or followed, a newer state that another published.
-        deployable.owned_traits = [*deployable.owned_traits, *seen.traits]
-        deployable.owned_classes = [*deployable.owned_classes, *classes]
-        change.republish(deployable)
+    deployable.audit_due = deployable.audit_due or first_audit
+    deployable.owned_traits = [*deployable.owned_traits, *seen.traits]
+    deployable.owned_classes = [*deployable.owned_classes, *classes]
+    change.is_routine = not deployable.publish_urgent
+    change.republish(deployable, only_capacity=_is_only_capacity_due(seen))

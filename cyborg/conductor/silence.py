@@ -26,7 +26,8 @@ class SilenceWatch:
         )
         with self._store.autocommit() as session:
             overdue = session.scalars(sa.select(Host).where(is_overdue).limit(_BATCH)).all()
-            if not overdue:
+            # Counting reads an index entry for each host, so a lasting outage is counted once a heartbeat.
+            if all(now < self._last_outage + timedelta(seconds=one.heartbeat_interval) for one in overdue):
                 return
             counts = sa.select(sa.func.count(), sa.func.count(sa.case((Host.alive_until >= now, 1))))
             expected, heard = session.execute(counts.where(~Host.silent)).one()
@@ -42,6 +43,7 @@ class SilenceWatch:
 def _withdraw(change: Change, host: Host) -> None:
     still_silent = (Host.id == host.id) & (Host.heard_at == host.heard_at) & ~Host.silent
     if changed_rows(change.session, sa.update(Host).where(still_silent).values(silent=True)):
+        change.is_routine = True
         device_ids = change.session.scalars(sa.select(Device.id).where(Device.host_id == host.id)).all()
         change.lock(device_ids)
         change.republish_devices(device_ids)

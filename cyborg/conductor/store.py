@@ -18,6 +18,7 @@ from cyborg.objects.errors import NotFound
 
 LOG = logging.getLogger(__name__)
 T = TypeVar("T")
+_LONG_AGO = datetime(2000, 1, 1)
 
 
 class Slot(NamedTuple):
@@ -40,8 +41,15 @@ class Change:
         self.nudges: dict[str, set[str]] = defaultdict(set)
         self.notifications: list[tuple[str, Message]] = []
         self.log_lines: list[tuple[int, str]] = []
-        self.wakes_publisher = False
+        # No tenant or operator waits for it, so its providers are published behind those that one does.
+        self.is_routine = False
+        # Whether each of the publisher's queues that has gained work is the urgent one.
+        self.wakes_publishers: set[bool] = set()
         self.wakes_events = False
+
+    @property
+    def wakes_publisher(self) -> bool:
+        return bool(self.wakes_publishers)
 
     def after(self, seconds: float) -> datetime:
         return self.now + timedelta(seconds=seconds)
@@ -63,12 +71,20 @@ class Change:
         query = query.join(Deployable).join(Device).join(Host).where(*conditions).order_by(Handle.id)
         return [Slot(*row) for row in self.session.execute(query)]
 
-    def republish(self, deployable: Deployable) -> None:
+    def republish(self, deployable: Deployable, *, only_capacity: bool = False) -> None:
+        is_due = deployable.publish_due is not None
+        if only_capacity and (not is_due or deployable.capacity_revision == deployable.revision):
+            deployable.capacity_revision = deployable.revision + 1
+        deployable.publish_urgent = not self.is_routine or (is_due and deployable.publish_urgent)
         deployable.revision += 1
         deployable.publish_due = self.now
         deployable.owned_traits = sorted({*deployable.owned_traits, *deployable.traits})
         deployable.owned_classes = sorted({*deployable.owned_classes, deployable.resource_class})
-        self.wakes_publisher = True
+        self.wakes_publishers.add(deployable.publish_urgent)
+
+    def audit_next(self, deployable: Deployable) -> None:
+        """Ahead of the providers whose turn has come, which in a large fleet may be most."""
+        deployable.audit_due = _LONG_AGO
 
     def republish_devices(self, device_ids: Iterable[int]) -> None:
         for deployable in self.session.scalars(
@@ -134,3 +150,10 @@ class Store:
             later = self.now() + timedelta(seconds=seconds)
             if self.write(sa.update(table).where(table.id == row_id, column == seen).values({column: later})):
                 yield row_id
+
+    def lease_together(self, column: Any, seconds: float, ids: Iterable[int]) -> datetime | None:
+        """Postpone those of these rows that are still due. Return until when, or None if none was."""
+        table, now = column.class_, self.now()
+        later = now + timedelta(seconds=seconds)
+        postpone = sa.update(table).where(table.id.in_(ids), column <= now).values({column: later})
+        return later if self.write(postpone) else None

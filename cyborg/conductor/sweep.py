@@ -1,5 +1,6 @@
 """Deadlines: what finishes work that a lost message or a dead process left behind."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
@@ -13,8 +14,9 @@ from cyborg.objects.states import RequestState
 _BATCH = 100
 
 
-def sweep(store: Store) -> bool:
+def sweep(store: Store, give_way: Callable[[], None] = lambda: None) -> bool:
     """Return whether more may be due."""
+    give_way()
     now = store.now()
     retention = timedelta(seconds=store.options.operation_retention)
     with store.autocommit() as session:
@@ -28,8 +30,10 @@ def sweep(store: Store) -> bool:
             )
         )
     for operation_id in overdue_operations:
+        give_way()
         store.change(partial(operations.chase, operation_id=operation_id))
     for request_id in overdue_requests:
+        give_way()
         store.change(partial(_expire, request_id=request_id))
     if old_operations:
         store.write(sa.delete(Operation).where(Operation.id.in_(old_operations)))

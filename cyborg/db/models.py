@@ -104,7 +104,7 @@ class Device(Record):
 
 class Deployable(Record):
     __tablename__ = "deployable"
-    __table_args__ = (UniqueConstraint("device_id", "key"),)
+    __table_args__ = (UniqueConstraint("device_id", "key"), Index(None, "publish_urgent", "publish_due"))
 
     device_id: Mapped[int] = mapped_column(ForeignKey(Device.id))
     key: Mapped[Name]
@@ -125,7 +125,14 @@ class Deployable(Record):
     unallocated: Mapped[int] = mapped_column(default=0)
     revision: Mapped[int] = mapped_column(BigId, default=0)
     publish_due: Mapped[datetime | None] = mapped_column(index=True)
+    # Which of the publisher's two queues it is in, while it is due.
+    publish_urgent: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # While it equals `revision`, nothing but the inventory has changed since it was last published.
+    capacity_revision: Mapped[int | None] = mapped_column(BigId)
     publish_failures: Mapped[int] = mapped_column(default=0)
+    # Of its offer and its provider's generation, if the last publishing left the two in full agreement.
+    published_digest: Mapped[Name | None]
+    published_at: Mapped[datetime | None]
     # Null until it has been published once.
     audit_due: Mapped[datetime | None] = mapped_column(index=True)
 

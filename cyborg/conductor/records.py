@@ -1,0 +1,47 @@
+"""Reading all that a provider is made from."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from cyborg.conductor.store import Store
+from cyborg.db.models import Deployable, Device, Handle, Host, Request
+
+
+class Records(NamedTuple):
+    host: Host
+    device: Device
+    deployable: Deployable
+    handles: Sequence[Handle]
+    # By the id of the handle that each holds. Placement counts none that came for an earlier class.
+    consumers: Mapping[int, str]
+
+
+def load(store: Store, deployable_ids: Collection[int]) -> list[Records]:
+    """One statement, so that the records agree with each other. A retired deployable is left out."""
+    holds_it = (Request.handle_id == Handle.id) & (Request.resource_class == Deployable.resource_class)
+    query = sa.select(Host, Device, Deployable, Handle, Request.instance_uuid).select_from(Deployable)
+    query = query.join(Device).join(Host).outerjoin(Handle).outerjoin(Request, holds_it)
+    with store.autocommit() as session:
+        found = session.execute(query.where(Deployable.id.in_(deployable_ids)).order_by(Deployable.id)).all()
+    loaded = []
+    for (host, device, deployable), group in groupby(found, lambda row: tuple(row[:3])):
+        rows = list(group)
+        handles = [handle for *_, handle, _ in rows if handle is not None]
+        consumers = {handle.id: consumer for *_, handle, consumer in rows if consumer}
+        loaded.append(Records(host, device, deployable, handles, consumers))
+    return loaded
+
+
+def due_by_host(store: Store, column: Any, limit: int, *conditions: Any) -> list[list[int]]:
+    """The ids of the deployables whose time in `column` came first, with those of each host together."""
+    # A join would let the database start from the hosts, and sort all that is due.
+    host_id = sa.select(Device.host_id).where(Device.id == Deployable.device_id).scalar_subquery()
+    query = sa.select(Deployable.id, host_id).where(column <= store.now(), *conditions)
+    by_host: dict[int, list[int]] = {}
+    with store.autocommit() as session:
+        for deployable_id, host in session.execute(query.order_by(column).limit(limit)):
+            by_host.setdefault(host, []).append(deployable_id)
+    return list(by_host.values())

@@ -1,0 +1,70 @@
+"""What a host costs the control plane, and what goes first when there is too much to do."""
+
+from collections import Counter
+
+from cyborg.tests.support.clients import new_uuid
+from cyborg.tests.support.site import gpu
+from cyborg.tests.support.stories import hold
+
+ADDRESSES = [f"0000:0{number}:00.0" for number in range(8)]
+
+
+def placement_calls(site):
+    """Since the last look, by method and by the last word of the path."""
+    calls, site.placement_proxy.calls = site.placement_proxy.calls, []
+    return Counter((method, path.rpartition("/")[2]) for method, path in calls)
+
+
+def audit(site):
+    site.pass_time(601)
+    site.settle()
+
+
+def test_placement_calls_of_a_first_report_an_allocation_and_an_audit(site, node):
+    placement_calls(site)
+    big = site.node("cn2", cards=map(gpu, ADDRESSES))
+    assert placement_calls(site) == {
+        ("GET", "resource_providers"): 1,
+        ("POST", "resource_providers"): 1 + 8,
+        ("PUT", "traits"): 8,
+        ("PUT", "inventories"): 8,
+    }
+    audit(site)
+    assert placement_calls(site) == {("GET", "resource_providers"): 2}
+
+    provider, server = big.provider(ADDRESSES[0]), new_uuid()
+    site.placement.allocate(server, provider, CUSTOM_PCI=1)
+    request = hold(site, big, ADDRESSES[0], server)
+    assert placement_calls(site) == {("GET", "inventories"): 1, ("PUT", "inventories"): 1}
+    one_more = {("GET", "resource_providers"): 2, ("GET", "allocations"): 1}
+    audit(site)
+    assert placement_calls(site) == {**one_more, ("GET", "traits"): 1, ("GET", "inventories"): 1}
+    audit(site)
+    assert placement_calls(site) == one_more
+    site.nova.delete(request)
+    site.conduct()
+    site.settle()
+    assert placement_calls(site) == {("GET", "inventories"): 2, ("PUT", "inventories"): 1}
+    assert site.placement.capacity(provider) == (1, 0)
+
+
+def test_a_provider_made_again_by_hand_with_its_old_generation_is_repaired_within_a_day(site, node):
+    before = site.placement.providers()["cn1_0000:3b:00.0"]
+    site.placement.call("DELETE", f"/resource_providers/{node.provider()}")
+    twin = {key: before[key] for key in ("uuid", "name", "parent_provider_uuid")}
+    site.placement.call("POST", "/resource_providers", twin)
+    site.placement.replace(node.provider(), "traits", ["CUSTOM_RACK_4"])
+    site.placement.replace(node.provider(), "inventories", {"CUSTOM_PCI": {"total": 9}})
+    assert site.placement.providers()[before["name"]]["generation"] == before["generation"]
+    site.pass_time(86401)
+    site.settle()
+    assert site.placement.capacity(node.provider()) == (1, 0)
+
+
+def test_a_trait_that_changes_while_a_bind_waits_to_be_published_is_published_too(site, node):
+    site.nova.bind(site.nova.create("gpu"), node.name, node.provider())
+    body = {"deployable_id": site.admin.deployables()[0]["uuid"], "key": "trait_tier", "value": "CUSTOM_GOLD"}
+    site.placement_proxy.before_next_write = lambda: site.admin.call("POST", "/attributes", body, expect=201)
+    site.settle()
+    assert "CUSTOM_GOLD" in site.placement.traits(node.provider())
+    assert site.placement.capacity(node.provider()) == (1, 1)
