@@ -232,6 +232,8 @@ class Request(Record):
     deadline: Mapped[datetime | None] = mapped_column(index=True)
     event_due: Mapped[datetime | None] = mapped_column(index=True)
     leak_check_due: Mapped[datetime | None] = mapped_column(index=True)
+    # For one that was imported: when Nova is next asked whose its server is.
+    owner_check_due: Mapped[datetime | None] = mapped_column(index=True)
     # Every update and delete is conditional on it, so a request read before a lock is safe to act on.
     generation: Mapped[int] = mapped_column()
 
@@ -280,6 +282,15 @@ class BindFailure(Record):
     project_id: Mapped[Name | None] = mapped_column(index=True)
     instance_uuid: Mapped[Uuid] = mapped_column(index=True)
     reason: Mapped[str]
+
+
+class Takeover(Record):
+    """The one row says that Cyborg 17's tables have been imported."""
+
+    __tablename__ = "takeover"
+
+    # Of those tables, as they were then.
+    fingerprint: Mapped[Name]
 
 
 class ConductorRecord(Record):

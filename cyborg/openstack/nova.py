@@ -22,6 +22,7 @@ class Server:
     node: str | None
     # Nova is doing something to it, so `node` may be about to change.
     busy: bool
+    project_id: str
 
 
 class Nova:
@@ -55,7 +56,7 @@ class Nova:
         if "OS-EXT-SRV-ATTR:hypervisor_hostname" not in server:
             raise Unavailable(f"Nova does not show [nova]'s user where server {uuid} is.")
         busy = server["OS-EXT-STS:task_state"] is not None or server["status"] in ("BUILD", "VERIFY_RESIZE")
-        return Server(server["OS-EXT-SRV-ATTR:hypervisor_hostname"], busy)
+        return Server(server["OS-EXT-SRV-ATTR:hypervisor_hostname"], busy, server["tenant_id"])
 
     def _confirm_gone(self, uuid: str) -> None:
         """Nova also answers 404 to a caller who may not look; only one who sees every project may list so."""

@@ -138,7 +138,7 @@ class Nova(Neighbour):
             if uuid not in self.servers or not self.credentials_see_all_projects:
                 return webob.Response(status=404)
             where = {"OS-EXT-SRV-ATTR:hypervisor_hostname": self.servers[uuid], "OS-EXT-STS:task_state": None}
-            return webob.Response(json_body={"server": {"status": "ACTIVE", **where}})
+            return webob.Response(json_body={"server": {"status": "ACTIVE", "tenant_id": "blue", **where}})
         links = [{"rel": "self", "href": f"{self.url}/v2.1/"}]
         version = {
             "id": "v2.1",
