@@ -68,6 +68,8 @@ class Host(Record):
     alive_until: Mapped[datetime]
     # Down for so long that its devices are withdrawn.
     silent: Mapped[bool]
+    # It has imported holders whose handles no report has shown yet.
+    inherits: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
 class Device(Record):
@@ -116,6 +118,8 @@ class Deployable(Record):
     # For a sized class: the fields of its PoolReport.
     pool: Mapped[dict[str, Any] | None]
     bitstream_id: Mapped[Uuid | None]
+    # For one that was imported: the fields of its Inheritance.
+    inherited: Mapped[dict[str, Any] | None]
     # The values of its trait attributes, the driver's and the operator's.
     traits: Mapped[list[str]]
     # What we may have put on the provider, and so may take off it again.

@@ -10,6 +10,8 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    add_column("host", sa.Column("inherits", sa.Boolean(), nullable=False, server_default=sa.false()))
+    add_column("deployable", sa.Column("inherited", types.Json()))
     add_column("accelerator_request", sa.Column("owner_check_due", types.Timestamp))
     add_index("accelerator_request", "owner_check_due")
     add_table(
