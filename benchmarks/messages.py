@@ -94,7 +94,7 @@ def main() -> None:
     for name, build in {"A heartbeat": _heartbeat, "A bind": _bind, report: _report}.items():
         message = build()
         wire = json.loads(json.dumps(message.encode()))
-        ours = (build, message.encode, partial(type(message).decode, wire))
+        ours: tuple[Callable[[], object], ...] = (build, message.encode, partial(type(message).decode, wire))
         generic = (message.obj_to_primitive, partial(Message.obj_from_primitive, wire))
         print(f"| {name} | {' | '.join(map(_microseconds, (*ours, *generic)))} |")
 

@@ -115,6 +115,12 @@ class Device(Resource):
     )
     health = Field(Health, "Whether it is fit to be offered.", since=_V2_6)
     notices = Field([TEXT], "Why a part is withheld, or a new layout is not applied.", since=_V2_6)
+    experimental = Field(
+        bool,
+        "Whether its driver has met only the simulator. Null until an upgrade has filled it in.",
+        null=True,
+        since=Version.OPERATOR_TOOLS,
+    )
 
 
 class Deployable(Resource):

@@ -67,6 +67,8 @@ def device(call: Call, row: DeviceRow) -> Device:
         view.notices = [
             notice for notice in (record.pending_layout, record.layout_error, row.withheld) if notice
         ]
+    if call.version >= Version.OPERATOR_TOOLS:
+        view.experimental = record.tested_on and record.tested_on.is_experimental
     return view
 
 

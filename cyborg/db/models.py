@@ -8,6 +8,7 @@ from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from cyborg.db.types import BigId, ExactText, Json, Timestamp, choice
+from cyborg.objects.maturity import TestedOn
 from cyborg.objects.names import new_uuid
 from cyborg.objects.states import Action, DeviceStatus, HandleState, OperationState, RequestState
 
@@ -34,6 +35,7 @@ class Base(DeclarativeBase):
         list[dict[str, str]]: Json(),
         list[int]: Json(),
         dict[str, Any]: Json(),
+        TestedOn: choice(TestedOn),
         **{enum: choice(enum) for enum in (Action, DeviceStatus, HandleState, OperationState, RequestState)},
     }
 
@@ -83,6 +85,8 @@ class Device(Record):
     ids: Mapped[Name]
     serial: Mapped[Name | None]
     driver: Mapped[Name]
+    # Null until an agent of release 19 or later, or a data migration, has said.
+    tested_on: Mapped[TestedOn | None]
     type: Mapped[Name]
     vendor: Mapped[Name]
     model: Mapped[Name]
