@@ -95,7 +95,10 @@ def main() -> None:
         message = build()
         wire = json.loads(json.dumps(message.encode()))
         ours: tuple[Callable[[], object], ...] = (build, message.encode, partial(type(message).decode, wire))
-        generic = (message.obj_to_primitive, partial(Message.obj_from_primitive, wire))
+        generic: tuple[Callable[[], object], ...] = (
+            message.obj_to_primitive,
+            partial(Message.obj_from_primitive, wire),
+        )
         print(f"| {name} | {' | '.join(map(_microseconds, (*ours, *generic)))} |")
 
 
