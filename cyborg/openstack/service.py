@@ -17,12 +17,14 @@ from cyborg.objects.errors import ConfigError, Unavailable
 
 def load_auth(conf: cfg.ConfigOpts, section: str) -> BaseAuthPlugin | None:
     try:
+        # This registers the auth_type of the section that auth_section names.
+        loading.register_auth_conf_options(conf, section)
         auth: BaseAuthPlugin | None = loading.load_auth_from_conf_options(conf, section)
     except keystoneauth_errors.ClientException as error:
         raise ConfigError(f"[{section}] auth_type: {error}") from None
     except cfg.Error as error:
         # The plugin's options are registered only now, and the library's message may quote a password.
-        check(conf, [section])
+        check(conf, [section, *filter(None, [conf[section].auth_section])])
         raise ConfigError(f"[{section}]: {error}") from None
     return auth
 

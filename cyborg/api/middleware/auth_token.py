@@ -6,6 +6,7 @@ from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from keystoneauth1 import exceptions as keystoneauth_errors
+from keystoneauth1 import loading
 from keystonemiddleware import auth_token
 from oslo_config import cfg
 
@@ -31,6 +32,8 @@ class AuthTokenMiddleware:
             raise ConfigError(f"[api] api_paste_config: acl_public_routes: {error}.") from None
         if not is_noauth(conf):
             try:
+                # The library reads the auth_type of the section that auth_section names, unregistered.
+                loading.register_auth_conf_options(conf, "keystone_authtoken")
                 self._checked_app = auth_token.AuthProtocol(app, {**overrides, "oslo_config_config": conf})
             except (
                 cfg.Error,
