@@ -1,21 +1,22 @@
 """What `cyborg-manage discover` shows."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 
 import prettytable
 from oslo_config import cfg
 
+from cyborg.agent import suggestions
 from cyborg.drivers.delegation import Rules, Survey, Verdict
 from cyborg.drivers.loading import load_drivers
+from cyborg.drivers.volumes import VolumeDriver
+from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.host.pci_names import name_of
 from cyborg.host.usage import host_use
-
-# Processing accelerators, 3D controllers, co-processors, displays, encryption and network controllers.
-_LIKELY_CLASSES = (0x1200, 0x0302, 0x0B40, 0x0300, 0x0380, 0x1080, 0x0200)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,19 +31,27 @@ class _Row:
     vendor_id: str | None = None
     product_id: str | None = None
     kernel_driver: str | None = None
+    # The installed driver that knows most about it.
+    fitting_driver: str | None = None
 
 
 class Discovery:
-    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine, *, with_stores: bool) -> None:
+        """Stores of volumes are found by running tools, which a copy of sysfs cannot answer for."""
         self._kernel = machine.kernel
         self._conf = conf
-        self._survey = survey = Survey(Rules(conf, machine.kernel, load_drivers(conf, machine)))
-        rows = {
-            address: _row(machine.kernel, survey, verdict) for address, verdict in survey.verdicts.items()
-        }
+        self._installed = suggestions.Installed(machine.kernel)
+        drivers = load_drivers(conf, machine)
+        self._survey = survey = Survey(Rules(conf, machine.kernel, drivers))
+        rows = {address: self._function_row(verdict) for address, verdict in survey.verdicts.items()}
         for address, reason in survey.bus.unreadable.items():
             rows[address] = _Row(str(address), "Unknown device", False, None, reason)
         self._rows = [rows[address] for address in sorted(rows)]
+        self.could_not_look: list[str] = []
+        self._store_suggestions: list[str] = []
+        enabled = {one.name: one for one in drivers if isinstance(one, VolumeDriver)}
+        for driver in self._installed.of_volumes if with_stores else ():
+            self._rows += self._store_rows(enabled.get(driver.name, driver))
 
     def as_json(self) -> str:
         return json.dumps([asdict(row) for row in self._rows], indent=2)
@@ -53,37 +62,57 @@ class Discovery:
         )
         for row in self._rows:
             ids = f"{row.vendor_id}:{row.product_id}" if row.vendor_id else ""
-            table.add_row(
-                [row.address, ids, row.name, f"yes, to {row.driver}" if row.delegated else "no", row.reason]
-            )
-        return f"{table}\n\n{self._suggestion()}"
+            fits = f"; fits {row.fitting_driver}" if row.fitting_driver else ""
+            delegated = f"yes, to {row.driver}" if row.delegated else f"no{fits}"
+            table.add_row([row.address, ids, row.name, delegated, row.reason])
+        return "\n\n".join([str(table), *self._store_suggestions[:1], self._suggestion()])
+
+    def _function_row(self, verdict: Verdict) -> _Row:
+        function, row = verdict.function, _row(self._kernel, self._survey, verdict)
+        is_takeable = not (function.is_bridge or host_use(self._kernel, function))
+        driver = self._installed.driver_for(function) if is_takeable else None
+        return replace(row, fitting_driver=driver.name if driver else None)
+
+    def _store_rows(self, driver: VolumeDriver) -> Iterator[_Row]:
+        option = f"[{driver.kind}] device_spec"
+        try:
+            stores = driver.all_stores()
+        except HostError as error:
+            self.could_not_look.append(f"The stores that {driver.name} could use are not listed: {error}")
+            stores = None
+        for name in sorted({*(stores or ()), *driver.specs}):
+            about = stores.get(name) if stores else None
+            row = _Row(f"{driver.kind}:{name}", about or "Store of volumes", False, None, "")
+            if name not in driver.specs:
+                spec = {driver.named_by: name}
+                self._store_suggestions.append(suggestions.lines(self._conf, row.address, driver, spec))
+                yield replace(
+                    row, reason="No device_spec of an enabled driver names it.", fitting_driver=driver.name
+                )
+            elif about or stores is None:
+                yield replace(row, delegated=True, driver=driver.name, reason=f"{option} names it.")
+            else:
+                yield replace(row, withheld=True, reason=f"Withheld: {option} names it, but it is not there.")
 
     def _suggestion(self) -> str:
         usable = [one for one in self._survey.verdicts.values() if self._could_be_delegated(one.function)]
-        usable.sort(key=lambda one: (bool(one.owner or one.goes_with), _likeliness(one.function)))
-        if usable:
-            function = usable[0].function
-            what = str(function.address)
-            spec = {"vendor_id": function.vendor_id, "product_id": function.product_id, "address": what}
-        else:
-            what, spec = (
-                "a device (none here is free for it)",
-                {"vendor_id": "VENDOR", "product_id": "PRODUCT"},
-            )
-        drivers = ", ".join(dict.fromkeys((*self._conf.agent.enabled_drivers, "pci_driver")))
+        usable.sort(key=lambda one: (bool(one.owner or one.goes_with), suggestions.likeliness(one.function)))
+        for function in (one.function for one in usable):
+            if driver := self._installed.driver_for(function):
+                what = str(function.address)
+                spec = {"vendor_id": function.vendor_id, "product_id": function.product_id, "address": what}
+                return suggestions.lines(self._conf, what, driver, spec)
         return (
-            f"To delegate {what}, put this in cyborg.conf:\n\n"
-            f"[agent]\nenabled_drivers = {drivers}\n[pci]\ndevice_spec = {json.dumps(spec)}"
+            "No PCI device here is free to be delegated. For one that is, cyborg.conf would have:\n\n"
+            "[agent]\nenabled_drivers = pci_driver\n"
+            '[pci]\ndevice_spec = {"vendor_id": "VENDOR", "product_id": "PRODUCT"}'
         )
 
     def _could_be_delegated(self, function: Function) -> bool:
+        """A disk's first clean erases it, so no line for one is offered for pasting."""
         return not (
             function.is_bridge or function.is_nvme or function.vf_count() or host_use(self._kernel, function)
         )
-
-
-def _likeliness(function: Function) -> int:
-    return (*_LIKELY_CLASSES, function.device_class).index(function.device_class)
 
 
 def _row(kernel: Kernel, survey: Survey, verdict: Verdict) -> _Row:

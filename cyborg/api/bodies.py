@@ -44,7 +44,7 @@ def _first_of_array(item: Schema) -> Schema:
     return {"type": "array", "description": "Only the first counts.", "prefixItems": [item], "minItems": 1}
 
 
-_DEMAND = {"enum": ["required", "forbidden"]}
+_DEMAND = {"type": "string", "pattern": "^ *(required|forbidden) *$"}
 _GROUP = {
     "type": "object",
     "description": "`resources:CLASS` is an amount, and `trait:NAME` is `required` or `forbidden`. "

@@ -40,7 +40,9 @@ def parse(request: webob.Request) -> Any:
     if request.content_type.lower() != "application/json":
         raise UnsupportedMediaType(f"The body must be application/json, not {shown(request.content_type)}.")
     try:
-        body = json.loads(raw.decode("utf-8-sig"), parse_constant=_refuse_constant, object_pairs_hook=_object)
+        body = json.loads(
+            raw.decode(json.detect_encoding(raw)), parse_constant=_refuse_constant, object_pairs_hook=_object
+        )
     except RecursionError:
         raise Invalid(_TOO_DEEP) from None
     except json.JSONDecodeError as error:

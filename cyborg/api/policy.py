@@ -6,6 +6,7 @@ from oslo_config import cfg
 from oslo_policy import opts, policy
 
 from cyborg.api.identity import Identity
+from cyborg.api.policy_files import Enforcer
 from cyborg.objects.errors import ConfigError, Forbidden, Unavailable
 
 _ANY_ROLE = "is_admin:True or project_id:%(project_id)s"
@@ -96,7 +97,7 @@ def register_options(conf: cfg.ConfigOpts) -> None:
 
 class Policy:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        self._enforcer = policy.Enforcer(conf)
+        self._enforcer = Enforcer(conf)
         self._enforcer.suppress_deprecation_warnings = True
         self._enforcer.register_defaults(list_rules())
         # While the file reloads, another thread would see half of the rules.

@@ -12,6 +12,7 @@ from oslo_log import log
 
 from cyborg import conf as options
 from cyborg.common import release
+from cyborg.conf import files
 from cyborg.objects.errors import ConfigError, CyborgError
 
 _QUIET = [
@@ -30,7 +31,7 @@ def program(main: Callable[[], None]) -> Callable[[], None]:
             with naming_bad_options(cfg.CONF):
                 main()
         except CyborgError as error:
-            sys.exit(f"error: {error.detail}")
+            sys.exit(f"error: {files.located(cfg.CONF, error.detail)}")
         except KeyboardInterrupt:
             sys.exit(130)
 
@@ -53,6 +54,22 @@ def load_options(
     *registrars: Callable[[cfg.ConfigOpts], None],
     **parse_options: Any,
 ) -> cfg.ConfigOpts:
+    read_options(conf, arguments, *registrars, **parse_options)
+    try:
+        options.check(conf)
+    except ConfigError as error:
+        raise ConfigError(files.located(conf, error.message)) from None
+    return conf
+
+
+def read_options(
+    conf: cfg.ConfigOpts,
+    arguments: Sequence[str],
+    *registrars: Callable[[cfg.ConfigOpts], None],
+    **parse_options: Any,
+) -> None:
+    """Without looking at their values."""
+    files.use_our_parser()
     log.register_options(conf)
     # oslo.messaging has no other way to register transport_url before a transport is made.
     conf.register_opts(oslo_messaging.transport._transport_opts)
@@ -61,12 +78,7 @@ def load_options(
     try:
         conf(list(arguments), project="cyborg", version=release.version(), **parse_options)
     except (cfg.Error, OSError) as error:
-        hint = " Save the file as UTF-8 without a byte order mark." if "\\ufeff" in str(error) else ""
-        raise ConfigError(f"{error}{hint}") from None
-    except UnicodeError:
-        raise ConfigError("A configuration file is not UTF-8 text.") from None
-    options.check(conf)
-    return conf
+        raise ConfigError(str(error)) from None
 
 
 def start_logging(conf: cfg.ConfigOpts) -> None:

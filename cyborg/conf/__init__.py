@@ -1,7 +1,7 @@
 """Internal: the options of cyborg.conf. The options themselves are public."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from oslo_config import cfg
 
@@ -22,19 +22,25 @@ def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
 
 def check(conf: cfg.ConfigOpts, sections: Iterable[str] | None = None) -> None:
     """Read every registered option, since oslo.config notices a bad value only then."""
+    for message in bad_values(conf, sections):
+        raise ConfigError(message) from None
+
+
+def bad_values(conf: cfg.ConfigOpts, sections: Iterable[str] | None = None) -> Iterator[str]:
     for name in conf if sections is None else sections:
-        value = _read(conf, "DEFAULT", name)
-        if isinstance(value, cfg.ConfigOpts.GroupAttr):
-            for option in value:
-                _read(value, name, option)
+        if message := _fault(conf, "DEFAULT", name):
+            yield message
+        elif isinstance(group := conf[name], cfg.ConfigOpts.GroupAttr):
+            yield from filter(None, (_fault(group, name, option) for option in group))
 
 
-def _read(section: cfg.ConfigOpts | cfg.ConfigOpts.GroupAttr, section_name: str, option: str) -> object:
+def _fault(section: cfg.ConfigOpts | cfg.ConfigOpts.GroupAttr, section_name: str, option: str) -> str | None:
     outer = sys.exception()
     try:
-        return section[option]
+        section[option]
     except (cfg.Error, ValueError, RecursionError) as error:
-        raise ConfigError(f"[{section_name}] {option}: {_cause(error, outer)}") from None
+        return f"[{section_name}] {option}: {_cause(error, outer)}"
+    return None
 
 
 def _cause(error: BaseException, outer: BaseException | None) -> str:

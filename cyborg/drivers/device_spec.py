@@ -1,13 +1,13 @@
 """The operator's delegation lines. A mistake is an error, never a wider match."""
 
-import difflib
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from cyborg.common.text import near_miss
 from cyborg.host.pci import Address, Function
 from cyborg.objects import names, profiles
 from cyborg.objects.errors import ConfigError, shown
@@ -87,25 +87,36 @@ def parse(
     return specs
 
 
+def refuse_empty(lines: Sequence[str], specs: Sequence[DeviceSpec], option: str) -> None:
+    """For a driver that takes all its models when it has no device_spec."""
+    if lines and not specs:
+        raise ConfigError(
+            f"{option}: it is empty, which could mean no device or every one. Name the devices, or remove "
+            "the line to delegate all that the driver takes by default."
+        )
+
+
 def parse_addresses(given: Iterable[str], option: str) -> frozenset[Address]:
     try:
-        return frozenset(Address.parse(one) for one in given if one)
+        return frozenset(Address.as_typed(one) for one in given if one)
     except ValueError as error:
         raise ConfigError(f"{option}: {error}.") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    keys = [key for key, _ in pairs]
-    if repeated := [key for key in keys if keys.count(key) > 1]:
-        raise ValueError(f"the key {shown(repeated[0])} is given twice")
-    return dict(pairs)
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key.strip() in members:
+            raise ValueError(f"the key {shown(key)} is given twice")
+        members[key.strip()] = value
+    return members
 
 
 def _check_keys(given: Iterable[str], known: Iterable[str]) -> None:
     for key in given:
         if key not in known:
-            close = difflib.get_close_matches(key.lower(), known, n=1)
-            hint = f"did you mean '{close[0]}'" if close else f"the keys are {', '.join(known)}"
+            close = near_miss(key, known, likeness=0.6)
+            hint = f"did you mean '{close}'" if close else f"the keys are {', '.join(known)}"
             raise ValueError(f"the key {shown(key)} is unknown ({hint})")
 
 

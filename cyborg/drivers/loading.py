@@ -7,7 +7,8 @@ from oslo_config import cfg
 from stevedore import NamedExtensionManager
 
 from cyborg import conf as options
-from cyborg.drivers.base import Driver
+from cyborg.drivers import spelling
+from cyborg.drivers.base import Driver, FunctionDriver
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
 
@@ -18,7 +19,10 @@ _OPTION = "[agent] enabled_drivers"
 def load_drivers(conf: cfg.ConfigOpts, machine: Machine) -> list[Driver]:
     classes = register_options(conf, conf.agent.enabled_drivers)
     options.check(conf, {section for one in classes for section in one.options()})
-    return [driver_class(conf, machine) for driver_class in classes]
+    drivers = [driver_class(conf, machine) for driver_class in classes]
+    for entry, mistake in spelling.mistakes(conf, installed_options):
+        raise ConfigError(f"{entry.name}: {mistake} ({entry.where})")
+    return drivers
 
 
 def register_options(conf: cfg.ConfigOpts, names: Iterable[str]) -> list[type[Driver]]:
@@ -40,6 +44,21 @@ def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
         for section, own in _driver_class(name).options().items():
             sections.setdefault(section, {}).update({option.name: option for option in own})
     return [(section, list(own.values())) for section, own in sections.items()]
+
+
+def installed_options() -> set[tuple[str, str]]:
+    return {name for driver in installed_names() for name in options_of(_driver_class(driver))}
+
+
+def options_of(driver_class: type[Driver]) -> set[tuple[str, str]]:
+    """By section and name."""
+    own = {(section, option.dest) for section, some in driver_class.options().items() for option in some}
+    generic = driver_class.name.removesuffix("_driver"), "device_spec"
+    return own or ({generic} if issubclass(driver_class, FunctionDriver) else set())
+
+
+def spec_section(driver_class: type[Driver]) -> str:
+    return next((section for section, name in options_of(driver_class) if name == "device_spec"), "")
 
 
 def _driver_class(name: str) -> type[Driver]:

@@ -49,6 +49,8 @@ class VendorDriver(PassthroughDriver):
         self.specs = device_spec.parse(
             conf[self.name].device_spec, self.spec_option, SPEC_KEYS, self.extra_keys
         )
+        if self.delegated_by_name:
+            device_spec.refuse_empty(conf[self.name].device_spec, self.specs, self.spec_option)
 
     def card_of(self, function: pci.Function) -> pci.Function:
         """Its PF, if it is a VF: a VF's own ids do not tell the model."""

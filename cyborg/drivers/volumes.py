@@ -90,6 +90,10 @@ class VolumeDriver(Driver):
     def attach(self, store: str, handle: Handle) -> Attachment:
         """Make a ready volume attachable, and fail for any other."""
 
+    def all_stores(self) -> Mapping[str, str] | None:
+        """A few words on each that the host has, delegated or not; None if that cannot be known."""
+        return None
+
     def traits(self, store: str) -> list[str]:
         return model_traits("storage", self.kind, store)
 

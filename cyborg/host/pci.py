@@ -12,6 +12,8 @@ from cyborg.host.kernel import Kernel, link_name, names_in, read
 from cyborg.objects.errors import shown
 
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([01][0-9a-f])\.([0-7])", re.ASCII | re.IGNORECASE)
+_PART = r"\s*(?:0x)?([0-9a-f]{1,8})\s*"
+_TYPED_ADDRESS = re.compile(rf"(?:{_PART}:)?{_PART}:{_PART}\.{_PART}", re.IGNORECASE)
 _BRIDGE_CLASS, _NVME_CLASS = 0x06, 0x0108
 _COMPANION_CLASSES = (0x0403, 0x0C80)
 _EXTENDED_CAPABILITIES, _SERIAL_CAPABILITY = 0x100, 0x0003
@@ -28,6 +30,15 @@ class Address(NamedTuple):
         if not (parts := _ADDRESS.fullmatch(text)):
             raise ValueError(f"{shown(text)} is not a PCI address like 0000:3b:00.0")
         return cls(*(int(part or "0", 16) for part in parts.groups()))
+
+    @classmethod
+    def as_typed(cls, text: str) -> Self:
+        """Also with spaces, 0x, or fewer zeros, as 0x3B:0.0."""
+        if parts := _TYPED_ADDRESS.fullmatch(text):
+            address = cls(*(int(part or "0", 16) for part in parts.groups()))
+            if _ADDRESS.fullmatch(str(address)):
+                return address
+        return cls.parse(text)
 
     def padded(self) -> tuple[str, str, str, str]:
         return f"{self.domain:04x}", f"{self.bus:02x}", f"{self.slot:02x}", f"{self.function:x}"

@@ -113,6 +113,8 @@ def _parse_group(group: object, standard_traits: bool) -> dict[str, str]:
             # Some JSON writers have only floating-point numbers.
             value = value.removesuffix(".0")
         key = _parse_entry(given_key, value, standard_traits)
+        if not key.startswith("accel:"):
+            value = value.strip(" ")
         if key in parsed:
             raise Invalid(f"{shown(key)} is given twice.")
         parsed[key] = value
@@ -143,6 +145,6 @@ def _parse_entry(key: str, value: str, standard_traits: bool) -> str:
                 f"the trait in {shown(key)} must be {names.CUSTOM_RULE}, "
                 "or a standard trait from microversion 2.6."
             )
-        if value not in ("required", "forbidden"):
+        if value.strip(" ") not in ("required", "forbidden"):
             raise Invalid(f"{shown(key)} must be 'required' or 'forbidden', not {shown(value)}.")
     return f"{kind}:{name}"

@@ -3,6 +3,14 @@
 from oslo_config import cfg
 from oslo_privsep import capabilities, priv_context
 
+from cyborg.conf import files
+
+if "privsep_sock_path" in cfg.CONF:
+    # This is the helper, which has read the files with oslo's parser. It must see what the agent sees.
+    files.use_our_parser()
+    if not cfg.CONF.reload_config_files():
+        raise SystemExit("The privileged helper cannot read its configuration.")
+
 sys_admin_pctxt = priv_context.PrivContext(
     "cyborg.privsep",
     cfg_section="cyborg_sys_admin",

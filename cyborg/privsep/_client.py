@@ -8,14 +8,17 @@ from pathlib import Path
 from oslo_config import cfg
 from oslo_privsep import daemon
 
+from cyborg.conf import files
 from cyborg.host.errors import HostError
 from cyborg.host.privileged import Channel
 from cyborg.privsep import _helper, sys_admin_pctxt
 
 
 def helper_channel(conf: cfg.ConfigOpts) -> Channel:
+    # Existing sudoers files allow only oslo's helper, so ours is used only where that cannot start.
+    program = "cyborg-privsep-helper" if files.stock_parser_fails(conf) else "privsep-helper"
     # sudo's own search path lacks a virtual environment.
-    beside_python = Path(sys.executable).with_name("privsep-helper")
+    beside_python = Path(sys.executable).with_name(program)
     command = [
         *(["sudo", "-n"] if os.geteuid() else []),
         str(beside_python) if beside_python.exists() else beside_python.name,

@@ -164,7 +164,7 @@ def _bare_hex(text: str) -> str:
 _BOOLEAN = _like("true|false", "true or false", lambda text: text.lower() == "true")
 _SECONDS = _like(r"\d{1,5}(\.\d+)?", "2.5", float)
 _CARD_FIELDS: Mapping[str, Callable[[str], Any]] = {
-    "address": lambda text: str(Address.parse(text)),
+    "address": lambda text: str(Address.as_typed(text)),
     "ids": _like(r"(0x)?[0-9a-f]{4}:(0x)?[0-9a-f]{4}", "10de:20b5", _bare_hex),
     "pci_class": _like(r"(0x)?[0-9a-f]{4}", "0302", _bare_hex),
     "serial": _like(r"(0x)?[0-9a-f]{1,16}", "00a1b2c3", _bare_hex),

@@ -1,10 +1,12 @@
+from collections.abc import Mapping
 from types import MappingProxyType
 
 from oslo_config import cfg
 
 from cyborg.drivers.base import Handle
 from cyborg.drivers.lvm.actions import LvmActions
-from cyborg.drivers.volume_actions import PREFIX
+from cyborg.drivers.lvm.tool import Lvm
+from cyborg.drivers.volume_actions import GIB, PREFIX
 from cyborg.drivers.volumes import VolumeDriver, store_name
 from cyborg.host.machine import Machine
 from cyborg.objects.tasks import Attachment
@@ -24,6 +26,14 @@ class LvmDriver(VolumeDriver):
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
         self.actions = machine.privileged(self.name, LvmActions(machine.kernel, self.specs, conf.host))
+
+    def all_stores(self) -> Mapping[str, str]:
+        # Not through the privileged helper, which knows only what is delegated.
+        return {
+            one.vg_name: f"Volume group: {one.vg_free_count * one.vg_extent_size / GIB:.0f} GiB free of "
+            f"{one.vg_extent_count * one.vg_extent_size / GIB:.0f}, logical volumes: {one.lv_count}"
+            for one in Lvm(self.machine.kernel).groups()
+        }
 
     def handle_type(self, store: str) -> str:
         return "LVM"

@@ -44,6 +44,10 @@ class Group(msgspec.Struct, frozen=True):
         return self.vg_attr.startswith("w")
 
 
+class NamedGroup(Group, frozen=True):
+    vg_name: str
+
+
 class LogicalVolume(Group, frozen=True):
     lv_name: str
     lv_uuid: str
@@ -95,9 +99,21 @@ class Lvm:
             return Listing(volumes[0], volumes)
         return Listing(groups[0], [])
 
-    def _report(self, subject: str, name: str, row: type[T]) -> list[T] | None:
+    def groups(self) -> list[NamedGroup]:
+        """None at all on a host without lvm."""
+        try:
+            ran = self._ask("vg", NamedGroup)
+        except OutOfReach:
+            return []
+        ran.check("Listing the volume groups, which takes root,")
+        return _rows(ran, "vg", NamedGroup, "this host")
+
+    def _ask(self, subject: str, row: type[T], *names: str) -> Ran:
         fields = ",".join(field.name for field in msgspec.structs.fields(row))  # type: ignore[arg-type]
-        ran = self.run(f"{subject}s", *_PLAIN_JSON, "-o", fields, name)
+        return self.run(f"{subject}s", *_PLAIN_JSON, "-o", fields, *names)
+
+    def _report(self, subject: str, name: str, row: type[T]) -> list[T] | None:
+        ran = self._ask(subject, row, name)
         if ran.status and f'Volume group "{name}" not found' in ran.stderr:
             return None
         try:
@@ -105,9 +121,13 @@ class Lvm:
         except HostError as error:
             # As when a tenant's disk shows another group of this name. That says nothing of any volume.
             raise OutOfReach(str(error)) from None
-        try:
-            # Some of lvm.conf's log settings put messages before it.
-            whole: Any = msgspec.json.decode(ran.stdout[ran.stdout.find("{") : ran.stdout.rfind("}") + 1])
-            return [msgspec.convert(one, row, strict=False) for one in whole["report"][0][subject]]
-        except (msgspec.MsgspecError, LookupError, TypeError) as error:
-            raise HostError(f"The report of {subject}s on {name} cannot be understood: {error}.") from None
+        return _rows(ran, subject, row, name)
+
+
+def _rows(ran: Ran, subject: str, row: type[T], name: str) -> list[T]:
+    try:
+        # Some of lvm.conf's log settings put messages before it.
+        whole: Any = msgspec.json.decode(ran.stdout[ran.stdout.find("{") : ran.stdout.rfind("}") + 1])
+        return [msgspec.convert(one, row, strict=False) for one in whole["report"][0][subject]]
+    except (msgspec.MsgspecError, LookupError, TypeError) as error:
+        raise HostError(f"The report of {subject}s on {name} cannot be understood: {error}.") from None

@@ -63,6 +63,6 @@ def _pairs(conf: cfg.ConfigOpts, section: str, option: str) -> Iterator[tuple[st
         for port in ports:
             try:
                 # An interface's name has no colon.
-                yield label, str(Address.parse(port)) if ":" in port else port
+                yield label, str(Address.as_typed(port)) if ":" in port else port
             except ValueError as error:
                 raise ConfigError(f"[{section}] {option}: {error}.") from None

@@ -1,9 +1,12 @@
 """Inspur's NVMe disks, under the names that Cyborg 17 gave them."""
 
+from oslo_config import cfg
+
 from cyborg.drivers.base import Claim, Delegation
-from cyborg.drivers.device_spec import DeviceSpec
+from cyborg.drivers.device_spec import DeviceSpec, refuse_empty
 from cyborg.drivers.nvme.driver import NvmeDriver
 from cyborg.host import pci
+from cyborg.host.machine import Machine
 
 _VENDOR_ID = "1bd4"
 
@@ -14,6 +17,10 @@ class InspurNvmeDriver(NvmeDriver):
     name = section = "inspur_nvme_ssd_driver"
     device_type = "SSD"
     resource_class = "CUSTOM_SSD"
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        refuse_empty(conf[self.section].device_spec, self.specs, self.option)
 
     def claim(self, function: pci.Function) -> Claim | None:
         if function.vendor_id != _VENDOR_ID:

@@ -134,9 +134,10 @@ class _Commands:
             (self._tree.root / path).unlink(missing_ok=True)
         volume.minor = -1
 
-    def report(self, subject: str, fields: Sequence[str]) -> str:
+    def rows(self, subject: str, fields: Sequence[str]) -> list[dict[str, str]]:
         group = self._group
         own = {
+            "vg_name": self._name,
             "vg_uuid": group.uuid,
             "vg_attr": f"wz-{'p' if group.missing_pvs else '-'}n{'s' if group.is_shared else '-'}",
             "vg_extent_size": group.extent_size,
@@ -146,8 +147,7 @@ class _Commands:
             "lv_count": len(group.volumes),
         }
         rows = [own] if subject == "vg" else [{**own, **self._row(name)} for name in sorted(group.volumes)]
-        chosen = [{field: str(row[field]) for field in fields} for row in rows]
-        return json.dumps({"report": [{subject: chosen}]}, indent=4)
+        return [{field: str(row[field]) for field in fields} for row in rows]
 
     def _row(self, name: str) -> dict[str, object]:
         volume = self._volume(name)
@@ -200,7 +200,6 @@ class _Commands:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(exit_on_error=False)
     parser.add_argument("command", choices=["lvs", "vgs", "lvcreate", "lvchange", "lvremove"])
-    parser.add_argument("target")
     for option in ("-n", "-o", "--config", "--zero", "--wipesignatures", "--activate", "--activationmode"):
         parser.add_argument(option)
     for option, only in {"--reportformat": "json", "--units": "b", "--type": "linear"}.items():
@@ -217,12 +216,14 @@ _PARSER = _parser()
 
 
 def _lvm(tree: Tree, arguments: Sequence[str]) -> Ran:
-    given, unknown = _PARSER.parse_known_args(arguments)
-    if unknown:
+    given, targets = _PARSER.parse_known_args(arguments)
+    if len(targets) > 1 or any(one.startswith("-") for one in targets):
         return Ran(_BAD_COMMAND_LINE, stderr="  Error during parsing of command line.\n")
-    name, _, volume = given.target.partition("/")
+    name, _, volume = "".join(targets).partition("/")
     try:
         with edited(tree) as groups:
+            if given.command == "vgs" and not name:
+                return _report(given, [_Commands(tree, *one) for one in sorted(groups.items())])
             if name not in groups:
                 raise _Refusal(f'Volume group "{name}" not found\n  Cannot process volume group {name}')
             if groups[name].has_namesake:
@@ -236,10 +237,16 @@ def _lvm(tree: Tree, arguments: Sequence[str]) -> Ran:
                 case "lvremove":
                     commands.remove(volume)
                 case _:
-                    return Ran(0, commands.report(given.command[:2], given.o.split(",")))
+                    return _report(given, [commands])
     except _Refusal as refusal:
         return Ran(_FAILED, stderr=f"  {refusal}\n")
     return Ran(0)
+
+
+def _report(given: argparse.Namespace, groups: Sequence[_Commands]) -> Ran:
+    subject = given.command[:2]
+    rows = [row for group in groups for row in group.rows(subject, given.o.split(","))]
+    return Ran(0, json.dumps({"report": [{subject: rows}]}, indent=4))
 
 
 def _openers(file: Path) -> Path:

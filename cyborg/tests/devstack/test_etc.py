@@ -2,6 +2,7 @@
 
 import configparser
 import fnmatch
+import re
 import socket
 import subprocess
 import sys
@@ -39,7 +40,10 @@ def test_both_sudoers_rules_allow_the_command_that_the_agent_runs_and_no_longer_
         )
     command = printed.strip().removeprefix("sudo -n ")
     for rule in (machine.read(SUDOERS), as_installed_on(machine, example.read_text())):
-        pattern = " ".join(rule.partition("NOPASSWD:")[2].replace("\\\n", "").split())
+        pattern, *ours = (
+            " ".join(one.split()) for one in re.findall("NOPASSWD:(.*)", rule.replace("\\\n", ""))
+        )
+        assert ours in ([], [pattern.replace("/privsep-helper", "/cyborg-privsep-helper")])
         assert fnmatch.fnmatchcase(command, pattern)
         assert not fnmatch.fnmatchcase(f"{command} --config-file /tmp/mine/privsep.sock", pattern)
 

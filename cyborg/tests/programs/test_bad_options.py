@@ -81,9 +81,8 @@ def test_a_bad_option_is_named(tmp_path, service, section, options, cause):
     ("content", "cause"),
     [
         (None, "Failed to find"),
-        (b"host = cn1\n", "Section must be started"),
-        ("[DEFAULT]\n".encode("utf-16"), "not UTF-8"),
-        ("[DEFAULT]\n".encode("utf-8-sig"), "without a byte order mark"),
+        (b"host = cn1\n", "line 1: Section must be started"),
+        (b"[DEFAULT]\nperiodic_interval = often\n", "cyborg.conf, line 2)"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_explained(tmp_path, content, cause):

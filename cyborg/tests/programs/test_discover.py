@@ -1,14 +1,15 @@
 """cyborg-manage discover"""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from cyborg.sim.cards import Card
+from cyborg.sim.extents import StoreDescription
+from cyborg.sim.hardware.lvm import Lvm
 from cyborg.sim.host import SimulatedHost
+from cyborg.tests.programs.forked import run
 from cyborg.tests.support.site import GPU, OTHER_GPU, config_text, gpu
 
 
@@ -22,9 +23,7 @@ def host(tmp_path):
 
 def discover(tmp_path, configuration, *arguments):
     (tmp_path / "cyborg.conf").write_text(configuration)
-    program = Path(sys.executable).with_name("cyborg-manage")
-    command = [program, "--config-file", tmp_path / "cyborg.conf", "discover", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    return run(tmp_path, "cyborg-manage", "--config-file", "cyborg.conf", "discover", *arguments)
 
 
 def files_in(root):
@@ -60,12 +59,42 @@ def test_the_lines_at_the_end_of_the_table_delegate_a_device(tmp_path, host):
             tmp_path, table[table.rindex("[agent]\n") :], "--format=json", "--sysfs-root", host.root
         ).stdout
     )
-    assert [row["address"] for row in rows if row["delegated"]] == [GPU]
+    assert [(row["address"], row["driver"]) for row in rows if row["delegated"]] == [
+        (GPU, "nvidia_gpu_driver")
+    ]
+
+
+def test_it_lists_volume_groups_and_the_driver_that_fits_each_device(tmp_path, host):
+    fitting = {
+        Card("0000:01:00.0", "1234:5678"): "pci_driver",
+        Card("0000:02:00.0", "8086:1572", "0200"): "intel_nic_driver",
+        Card("0000:03:00.0", "14e4:16d7", "0200"): "nic_driver",
+        Card("0000:04:00.0", "144d:a80a", "0108"): "nvme_driver",
+        Card("0000:05:00.0", "19e5:d100"): "huawei_ascend_driver",
+        gpu(boot_vga=True): None,
+    }
+    host.set_cards(list(fitting))
+    groups = [StoreDescription(name=name, size_gib=8, volumes={"root": 2}) for name in ("fast", "slow")]
+    host.install(Lvm(groups))
+    specs = [{"volume_group": "fast"}, {"volume_group": "typo"}]
+    agent = {"enabled_drivers": "lvm_driver", "simulated_host": host.root}
+    configuration = config_text({"agent": agent, "lvm": {"device_spec": specs}})
+    *cards, fast, slow, typo = json.loads(discover(tmp_path, configuration, "--format=json").stdout)
+    assert [row["fitting_driver"] for row in cards] == list(fitting.values())
+    assert (fast["address"], fast["driver"], "6 GiB free of 8" in fast["name"]) == (
+        "lvm:fast",
+        "lvm_driver",
+        True,
+    )
+    assert (slow["address"], slow["delegated"], slow["fitting_driver"]) == ("lvm:slow", False, "lvm_driver")
+    assert (typo["delegated"], typo["withheld"], "it is not there" in typo["reason"]) == (False, True, True)
+    assert '[lvm]\ndevice_spec = {"volume_group": "slow"}' in discover(tmp_path, configuration).stdout
 
 
 def test_it_lists_this_machines_devices(tmp_path):
     rows = json.loads(discover(tmp_path, "", "--format=json").stdout)
-    assert {row["address"] for row in rows} == {path.name for path in Path("/sys/bus/pci/devices").glob("*")}
+    functions = {row["address"] for row in rows if not row["address"].startswith("lvm:")}
+    assert functions == {path.name for path in Path("/sys/bus/pci/devices").glob("*")}
     assert not any(row["delegated"] for row in rows)
 
 

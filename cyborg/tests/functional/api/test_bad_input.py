@@ -62,7 +62,7 @@ def test_bodies_are_taken_up_to_their_limits(site, stored):
         (profile("p", "NaN"), {}, 400, "NaN"),
         (profile("p", '0, "name": "q"'), {}, 400, "'name' twice"),
         (profile("p", r'"\ud800"'), {}, 400, "surrogate"),
-        (profile("p").decode().encode("utf-16"), {}, 400, "UTF-8"),
+        (profile("p").decode().encode("utf-16") + b"\0", {}, 400, "UTF-8"),
     ]:
         answer = post(content, **headers)
         assert (answer[0], cause) == (status, cause)

@@ -2,6 +2,7 @@
 
 from cyborg.tests.functional.api.wire import DATE, refused
 from cyborg.tests.support.clients import new_uuid
+from cyborg.tests.support.saving import SAVED
 
 PATH = "/device_profiles"
 FPGA = {"resources:FPGA": "1"}
@@ -48,6 +49,18 @@ def test_a_profile_is_stored_as_given_and_found_by_uuid_or_name(site):
     assert names(api) == ["Two-groups_1", "b", "a"]
     assert names(api, name="a,unknown,b") == ["b", "a"]
     assert names(api, name="") == names(api, name="A") == names(api, name="%") == []
+
+
+def test_a_profile_is_the_same_however_its_file_is_saved(site):
+    text = '[\n{"name": "NAME", "description": "Géré",\n"groups": [%s]}\n]\n'
+    text %= '{"resources:FPGA": " 1", "trait:CUSTOM_A ": "required "}'
+    for number, save in enumerate(SAVED.values()):
+        content, headers = save(text.replace("NAME", f"p{number}")), {"Content-Type": "application/json"}
+        created = site.admin.call("POST", PATH, data=content, headers=headers, expect=201).json()
+        assert (created["description"], created["groups"]) == (
+            "Géré",
+            [{**FPGA, "trait:CUSTOM_A": "required"}],
+        )
 
 
 def test_profiles_are_deleted_all_or_none(site):

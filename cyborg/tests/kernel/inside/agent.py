@@ -23,7 +23,7 @@ _processes = []
 
 def install(config):
     shipped_rule = (Path(cyborg.__file__).parents[1] / "etc/sudoers.d/cyborg").read_text()
-    sudoers = shipped_rule.replace("/usr/bin/privsep-helper", str(_PROGRAMS / "privsep-helper"))
+    sudoers = shipped_rule.replace("/usr/bin/", f"{_PROGRAMS}/")
     for name, text in {**_ACCOUNT_FILES, "/etc/sudoers": sudoers, CONFIG: config}.items():
         path = Path(name)
         path.parent.mkdir(exist_ok=True)

@@ -1,0 +1,1 @@
+"""Internal: what the commands of cyborg-manage do. They read the database; only the conductor writes."""
