@@ -86,6 +86,9 @@ class LoadedImages:
                 deployable.bitstream_id = bitstream.uuid
                 deployable.traits = [*deployable.traits, *driver.traits_of(bitstream)]
 
+    def addresses(self) -> list[Address]:
+        return [Address.parse(loaded.address) for loaded in self._records.all()]
+
     def neighbours_fault(self, function: Function, bus: Mapping[Address, Function]) -> str | None:
         """The other functions of a card run on its image too."""
         own = {str(function.address), str(function.parent_address())}

@@ -16,7 +16,7 @@ from cyborg.agent.probes import Probes
 from cyborg.agent.state import Note, State
 from cyborg.drivers.base import Driver, Made, Programs
 from cyborg.drivers.delegation import Owner, Rules, Survey
-from cyborg.host import health
+from cyborg.host import health, pci
 from cyborg.host.errors import HostError
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Address, Function
@@ -81,9 +81,19 @@ class Scanner:
 
     def look_at(self, driver: str, address: str) -> DeviceReport | None:
         """One device as it is now. This blocks if the device does."""
-        probe = self._probes_for(Survey(self._rules), for_a_task=True).get(address)
+        survey = Survey(self._rules, around=self._concerned_by(address))
+        probe = self._probes_for(survey, for_a_task=True).get(address)
         found = probe() if probe else None
         return found if found and found.driver == driver else None
+
+    def _concerned_by(self, address: str) -> list[Function]:
+        """The function there, its VFs, and the programmed cards that it may be part of."""
+        try:
+            own = pci.scan(self.kernel, [Address.parse(address)]).functions.values()
+        except ValueError:
+            return []
+        vfs = [one for function in own for one in function.vf_addresses().values()]
+        return [*own, *pci.scan(self.kernel, [*vfs, *self.images.addresses()]).functions.values()]
 
     def _probes_for(self, survey: Survey, *, for_a_task: bool) -> dict[str, _Probe]:
         probes: dict[str, _Probe] = {

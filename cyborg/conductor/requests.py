@@ -1,15 +1,16 @@
 """Creating and deleting accelerator requests."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from functools import cache
 
 import sqlalchemy as sa
 
 from cyborg.conductor import lifecycle
 from cyborg.conductor.store import Change
+from cyborg.db import tenancy
 from cyborg.db.engine import changed_rows
 from cyborg.db.models import Profile, Project, Request
-from cyborg.db.tenancy import of_instance, visible_to
 from cyborg.objects import profiles
 from cyborg.objects.commands import (
     Caller,
@@ -24,16 +25,23 @@ from cyborg.objects.names import new_uuid
 from cyborg.objects.states import UNBOUND_STATES, RequestState
 
 _MAX_DELAY = 300
+_COUNT_UNBOUND = sa.select(sa.func.count()).where(
+    Request.project_id == sa.bindparam("project"), Request.state.in_(UNBOUND_STATES)
+)
+_PROFILE_AND_UNBOUND = sa.select(Profile, _COUNT_UNBOUND.scalar_subquery()).where(
+    Profile.name == sa.bindparam("name")
+)
+_LOCK_PROJECT = (
+    sa.update(Project).where(Project.id == sa.bindparam("project")).values(generation=Project.generation + 1)
+)
+_INSERT = sa.insert(Request)
 
 
 def create(change: Change, command: CreateRequests) -> CreatedRequests:
     project_id = command.caller.project_id
     _lock_project(change, project_id)
-    count_unbound = sa.select(sa.func.count()).where(
-        Request.project_id == project_id, Request.state.in_(UNBOUND_STATES)
-    )
-    query = sa.select(Profile, count_unbound.scalar_subquery()).where(Profile.name == command.profile_name)
-    if (found := change.session.execute(query).first()) is None:
+    values = {"project": project_id, "name": command.profile_name}
+    if (found := change.session.execute(_PROFILE_AND_UNBOUND, values).first()) is None:
         raise NotFound(f"There is no device profile named {shown(command.profile_name)}.")
     profile, unbound = found
     rows = _rows_for(change, profile, project_id)
@@ -43,14 +51,13 @@ def create(change: Change, command: CreateRequests) -> CreatedRequests:
             f"and the profile asks for {len(rows)}."
         )
     if rows:
-        change.session.execute(sa.insert(Request), rows)
+        change.session.connection().execute(_INSERT, rows)
     created = [NewRequest(uuid=str(row["uuid"]), group_index=int(str(row["group_index"]))) for row in rows]
     return CreatedRequests(requests=created, created_at=change.now.isoformat())
 
 
 def _lock_project(change: Change, project_id: str) -> None:
-    bump = sa.update(Project).where(Project.id == project_id).values(generation=Project.generation + 1)
-    if not changed_rows(change.session, bump):
+    if not changed_rows(change.session, _LOCK_PROJECT, project=project_id):
         change.session.add(Project(id=project_id, generation=0))
 
 
@@ -64,7 +71,7 @@ def _rows_for(change: Change, profile: Profile, project_id: str) -> list[dict[st
             "profile_id": profile.id,
             "profile_name": profile.name,
             "group_index": demand.group_index,
-            "group": profile.groups[demand.group_index],
+            "request_group": profile.groups[demand.group_index],
             "resource_class": demand.resource_class,
             "amount": demand.amount,
             "deadline": change.after(change.options.request_expiry),
@@ -78,16 +85,21 @@ def _rows_for(change: Change, profile: Profile, project_id: str) -> list[dict[st
 def delete(change: Change, command: DeleteRequests) -> Deleted:
     """Delete those that exist: Nova takes a 404 to mean that the others are gone."""
     check_is_recent(command.caller)
-    if command.instance_uuid is not None:
-        chosen = of_instance(command.caller, command.instance_uuid)
-    else:
-        chosen = Request.uuid.in_(command.uuids) & visible_to(command.caller)
-    requests: Sequence[Request] = change.session.scalars(sa.select(Request).where(chosen)).all()
+    query = _to_delete(tenancy.kind_of(command.caller), by_instance=command.instance_uuid is not None)
+    values = tenancy.values(command.caller, instance=command.instance_uuid, uuids=command.uuids)
+    requests = change.session.scalars(query, values).all()
     check_may_release(command.caller, requests)
     change.lock(request.device_id for request in requests)
     lifecycle.delete(change, requests)
     found = {request.uuid for request in requests}
     return Deleted(not_found=[uuid for uuid in command.uuids if uuid not in found])
+
+
+@cache
+def _to_delete(kind: tenancy.Kind, *, by_instance: bool) -> sa.Select[Request]:
+    if by_instance:
+        return sa.select(Request).where(tenancy.of_instance(kind, sa.bindparam("instance")))
+    return sa.select(Request).where(Request.uuid.in_(sa.bindparam("uuids")), tenancy.visible_to(kind))
 
 
 def check_is_recent(caller: Caller) -> None:

@@ -49,7 +49,8 @@ _OUTAGES = (
 
 
 def register_options(conf: cfg.ConfigOpts) -> None:
-    db_options.set_defaults(conf, connection="sqlite:///$state_path/cyborg.sqlite")
+    # A connection beyond the pool is opened for one use, which costs many times what the use does.
+    db_options.set_defaults(conf, connection="sqlite:///$state_path/cyborg.sqlite", max_pool_size=20)
 
 
 class Database:
@@ -101,9 +102,9 @@ def _despite_races(attempt: Callable[[], T]) -> T:
     raise Unavailable("The database is too busy; try again.") from last_race
 
 
-def changed_rows(session: Session, statement: sa.Update | sa.Delete) -> int:
+def changed_rows(session: Session, statement: sa.Update | sa.Delete, **values: object) -> int:
     """Run a write that bypasses the session's objects, and count the rows that it matched."""
-    return session.connection().execute(statement).rowcount
+    return session.connection().execute(statement, values).rowcount
 
 
 @contextmanager

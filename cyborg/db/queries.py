@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from oslo_db.exception import DBError
 from sqlalchemy.orm import Session
 
+from cyborg.db import tenancy
 from cyborg.db.engine import Database
 from cyborg.db.migration import Schema
 from cyborg.db.models import (
@@ -148,6 +150,29 @@ _BORROWED: Mapping[type[Record], Mapping[str, Any]] = {
 }
 
 
+_REQUESTS = (
+    sa.select(Request, Handle, Device.address, Device.host_id)
+    .outerjoin(Handle, Handle.id == Request.handle_id)
+    .outerjoin(Device, Device.id == Request.device_id)
+)
+# What every allocation reads is built once: building a statement costs more than running it.
+_PROFILES_NAMED = sa.select(Profile).where(Profile.name.in_(sa.bindparam("names"))).order_by(Profile.id)
+
+
+@cache
+def _instances_requests(kind: tenancy.Kind) -> sa.Select[*tuple[Any, ...]]:
+    return _REQUESTS.where(of_instance(kind, sa.bindparam("uuid"))).order_by(Request.id)
+
+
+@cache
+def _listed_requests(kind: tenancy.Kind) -> sa.Select[*tuple[Any, ...]]:
+    return _REQUESTS.where(visible_to(kind), Request.uuid.in_(sa.bindparam("uuids"))).order_by(Request.id)
+
+
+def _only(filters: Filters, field: str) -> object:
+    return filters.get(field) if len(filters) == 1 else None
+
+
 class Queries:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -175,6 +200,8 @@ class Queries:
 
     def profiles(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Profile]:
         with self.session() as session:
+            if page == EVERYTHING and isinstance(names := _only(filters, "name"), list):
+                return session.scalars(_PROFILES_NAMED, {"names": names}).all()
             return session.scalars(narrow(session, sa.select(Profile), Profile, filters, page)).all()
 
     def attributes(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Attribute]:
@@ -209,14 +236,15 @@ class Queries:
     def requests(
         self, caller: Caller, filters: Filters, page: Page = EVERYTHING, *, instance_uuid: str | None = None
     ) -> list[RequestRow]:
-        allowed = visible_to(caller) if instance_uuid is None else of_instance(caller, instance_uuid)
-        query = (
-            sa.select(Request, Handle, Device.address, Device.host_id)
-            .outerjoin(Handle, Handle.id == Request.handle_id)
-            .outerjoin(Device, Device.id == Request.device_id)
-        )
+        kind, is_whole = tenancy.kind_of(caller), page == EVERYTHING
         with self.session() as session:
-            rows = session.execute(narrow(session, query, Request, filters, page, allowed))
+            if is_whole and instance_uuid and not filters:
+                rows = session.execute(_instances_requests(kind), tenancy.values(caller, uuid=instance_uuid))
+            elif is_whole and not instance_uuid and isinstance(uuids := _only(filters, "uuid"), list):
+                rows = session.execute(_listed_requests(kind), tenancy.values(caller, uuids=uuids))
+            else:
+                allowed = visible_to(caller) if instance_uuid is None else of_instance(caller, instance_uuid)
+                rows = session.execute(narrow(session, _REQUESTS, Request, filters, page, allowed))
             return [
                 RequestRow(request, handle, handle is not None and address is None, host_id)
                 for request, handle, address, host_id in rows
