@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from cyborg.conductor.store import Store
+from cyborg.db.engine import Database
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 
 
@@ -19,7 +20,7 @@ class Records(NamedTuple):
     consumers: Mapping[int, str]
 
 
-def load(store: Store, deployable_ids: Collection[int]) -> list[Records]:
+def load(store: Store | Database, deployable_ids: Collection[int]) -> list[Records]:
     """One statement, so that the records agree with each other. A retired deployable is left out."""
     holds_it = (Request.handle_id == Handle.id) & (Request.resource_class == Deployable.resource_class)
     query = sa.select(Host, Device, Deployable, Handle, Request.instance_uuid).select_from(Deployable)

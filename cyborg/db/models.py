@@ -292,6 +292,34 @@ class BindFailure(Record):
     reason: Mapped[str]
 
 
+class RetiredProvider(Record):
+    """A provider that is to be removed from Placement. `uuid` is its own."""
+
+    __tablename__ = "retired_provider"
+
+    name: Mapped[Name]
+    # The root that was made for a standalone host.
+    is_root: Mapped[bool] = mapped_column(default=False)
+    owned_traits: Mapped[list[str]] = mapped_column(default=list)
+    owned_classes: Mapped[list[str]] = mapped_column(default=list)
+    due: Mapped[datetime] = mapped_column(index=True)
+    # Why the last try failed.
+    obstacle: Mapped[str | None]
+    # It only waits for a second look.
+    is_done: Mapped[bool] = mapped_column(default=False)
+
+
+class RetiredCard(Record):
+    """A device that was retired before it was clean."""
+
+    __tablename__ = "retired_card"
+
+    ids: Mapped[Name] = mapped_column(index=True)
+    serial: Mapped[Name | None]
+    host_name: Mapped[Name]
+    address: Mapped[Name]
+
+
 class Takeover(Record):
     """The one row says that Cyborg 17's tables have been imported."""
 
