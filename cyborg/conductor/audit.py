@@ -26,9 +26,7 @@ _TRUST_GENERATIONS_FOR = timedelta(days=1)
 
 
 class Audit:
-    def __init__(
-        self, store: Store, placement: Placement, give_way: Callable[[], None] = lambda: None
-    ) -> None:
+    def __init__(self, store: Store, placement: Placement, give_way: Callable[[], None]) -> None:
         self._store = store
         self._placement = placement
         self._providers = Providers(store, placement)

@@ -1,5 +1,6 @@
 """Hearing from agents."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -14,23 +15,34 @@ from cyborg.objects.reports import Heartbeat, HeartbeatReply, Report
 from cyborg.objects.states import UNFINISHED_STATES
 
 _MISSED_HEARTBEATS = 3
+# Built once, since it is the statement that a fleet runs most.
+_HOST_AND_ITS_WORK = (
+    sa.select(Host.id, Host.name, Host.digest, Host.silent, Host.report_sequence, Host.heartbeat_interval)
+    .add_columns(Operation.target)
+    .outerjoin(Operation, (Operation.host_id == Host.id) & Operation.state.in_(UNFINISHED_STATES))
+    .where(Host.uuid == sa.bindparam("agent_uuid"))
+)
 
 
 def alive_until(now: datetime, heartbeat_interval: int) -> datetime:
     return now + timedelta(seconds=_MISSED_HEARTBEATS * heartbeat_interval)
 
 
-def heartbeat(store: Store, beat: Heartbeat) -> HeartbeatReply:
+def heartbeat(store: Store, has_room: Callable[[], bool], beat: Heartbeat) -> HeartbeatReply:
+    reply = _hear(store, beat)
+    # It is asked again at its next heartbeat. But an operation may be waiting for a busy host's report.
+    if not (reply.targets or has_room()):
+        reply.report_sequence = None
+    return reply
+
+
+def _hear(store: Store, beat: Heartbeat) -> HeartbeatReply:
     """Two statements, however many hosts and devices there are."""
-    has_work = (Operation.host_id == Host.id) & Operation.state.in_(UNFINISHED_STATES)
-    query = (
-        sa.select(Host, Operation.target).outerjoin(Operation, has_work).where(Host.uuid == beat.agent_uuid)
-    )
     with store.autocommit() as session:
-        rows = session.execute(query).all()
+        rows = session.connection().execute(_HOST_AND_ITS_WORK, {"agent_uuid": beat.agent_uuid}).all()
     if not rows:
         return HeartbeatReply(report_sequence=0, targets=[])
-    host, now = rows[0][0], store.now()
+    host, now = rows[0], store.now()
     if host.name != beat.name:
         return HeartbeatReply(report_sequence=host.report_sequence, targets=[])
     heard = {"heard_at": now, "alive_until": alive_until(now, host.heartbeat_interval)}
@@ -38,13 +50,13 @@ def heartbeat(store: Store, beat: Heartbeat) -> HeartbeatReply:
     wants_report = host.digest != beat.digest or host.silent
     return HeartbeatReply(
         report_sequence=host.report_sequence if wants_report else None,
-        targets=sorted({target for _, target in rows if target is not None}),
+        targets=sorted({row.target for row in rows if row.target is not None}),
     )
 
 
 def report(store: Store, message: Report) -> HeartbeatReply:
     store.change(lambda change: _record(change, message))
-    return heartbeat(store, message.heartbeat)
+    return _hear(store, message.heartbeat)
 
 
 def _record(change: Change, message: Report) -> None:

@@ -45,18 +45,13 @@ class _Published:
 class Publisher:
     """There are two queues, so that a release never waits behind a fleet's reports or audits."""
 
-    def __init__(
-        self, store: Store, placement: Placement, give_way: Callable[[], None] = lambda: None
-    ) -> None:
+    def __init__(self, store: Store, placement: Placement, give_way: Callable[[], None]) -> None:
         self._store = store
         self._placement = placement
         self._providers = Providers(store, placement)
         self._give_way = give_way
 
-    def publish_due(self) -> bool:
-        return self.publish_queue(urgent=True) or self.publish_queue(urgent=False)
-
-    def publish_queue(self, *, urgent: bool) -> bool:
+    def publish_due(self, *, urgent: bool) -> bool:
         """Return whether there was anything to do."""
         in_queue = Deployable.publish_urgent == urgent
         hosts = due_by_host(self._store, Deployable.publish_due, _BATCH, in_queue)
@@ -64,7 +59,7 @@ class Publisher:
         if len(hosts) == 1:
             publish(hosts[0])
         elif hosts:
-            with ThreadPoolExecutor(4, "publisher") as pool:
+            with ThreadPoolExecutor(self._store.options.publisher_threads, "publisher") as pool:
                 list(pool.map(publish, hosts))
         return bool(hosts)
 

@@ -9,6 +9,7 @@ from oslo_config import cfg
 
 from cyborg.common.clock import Clock, utcnow
 from cyborg.common.loop import Loop
+from cyborg.common.precedence import Precedence, Routine
 from cyborg.conductor import (
     attributes,
     binding,
@@ -36,6 +37,7 @@ from cyborg.openstack.nova import Nova
 from cyborg.openstack.placement import Placement
 from cyborg.rpc import calls
 from cyborg.rpc.calls import A, R
+from cyborg.rpc.lanes import Lanes
 from cyborg.rpc.notifier import Notifier
 from cyborg.rpc.transport import Transport
 
@@ -54,24 +56,30 @@ class Conductor:
         self._agents = calls.AgentClient(transport)
         self._placement = placement = Placement(conf)
         nova = Nova(conf)
+        precedence = Precedence()
+        self._lanes = Lanes(precedence, conf)
         self._server = self._endpoint(conf).server(transport, conf.host)
-        self._publisher = Loop("Placement publisher", Publisher(store, placement).publish_due, 1)
+        publisher = Publisher(store, placement, Routine(precedence).give_way)
+        self._publishers = {
+            urgent: Loop(name, partial(publisher.publish_due, urgent=urgent), 1)
+            for urgent, name in ((True, "Placement publisher"), (False, "publisher of reports and audits"))
+        }
         self._events = Loop("Nova event sender", partial(events.send_due, store, nova), 1)
         self._notifications = Loop("notifier", self._notifier.flush, 60)
         self.loops = (
             Loop("conductor's heartbeat", self._peers.heartbeat, conf.periodic_interval),
-            Loop("sweep", partial(sweep.sweep, store), 1),
+            Loop("sweep", partial(sweep.sweep, store, Routine(precedence).give_way), 1),
             Loop("watch for silent hosts", SilenceWatch(store).withdraw_silent_hosts, 2),
-            Loop("Placement audit", Audit(store, placement).audit_due, 1),
+            Loop("Placement audit", Audit(store, placement, Routine(precedence).give_way).audit_due, 1),
             Loop("search for leaks", partial(leaks.release_leaked, store, placement, nova), 2),
             Loop("search for owners", partial(owners.ask_nova, store, nova), 5),
-            self._publisher,
+            *self._publishers.values(),
             self._events,
             self._notifications,
         )
 
     def listen(self) -> None:
-        self._server.start()
+        self._server.start(self._lanes)
 
     def start(self) -> None:
         # So that even the first reply names the right pin.
@@ -114,7 +122,7 @@ class Conductor:
         serve_in_transaction(calls.FINISH_TASK, operations.finish)
         endpoint.serve(calls.PATCH_REQUESTS, partial(binding.patch, store, self._placement))
         endpoint.serve(calls.RESCAN_HOST, partial(rescans.rescan, store, self._agents, conf))
-        endpoint.serve(calls.HEARTBEAT, partial(hosts.heartbeat, store))
+        endpoint.serve(calls.HEARTBEAT, partial(hosts.heartbeat, store, self._lanes.has_room_for_reports))
         endpoint.serve(calls.REPORT, partial(hosts.report, store))
         return endpoint
 
@@ -125,8 +133,8 @@ class Conductor:
                 self._agents.nudge(agent_name, Nudge(targets=sorted(targets)))
             except Unavailable as error:
                 LOG.debug("%s", error.detail)
-        if change.wakes_publisher:
-            self._publisher.wake()
+        for urgent in change.wakes_publishers:
+            self._publishers[urgent].wake()
         if change.wakes_events:
             self._events.wake()
         if change.notifications and change.announces:

@@ -47,10 +47,6 @@ class Change:
         self.wakes_publishers: set[bool] = set()
         self.wakes_events = False
 
-    @property
-    def wakes_publisher(self) -> bool:
-        return bool(self.wakes_publishers)
-
     def after(self, seconds: float) -> datetime:
         return self.now + timedelta(seconds=seconds)
 

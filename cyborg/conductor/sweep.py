@@ -14,7 +14,7 @@ from cyborg.objects.states import RequestState
 _BATCH = 100
 
 
-def sweep(store: Store, give_way: Callable[[], None] = lambda: None) -> bool:
+def sweep(store: Store, give_way: Callable[[], None]) -> bool:
     """Return whether more may be due."""
     give_way()
     now = store.now()

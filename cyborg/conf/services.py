@@ -109,6 +109,13 @@ SECTIONS["conductor"] = [
     ),
     cfg.IntOpt("audit_rate", default=10, min=1, help="Providers that a conductor audits a second, at most."),
     cfg.IntOpt(
+        "publisher_threads",
+        default=4,
+        min=1,
+        max=32,
+        help="Hosts whose providers a conductor writes to Placement at once, in each of its two queues.",
+    ),
+    cfg.IntOpt(
         "silent_host_grace",
         default=300,
         min=0,

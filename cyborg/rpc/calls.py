@@ -6,6 +6,7 @@ from then on, which is how services without a database follow the oldest conduct
 """
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from cyborg.objects import commands, releases, reports, tasks
 from cyborg.objects.base import Message
 from cyborg.objects.errors import ConfigError, CyborgError, TooOld, Unavailable
 from cyborg.objects.releases import CURRENT, OLDEST, Release
+from cyborg.rpc.lanes import URGENT
 from cyborg.rpc.transport import BROKER_ERRORS, Serializer, Server, Transport
 
 LOG = logging.getLogger(__name__)
@@ -29,16 +31,19 @@ PIN: Final = "cyborg_object.pin"
 # How an earlier release says that it did not understand a call, and so did nothing.
 _NOT_UNDERSTOOD = ("IncompatibleObjectVersion", "UnsupportedObjectError", "UnsupportedVersion")
 _GREETING_PATIENCE = 5
+_AVOID_ROUTINE_QUEUE_FOR = 600
 
 
 @dataclass(frozen=True, slots=True)
 class Topic:
     name: str
     version_in: Callable[[Release], str]
+    # A second queue at the broker, for calls that nobody is waiting for.
+    routine_name: str | None = None
 
 
 # Cyborg 17 speaks 1.0 on these topics, so a stray message of its own is refused, not misread.
-CONDUCTOR: Final = Topic("cyborg-conductor", lambda release: release.conductor_rpc)
+CONDUCTOR: Final = Topic("cyborg-conductor", lambda release: release.conductor_rpc, "cyborg-reports")
 AGENT: Final = Topic("cyborg-agent", lambda release: release.agent_rpc)
 
 
@@ -110,7 +115,7 @@ class Endpoint:
         setattr(self, method.name, dispatch)
 
     def server(self, transport: Transport, name: str) -> Server:
-        return Server(transport, self._topic.name, name, [self])
+        return Server(transport, [*filter(None, (self._topic.name, self._topic.routine_name))], name, self)
 
     def _admit(self, sender: int) -> None:
         if not releases.can_run_beside(sender):
@@ -142,19 +147,19 @@ class ConductorClient:
         self._client = _client(transport, CONDUCTOR, retry=1, transport_options=mandatory)
         self._newest = upgrade_levels.level(transport.conf, "conductor") or CURRENT
         self._pin = self._newest
+        self._avoids_routine_queue_until = 0.0
 
     def greet(self) -> None:
         """Raise ConfigError if a conductor answers soon, and its release is too far from ours."""
         # No host has this id, so nothing is written.
         stranger = HEARTBEAT.encode(reports.Heartbeat(agent_uuid="", name="", digest=""), OLDEST)
-        context = self._client.prepare(version=HEARTBEAT.since, timeout=_GREETING_PATIENCE)
         with suppress(Unavailable, *BROKER_ERRORS):
-            context.call({}, HEARTBEAT.name, message=stranger)
+            self._call_routinely(HEARTBEAT, stranger, timeout=_GREETING_PATIENCE)
 
     def call(self, method: Method[A, R], message: A) -> R:
         return self.call_with(method, lambda release: message)
 
-    def call_with(self, method: Method[A, R], compose: Callable[[Release], A]) -> R:
+    def call_with(self, method: Method[A, R], compose: Callable[[Release], A], *, routine: bool = False) -> R:
         """For a message that depends on the release that it is sent as."""
         release = self._pin
         try:
@@ -163,7 +168,7 @@ class ConductorClient:
             # The pin is as old as the last reply, so let a conductor decide.
             release = self._newest
             primitive = _for_conductors(method, compose(release), release)
-        while (reply := self._send(method, primitive, release)) is None:
+        while (reply := self._send(method, primitive, release, routine)) is None:
             release = releases.at_most(release.number - 1)
             self._follow(release)
             primitive = _for_conductors(method, compose(release), release)
@@ -171,12 +176,13 @@ class ConductorClient:
         return method.reply.decode(reply)
 
     def _send(
-        self, method: Method[A, R], primitive: dict[str, Any], release: Release
+        self, method: Method[A, R], primitive: dict[str, Any], release: Release, routine: bool
     ) -> dict[str, Any] | None:
         """None if an earlier release must be tried."""
         try:
-            context = self._client.prepare(version=method.since)
-            reply: dict[str, Any] = context.call({}, method.name, message=primitive)
+            if routine:
+                return self._call_routinely(method, primitive)
+            return self._call(method, {**primitive, URGENT: True})
         except oslo_messaging.RemoteError as error:
             if error.exc_type in _NOT_UNDERSTOOD and release > OLDEST:
                 return None
@@ -185,6 +191,28 @@ class ConductorClient:
             raise Unavailable("No conductor answered in time; the change may still take effect.") from error
         except BROKER_ERRORS as error:
             raise Unavailable("No conductor can be reached.") from error
+
+    def _call_routinely(
+        self, method: Method[A, R], primitive: dict[str, Any], **options: Any
+    ) -> dict[str, Any]:
+        """Conductors of release 18 do not listen on the routine queue, so the main one is the fallback."""
+        if time.monotonic() >= self._avoids_routine_queue_until:
+            try:
+                with suppress(oslo_messaging.MessageUndeliverable, oslo_messaging.MessageDeliveryFailure):
+                    return self._call(method, primitive, topic=CONDUCTOR.routine_name, **options)
+            except oslo_messaging.MessagingTimeout:
+                # The queue may have been left behind by conductors that were then downgraded.
+                self._avoids_routine_queue_until = time.monotonic() + _AVOID_ROUTINE_QUEUE_FOR
+                raise
+        try:
+            return self._call(method, primitive, **options)
+        except BROKER_ERRORS:
+            self._avoids_routine_queue_until = 0.0
+            raise
+
+    def _call(self, method: Method[A, R], primitive: dict[str, Any], **options: Any) -> dict[str, Any]:
+        context = self._client.prepare(version=method.since, **options)
+        reply: dict[str, Any] = context.call({}, method.name, message=primitive)
         return reply
 
     def _follow(self, release: Release) -> None:

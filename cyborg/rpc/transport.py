@@ -2,9 +2,10 @@
 
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import amqp
@@ -17,6 +18,7 @@ from oslo_messaging._drivers import amqpdriver
 from cyborg import conf as options
 from cyborg.objects import errors
 from cyborg.objects.errors import ConfigError, Unavailable
+from cyborg.rpc.lanes import Lanes
 
 Transport = Any
 REMOTE_ERROR_MODULES = [errors.__name__]
@@ -95,32 +97,49 @@ def _check_broker_ports(conf: cfg.ConfigOpts) -> None:
 
 
 class Server:
-    """Serves the methods of `endpoints` that are marked with `oslo_messaging.expose`."""
+    """Serves the methods of `endpoint` that are marked with `oslo_messaging.expose`."""
 
-    def __init__(self, transport: Transport, topic: str, name: str, endpoints: Sequence[object]) -> None:
-        self._server = oslo_messaging.get_rpc_server(
-            transport,
-            oslo_messaging.Target(topic=topic, server=name),
-            endpoints,
-            serializer=Serializer(),
-            access_policy=oslo_messaging.ExplicitRPCAccessPolicy,
-        )
-        # The default pool makes a thread for each of its first 64 calls, and takes a second to stop.
-        self._server._executor_cls = ThreadPoolExecutor
-        self._started = False
+    def __init__(self, transport: Transport, topics: Sequence[str], name: str, endpoint: object) -> None:
+        self._servers = [
+            oslo_messaging.get_rpc_server(
+                transport,
+                oslo_messaging.Target(topic=topic, server=name),
+                [endpoint],
+                serializer=Serializer(),
+                access_policy=oslo_messaging.ExplicitRPCAccessPolicy,
+            )
+            for topic in topics
+        ]
+        self._started: list[Any] = []
+        self._lanes: Lanes | None = None
 
-    def start(self) -> None:
-        self._server.start()
-        self._started = True
+    def start(self, lanes: Lanes | None = None) -> None:
+        self._lanes = lanes
+        for server in self._servers:
+            # The default pool makes a thread for each of its first 64 calls, and takes a second to stop.
+            server._executor_cls = ThreadPoolExecutor
+            if lanes:
+                server._on_incoming = partial(lanes.submit, server._process_incoming)
+            server.start()
+            self._started.append(server)
 
     def stop(self) -> None:
         """Finish the calls in progress, and take no more. Without its broker, the library never would."""
-        if self._started:
-            self._started = False
-            stopper = threading.Thread(target=self._drain, name="RPC server's stop", daemon=True)
-            stopper.start()
-            stopper.join(_STOP_PATIENCE)
+        started, self._started = self._started, []
+        if started:
+            _in_background(self._drain, started).join(_STOP_PATIENCE)
 
-    def _drain(self) -> None:
-        self._server.stop()
-        self._server.wait()
+    def _drain(self, servers: Sequence[Any]) -> None:
+        # Together, since each takes up to a second to notice.
+        for stopper in [_in_background(server.stop) for server in servers]:
+            stopper.join()
+        if self._lanes:
+            self._lanes.close()
+        for server in servers:
+            server.wait()
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, name="RPC server's stop", daemon=True)
+    thread.start()
+    return thread

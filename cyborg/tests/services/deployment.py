@@ -63,8 +63,9 @@ class Deployment(ExitStack):
             "pci": {"device_spec": NVIDIA},
         }
         with closing(rabbitmq.connect()) as connection:
-            # An earlier deployment's calls may still be in it.
-            connection.channel().queue_delete("cyborg-conductor")
+            # An earlier deployment's calls may still be in them.
+            for queue in ("cyborg-conductor", "cyborg-reports"):
+                connection.channel().queue_delete(queue)
 
     def config_file(self, **options):
         path = self.directory / f"cyborg-{uuid.uuid4().hex[:8]}.conf"
