@@ -1,6 +1,8 @@
 """Who may call what. The rules' names are Cyborg 17's, so that existing policy files keep their meaning."""
 
+import json
 import threading
+from functools import lru_cache
 
 from oslo_config import cfg
 from oslo_policy import opts, policy
@@ -9,6 +11,7 @@ from cyborg.api.identity import Identity
 from cyborg.api.policy_files import Enforcer
 from cyborg.objects.errors import ConfigError, Forbidden, Unavailable
 
+_REMEMBERED_VERDICTS = 4096
 _ANY_ROLE = "is_admin:True or project_id:%(project_id)s"
 _ADMIN = "rule:admin_api"
 _OWNER = "rule:admin_or_owner"
@@ -103,6 +106,10 @@ class Policy:
         # While the file reloads, another thread would see half of the rules.
         self._lock = threading.Lock()
         self._is_broken = False
+        # Judging costs more than most of what is asked for, and callers come again.
+        self._remembered = lru_cache(_REMEMBERED_VERDICTS)(self._judge)
+        self._rules: object = None
+        self._asks_a_server = False
         try:
             self._load()
         except Unavailable as error:
@@ -112,13 +119,17 @@ class Policy:
 
     def authorize(self, rule: str, identity: Identity) -> None:
         context = identity.context
-        credentials = {**context.to_policy_values(), "is_admin": context.is_admin}
-        # Existing overrides expect the caller's own ids here; the data layer keeps projects apart.
-        target = {"project_id": context.project_id, "user_id": context.user_id}
+        credentials = json.dumps({**context.to_policy_values(), "is_admin": context.is_admin})
         with self._lock:
             self._load()
-            if not self._enforcer.authorize(rule, target, credentials):
+            if not (self._judge if self._asks_a_server else self._remembered)(rule, credentials):
                 raise Forbidden(f"Policy does not allow {rule}.")
+
+    def _judge(self, rule: str, encoded_credentials: str) -> bool:
+        credentials = json.loads(encoded_credentials)
+        # Existing overrides expect the caller's own ids here; the data layer keeps projects apart.
+        target = {name: credentials[name] for name in ("project_id", "user_id")}
+        return bool(self._enforcer.authorize(rule, target, credentials))
 
     def _load(self) -> None:
         try:
@@ -128,3 +139,7 @@ class Policy:
             self._is_broken = True
             raise Unavailable("The policy file cannot be read.") from error
         self._is_broken = False
+        if self._rules is not self._enforcer.rules:
+            self._rules = self._enforcer.rules
+            self._asks_a_server = "http" in str(self._rules)
+            self._remembered.cache_clear()
