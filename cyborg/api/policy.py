@@ -68,6 +68,7 @@ _ROUTE_RULES: dict[str, tuple[str, str, str | None]] = {
     "operation:create": ("Reset, clean or power a device.", _ADMIN, None),
     "bitstream:get_all": ("List the bitstreams that the caller may use.", _READER, None),
     "openapi:get": ("Show the OpenAPI document.", _READER, None),
+    "capacity:get_all": ("Show what the providers have.", f"{_MANAGER} or rule:service_api", None),
     "service:get_all": ("List conductors and agents.", _ADMIN, None),
 }
 

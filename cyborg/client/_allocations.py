@@ -9,7 +9,7 @@ from typing import Any
 from cyborg.client._rest import ClaimError, NoCandidate, Rest
 from cyborg.objects import names, profiles
 
-_CONSUMER_TYPE = "CYBORG_CLAIM"
+CONSUMER_TYPE = "CYBORG_CLAIM"
 _CANDIDATES = 100
 _ROUNDS = 10
 
@@ -34,7 +34,7 @@ class Allocations:
         owner: Mapping[str, str],
         avoid: Collection[str],
     ) -> Placed:
-        query = _query(groups, self._root_named(host) if host else None)
+        query = candidates_query(groups, self.root_named(host) if host else None)
         for _ in range(_ROUNDS):
             found = self._candidates(query)
             summaries = found["provider_summaries"]
@@ -52,10 +52,23 @@ class Allocations:
                     return self._placed(candidate["mappings"], summaries)
         raise NoCandidate("Other claims took every candidate first.")
 
+    def providers_of(self, consumer: str, project_id: str | None) -> list[str]:
+        """Empty unless a claim made its allocation, and in that project if one is given."""
+        found = self._placement.call("GET", f"/allocations/{consumer}")
+        if found.get("consumer_type") != CONSUMER_TYPE or project_id not in (None, found["project_id"]):
+            return []
+        return list(found["allocations"])
+
+    def host_of(self, provider_uuid: str) -> str:
+        provider = self._placement.call("GET", f"/resource_providers/{provider_uuid}")
+        return self.name_of(provider["root_provider_uuid"])
+
+    def name_of(self, provider_uuid: str) -> str:
+        return str(self._placement.call("GET", f"/resource_providers/{provider_uuid}")["name"])
+
     def remove(self, consumer: str, *, only_of_project: str | None = None) -> bool:
         """Return whether it had an allocation that a claim made. A server's is left alone."""
-        found = self._placement.call("GET", f"/allocations/{consumer}")
-        if found.get("consumer_type") != _CONSUMER_TYPE or only_of_project not in (None, found["project_id"]):
+        if not self.providers_of(consumer, only_of_project):
             return False
         try:
             self._placement.call("DELETE", f"/allocations/{consumer}")
@@ -72,7 +85,7 @@ class Allocations:
                 raise ClaimError(f"Claims need the admin or service role. {error}", error.status) from None
             raise
 
-    def _root_named(self, host: str) -> str:
+    def root_named(self, host: str) -> str:
         if not (found := self._placement.call("GET", "/resource_providers", name=host)["resource_providers"]):
             raise NoCandidate(f"Placement has no host named {host!r}.")
         return str(found[0]["uuid"])
@@ -93,7 +106,7 @@ class Allocations:
         body = {
             "allocations": allocations,
             "consumer_generation": None,
-            "consumer_type": _CONSUMER_TYPE,
+            "consumer_type": CONSUMER_TYPE,
             **owner,
         }
         try:
@@ -107,9 +120,7 @@ class Allocations:
     def _placed(self, mappings: Mapping[str, Sequence[str]], summaries: Mapping[str, Any]) -> Placed:
         providers = {int(suffix.removeprefix("_")): uuids[0] for suffix, uuids in mappings.items()}
         root_uuid = _root_of(mappings, summaries)
-        return Placed(
-            self._placement.call("GET", f"/resource_providers/{root_uuid}")["name"], root_uuid, providers
-        )
+        return Placed(self.name_of(root_uuid), root_uuid, providers)
 
 
 def _rank(
@@ -130,15 +141,20 @@ def _root_of(mappings: Mapping[str, Sequence[str]], summaries: Mapping[str, Any]
     return str(summaries[next(iter(mappings.values()))[0]]["root_provider_uuid"])
 
 
-def _query(groups: Sequence[profiles.Group], root_uuid: str | None) -> dict[str, str]:
+def group_query(group: profiles.Group, *also_required: str) -> dict[str, str]:
+    traits = {*also_required, *profiles.traits(group, "required")}
+    traits |= {f"!{trait}" for trait in profiles.traits(group, "forbidden")}
+    return {
+        "resources": ",".join(f"{name}:{amount}" for name, amount in profiles.resources(group).items()),
+        **({"required": ",".join(sorted(traits))} if traits else {}),
+    }
+
+
+def candidates_query(groups: Sequence[profiles.Group], root_uuid: str | None) -> dict[str, str]:
     query = {"group_policy": "none", "limit": str(_CANDIDATES)}
     for index, group in enumerate(groups):
-        if resources := profiles.resources(group):
+        if profiles.resources(group):
             # Nova's own providers can have the same class.
-            required = {names.OWNER_TRAIT, *profiles.traits(group, "required")}
-            forbidden = {f"!{trait}" for trait in profiles.traits(group, "forbidden")}
-            query[f"resources_{index}"] = ",".join(f"{name}:{amount}" for name, amount in resources.items())
-            query[f"required_{index}"] = ",".join(sorted(required | forbidden))
-            if root_uuid:
-                query[f"in_tree_{index}"] = root_uuid
+            own = group_query(group, names.OWNER_TRAIT) | ({"in_tree": root_uuid} if root_uuid else {})
+            query |= {f"{name}_{index}": value for name, value in own.items()}
     return query

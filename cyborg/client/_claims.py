@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
 import openstack.connection
 
+from cyborg.client import _lookup
 from cyborg.client._allocations import Allocations, Placed
+from cyborg.client._leftovers import Leftovers
 from cyborg.client._rest import ClaimError, NoCandidate, NoSuchClaim, Rest
 from cyborg.objects import names
 
@@ -49,9 +50,12 @@ class Claim:
 
     @property
     def state(self) -> str:
-        """BindFailed if any request is, or else BindStarted if any is, or else Bound."""
+        """BindFailed if any request is, or else BindStarted if any is, or else Bound.
+
+        Unbound if it has only its allocation. Its profile's name is then empty.
+        """
         states = {attachment.state for attachment in self.attachments}
-        return next(state for state in ("BindFailed", "BindStarted", "Bound") if state in states)
+        return next((state for state in ("BindFailed", "BindStarted", "Bound") if state in states), "Unbound")
 
 
 class Claims:
@@ -59,8 +63,9 @@ class Claims:
 
     def __init__(self, connection: openstack.connection.Connection) -> None:
         self._connection = connection
-        self._cyborg = Rest(connection, "accelerator", "2.6")
-        self._allocations = Allocations(Rest(connection, "placement", "1.39"))
+        self._cyborg = Rest.cyborg(connection)
+        self._allocations = Allocations(Rest.placement(connection))
+        self._leftovers = Leftovers(self._cyborg, Rest.placement(connection))
 
     def create(
         self, profile: str, *, host: str | None = None, timeout: float = 300, host_nqn: str | None = None
@@ -70,9 +75,7 @@ class Claims:
         `host_nqn` is the consumer's own, to which an NVMe-oF volume is opened.
         """
         deadline = time.monotonic() + timeout
-        found = self._cyborg.call("GET", f"/device_profiles/{quote(profile, safe='')}").get("device_profile")
-        if found is None:
-            raise ClaimError(f"There is no device profile {profile!r}.")
+        found = _lookup.profile(self._cyborg, profile)
         # What could not be undone should not be started.
         self._allocations.check_access()
         requests = self._cyborg.call("POST", _REQUESTS, {"device_profile_name": found["name"]})["arqs"]
@@ -96,13 +99,19 @@ class Claims:
                 ) from error
             raise
 
-    def list(self) -> Sequence[Claim]:
-        return _claims(self._cyborg.call("GET", _REQUESTS, standalone="true")["arqs"])
+    def list(self, *, host: str | None = None) -> Sequence[Claim]:
+        """The claims whose requests the caller sees, and then its project's that have only an allocation."""
+        where = {"hostname": host} if host else {}
+        requests = self._cyborg.call("GET", _REQUESTS, standalone="true", **where)["arqs"]
+        leftovers = self._leftovers.find(self._project_id, requests, host)
+        return [*_claims(requests), *filter(None, map(self._unbound, leftovers))]
 
     def get(self, uuid: str) -> Claim:
-        if not (claims := _claims(self._requests_of(uuid))):
-            raise NoSuchClaim(f"There is no claim {uuid}.")
-        return claims[0]
+        if claims := _claims(self._requests_of(uuid)):
+            return claims[0]
+        if claim := self._unbound(str(names.as_uuid(uuid))):
+            return claim
+        raise NoSuchClaim(f"There is no claim {uuid}.")
 
     def delete(self, uuid: str) -> None:
         """Release the devices; each is reset before it is on offer again. Safe to repeat after a failure."""
@@ -111,10 +120,23 @@ class Claims:
         if request_uuids:
             self._undo(consumer, request_uuids)
         # Another project's requests are invisible, but its allocation is not.
-        elif not self._allocations.remove(
-            consumer, only_of_project=self._connection.session.get_project_id()
-        ):
+        elif not self._allocations.remove(consumer, only_of_project=self._project_id):
             raise NoSuchClaim(f"There is no claim {uuid}.")
+
+    @property
+    def _project_id(self) -> str | None:
+        """None without Keystone."""
+        return self._connection.session.get_project_id()
+
+    def _unbound(self, uuid: str) -> Claim | None:
+        try:
+            providers = self._allocations.providers_of(uuid, self._project_id)
+        except ClaimError as error:
+            # Whoever may not read allocations has made none.
+            if error.status == 403:
+                return None
+            raise
+        return Claim(uuid, "", self._allocations.host_of(providers[0]), ()) if providers else None
 
     def _requests_of(self, uuid: str) -> Any:
         if not names.as_uuid(uuid):
@@ -169,6 +191,8 @@ class Claims:
             if time.monotonic() > deadline:
                 raise ClaimError("The devices were not ready in time.")
             time.sleep(_POLL)
+        if not claim.attachments:
+            raise ClaimError("Somebody deleted its requests meanwhile.")
         for attachment in claim.attachments:
             if attachment.state == "BindFailed":
                 raise ClaimError(f"The bind failed: {attachment.failure_reason}")

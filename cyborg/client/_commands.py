@@ -2,45 +2,35 @@
 
 import argparse
 import json
-from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from cliff import columns
-from osc_lib import exceptions
-from osc_lib.cli import format_columns
-from osc_lib.command import command
-
-from cyborg.client import Claim, ClaimError, Claims
+from cyborg.client import Claim, ClaimError, Claims, _attach, _lookup
+from cyborg.client._command import Command, Fields, Lines, Lister, Rows, ShowOne, seconds
 
 _SUMMARY = ("uuid", "state", "device_profile_name", "hostname", "addresses")
+_CLAIM_HELP = "UUID; or its profile's name or a device that it holds, if no other claim has the same"
 
 
-class _Attachments(columns.FormattableColumn[list[dict[str, Any]]]):
-    def human_readable(self) -> str:
-        return "\n".join(
-            f"{one['type'] or one['state']} {one['failure_reason'] or json.dumps(one['info'])}"
-            for one in self._value
-        )
-
-
-def _claims(running: command.Command) -> Claims:
+def _claims(running: Command) -> Claims:
     return Claims(running.app.client_manager.sdk_connection)
 
 
-def _summary(claim: Claim) -> tuple[object, ...]:
-    addresses = format_columns.ListColumn([one.address for one in claim.attachments if one.address])
-    return claim.uuid, claim.state, claim.device_profile_name, claim.hostname, addresses
+def _summary(claim: Claim) -> list[object]:
+    addresses = [one.address for one in claim.attachments if one.address]
+    shown = Lines(addresses, [", ".join(sorted(addresses))])
+    return [claim.uuid, claim.state, claim.device_profile_name, claim.hostname, shown]
 
 
-def _details(claim: Claim) -> tuple[Sequence[str], Iterable[object]]:
-    return (*_SUMMARY, "attachments"), (
-        *_summary(claim),
-        _Attachments([asdict(one) for one in claim.attachments]),
-    )
+def _details(claim: Claim) -> Fields:
+    lines = [
+        f"{one.type or one.state} {one.failure_reason or json.dumps(one.info)}" for one in claim.attachments
+    ]
+    attachments = Lines([asdict(one) for one in claim.attachments], lines)
+    return (*_SUMMARY, "attachments"), [*_summary(claim), attachments]
 
 
-class CreateClaim(command.ShowOne):
+class CreateClaim(ShowOne):
     """Claim the accelerators of a device profile, without Nova"""
 
     def get_parser(self, prog_name: str) -> Any:
@@ -51,13 +41,13 @@ class CreateClaim(command.ShowOne):
         parser.add_argument(
             "--timeout",
             metavar="<seconds>",
-            type=float,
+            type=seconds,
             default=300,
             help="Give up after this long (default: 300)",
         )
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[object]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> Fields:
         return _details(
             _claims(self).create(
                 parsed_args.profile,
@@ -68,41 +58,61 @@ class CreateClaim(command.ShowOne):
         )
 
 
-class ListClaims(command.Lister):
+class ListClaims(Lister):
     """List accelerator claims"""
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[Sequence[str], Iterable[tuple[object, ...]]]:
-        return _SUMMARY, [_summary(claim) for claim in _claims(self).list()]
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("--host", metavar="<host>", help="Only those on this host")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        return _SUMMARY, [_summary(claim) for claim in _claims(self).list(host=parsed_args.host)]
 
 
-class ShowClaim(command.ShowOne):
+class ShowClaim(ShowOne):
     """Show an accelerator claim and how to attach its devices"""
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument("claim", metavar="<claim>", help="UUID of the claim")
+        parser.add_argument("claim", metavar="<claim>", help=_CLAIM_HELP)
+        parser.add_argument(
+            "--attach",
+            choices=("libvirt", "qemu"),
+            help="Print libvirt's device XML, or QEMU's arguments as a shell reads them",
+        )
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[object]]:
-        return _details(_claims(self).get(parsed_args.claim))
+    def take_action(self, parsed_args: argparse.Namespace) -> Fields:
+        claim = _claims(self).get(_lookup.claim_uuid(self.cyborg, parsed_args.claim))
+        if not parsed_args.attach:
+            return _details(claim)
+        recipe = _attach.recipe(claim, parsed_args.attach)
+        self.failures += recipe.refusals
+        for note in recipe.notes:
+            self.tell(note)
+        if parsed_args.attach == "qemu" and parsed_args.formatter in ("json", "yaml"):
+            return ("qemu",), [recipe.arguments]
+        return (parsed_args.attach,), [recipe.text()]
+
+    def produce_output(self, parsed_args: argparse.Namespace, column_names: Any, data: Any) -> int:
+        if parsed_args.attach and parsed_args.formatter in ("table", "value"):
+            print(*data, file=self.app.stdout)
+            return 0
+        return super().produce_output(parsed_args, column_names, data)
 
 
-class DeleteClaim(command.Command):
+class DeleteClaim(Command):
     """Release accelerator claims"""
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument("claims", metavar="<claim>", nargs="+", help="UUIDs of the claims")
+        parser.add_argument("claims", metavar="<claim>", nargs="+", help=_CLAIM_HELP)
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        failures = []
-        for uuid in parsed_args.claims:
+        for claim in parsed_args.claims:
             try:
-                _claims(self).delete(uuid)
+                _claims(self).delete(_lookup.claim_uuid(self.cyborg, claim))
             except ClaimError as error:
-                failures.append(str(error))
-        if failures:
-            raise exceptions.CommandError("\n".join(failures))
+                self.failures.append(str(error))

@@ -1,7 +1,8 @@
 """Calls through openstacksdk, with errors that say what the service said."""
 
 import json
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Self
 
 import openstack.connection
 import openstack.exceptions
@@ -33,6 +34,28 @@ class Rest:
         self._service_type = service_type
         self._microversion = microversion
 
+    @classmethod
+    def cyborg(cls, connection: openstack.connection.Connection) -> Self:
+        return cls(connection, "accelerator", "2.6")
+
+    @classmethod
+    def placement(cls, connection: openstack.connection.Connection) -> Self:
+        return cls(connection, "placement", "1.39")
+
+    @property
+    def with_overview(self) -> "Rest":
+        """Only the calls that need 2.7 ask for it, so that the others work with an older API."""
+        return Rest(self._connection, self._service_type, "2.7")
+
+    def items(self, collection: str, page_size: int, **query: str) -> Iterator[Any]:
+        """Reads each page only when it is needed."""
+        while True:
+            page = self.call("GET", f"/{collection}", limit=str(page_size), **query)[collection]
+            yield from page
+            if len(page) < page_size:
+                return
+            query["marker"] = page[-1]["uuid"]
+
     def call(self, method: str, path: str, body: object = None, **query: str) -> Any:
         try:
             proxy = getattr(self._connection, self._service_type)
@@ -41,6 +64,8 @@ class Rest:
             )
         except (keystoneauth_errors.ClientException, openstack.exceptions.SDKException) as error:
             raise ClaimError(f"The {self._service_type} service cannot be reached: {error}") from error
+        except UnicodeError as error:
+            raise ClaimError("An argument is not valid UTF-8.") from error
         if not response.ok:
             raise ClaimError(_reason(response), response.status_code)
         return response.json() if response.content else None

@@ -2,6 +2,9 @@
 # The tests start MariaDB, PostgreSQL and RabbitMQ themselves, on loopback.
 need mariadbd mariadb-server
 need rabbitmq-server rabbitmq-server
+need virsh libvirt-clients
+need xmllint libxml2-utils
+need qemu-system-x86_64 qemu-system-x86
 PATH="$PATH$(printf ':%s' /usr/lib/postgresql/*/bin)" need initdb postgresql
 # More workers than cores, since these tests often wait. On a busy machine RabbitMQ takes a minute to start.
 flags=(-q -n 3 --timeout 600)

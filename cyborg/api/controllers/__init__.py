@@ -7,6 +7,7 @@ from cyborg.api.controllers import (
     devices,
     openapi,
     operations,
+    overview,
     profiles,
     requests,
     services,
@@ -23,6 +24,7 @@ ROUTES = tuple(
         operations,
         bitstreams,
         services,
+        overview,
         openapi,
     )
     for route in module.routes

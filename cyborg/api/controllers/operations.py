@@ -1,5 +1,7 @@
 """/operations"""
 
+from dataclasses import replace
+
 from cyborg.api import bodies, body, resources, views
 from cyborg.api.controllers import deployables
 from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter, Uuid, convert
@@ -17,6 +19,7 @@ _FILTERS = {
     "hostname": Parameter(TEXT),
     "action": Parameter(OneOf(Action)),
     "state": Parameter(OneOf(OperationState)),
+    "sort_dir": Parameter(OneOf(("asc", "desc")), Version.OPERATOR_TOOLS, "`desc` lists the newest first."),
     **PAGING,
 }
 
@@ -60,7 +63,8 @@ def create(call: Call) -> object:
 )
 def list_operations(call: Call) -> object:
     """List operations."""
-    rows = call.backend.queries.operations(call.filters(), call.page())
+    page = replace(call.page(), descending=call.query.get("sort_dir") == "desc")
+    rows = call.backend.queries.operations(call.filters("sort_dir"), page)
     return call.collection("operations", [views.operation(call, row) for row in rows])
 
 

@@ -196,7 +196,7 @@ def test_no_request_gives_a_500_or_is_stored_when_refused(site, fake_node, store
         if odd == "query":
             pairs = st.tuples(st.sampled_from([*route.query, "other"]), in_url)
             target += "?" + urlencode(data.draw(st.lists(pairs, min_size=1, max_size=2)))
-        headers = {"OpenStack-API-Version": "accelerator 2.6", "X-Service-Token": SERVICE_TOKEN}
+        headers = {"OpenStack-API-Version": "accelerator latest", "X-Service-Token": SERVICE_TOKEN}
         if odd == "headers":
             headers |= data.draw(st.dictionaries(header_names, header_values, min_size=1, max_size=3))
         body = good_bodies[route.rule] if route.has_body else None

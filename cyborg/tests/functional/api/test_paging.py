@@ -57,8 +57,10 @@ def test_next_links_lead_through_every_list_and_keep_its_filters(site):
             (f"marker={new_uuid()}", "was not found"),
         ]:
             refused(site.admin, "GET", f"{path}?{query}", None, 400, cause)
-        if path not in ("/services", "/operations", "/bitstreams", "/bind_failures"):
+        if path not in ("/services", "/operations", "/bitstreams", "/bind_failures", "/hosts"):
             refused(site.api(version="2.5"), "GET", f"{path}?limit=1", None, 400, "2.6")
+    newest_first = pages(site, "/operations")[0][::-1]
+    assert pages(site, "/operations", sort_dir="desc", limit=2) == [newest_first[:2], newest_first[2:]]
 
     key, chosen = "a&b=c d+é;%", []
     for deployable in site.admin.deployables():

@@ -1,0 +1,68 @@
+"""The objects of /hosts and /capacity, as WSME types."""
+
+from wsme import types as wtypes
+
+from cyborg.api.resources import TEXT, Device, Field, choice_field, text_field, uuid_field
+from cyborg.objects.states import Obstacle, RequestState
+
+
+class Stock(wtypes.Base):
+    """What one deployable has: in units, or in gigabytes of a sized class."""
+
+    resource_class = text_field("Its class.")
+    traits = Field([TEXT], "Its traits, without any that were set in Placement itself.")
+    total = Field(int, "All that it has.")
+    free = Field(int, "What nobody has. Not all free memory can be cut into slices.")
+    held = Field(int, "What requests hold.")
+    cleaning = Field(int, "What was released and is not clean yet, or is set aside for an operation.")
+    quarantined = Field(int, "What waits for an operator's clean.")
+    sizes = Field([int], "For a sliced GPU, the slices that it can make.", null=True)
+    step = Field(int, "For volumes, what every size is a multiple of.", null=True)
+    obstacle = choice_field(Obstacle, "Why what is free cannot be had.", null=True)
+
+
+class Capacity(wtypes.Base):
+    """Deployables that are alike in all that decides what they can give."""
+
+    stock = Field(Stock, "What each of them has.")
+    providers = Field({TEXT: TEXT}, "Their providers' names, by UUID.")
+
+
+class Holder(wtypes.Base):
+    """A request that holds part of a deployable, or waits for one."""
+
+    request_uuid = uuid_field("The request.")
+    state = choice_field((RequestState.BIND_STARTED, RequestState.BOUND), "How far its bind has come.")
+    instance_uuid = uuid_field("Its server or claim.")
+    standalone = Field(bool, "Whether that is no server of Nova's.")
+    project_id = text_field("Its owner.", null=True)
+    amount = Field(int, "How much it takes.")
+    handle_type = text_field("Such as `PCI` or `MDEV`. Null while it waits.", null=True)
+    handle_key = text_field("What the driver calls that part of the device.", null=True)
+
+
+class DeployableNode(wtypes.Base):
+    """A deployable, and who holds its parts."""
+
+    uuid = uuid_field("Its identity.")
+    name = text_field("The provider's name.")
+    stock = Field(Stock, "What it has.")
+    holders = Field([Holder], "Those that the caller may see.")
+
+
+class DeviceNode(wtypes.Base):
+    """A device and its deployables."""
+
+    address = text_field("Where its host has it, or last had it.")
+    device = Field(Device, "The device.")
+    deployables = Field([DeployableNode], "Its deployables.")
+
+
+class Host(wtypes.Base):
+    """An agent and its devices."""
+
+    uuid = uuid_field("The agent's identity.")
+    name = text_field("The agent's name.")
+    hostname = text_field("The name of its root provider.")
+    state = choice_field(("up", "down"), "Whether its last heartbeat is recent.")
+    devices = Field([DeviceNode], "Those that the filters chose.")
