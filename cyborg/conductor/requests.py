@@ -44,6 +44,7 @@ def create(change: Change, command: CreateRequests) -> CreatedRequests:
     if (found := change.session.execute(_PROFILE_AND_UNBOUND, values).first()) is None:
         raise NotFound(f"There is no device profile named {shown(command.profile_name)}.")
     profile, unbound = found
+    profiles.check_usable(profile.groups)
     rows = _rows_for(change, profile, project_id)
     if unbound + len(rows) > (limit := change.options.max_unbound_requests):
         raise Forbidden(

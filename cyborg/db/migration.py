@@ -5,20 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Final
 
-import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
-from cyborg.db import compatibility
+from cyborg.db import compatibility, old_tables
 from cyborg.db.engine import Database, outages_as_unavailable
 from cyborg.objects.errors import ConfigError, Unavailable
 
 VERSION_TABLE: Final = "schema_version"
 _SCRIPTS = str(Path(__file__).with_name("migrations"))
-_CYBORG_17_TABLE = "extended_accelerator_requests"
 
 
 class Schema:
@@ -43,12 +41,11 @@ class Schema:
     def check_before_start(self) -> None:
         """Also raise ConfigError if this release is too far from those of the other services."""
         self.check()
+        old_tables.check_imported(self._database)
         compatibility.check(self._database)
 
     def upgrade(self, revision: str = "head") -> None:
-        if self.version() is None:
-            self._refuse_cyborg_17_data()
-        else:
+        if self.version() is not None:
             compatibility.check(self._database)
         with self._alembic() as config:
             command.upgrade(config, revision)
@@ -65,16 +62,6 @@ class Schema:
     def new_revision(self, message: str | None, *, autogenerate: bool) -> None:
         with self._alembic() as config:
             command.revision(config, message=message, autogenerate=autogenerate)
-
-    def _refuse_cyborg_17_data(self) -> None:
-        with self._database.autocommit() as session:
-            if not sa.inspect(session.connection()).has_table(_CYBORG_17_TABLE):
-                return
-            if session.scalar(sa.select(sa.func.count()).select_from(sa.table(_CYBORG_17_TABLE))):
-                raise ConfigError(
-                    "This database holds Cyborg 17's accelerator requests, which this release cannot "
-                    "import. Starting without them would offer devices that servers are using."
-                )
 
     @contextmanager
     def _alembic(self) -> Iterator[Config]:

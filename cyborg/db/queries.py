@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from oslo_db.exception import DBError
 from sqlalchemy.orm import Session
 
-from cyborg.db import tenancy
+from cyborg.db import old_tables, tenancy
 from cyborg.db.engine import Database
 from cyborg.db.migration import Schema
 from cyborg.db.models import (
@@ -176,6 +176,7 @@ def _only(filters: Filters, field: str) -> object:
 class Queries:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._is_past_any_import = False
 
     def check_ready(self) -> None:
         """Raise Unavailable unless the database answers and has this release's tables."""
@@ -187,10 +188,18 @@ class Queries:
             Schema(self._database).check()
         except (Unavailable, *_DATABASE_ERRORS) as error:
             raise Unavailable("The database is not ready; it may need 'cyborg-dbsync upgrade'.") from error
+        self._check_imported()
+
+    def _check_imported(self) -> None:
+        """Until it has passed once. Nova would take an empty list to mean that a server has no devices."""
+        if not self._is_past_any_import:
+            old_tables.check_imported(self._database)
+            self._is_past_any_import = True
 
     @contextmanager
     def session(self) -> Iterator[Session]:
         try:
+            self._check_imported()
             with self._database.autocommit() as session:
                 yield session
         except _DATABASE_ERRORS:

@@ -4,6 +4,7 @@ Nothing in them has been checked: any text may be malformed.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -84,6 +85,15 @@ class OldRequest(OldRow):
     instance_uuid: str | None
     attach_handle_id: int | None
     deployable_id: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class OldRecords:
+    devices: Sequence[OldDevice]
+    profiles: Sequence[OldProfile]
+    requests: Sequence[OldRequest]
+    # Rows whose parent is gone, with their kind. SQLite does not prevent them.
+    orphans: Sequence[tuple[str, OldRow]]
 
 
 def json_object(text: str | None) -> dict[str, Any] | None:

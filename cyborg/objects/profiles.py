@@ -48,6 +48,22 @@ def demands(groups: Sequence[Group]) -> Iterator[Demand]:
                 yield Demand(index, resource_class, 1, amount)
 
 
+def check_usable(groups: Sequence[Group]) -> None:
+    """A profile that was taken over has been held only to Cyborg 17's looser rules."""
+    try:
+        count = sum(max(demand.count, 0) for demand in demands(groups))
+        is_usable = (
+            groups and count <= MAX_REQUESTS and all(0 < one.amount <= MAX_AMOUNT for one in demands(groups))
+        )
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        raise Invalid(
+            f"The profile must have groups, with whole amounts that make at most {MAX_REQUESTS} requests. "
+            "Make it anew."
+        )
+
+
 def resources(group: Group) -> dict[str, int]:
     return {name: int(amount) for name, amount in _with_prefix(group, "resources:")}
 

@@ -10,10 +10,10 @@ _VERSIONS = {"compute": "2.94", "placement": "1.39", "accelerator": "2.6"}
 
 
 class Service:
-    def __init__(self, login, service_type, url):
+    def __init__(self, login, service_type, url, version=None):
         self._login = login
         self._url = url
-        version = _VERSIONS.get(service_type)
+        version = version or _VERSIONS.get(service_type)
         self._headers = {"OpenStack-API-Version": f"{service_type} {version}"} if version else {}
 
     def send(self, method, path, body=None, *, headers=None, **options):
@@ -38,10 +38,14 @@ class Service:
 
 
 class Account:
-    def __init__(self, settings, user):
+    def __init__(self, settings, user, **versions):
         credentials = {name: value for name, value in settings.login(user).items() if name != "auth_type"}
         self.login = session.Session(Password(**credentials), timeout=300)
         self.login.session.trust_env = False
         self.identity = Service(self.login, "identity", settings.url("keystone", "/v3"))
         for service_type, endpoint in CATALOG.items():
-            setattr(self, service_type, Service(self.login, service_type, settings.url(*endpoint)))
+            setattr(
+                self,
+                service_type,
+                Service(self.login, service_type, settings.url(*endpoint), versions.get(service_type)),
+            )

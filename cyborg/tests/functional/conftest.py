@@ -14,4 +14,6 @@ def node(site):
 def fake_node(site):
     """The host cn1 with the fake driver, and the profile `fpga` that asks for one of its handles."""
     site.admin.profile("fpga", {"resources:FPGA": "1"})
+    # An API's first read also looks for tables that wait to be imported, which no count should include.
+    site.admin.devices()
     return site.fake_node()

@@ -4,9 +4,11 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 
 from cyborg.db.models import Base
 from cyborg.tests.programs.forked import output, refusal
+from cyborg.tests.support.old_cloud import OldCloud
 from cyborg.tests.support.ports import free_port
 
 DBSYNC = ("cyborg-dbsync", "--config-file", "cyborg.conf")
@@ -52,10 +54,48 @@ def test_a_later_releases_schema_is_usable_but_is_not_upgraded(home):
     assert "9999" in refusal(home, *DBSYNC, "upgrade")
 
 
-def test_cyborg_17s_requests_are_never_forgotten(home):
-    sql(home, "CREATE TABLE extended_accelerator_requests AS SELECT 1 AS id")
-    assert "Cyborg 17's accelerator requests" in refusal(home, *DBSYNC, "upgrade")
-    assert tables(home) == {"extended_accelerator_requests"}
+def write_old(home, old):
+    engine = sa.create_engine(f"sqlite:///{home}/cyborg.sqlite")
+    old.write(engine)
+    engine.dispose()
+
+
+def test_a_dry_run_makes_no_table_and_the_real_run_names_what_only_sqlite_allows(home):
+    assert "nothing to take over" in output(home, *DBSYNC, "upgrade", "--dry-run")
+    old = OldCloud()
+    kept, lost = old.fake_device("cn1"), old.fake_device("cn2")
+    profile = old.profile("fpga", {"resources:FPGA": "1"})
+    holder, stranded = old.bound(profile, kept), old.bound(profile, lost)
+    old.rows["devices"].pop()
+    old.rows["device_profiles"].pop()
+    write_old(home, old)
+    sql(home, "UPDATE devices SET created_at = '0000-00-00 00:00:00'")
+    before = tables(home)
+    rehearsal = output(home, *DBSYNC, "upgrade", "--dry-run")
+    assert tables(home) == before
+    for text in (
+        f"malformed row: deployable {lost['uuid']} ('cn2_FakeDevice'): What it was part of is gone.",
+        f"stuck bind: request {stranded['uuid']}",
+        "('lost-profile-5')",
+        "It has no time of creation",
+        "not checked: Placement: Placement cannot be called: [placement] auth_type is not set.",
+        "To import: hosts 1, devices 1, deployables 1, attributes 2, handles 16, profiles 1, requests 2.",
+    ):
+        assert text in rehearsal
+    assert output(home, *DBSYNC, "upgrade").splitlines()[:-1] == rehearsal.splitlines()[:-1]
+    assert sql(home, "SELECT uuid FROM accelerator_request WHERE state = 'Bound'") == [(holder["uuid"],)]
+    assert "leave out --revision" in refusal(home, *DBSYNC, "upgrade", "--dry-run", "--revision", "0001")
+
+
+def test_releases_that_cannot_be_taken_over_are_refused_untouched(home):
+    old = OldCloud(release=3)
+    old.profile("fpga", {"resources:FPGA": "1"})
+    write_old(home, old)
+    before = tables(home)
+    assert "revision 'c1b5abada09c'. Only Cyborg's releases 4 to 17" in refusal(home, *DBSYNC, "upgrade")
+    sql(home, "DELETE FROM alembic_version")
+    assert "lack device_profiles.description" in refusal(home, *DBSYNC, "upgrade")
+    assert tables(home) == before
 
 
 def test_mistakes_are_explained(home):

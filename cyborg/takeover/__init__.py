@@ -1,0 +1,1 @@
+"""Importing the database of the Cyborg that this one replaces. Internal."""
