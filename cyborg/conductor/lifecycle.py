@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from cyborg.conductor import announcements
+from cyborg.conductor import announcements, prepared
 from cyborg.conductor.room import Room, makes_handles
 from cyborg.conductor.store import Change, Slot
 from cyborg.db.engine import LostRace
@@ -97,8 +97,7 @@ def enqueue_on(
 
 
 def operations_on(change: Change, target: str, *states: OperationState) -> Sequence[Operation]:
-    query = sa.select(Operation).where(Operation.target == target, Operation.state.in_(states))
-    return change.session.scalars(query.order_by(Operation.id)).all()
+    return change.session.scalars(prepared.OPERATIONS_ON, {"target": target, "states": states}).all()
 
 
 def cancel_queued(change: Change, slot: Slot, reason: str) -> None:
@@ -226,7 +225,7 @@ def serve_waiters(change: Change, deployable: Deployable, device: Device, host: 
 
 def restore_held_handles(change: Change, chosen: sa.ColumnElement[bool]) -> None:
     for slot in change.slots(chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)):
-        holder = change.session.scalar(sa.select(Request).where(Request.handle_id == slot.handle.id))
+        holder = change.session.scalar(prepared.HOLDER, {"handle": slot.handle.id})
         cancel_queued(change, slot, "A later restore replaces it.")
         enqueue(change, slot, Action.RESTORE, holder)
 
@@ -269,7 +268,7 @@ def _release(change: Change, requests: Sequence[Request]) -> None:
 
 def _give_handles_back(change: Change, requests: Sequence[Request], *, untouched: bool = False) -> None:
     holders = {request.handle_id: request for request in requests if request.handle_id is not None}
-    for slot in change.slots(Handle.id.in_(holders)) if holders else ():
+    for slot in change.slots_from(prepared.SLOTS_BY_IDS, ids=list(holders)) if holders else ():
         if (slot.handle.state, HandleEvent.RELEASED) not in NEXT_HANDLE_STATE:
             # The request was read before the lock, and another release came in between.
             raise LostRace

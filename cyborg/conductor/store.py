@@ -11,6 +11,7 @@ from oslo_config import cfg
 from sqlalchemy.orm import Session
 
 from cyborg.common.clock import Clock
+from cyborg.conductor import prepared
 from cyborg.db.engine import Database, changed_rows
 from cyborg.db.models import Deployable, Device, Handle, Host, Record
 from cyborg.objects.base import Message
@@ -53,8 +54,7 @@ class Change:
     def lock(self, device_ids: Iterable[int | None]) -> None:
         """Call it once, before reading anything of these devices but ids and requests."""
         for device_id in sorted({one for one in device_ids if one is not None}):
-            bump = sa.update(Device).where(Device.id == device_id).values(generation=Device.generation + 1)
-            changed_rows(self.session, bump)
+            changed_rows(self.session, prepared.LOCK_DEVICE, device=device_id)
 
     def locked_device(self, uuid: str, beside: Iterable[int] = ()) -> Device:
         if (device_id := self.session.scalar(sa.select(Device.id).where(Device.uuid == uuid))) is None:
@@ -63,9 +63,10 @@ class Change:
         return self.session.get_one(Device, device_id)
 
     def slots(self, *conditions: sa.ColumnElement[bool]) -> list[Slot]:
-        query = sa.select(Handle, Deployable, Device, Host).select_from(Handle)
-        query = query.join(Deployable).join(Device).join(Host).where(*conditions).order_by(Handle.id)
-        return [Slot(*row) for row in self.session.execute(query)]
+        return self.slots_from(prepared.SLOTS.where(*conditions))
+
+    def slots_from(self, query: sa.Select[Handle, Deployable, Device, Host], **values: object) -> list[Slot]:
+        return [Slot(*row) for row in self.session.execute(query, values)]
 
     def republish(self, deployable: Deployable, *, only_capacity: bool = False) -> None:
         is_due = deployable.publish_due is not None
