@@ -69,6 +69,7 @@ _ROUTE_RULES: dict[str, tuple[str, str, str | None]] = {
     "bitstream:get_all": ("List the bitstreams that the caller may use.", _READER, None),
     "openapi:get": ("Show the OpenAPI document.", _READER, None),
     "capacity:get_all": ("Show what the providers have.", f"{_MANAGER} or rule:service_api", None),
+    "service:rescan": ("Ask an agent to scan its hardware.", _ADMIN, None),
     "service:get_all": ("List conductors and agents.", _ADMIN, None),
 }
 

@@ -5,7 +5,10 @@ from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter
 from cyborg.api.routing import Call, Routes
 from cyborg.api.versions import Version
 from cyborg.common.clock import utcnow
-from cyborg.objects.errors import Invalid
+from cyborg.objects import names
+from cyborg.objects.commands import RescanHost
+from cyborg.objects.errors import Conflict, Invalid, NotFound, shown
+from cyborg.rpc import calls
 
 routes = Routes()
 _FILTERS = {
@@ -33,3 +36,20 @@ def list_services(call: Call) -> object:
         services = services[uuids.index(page.marker) + 1 :]
     chosen = [one for one in services if all(getattr(one, name) == value for name, value in filters.items())]
     return call.collection("services", chosen[: page.limit])
+
+
+@routes.add(
+    "POST /services/{uuid}/rescan",
+    "cyborg:service:rescan",
+    status=202,
+    since=Version.OPERATOR_TOOLS,
+    errors={
+        NotFound: "There is no such agent, or the UUID is malformed.",
+        Conflict: "The agent is down, or it or a conductor is of a release that cannot do this.",
+    },
+)
+def rescan(call: Call, uuid: str) -> None:
+    """Ask an agent to scan its hardware now, for a change that no event announces."""
+    if (agent_uuid := names.as_uuid(uuid)) is None:
+        raise NotFound(f"There is no agent {shown(uuid)}.")
+    call.backend.conductor.call(calls.RESCAN_HOST, RescanHost(agent_uuid=agent_uuid))

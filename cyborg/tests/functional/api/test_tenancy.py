@@ -63,6 +63,7 @@ TABLE = {
     "GET /bitstreams": (ANY_PROJECT, READERS, 200),
     "GET /openapi": (ANY_PROJECT, READERS, 200),
     "GET /services": (ADMINS, ADMINS, 200),
+    "POST /services/{uuid}/rescan": (ADMINS, ADMINS, 404),
     "GET /hosts": (MANAGERS, MANAGERS, 200),
     "GET /capacity": ({"service", *MANAGERS}, {"service", *MANAGERS}, 200),
 }
