@@ -47,7 +47,7 @@ class Enforcer(policy.Enforcer):
 def _read(path: str) -> list[Rule]:
     try:
         # Nodes keep their lines.
-        root = yaml.compose(text.read(Path(path)), yaml.SafeLoader)
+        root = yaml.compose(text.plain_spaces(text.read(Path(path))), yaml.SafeLoader)
         return list(_rules(path, root)) if root and root.value else []
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""

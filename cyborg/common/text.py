@@ -28,6 +28,11 @@ def read(path: Path) -> str:
     return decode(content)
 
 
+def plain_spaces(text: str) -> str:
+    """Web pages and word processors hand out no-break spaces, which JSON and YAML take for letters."""
+    return text.replace("\u00a0", " ")
+
+
 def near_miss(word: str, known: Iterable[str], likeness: float = 0.75) -> str | None:
     """The known word that this is likely a slip for."""
     folded = {one.lower(): one for one in known}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from cyborg.common.text import near_miss
+from cyborg.common.text import near_miss, plain_spaces
 from cyborg.host.pci import Address, Function
 from cyborg.objects import names, profiles
 from cyborg.objects.errors import ConfigError, shown
@@ -73,7 +73,7 @@ def parse(
     specs = []
     for line in filter(str.strip, lines):
         try:
-            given = json.loads(line, object_pairs_hook=_without_repeats)
+            given = json.loads(plain_spaces(line), object_pairs_hook=_without_repeats)
             specs += [
                 _parse_one(one, keys, selectors, extras)
                 for one in (given if isinstance(given, list) else [given])

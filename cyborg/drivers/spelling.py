@@ -37,7 +37,11 @@ def mistakes(conf: cfg.ConfigOpts, installed: Callable[[], Names]) -> Iterator[t
             continue
         if option := known.get((entry.section, entry.option)):
             earlier = first.setdefault((entry.file, entry.section, entry.option), entry)
-            if entry.section in sections and not option.multi and earlier.value != entry.value:
+            if (
+                entry.option in (*_DELEGATING, _ADDRESSES)
+                and not option.multi
+                and earlier.value != entry.value
+            ):
                 yield entry, f"it would replace line {earlier.line}. Give it once; a list takes commas."
         elif entry.section in sections:
             if (entry.section, entry.option) not in installed():

@@ -1,5 +1,6 @@
 """Lines of cyborg.conf that no service reads."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from importlib.metadata import entry_points
 from typing import Any
@@ -58,6 +59,8 @@ def findings(conf: cfg.ConfigOpts, idle: Collection[tuple[str, str]]) -> Iterato
             verdict = Severity.WARNING, _unknown_option(entry.section, entry.option, known)
         elif (option.help or "").startswith("Has no effect"):
             verdict = Severity.NOTE, "it is Cyborg 17's, and has no effect here."
+        elif re.search(r"\s[#;]", entry.value):
+            verdict = Severity.WARNING, "a # or ; after a value is part of it. Give a comment its own line."
         elif (entry.section, option.dest) in idle:
             verdict = Severity.WARNING, "no driver in [agent] enabled_drivers reads it."
         elif (

@@ -10,6 +10,7 @@ from typing import Any, Final, TypeVar
 import msgspec
 import yaml
 
+from cyborg.common.text import plain_spaces, read
 from cyborg.host.pci import Address
 from cyborg.objects.errors import ConfigError, shown
 from cyborg.sim.cards import Card
@@ -17,7 +18,6 @@ from cyborg.sim.parts import Inside, Software
 
 T = TypeVar("T")
 DEFAULT_RACK: Final = Path(__file__).with_name("default_rack.yaml")
-_MAX_BYTES = 1024 * 1024
 _MAX_DEPTH = 10
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 
@@ -38,10 +38,7 @@ class _Mistake(Exception):
 
 def load(path: Path) -> list[HostDescription]:
     try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_BYTES + 1)
-        if len(content) > _MAX_BYTES:
-            raise ConfigError(f"{path}: it may have at most {_MAX_BYTES} bytes.")
+        content = plain_spaces(read(path))
         # Nodes keep their line numbers, and their text: YAML would read 0300 or 10:00.0 as a number.
         if (root := yaml.compose(content, yaml.BaseLoader)) is None:
             raise ConfigError(f"{path}: it is empty.")
@@ -51,7 +48,7 @@ def load(path: Path) -> list[HostDescription]:
         raise ConfigError(f"{path}: {error.strerror}.") from None
     except RecursionError:
         raise ConfigError(f"{path}: it nests too deeply.") from None
-    except (yaml.YAMLError, _Mistake) as error:
+    except (yaml.YAMLError, ValueError, _Mistake) as error:
         raise ConfigError(f"{path}: {' '.join(str(error).split())}") from None
 
 

@@ -103,6 +103,7 @@ def test_noauth_off_loopback_needs_a_second_option(tmp_path):
 def test_noauth_under_a_wsgi_server_needs_a_second_option(tmp_path):
     def load(*layers):
         path = write_config(tmp_path, {"DEFAULT": {"auth_strategy": "noauth"}}, *layers)
+        path.write_text(path.read_text(), "utf-16", newline="\r\n")
         server = "import cyborg.wsgi.api as m, webob; print(webob.Request.blank('/v2').send(m.application))"
         command = [sys.executable, "-c", server, "--its-own-option", "--config-file", path]
         return subprocess.run(command, env=environment(tmp_path), capture_output=True, text=True)

@@ -34,6 +34,7 @@ usrname = cyborg #> warning: [placement] usrname: there is no such option, so it
 heartbeat_rate = fast #> error: [oslo_messaging_rabbit] heartbeat_rate: invalid literal
 [cyborg_sys_admin]
 helper_command = sudo privsep-helper
+user = root # Not cyborg. #> warning: [cyborg_sys_admin] user: a # or ; after a value is part of it
 [agent]
 enabled_drivers = nvidia_gpu_driver, lvm_driver, mdev_driver
 [nvidia_gpu_driver]
@@ -74,7 +75,7 @@ def test_every_mistake_is_told_at_once_with_its_file_and_line(tmp_path):
     *lines, summary = result.stdout.splitlines()
     assert [line[: len(start)] for line, start in zip(lines, expected, strict=False)] == expected
     assert (len(lines), result.returncode, result.stderr) == (len(expected), 1, "")
-    assert summary.endswith("Errors: 7, warnings: 12, notes: 3.")
+    assert summary.endswith("Errors: 7, warnings: 13, notes: 3.")
     assert "hunter2" not in result.stdout
 
 

@@ -97,6 +97,7 @@ def test_cyborg_conf_delegates_the_same_however_it_is_saved(delegated, way, how)
         ('\ndevice_spec = {"address', '\n device_spec = {"address'),
         ("\nexclude_list", "\n\u00a0exclude_list"),
         ("\n", "\r"),
+        (" ", "\u00a0"),
         (
             "[pci]",
             '[nvme]\ndevice_spec = {"vendor_id": "144d"}\n[vgpu_nvidia-1]\ndevice_addresses = x\n[pci]',
@@ -173,7 +174,7 @@ def test_another_encoding_and_a_huge_file_are_refused(load):
 def test_a_policy_file_gives_the_same_rules_however_it_is_saved(load, tmp_path):
     conf, path = load("[oslo_policy]\npolicy_file = policy.yaml"), tmp_path / "policy.yaml"
     enforcer = Enforcer(conf)
-    stray = POLICY.replace('"admin_api": "role:boss"', '" admin_api " :  " role:boss "').encode()
+    stray = POLICY.replace('"admin_api": "role:boss"', '" admin_api " :\u00a0 " role:boss "').encode()
     for number, content in enumerate([stray, *(save(POLICY) for save in SAVED.values())]):
         path.write_bytes(content)
         os.utime(path, (number, number))
@@ -195,7 +196,11 @@ def test_a_policy_file_gives_the_same_rules_however_it_is_saved(load, tmp_path):
 
 def test_a_simulator_file_describes_the_same_hosts_however_it_is_saved(tmp_path):
     clean = "hosts:\n  cn1:\n    devices:\n      - address: 0000:3b:00.0\n        ids: 10de:20b5\n"
-    typed = clean.replace("0000:3b:00.0", "0x3B:0.0").replace("10de:20b5", "' 0x10DE:0X20B5'")
+    typed = (
+        clean.replace("0000:3b:00.0", "0x3B:0.0")
+        .replace(": ", ":\u00a0")
+        .replace("10de:20b5", "' 0x10DE:0X20B5'")
+    )
     path = Path(tmp_path, "rack.yaml")
     for content in (typed.encode(), *(save(clean) for save in SAVED.values())):
         path.write_bytes(content)
