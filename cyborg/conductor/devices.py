@@ -1,10 +1,13 @@
 """What an operator does to a device."""
 
+import sqlalchemy as sa
+
 from cyborg.conductor import announcements, lifecycle
 from cyborg.conductor.store import Change
-from cyborg.db.models import Device, Handle, Host
+from cyborg.db.models import Deployable, Device, Handle, Host
 from cyborg.objects.commands import CleanDevice, Done, SetDeviceStatus
 from cyborg.objects.errors import Conflict, Invalid
+from cyborg.objects.maintenance import AuditNow
 from cyborg.objects.reports import Capability
 from cyborg.objects.states import UNFINISHED_STATES, Action, HandleEvent, HandleState
 
@@ -34,4 +37,16 @@ def clean(change: Change, command: CleanDevice) -> Done:
         lifecycle.move_handle(change, slot, HandleEvent.SET_ASIDE)
         lifecycle.enqueue_on(change, slot.host, device, slot.handle.uuid, Action.CLEAN, command.caller)
     change.log(f"An operator asked for device {device.uuid} to be cleaned.")
+    return Done()
+
+
+def audit_now(change: Change, command: AuditNow) -> Done:
+    """Only what the paced audit would do anyway, sooner."""
+    chosen = Deployable.provider_uuid.in_(command.provider_uuids)
+    change.lock(change.session.scalars(sa.select(Deployable.device_id).where(chosen)).all())
+    change.is_routine = True
+    for deployable in change.session.scalars(sa.select(Deployable).where(chosen)):
+        change.republish(deployable)
+        if deployable.audit_due is not None:
+            change.audit_next(deployable)
     return Done()

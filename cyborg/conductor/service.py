@@ -21,8 +21,10 @@ from cyborg.conductor import (
     operations,
     owners,
     profiles,
+    removal,
     requests,
     rescans,
+    retirement,
     sweep,
 )
 from cyborg.conductor.audit import Audit
@@ -72,6 +74,7 @@ class Conductor:
             Loop("watch for silent hosts", SilenceWatch(store).withdraw_silent_hosts, 2),
             Loop("Placement audit", Audit(store, placement, Routine(precedence).give_way).audit_due, 1),
             Loop("search for leaks", partial(leaks.release_leaked, store, placement, nova), 2),
+            Loop("removal of retired providers", partial(removal.remove_retired, store, placement), 2),
             Loop("search for owners", partial(owners.ask_nova, store, nova), 5),
             *self._publishers.values(),
             self._events,
@@ -117,6 +120,8 @@ class Conductor:
         serve_in_transaction(calls.CREATE_OPERATION, device_operations.create)
         serve_in_transaction(calls.CREATE_ATTRIBUTE, attributes.create)
         serve_in_transaction(calls.DELETE_ATTRIBUTE, attributes.delete)
+        serve_in_transaction(calls.RETIRE, retirement.retire)
+        serve_in_transaction(calls.AUDIT_NOW, devices.audit_now)
         serve_in_transaction(calls.CLAIM_TASK, operations.claim)
         serve_in_transaction(calls.REPORT_PROGRESS, operations.record_progress)
         serve_in_transaction(calls.FINISH_TASK, operations.finish)

@@ -35,6 +35,8 @@ class LostRace(Exception):
 _RACES = (
     LostRace,
     StaleDataError,
+    # A device was retired while the transaction waited for its lock.
+    sa.exc.NoResultFound,
     db_errors.DBDeadlock,
     db_errors.DBDuplicateEntry,
     db_errors.DBReferenceError,

@@ -15,7 +15,7 @@ from typing import Any, Final, Generic, TypeVar
 import oslo_messaging
 
 from cyborg.conf import upgrade_levels
-from cyborg.objects import commands, releases, reports, tasks
+from cyborg.objects import commands, maintenance, releases, reports, tasks
 from cyborg.objects.base import Message
 from cyborg.objects.errors import ConfigError, CyborgError, TooOld, Unavailable
 from cyborg.objects.releases import CURRENT, OLDEST, Release
@@ -77,6 +77,8 @@ CREATE_OPERATION: Final = Method("create_operation", commands.CreateOperation, c
 CREATE_ATTRIBUTE: Final = Method("create_attribute", commands.CreateAttribute, commands.Created)
 DELETE_ATTRIBUTE: Final = Method("delete_attribute", commands.DeleteAttribute, commands.Done)
 RESCAN_HOST: Final = Method("rescan_host", commands.RescanHost, commands.Done, since="2.1")
+RETIRE: Final = Method("retire", maintenance.Retire, maintenance.Retired, since="2.1")
+AUDIT_NOW: Final = Method("audit_now", maintenance.AuditNow, commands.Done, since="2.1")
 HEARTBEAT: Final = Method("heartbeat", reports.Heartbeat, reports.HeartbeatReply)
 REPORT: Final = Method("report", reports.Report, reports.HeartbeatReply)
 CLAIM_TASK: Final = Method("claim_task", tasks.ClaimTask, tasks.ClaimedTask)
