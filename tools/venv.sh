@@ -33,6 +33,12 @@ make_venv() {
     echo "$wanted" >"$venv/installed"
 }
 
+enter_test_venv() {
+    venv=${CYBORG_VENV:-$PWD/.venv}
+    make_venv "$venv" -e '.[local,mysql,nvidia,postgresql,spdk]' -r test-requirements.txt
+    export PATH="$venv/bin:$PATH"
+}
+
 # need COMMAND PACKAGE: fail, saying what to install, unless the command is there.
 need() {
     if ! PATH="$PATH:/usr/sbin:/sbin" command -v "$1" >/dev/null; then

@@ -19,6 +19,4 @@ need udevadm udev
 need rabbitmq-server rabbitmq-server
 
 export PATH="$PATH:/usr/sbin:/sbin"
-# The guest cannot keep bytecode, and compiles slowly.
-python -m compileall -q cyborg
 pytest -q -n 2 --dist loadgroup --timeout 1200 cyborg/tests/kernel "$@"
