@@ -31,7 +31,7 @@ def program(main: Callable[[], None]) -> Callable[[], None]:
             with naming_bad_options(cfg.CONF):
                 main()
         except CyborgError as error:
-            sys.exit(f"error: {files.located(cfg.CONF, error.detail)}")
+            sys.exit(f"error: {error.detail}")
         except KeyboardInterrupt:
             sys.exit(130)
 
@@ -40,12 +40,14 @@ def program(main: Callable[[], None]) -> Callable[[], None]:
 
 @contextmanager
 def naming_bad_options(conf: cfg.ConfigOpts) -> Iterator[None]:
-    """For libraries that register and read their own options, whose errors may quote a password."""
+    """Add the file and line to an error about an option."""
     try:
         yield
     except cfg.Error as error:
-        options.check(conf)
-        raise ConfigError(str(error)) from None
+        # A library has registered and read its own option, and its message may quote a password.
+        raise ConfigError(files.located(conf, next(options.bad_values(conf), str(error)))) from None
+    except ConfigError as error:
+        raise ConfigError(files.located(conf, error.detail)) from None
 
 
 def load_options(
@@ -55,10 +57,8 @@ def load_options(
     **parse_options: Any,
 ) -> cfg.ConfigOpts:
     read_options(conf, arguments, *registrars, **parse_options)
-    try:
+    with naming_bad_options(conf):
         options.check(conf)
-    except ConfigError as error:
-        raise ConfigError(files.located(conf, error.message)) from None
     return conf
 
 

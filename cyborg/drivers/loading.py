@@ -1,6 +1,7 @@
 """Loading the drivers that the operator enabled, and no others."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib.metadata import entry_points
 
 from oslo_config import cfg
@@ -40,14 +41,14 @@ def installed_names() -> list[str]:
 
 def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
     sections: dict[str, dict[str, cfg.Opt]] = {}
-    for name in installed_names():
-        for section, own in _driver_class(name).options().items():
+    for driver_class in _loadable():
+        for section, own in driver_class.options().items():
             sections.setdefault(section, {}).update({option.name: option for option in own})
     return [(section, list(own.values())) for section, own in sections.items()]
 
 
 def installed_options() -> set[tuple[str, str]]:
-    return {name for driver in installed_names() for name in options_of(_driver_class(driver))}
+    return {name for driver_class in _loadable() for name in options_of(driver_class)}
 
 
 def options_of(driver_class: type[Driver]) -> set[tuple[str, str]]:
@@ -59,6 +60,13 @@ def options_of(driver_class: type[Driver]) -> set[tuple[str, str]]:
 
 def spec_section(driver_class: type[Driver]) -> str:
     return next((section for section, name in options_of(driver_class) if name == "device_spec"), "")
+
+
+def _loadable() -> Iterator[type[Driver]]:
+    """A plugin that was written for Cyborg 17 matters only once it is enabled."""
+    for name in installed_names():
+        with suppress(ConfigError):
+            yield _driver_class(name)
 
 
 def _driver_class(name: str) -> type[Driver]:

@@ -35,4 +35,4 @@ _database.close()
 
 with startup.naming_bad_options(_conf):
     application = app.create(_conf, _database, transport.connect(_conf))
-options.check(_conf)
+    options.check(_conf)

@@ -8,8 +8,7 @@ from oslo_config import cfg
 
 from cyborg.api import policy
 from cyborg.api.policy_files import Enforcer
-from cyborg.cmd.startup import load_options
-from cyborg.conf import files
+from cyborg.cmd.startup import load_options, naming_bad_options
 from cyborg.drivers import loading
 from cyborg.drivers.delegation import Rules, Survey
 from cyborg.drivers.permits import direct_machine
@@ -62,11 +61,9 @@ def load(tmp_path):
 def delegated(load, host):
     def delegated(*how):
         conf = load(*how)
-        try:
+        with naming_bad_options(conf):
             drivers = loading.load_drivers(conf, direct_machine(conf, host.kernel))
             survey = Survey(Rules(conf, host.kernel, drivers))
-        except ConfigError as error:
-            raise ConfigError(files.located(conf, error.message)) from None
         return [str(address) for address, verdict in survey.verdicts.items() if verdict.owner]
 
     return delegated
@@ -157,6 +154,16 @@ def test_no_driver_overlooks_a_misspelt_or_empty_device_spec(delegated, name):
             delegated(f"{start}[{section}]\ndevice_spec = []")
     else:
         assert delegated(f"{start}[{section}]\ndevice_spec =") == []
+
+
+def test_a_plugin_that_cannot_be_loaded_does_not_hide_a_slip(delegated, tmp_path, monkeypatch):
+    (tmp_path / "old-1.dist-info").mkdir()
+    (tmp_path / "old-1.dist-info/METADATA").write_text("Name: old")
+    (tmp_path / "old-1.dist-info/entry_points.txt").write_text("[cyborg.accelerator.driver]\nold = gone:Old")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "old" in loading.installed_names()
+    with pytest.raises(ConfigError, match="did you mean device_spec"):
+        delegated(CLEAN.replace("device_spec", "devcie_spec"))
 
 
 def test_a_value_of_several_lines_stays_one(load):
