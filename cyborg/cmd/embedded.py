@@ -15,7 +15,7 @@ from cyborg.cmd import startup
 from cyborg.cmd.machines import configured_machine
 from cyborg.cmd.placement_child import LOOPBACK, PlacementChild
 from cyborg.conductor.service import Conductor
-from cyborg.db import engine
+from cyborg.db import engine, old_tables
 from cyborg.db.migration import Schema
 from cyborg.db.queries import Queries
 from cyborg.drivers.loading import register_options
@@ -70,6 +70,7 @@ class Embedded:
             conductor = Conductor(conf, self._database, self._bus.transport(conf))
         options.check(conf)
         Schema(self._database).upgrade()
+        old_tables.check_imported(self._database)
         self._wait_for_placement()
         self._stack.callback(conductor.stop)
         conductor.start()
