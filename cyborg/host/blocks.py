@@ -41,5 +41,7 @@ class BlockDevice:
         """Return once it would survive a power cut."""
         with mmap.mmap(-1, len(data)) as buffer:
             buffer.write(data)
-            if os.pwritev(self._descriptor, [buffer], offset, os.RWF_DSYNC) != len(data):
+            if os.pwritev(self._descriptor, [buffer], offset) != len(data):
                 raise OSError(errno.EIO, os.strerror(errno.EIO))
+        # Not RWF_DSYNC, which portable builds of Python lack.
+        os.fdatasync(self._descriptor)
