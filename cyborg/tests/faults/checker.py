@@ -46,7 +46,7 @@ class Checker:
             else:
                 yield from self._in_inventory(offer, holders)
                 yield from self._in_traits(offer, running(host, offer.place))
-            if not tenants and (remains := offer.unit.remains(host, offer.place)):
+            if not holders and (remains := offer.unit.remains(host, offer.place)):
                 yield f"not clean: {offer.name} has {remains}"
         told = {event["tag"] for event in self._cloud.nova.events}
         yield from (f"no event: {one}" for one in tenants if one.is_server and one.request not in told)

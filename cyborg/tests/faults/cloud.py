@@ -2,54 +2,22 @@
 
 import subprocess
 import threading
-from contextlib import ExitStack, closing, nullcontext, redirect_stdout
+from contextlib import ExitStack, closing, suppress
 
 from cyborg.tests.faults import rack
 from cyborg.tests.faults.neighbours import Nova, Placement, PlacementProxy
+from cyborg.tests.faults.processes import Service
 from cyborg.tests.services.deployment import VHOST, new_database_name
-from cyborg.tests.support import programs
 from cyborg.tests.support.neighbours import Keystone
 from cyborg.tests.support.ports import LOOPBACK, free_port
-from cyborg.tests.support.site import config_text
 
-AUDIT_INTERVAL = 10
 REQUEST_EXPIRY = 15
 _TIMES = {
-    "DEFAULT": {"rpc_response_timeout": 10, "periodic_interval": 5, "bind_timeout": 0},
-    "conductor": {"audit_interval": AUDIT_INTERVAL, "leak_grace": 1, "request_expiry": REQUEST_EXPIRY},
+    "DEFAULT": {"rpc_response_timeout": 10, "periodic_interval": 4, "bind_timeout": 0},
+    "conductor": {"leak_grace": 1, "request_expiry": REQUEST_EXPIRY},
     "placement": {"timeout": 5},
     "nova": {"timeout": 5},
 }
-
-
-class Service:
-    """A program that can be started again and again. Its directory has a log of each life."""
-
-    def __init__(self, directory, kind, options, defect=None, host=None):
-        self.directory = directory
-        self.name = directory.name
-        self.options = options
-        self.daemon = None
-        self.quiet_moment = host.between_system_calls if host else nullcontext
-        directory.mkdir(exist_ok=True)
-        (directory / "cyborg.conf").write_text(config_text(*options))
-        self._arguments = [kind, defect or "", host.root / rack.KERNEL_LOCK if host else ""]
-
-    def launch(self):
-        command = ["-m", "cyborg.tests.faults.program", *self._arguments, "--config-file", "cyborg.conf"]
-        self.daemon = self.daemon or programs.Daemon(self.directory, "python", *command)
-
-    def kill(self):
-        if self.daemon:
-            with self.quiet_moment():
-                self.daemon.kill()
-            self.close()
-
-    def close(self):
-        daemon, self.daemon = self.daemon, None
-        # It would print its log, and a soak has hundreds.
-        with redirect_stdout(None), daemon or nullcontext():
-            pass
 
 
 class Cloud(ExitStack):
@@ -68,13 +36,14 @@ class Cloud(ExitStack):
         self.restores = 0
         self.console = threading.Lock()
 
-    def start(self, host_names, defect):
+    def start(self, host_names, audit_interval, defect):
         self.placement.clear()
         with closing(self.rabbitmq.connect()) as connection:
-            # An earlier deployment's calls may still be in it.
-            connection.channel().queue_delete("cyborg-conductor")
+            # An earlier deployment's calls may still be in them.
+            for queue in ("cyborg-conductor", "cyborg-reports"):
+                connection.channel().queue_delete(queue)
         rack.write_images(self.directory / "images")
-        common = [_TIMES, self._connections()]
+        common = [_TIMES, {"conductor": {"audit_interval": audit_interval}}, self._connections()]
         self.hosts = {name: rack.Host(self.directory / "hardware", name) for name in host_names}
         self.api = self.service("api", "api", common)
         self.conductors = [
@@ -91,22 +60,23 @@ class Cloud(ExitStack):
                 f"agent-{name}", "agent", [*common, own, host.options], defect, host
             )
         self.mariadb.create_database(self.database_name)
-        result = programs.run(self.api.directory, "cyborg-dbsync", "--config-file", "cyborg.conf", "upgrade")
-        assert result.returncode == 0, result.stderr
-        self.start_what_is_down()
+        dbsync = self.service("dbsync", "dbsync", common)
+        dbsync.launch("upgrade")
+        assert dbsync.wait_until_ended() == 0, dbsync.log()
+        self.services = [self.api, *self.conductors, *self.agents.values()]
+        self.start_again(self.services)
 
     def service(self, name, *arguments):
         return self.enter_context(closing(Service(self.directory / name, *arguments)))
 
-    def start_what_is_down(self):
-        """A service that has ended by itself fails the run."""
-        services = [self.api, *self.conductors, *self.agents.values()]
+    def start_again(self, services):
+        """Those of them that are down."""
         for service in services:
             service.launch()
         for service in services:
-            service.daemon.wait_until_ready()
-        for host in self.hosts.values():
-            host.let_tenants_start()
+            service.wait_until_ready()
+            if service.host:
+                service.host.let_tenants_start()
 
     def dump_database(self):
         self._dump = self._database_tool("mariadb-dump", "--single-transaction")
@@ -118,6 +88,14 @@ class Cloud(ExitStack):
                 service.kill()
             self._database_tool("mariadb", input=self._dump)
             self.restores += 1
+
+    def keep_evidence(self):
+        """What is not in the directory anyway. A fault may have stopped the database."""
+        for service in self.services:
+            service.log_its_threads()
+        with suppress(AssertionError):
+            tables = self._database_tool("mariadb-dump", "--single-transaction", "--skip-extended-insert")
+            (self.directory / "database.sql").write_bytes(tables)
 
     def _database_tool(self, name, *arguments, **options):
         login = ["--no-defaults", f"--host={LOOPBACK}", f"--port={self.mariadb.port}", "--user=root"]

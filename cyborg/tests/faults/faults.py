@@ -1,75 +1,84 @@
-"""The faults. Each lasts while its context is open; afterwards the run starts whatever is down."""
+"""The faults. Each lasts while its context is open; afterwards the run starts its subjects again."""
 
-import itertools
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from signal import SIGCONT, SIGSTOP
 from typing import NamedTuple
 
 from cyborg.sim.host import SimulatedHost
-from cyborg.tests.support.waiting import PATIENCE, eventually
+from cyborg.tests.faults.processes import PATIENCE
+from cyborg.tests.support.waiting import eventually
 
-KINDS = 18
 RESTORE = "restore the database"
+DELETE, EDIT = "delete a host's providers", "edit providers"
+REPLACE = "give a paused agent's name to another host"
+# Of a hundred faults in the soak. Those that stop everything for long are rare.
+SHARES = {
+    "kill the API": 7,
+    "kill a conductor": 12,
+    "kill an agent": 14,
+    "pause the API": 4,
+    "pause a conductor": 7,
+    "pause an agent": 9,
+    "restart RabbitMQ": 2,
+    "restart the database": 3,
+    RESTORE: 2,
+    "make Placement fail": 4,
+    "make Placement hang": 4,
+    "make Nova fail": 4,
+    "make Nova hang": 4,
+    DELETE: 3,
+    EDIT: 5,
+    "start an agent twice": 3,
+    "give an agent's name to another host": 3,
+    REPLACE: 2,
+    "reboot a host": 8,
+}
 _OPERATORS_TRAIT = "CUSTOM_RACK_7"
 
 
 class Fault(NamedTuple):
     kind: str
-    # Two faults go together only if they have none of these in common.
+    # Faults overlap only if they have none of these in common.
     subjects: tuple
     inflict: Callable
 
 
-def rounds(cloud, checker, random, count):
-    """`count` faults, mostly two at a time. Every kind comes once before any comes again."""
-    decks = (_deck(cloud, checker, random) for _ in itertools.count())
-    waiting = list(itertools.islice(itertools.chain.from_iterable(decks), count))
-    while waiting:
-        first = waiting.pop(0)
-        partner = next((one for one in waiting[:3] if set(one.subjects).isdisjoint(first.subjects)), None)
-        if partner:
-            waiting.remove(partner)
-        yield [first, partner] if partner else [first]
+def choose(kind, cloud, checker, random):
+    """A fault of that kind, with its victims."""
 
+    def on(service, inflict):
+        return (service.name,), partial(inflict, service)
 
-def _deck(cloud, checker, random):
-    def on(kind, inflict, services):
-        service = random.choice(list(services))
-        return Fault(kind, (service.name,), partial(inflict, service))
-
-    def on_a_host(kind, inflict):
-        name = random.choice(list(cloud.hosts))
-        return Fault(kind, (cloud.agents[name].name,), partial(inflict, cloud, name))
-
-    def by_hand(kind, inflict, chosen):
-        return Fault(kind, ("providers",), partial(_by_hand, inflict, cloud.placement, checker, chosen))
+    def by_hand(change, chosen):
+        return ("providers",), partial(_by_hand, change, cloud.placement, checker, chosen)
 
     offers, host = list(checker.inventories), random.choice(list(cloud.hosts))
+    agent, conductor = cloud.agents[host], random.choice(cloud.conductors)
     control_plane = ("database", cloud.api.name, *(one.name for one in cloud.conductors))
-    deck = [
-        Fault("restart RabbitMQ", ("broker",), partial(_stop, cloud.rabbitmq)),
-        Fault("restart the database", ("database",), partial(_stop, cloud.mariadb)),
-        Fault(RESTORE, control_plane, partial(_restore, cloud)),
-        on_a_host("reboot a host", _reboot),
-        on_a_host("start an agent twice", _start_twice),
-        # It reports only through the broker.
-        (twin := on_a_host("give another host an agent's name", _usurp))._replace(
-            subjects=(*twin.subjects, "broker")
-        ),
-        by_hand("delete a host's providers", _delete, [one for one in offers if one.host == host]),
-        by_hand("edit providers", _edit, random.sample(offers, 3)),
-    ]
-    services = {"the API": [cloud.api], "a conductor": cloud.conductors, "an agent": cloud.agents.values()}
-    for name, candidates in services.items():
-        deck += [on(f"kill {name}", _kill, candidates), on(f"pause {name}", _pause, candidates)]
-    for name, neighbour in (("Placement", cloud.placement_proxy), ("Nova", cloud.nova)):
-        deck.append(Fault(f"make {name} fail", (name,), partial(_fail, neighbour)))
-        deck.append(Fault(f"make {name} hang", (name,), partial(_hang, neighbour)))
-    assert len(deck) == KINDS
-    random.shuffle(deck)
-    return deck
+    candidates = {
+        "kill the API": on(cloud.api, _kill),
+        "kill a conductor": on(conductor, _kill),
+        "kill an agent": on(agent, _kill),
+        "pause the API": on(cloud.api, _pause),
+        "pause a conductor": on(conductor, _pause),
+        "pause an agent": on(agent, _pause),
+        "restart RabbitMQ": (("broker",), partial(_stop, cloud.rabbitmq)),
+        "restart the database": (("database",), partial(_stop, cloud.mariadb)),
+        RESTORE: (control_plane, partial(_restore, cloud)),
+        "make Placement fail": (("Placement",), partial(_fail, cloud.placement_proxy)),
+        "make Placement hang": (("Placement",), partial(_hang, cloud.placement_proxy)),
+        "make Nova fail": (("Nova",), partial(_fail, cloud.nova)),
+        "make Nova hang": (("Nova",), partial(_hang, cloud.nova)),
+        DELETE: by_hand(_delete, [one for one in offers if one.host == host]),
+        EDIT: by_hand(_edit, random.sample(offers, 3)),
+        "start an agent twice": on(agent, partial(_start_twice, cloud)),
+        "give an agent's name to another host": on(agent, partial(_usurp, cloud)),
+        REPLACE: on(agent, partial(_replace, cloud)),
+        "reboot a host": on(agent, _reboot),
+    }
+    return Fault(kind, *candidates[kind])
 
 
 @contextmanager
@@ -81,11 +90,11 @@ def _kill(service):
 @contextmanager
 def _pause(service):
     with service.quiet_moment():
-        service.daemon.process.send_signal(SIGSTOP)
+        service.signal(SIGSTOP)
     try:
         yield
     finally:
-        service.daemon.process.send_signal(SIGCONT)
+        service.signal(SIGCONT)
 
 
 @contextmanager
@@ -120,35 +129,39 @@ def _restore(cloud):
 
 
 @contextmanager
-def _reboot(cloud, name):
-    cloud.agents[name].kill()
-    cloud.hosts[name].lose_power()
+def _reboot(agent):
+    agent.kill()
+    agent.host.lose_power()
     yield
 
 
 @contextmanager
-def _start_twice(cloud, name):
-    twin = cloud.service(f"twin-of-{name}", "agent", cloud.agents[name].options)
-    twin.launch()
-    yield
-    assert twin.daemon.process.wait(2 * PATIENCE) > 0
-    assert "state_dir" in twin.daemon.log()
-    twin.close()
+def _start_twice(cloud, agent):
+    with closing(cloud.service(f"twin-of-{agent.name}", "agent", agent.options)) as twin:
+        twin.launch()
+        yield
+        assert twin.wait_until_ended() > 0
+        assert "state_dir" in twin.log()
 
 
 @contextmanager
-def _usurp(cloud, name):
+def _usurp(cloud, agent):
     """It takes half of the agent's nudges, and its record too if the agent seems to be down."""
-    directory = cloud.directory / f"usurper-of-{name}"
+    directory = cloud.directory / f"usurper-of-{agent.name}"
     own = {
         "DEFAULT": {"state_path": directory},
         "agent": {"enabled_drivers": "", "simulated_host": SimulatedHost(directory / "hardware").root},
     }
-    usurper = cloud.service(directory.name, "agent", [*cloud.agents[name].options, own])
-    usurper.launch()
-    usurper.daemon.wait_until_ready()
-    yield
-    usurper.kill()
+    with closing(cloud.service(directory.name, "agent", [*agent.options, own])) as usurper:
+        usurper.launch()
+        usurper.wait_until_ready()
+        yield
+
+
+@contextmanager
+def _replace(cloud, agent):
+    with _pause(agent), _usurp(cloud, agent):
+        yield
 
 
 @contextmanager
@@ -169,9 +182,7 @@ def _delete(placement, checker, offers):
         return placement.tries("DELETE", path) is not None
 
     for offer in offers:
-        eventually(
-            partial(is_deleted, f"/resource_providers/{offer.provider}"), f"{offer.name} to be deleted"
-        )
+        eventually(partial(is_deleted, f"/resource_providers/{offer.provider}"), "a deletion", PATIENCE)
         checker.operators_traits[offer] = set()
     # Placement refuses if it has a child by now.
     if root := placement.providers().get(offers[0].host):
@@ -192,8 +203,8 @@ def _edit(placement, checker, offers):
 
     inflated, stripped, moved = offers
     inventories = {name: {"total": 500} for name in checker.inventories[inflated]}
-    eventually(partial(is_replaced, inflated, "inventories", inventories), "an inventory to be edited")
+    eventually(partial(is_replaced, inflated, "inventories", inventories), "an edit", PATIENCE)
     placement.call("PUT", f"/traits/{_OPERATORS_TRAIT}")
-    eventually(partial(is_replaced, stripped, "traits", [_OPERATORS_TRAIT]), "traits to be edited")
+    eventually(partial(is_replaced, stripped, "traits", [_OPERATORS_TRAIT]), "an edit", PATIENCE)
     body = {"name": f"renamed-{moved.name}", "parent_provider_uuid": None}
     placement.tries("PUT", f"/resource_providers/{moved.provider}", body)

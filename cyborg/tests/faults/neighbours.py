@@ -36,6 +36,7 @@ class Placement(PlacementAdmin):
     def __init__(self, url):
         super().__init__(url)
         self._session.headers["Connection"] = "close"
+        self._session.trust_env = False
         # Whoever has it sees no new allocation.
         self.scheduler = threading.Lock()
 

@@ -6,6 +6,9 @@ from cyborg.tests.faults.neighbours import Client, Outage
 from cyborg.tests.faults.rack import PUBLIC_FUNCTION
 from cyborg.tests.support.clients import ADMIN
 
+# A host that takes over an agent's record reports none of its devices.
+_WENT_MISSING = ("missing from its host", "out of Cyborg's hands")
+
 
 class Operator:
     def __init__(self, cloud, journal, tenants):
@@ -57,9 +60,15 @@ class Operator:
         return {self._device_of[tenant.offer.provider] for tenant in found}
 
     def _clean_quarantined(self, device):
+        """The hardware never fails here, so only a restore, or a host that was replaced, needs an operator."""
+        # It is refused if no handle is quarantined.
         if self.api.call("POST", f"/devices/{device['uuid']}/clean").ok:
-            where = f"{device['hostname']} {device['type']}"
-            self._journal.record("operator cleaned a quarantine", f"{where}: {device['health']['reason']}")
+            reason = device["health"]["reason"]
+            detail = f"{device['hostname']} {device['type']}: {reason}"
+            if device["uuid"] in self.unswept or any(words in reason for words in _WENT_MISSING):
+                self._journal.record("operator cleaned a quarantine", detail)
+            else:
+                self._journal.violation("leaked handle", detail)
 
     def _sweep(self, device):
         uuid = device["uuid"]

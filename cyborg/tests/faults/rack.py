@@ -24,7 +24,8 @@ PROJECT = "blue"
 PUBLIC_FUNCTION, DEFAULT_FUNCTION = (f"{digit * 8}-0000-4000-8000-000000000000" for digit in "ac")
 # The UUID of each image is that of its function.
 FUNCTIONS = (PUBLIC_FUNCTION, DEFAULT_FUNCTION, units.PRIVATE_FUNCTION)
-KERNEL_LOCK = "kernel.lock"
+_TENANTS_FUNCTIONS = (PUBLIC_FUNCTION, units.PRIVATE_FUNCTION)
+_KERNEL_LOCK = "kernel.lock"
 GPU, NIC, FPGA, DISK, MDEV_PARENT, ELASTIC_GPU, HOSTS_GPU = (
     f"0000:{bus}:00.0" for bus in ("3b", "18", "5e", "86", "af", "d8", "e0")
 )
@@ -42,6 +43,8 @@ class Offer:
     place: str
     unit: type
     capacity: int
+    # How often tenants ask for it. Those whose work costs the least CPU come most often.
+    weight: int
     name_pattern: str = "{}"
     amounts: tuple = (1,)
     images: tuple = (None,)
@@ -62,24 +65,23 @@ class Offer:
 
 
 OFFERS = (
-    Offer("cn1", GPU, units.Function, 1, for_nova=True),
-    Offer("cn1", NIC, units.Function, 3, for_nova=True),
-    Offer(
-        "cn1", FPGA, units.Function, 1, for_nova=True, images=(None, PUBLIC_FUNCTION, units.PRIVATE_FUNCTION)
-    ),
-    Offer("cn1", _GROUP, units.Volume, 6, "lvm_{}", amounts=(1, 2)),
-    Offer("cn2", GPU, units.Function, 1, for_nova=True),
-    Offer("cn2", DISK, units.Disk, 1, for_nova=True),
-    Offer("cn2", MDEV_PARENT, units.Mdev, 3, "{}_small"),
-    Offer("cn2", ELASTIC_GPU, units.Slice, 80, amounts=(10, 20, 40), reserved=10),
+    Offer("cn1", GPU, units.Function, 1, 6, for_nova=True),
+    Offer("cn1", NIC, units.Function, 3, 12, for_nova=True),
+    Offer("cn2", GPU, units.Function, 1, 6, for_nova=True),
+    Offer("cn2", MDEV_PARENT, units.Mdev, 8, 20, "{}_small"),
+    Offer("cn3", FPGA, units.Function, 1, 2, for_nova=True, images=(None, *_TENANTS_FUNCTIONS)),
+    Offer("cn3", _GROUP, units.Volume, 6, 2, "lvm_{}", amounts=(1, 2)),
+    Offer("cn4", DISK, units.Disk, 1, 1, for_nova=True),
+    Offer("cn4", ELASTIC_GPU, units.Slice, 80, 1, amounts=(10, 20, 40), reserved=10),
 )
-FAKE_OFFER = Offer("cn0", "FakeDevice", units.Fake, 16)
+FAKE_OFFER = Offer("cn0", "FakeDevice", units.Fake, 16, 1)
 
 
 class Host(SimulatedHost):
     def __init__(self, directory, name):
         super().__init__(directory / name)
         self.name = name
+        self.kernel_lock = self.root / _KERNEL_LOCK
         # By the name of the unit that each has.
         self.stays = {}
         self._is_up = True
@@ -110,7 +112,7 @@ class Host(SimulatedHost):
     @contextmanager
     def between_system_calls(self):
         """No signal stops Linux half way through a write to sysfs, but the simulator is in the agent."""
-        with (self.root / KERNEL_LOCK).open("a") as lock:
+        with self.kernel_lock.open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
@@ -140,31 +142,43 @@ def _cn0(host):
 def _cn1(host):
     host.plug(gpu(GPU, **_SLOW))
     host.plug(Card(NIC, "8086:158b", "0200", "i40e", total_vfs=4, vf_product_id="154c"))
-    host.plug(arria10(FPGA, load_seconds=0.3))
-    group = StoreDescription(name=_GROUP, size_gib=7, volumes={units.HOSTS_VOLUME: 1}, zeroing_seconds=0.2)
-    host.install(lvm.Lvm(volume_groups=[group]))
-    scribble(*_hosts_volumes(host), _HOSTS_MARK.encode())
     return {
-        "agent": {"enabled_drivers": "pci_driver,intel_fpga_driver,lvm_driver"},
+        "agent": {"enabled_drivers": "pci_driver"},
         "pci": {"device_spec": [{"address": GPU}, {"address": NIC, "num_vfs": 3}]},
-        "intel_fpga_driver": {"device_spec": {"address": FPGA, "default_bitstream": DEFAULT_FUNCTION}},
-        "lvm": {"device_spec": {"volume_group": _GROUP}},
     }
 
 
 def _cn2(host):
     host.plug(gpu(GPU, serial="c2", **_SLOW))
+    host.plug(gpu(MDEV_PARENT, driver="vendor", mdev_types="small=1", mdev_pool=8, **_SLOW))
+    return {
+        "agent": {"enabled_drivers": "pci_driver,mdev_driver"},
+        "pci": {"device_spec": {"address": GPU}},
+        "mdev": {"device_spec": {"address": MDEV_PARENT, "mdev_type": "small"}},
+    }
+
+
+def _cn3(host):
+    host.plug(arria10(FPGA, load_seconds=0.3))
+    group = StoreDescription(name=_GROUP, size_gib=7, volumes={units.HOSTS_VOLUME: 1}, zeroing_seconds=0.2)
+    host.install(lvm.Lvm(volume_groups=[group]))
+    scribble(*_hosts_volumes(host), _HOSTS_MARK.encode())
+    return {
+        "agent": {"enabled_drivers": "intel_fpga_driver,lvm_driver"},
+        "intel_fpga_driver": {"device_spec": {"address": FPGA, "default_bitstream": DEFAULT_FUNCTION}},
+        "lvm": {"device_spec": {"volume_group": _GROUP}},
+    }
+
+
+def _cn4(host):
     host.plug(nvme_rig.disk(DISK, erase_seconds=0.3))
-    host.plug(gpu(MDEV_PARENT, driver="vendor", mdev_types="small=1", mdev_pool=3, **_SLOW))
     host.plug(nvidia_cards.card(address=ELASTIC_GPU, vgpu="vfio"))
     elastic = {"address": ELASTIC_GPU, "elastic": "mig_vgpu", "shapes": [10, 20, 40]}
     return {
-        "agent": {"enabled_drivers": "pci_driver,nvme_driver,mdev_driver,nvidia_gpu_driver"},
-        "pci": {"device_spec": {"address": GPU}},
+        "agent": {"enabled_drivers": "nvme_driver,nvidia_gpu_driver"},
         "nvme": {"device_spec": {"address": DISK, "clean_unasked": True}},
-        "mdev": {"device_spec": {"address": MDEV_PARENT, "mdev_type": "small"}},
         "nvidia_gpu_driver": {"device_spec": elastic},
     }
 
 
-_EQUIPMENT = {"cn0": _cn0, "cn1": _cn1, "cn2": _cn2}
+_EQUIPMENT = {"cn0": _cn0, "cn1": _cn1, "cn2": _cn2, "cn3": _cn3, "cn4": _cn4}

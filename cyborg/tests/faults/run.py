@@ -4,7 +4,8 @@ import itertools
 import threading
 import time
 import traceback
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from random import Random
 
 from cyborg.tests.faults import faults, rack
@@ -12,27 +13,32 @@ from cyborg.tests.faults.checker import Checker, available
 from cyborg.tests.faults.cloud import Cloud
 from cyborg.tests.faults.journal import Journal
 from cyborg.tests.faults.operating import Operator
-from cyborg.tests.faults.tenants import Abandoned, Tenants
+from cyborg.tests.faults.processes import PATIENCE, Abandoned
+from cyborg.tests.faults.tenants import Tenants
 from cyborg.tests.support.clients import Api
 
-# Only ever reached by a run that fails.
-_PATIENCE = 300
-_VISITORS, _RESIDENTS = 6, 3
-_ROUNDS_OF_A_RESIDENT = 3
-_SECONDS_OF_A_ROUND = (0.5, 1, 1, 2, 3)
-# Longer than every timeout, and than three heartbeats.
-_SECONDS_OF_A_LONG_ROUND = 20
+_VISITORS, _RESIDENTS = 9, 3
+# In faults.
+_LONGEST_RESIDENCE = 8
+_FAULTS_AT_ONCE = 4
+_ALLOCATIONS_THAT_A_RESTORE_FORGETS = 8
+_OPERATORS_PAUSE = 2
 
 
 @contextmanager
-def started(directory, mariadb, rabbitmq, placement_url, *, seed, offers=rack.OFFERS, defect=None):
+def started(
+    directory, mariadb, rabbitmq, placement_url, *, seed, audit_interval, offers=rack.OFFERS, defect=None
+):
     """A run whose devices are on offer, with no load yet."""
     with Cloud(directory, mariadb, rabbitmq, placement_url) as cloud:
-        cloud.start(sorted({offer.host for offer in offers}), defect)
+        cloud.start(sorted({offer.host for offer in offers}), audit_interval, defect)
         run = Run(cloud, seed)
         try:
             run.put_on_offer(offers)
             yield run
+        except Exception:
+            cloud.keep_evidence()
+            raise
         finally:
             run.abandon()
 
@@ -42,10 +48,16 @@ class Run:
         self.cloud = cloud
         self.journal = Journal(cloud.directory / "journal.log")
         self._seed = seed
-        self._round = 0
+        self._victims = self.random("victims")
+        self._round = self._allocations_due = 0
         self._is_calm = self._is_closing = False
-        self._tenants = None
+        self._is_over = threading.Event()
         self._threads = []
+        # The subjects of each fault's thread.
+        self._faults = {}
+
+    def random(self, purpose):
+        return Random(f"{self._seed} {purpose}")
 
     def put_on_offer(self, offers):
         placement, admin = self.cloud.placement, Api(self.cloud.url)
@@ -60,34 +72,29 @@ class Run:
                 admin.profile(
                     offer.profile(amount, image), group | ({"accel:bitstream_id": image} if image else {})
                 )
-        self._tenants = Tenants(self.cloud, self.journal, classes)
+        self._tenants = Tenants(self.cloud, self.journal, classes, self._is_over)
         self._operator = Operator(self.cloud, self.journal, self._tenants)
 
     def start_load(self, residents=_RESIDENTS):
-        self._visitors = [self._spawn(f"visitor {number}", self._visit) for number in range(_VISITORS)]
-        self._residents = [self._spawn(f"resident {number}", self._reside) for number in range(residents)]
-        self._spawn("operator", self._operate)
+        self._is_calm = self._is_closing = False
+        if not self._threads:
+            self._spawn("operator", self._operate)
+        self._visitors = [self._spawn("visitor", self._visit) for _ in range(_VISITORS)]
+        self._residents = [self._spawn("resident", self._reside) for _ in range(residents)]
 
-    def inflict(self, count, allocations, long_share=0.0):
-        """Spread `count` faults over at least so many allocations."""
-        random, counts, done = self._random("faults"), self.journal.counts, 0
-        for together in faults.rounds(self.cloud, self.checker, random, count):
-            is_restore = any(fault.kind == faults.RESTORE for fault in together)
-            if is_restore:
-                self.cloud.dump_database()
-                self.journal.record("dump")
-            done += len(together)
-            goal = max(allocations * done // count, counts["allocation"] + (8 if is_restore else 2))
-            self.wait_until_none(lambda goal=goal: ["too few allocations"] * (counts["allocation"] < goal))
-            with ExitStack() as stack:
-                for fault in together:
-                    self.journal.record(f"fault: {fault.kind}", " ".join(fault.subjects))
-                    stack.enter_context(fault.inflict())
-                seconds = random.choice(_SECONDS_OF_A_ROUND)
-                time.sleep(_SECONDS_OF_A_LONG_ROUND if random.random() < long_share else seconds)
-            self.cloud.start_what_is_down()
-            self.journal.record("round ended")
-            self._round += 1
+    def inflict(self, step, allocations):
+        """Begin a fault, when so many more allocations have been made and its subjects are free."""
+        fault = faults.choose(step.kind, self.cloud, self.checker, self._victims)
+        if step.dumps:
+            self._wait_for_turn(("database",), 0)
+            self.cloud.dump_database()
+            self.journal.record("dump")
+            self._restore_due = self.journal.counts["allocation"] + _ALLOCATIONS_THAT_A_RESTORE_FORGETS
+        self._allocations_due += allocations
+        due = max(self._allocations_due, self._restore_due if fault.kind == faults.RESTORE else 0)
+        self._wait_for_turn(fault.subjects, due)
+        thread = self._spawn(fault.kind, lambda random: self._endure(fault, step.seconds))
+        self._faults[thread] = fault.subjects
 
     def go_on_until_each_has_happened(self, events):
         def lacking():
@@ -99,10 +106,20 @@ class Run:
         self.wait_until_none(lacking)
 
     def converge(self):
-        """Let the visitors go, and return the seconds until all agrees with what the residents have."""
-        began, self._is_calm = time.monotonic(), True
+        """Let the visitors go. Return the seconds from the last fault until all agrees with the residents."""
+        self.wait_until_none(partial(_running, self._faults), 0.1)
+        self._is_calm = True
         self.wait_until_none(lambda: _running(self._visitors) or self.differences())
         self.journal.record("converged", f"with {len(self._tenants.living)} holders")
+        return time.monotonic() - self._last_fault_ended
+
+    def edit_by_hand(self):
+        """After `converge`. Return the seconds until the audit alone has repaired it all."""
+        for kind in (faults.DELETE, faults.EDIT):
+            with faults.choose(kind, self.cloud, self.checker, self._victims).inflict():
+                self.journal.record(f"while calm: {kind}")
+        began = time.monotonic()
+        self.wait_until_none(self.differences)
         return time.monotonic() - began
 
     def empty(self):
@@ -119,28 +136,51 @@ class Run:
     def differences(self):
         return list(self.checker.differences(self._operator.api, list(self._tenants.living.values())))
 
-    def wait_until_none(self, complaints):
-        """A violation ends the wait at once."""
-        deadline = time.monotonic() + _PATIENCE
+    def wait_until_none(self, complaints, pause=0.5):
+        """A violation ends the wait at once, as does a service that has ended by itself."""
+        deadline, journal = time.monotonic() + PATIENCE, self.journal
         while True:
             found = complaints()
-            assert not self.journal.violations, f"{self.journal.violations}; see {self.journal.path}"
+            for service in self.cloud.services:
+                if service.exit_status() is not None:
+                    journal.violation("crash", f"{service.name}: {service.log()[-4000:]}")
+            if found and time.monotonic() > deadline:
+                journal.violation("no convergence", found)
+            assert not journal.violations, f"{journal.violations}; see {journal.path}"
             if not found:
                 return
-            assert time.monotonic() < deadline, f"Gave up on {found}; see {self.journal.path}"
-            time.sleep(0.5)
+            time.sleep(pause)
 
     def abandon(self):
         self._is_calm = self._is_closing = True
-        if self._tenants:
-            self._tenants.is_over.set()
+        self._is_over.set()
         # Without these, no thread can wait for an answer or for a lock.
-        for service in (self.cloud.api, *self.cloud.agents.values()):
+        for service in self.cloud.services:
             service.close()
-        for host in self.cloud.hosts.values():
-            host.let_tenants_start()
-        for thread in self._threads:
-            thread.join(_PATIENCE)
+        for threads in (self._faults, self._threads):
+            for thread in threads:
+                thread.join(PATIENCE)
+            for host in self.cloud.hosts.values():
+                host.let_tenants_start()
+
+    def _wait_for_turn(self, subjects, allocations):
+        def obstacles():
+            self._faults = {thread: its for thread, its in self._faults.items() if thread.is_alive()}
+            is_crowded = len(self._faults) >= _FAULTS_AT_ONCE
+            rivals = [thread for thread, its in self._faults.items() if is_crowded or {*its} & {*subjects}]
+            return _running(rivals) or ["too few allocations"] * (counts["allocation"] < allocations)
+
+        counts = self.journal.counts
+        self.wait_until_none(obstacles, 0.1)
+
+    def _endure(self, fault, seconds):
+        self.journal.record(f"fault: {fault.kind}", f"{' '.join(fault.subjects)} for {seconds} s")
+        with fault.inflict():
+            self._is_over.wait(seconds)
+        self._last_fault_ended = time.monotonic()
+        self.cloud.start_again([one for one in self.cloud.services if one.name in fault.subjects])
+        self.journal.record("fault ended", f"{fault.kind}: {' '.join(fault.subjects)}")
+        self._round += 1
 
     def _visit(self, random):
         while not self._is_calm:
@@ -153,28 +193,28 @@ class Run:
             return self._round < last_round
 
         while not self._is_calm:
-            last_round = self._round + random.randint(1, _ROUNDS_OF_A_RESIDENT)
+            last_round = self._round + random.randint(1, _LONGEST_RESIDENCE)
             self._tenants.live_once(random, stays_on)
 
     def _operate(self, random):
-        while not self._tenants.is_over.wait(0.7):
+        while not self._is_over.wait(_OPERATORS_PAUSE):
             self._operator.make_round(random, with_routine=not self._is_calm)
 
     def _spawn(self, name, work):
-        def guarded():
+        def guarded(random):
             try:
                 with suppress(Abandoned):
-                    work(self._random(name))
+                    work(random)
             except Exception:
                 self.journal.violation("surprise", f"{name}: {traceback.format_exc()}")
 
-        self._threads.append(thread := threading.Thread(target=guarded, name=name, daemon=True))
+        random = self.random(len(self._threads))
+        self._threads.append(
+            thread := threading.Thread(target=guarded, args=[random], name=name, daemon=True)
+        )
         thread.start()
         return thread
 
-    def _random(self, purpose):
-        return Random(f"{self._seed} {purpose}")
-
 
 def _running(threads):
-    return [f"stuck request: {thread.name} has not finished" for thread in threads if thread.is_alive()]
+    return [f"stuck: {thread.name} has not finished" for thread in threads if thread.is_alive()]

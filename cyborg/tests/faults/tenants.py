@@ -1,25 +1,22 @@
 """The load: Nova's servers and standalone claims, which come, mark their devices and go."""
 
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cyborg.tests.faults.cloud import REQUEST_EXPIRY
 from cyborg.tests.faults.neighbours import Client, Outage
+from cyborg.tests.faults.processes import Abandoned
 from cyborg.tests.faults.rack import PROJECT, Offer
 from cyborg.tests.faults.stays import Stay
 from cyborg.tests.support.clients import SERVICE_TOKEN, new_uuid
 
-_POLL = 0.15
+_POLL, _LONGEST_POLL = 0.4, 1.5
 _LONGEST_LINGER = 5
+_PAUSE_AFTER_A_REFUSAL = 2
 # The shares of tenants who bind without asking Placement, as if it were behind; who give up in the middle
 # of a bind; who still have the device open at its release; and of servers that Nova never tells us are gone.
-_PUSHY, _IMPATIENT, _LINGERING, _LEAKING = 0.25, 0.1, 0.3, 0.05
-
-
-class Abandoned(Exception):
-    """The run is over."""
+_PUSHY, _IMPATIENT, _LINGERING, _LEAKING = 0.1, 0.05, 0.2, 0.03
 
 
 @dataclass
@@ -47,15 +44,16 @@ class Tenant:
 
 
 class Tenants:
-    def __init__(self, cloud, journal, classes):
+    def __init__(self, cloud, journal, classes, is_over):
         """`classes` has the resource class of each offer."""
         self.living = {}
         # The claims that have ended, by their requests.
         self.former_claims = {}
-        self.is_over = threading.Event()
+        self._is_over = is_over
         self._cloud = cloud
         self._journal = journal
         self._classes = classes
+        self._refused_at = {}
         self._nova = Client(
             cloud.url, f"{PROJECT}:member,reader", journal.server_error, service_token=SERVICE_TOKEN
         )
@@ -63,12 +61,13 @@ class Tenants:
 
     def live_once(self, random, stays_on):
         """A tenant comes, keeps its device while `stays_on(tenant)` says so, and goes."""
-        offer = random.choice(list(self._classes))
+        (offer,) = random.choices(list(self._classes), [one.weight for one in self._classes])
         is_server = offer.for_nova and random.random() < 0.5
         amount, image = random.choice(offer.amounts), random.choice(offer.images)
         tenant = Tenant(offer, amount, image, is_server, self._cloud.restores)
-        if random.random() >= _PUSHY and not self._allocate(tenant):
-            self._sleep(_POLL)
+        is_pushy = random.random() < _PUSHY
+        if not (is_pushy or (self._fits(tenant) and self._allocate(tenant))):
+            self._sleep(_POLL / 2)
             return
         self.living[tenant.consumer] = tenant
         if is_server:
@@ -77,11 +76,19 @@ class Tenants:
             self._use(tenant, request, random, stays_on)
         else:
             self._release(tenant)
-        self._cloud.placement.tries("DELETE", f"/allocations/{tenant.consumer}")
+        if not is_pushy:
+            self._cloud.placement.tries("DELETE", f"/allocations/{tenant.consumer}")
         self._cloud.nova.servers.pop(tenant.consumer, None)
         if not is_server:
             self.former_claims[tenant.request] = tenant
         del self.living[tenant.consumer]
+
+    def _fits(self, tenant):
+        """Placement's refusals are dear."""
+        if time.monotonic() < self._refused_at.get(tenant.offer, 0) + _PAUSE_AFTER_A_REFUSAL:
+            return False
+        taken = sum(one.amount for one in list(self.living.values()) if one.offer == tenant.offer)
+        return taken + tenant.amount <= tenant.offer.capacity
 
     def _allocate(self, tenant):
         resources = {self._classes[tenant.offer]: tenant.amount}
@@ -93,7 +100,10 @@ class Tenants:
             "user_id": PROJECT,
         }
         with self._cloud.placement.scheduler:
-            return self._cloud.placement.tries("PUT", f"/allocations/{tenant.consumer}", body) is not None
+            answer = self._cloud.placement.tries("PUT", f"/allocations/{tenant.consumer}", body)
+        if answer is None:
+            self._refused_at[tenant.offer] = time.monotonic()
+        return answer is not None
 
     def _bind(self, tenant):
         """Return whether the bind was accepted."""
@@ -111,8 +121,9 @@ class Tenants:
 
     def _wait(self, tenant):
         """The request, if it becomes Bound."""
+        self._sleep(_POLL)
         while (request := self._look_up(tenant)) and request["state"] == "BindStarted":
-            self._sleep(_POLL)
+            self._sleep(min(max(_POLL, tenant.age() / 2), _LONGEST_POLL))
         state = request and request["state"]
         if state == "BindFailed":
             self._journal.record("bind failed", f"{tenant.request} {request['failure_reason']}")
@@ -181,5 +192,5 @@ class Tenants:
         return self._nova if tenant.is_server else self._claimer
 
     def _sleep(self, seconds):
-        if self.is_over.wait(seconds):
+        if self._is_over.wait(seconds):
             raise Abandoned

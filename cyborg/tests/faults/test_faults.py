@@ -6,7 +6,10 @@ from functools import partial
 import pytest
 
 from cyborg.sim.files import put
-from cyborg.tests.faults import faults, rack
+from cyborg.tests.faults import rack
+from cyborg.tests.faults.faults import SHARES
+from cyborg.tests.faults.plan import plan
+from cyborg.tests.faults.processes import PATIENCE
 from cyborg.tests.faults.run import started
 from cyborg.tests.support.clients import Api
 from cyborg.tests.support.waiting import eventually
@@ -18,12 +21,11 @@ WORK = [
     *(f"allocation of {offer.name}" for offer in rack.OFFERS),
     *(f"operator's {action}" for action in ("clean", "reset", "program")),
 ]
-PATIENCE = 300
 
 
 @pytest.fixture
 def start(tmp_path, mariadb, rabbitmq, placement_url):
-    return partial(started, tmp_path, mariadb, rabbitmq, placement_url, seed=SEED)
+    return partial(started, tmp_path, mariadb, rabbitmq, placement_url, seed=SEED, audit_interval=6)
 
 
 def wait_for_violation(run, kind):
@@ -33,12 +35,14 @@ def wait_for_violation(run, kind):
 def test_no_promise_is_broken_by_any_kind_of_fault(start):
     with start() as run:
         run.start_load()
-        run.inflict(faults.KINDS, allocations=0)
+        for step in plan(run.random("plan"), dict.fromkeys(SHARES, 1), len(SHARES)):
+            run.inflict(step, allocations=4)
         run.go_on_until_each_has_happened(WORK)
         run.converge()
+        run.edit_by_hand()
         run.empty()
     assert run.journal.violations == []
-    assert sum(event.startswith("fault: ") for event in run.journal.counts) == faults.KINDS
+    assert all(run.journal.counts[f"fault: {kind}"] for kind in SHARES)
 
 
 def test_a_broken_lock_is_caught(start):

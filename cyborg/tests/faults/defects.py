@@ -1,0 +1,40 @@
+"""Deliberate bugs, put into a service as it starts, to show that the checks can fail."""
+
+import time
+from contextlib import nullcontext
+
+# Wide enough for two binds to meet.
+_RACE_SECONDS = 0.2
+
+
+def _break_the_lock():
+    from cyborg.conductor import lifecycle, store
+
+    take = lifecycle.take
+
+    def take_slowly(*arguments):
+        time.sleep(_RACE_SECONDS)
+        take(*arguments)
+
+    store.Change.lock = lambda *arguments: None
+    lifecycle.take = take_slowly
+
+
+def _skip_the_clean():
+    from cyborg.drivers.passthrough import PassthroughDriver
+
+    PassthroughDriver.reclaim = lambda *arguments: None
+
+
+def _ignore_open_devices():
+    from cyborg.host.control import Control
+
+    Control._holding = lambda *arguments: nullcontext()
+
+
+# Each with the service that it is in.
+DEFECTS = {
+    "lock": ("conductor", _break_the_lock),
+    "clean": ("agent", _skip_the_clean),
+    "open": ("agent", _ignore_open_devices),
+}

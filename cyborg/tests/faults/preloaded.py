@@ -1,0 +1,26 @@
+"""Imported only by the parent of the services, so that no start of theirs repeats this work."""
+
+import gc
+import importlib
+
+import sqlalchemy.orm
+import stevedore
+
+from cyborg.sim import parts
+
+_MODULES = (
+    # Each fork runs the main module's imports again.
+    *("pytest", "cyborg.tests.faults.run"),
+    *(f"cyborg.cmd.{name}" for name in ("agent", "api", "conductor", "dbsync")),
+    # What libraries would load by name.
+    *("oslo_messaging._drivers.impl_rabbit", "kombu.transport.pyamqp", "sqlalchemy.dialects.mysql"),
+)
+
+for _name in _MODULES:
+    importlib.import_module(_name)
+# It also keeps the list of all entry points.
+stevedore.ExtensionManager("cyborg.accelerator.driver")
+sqlalchemy.orm.configure_mappers()
+parts.load()
+# Or each collection in a fork would copy these pages.
+gc.freeze()
