@@ -3,13 +3,15 @@
 import time
 from contextlib import nullcontext
 
+from cyborg.conductor import lifecycle, store
+from cyborg.drivers.passthrough import PassthroughDriver
+from cyborg.host.control import Control
+
 # Wide enough for two binds to meet.
 _RACE_SECONDS = 0.2
 
 
 def _break_the_lock():
-    from cyborg.conductor import lifecycle, store
-
     take = lifecycle.take
 
     def take_slowly(*arguments):
@@ -21,14 +23,14 @@ def _break_the_lock():
 
 
 def _skip_the_clean():
-    from cyborg.drivers.passthrough import PassthroughDriver
-
     PassthroughDriver.reclaim = lambda *arguments: None
 
 
-def _ignore_open_devices():
-    from cyborg.host.control import Control
+def _fail_the_clean():
+    PassthroughDriver.reclaim = None
 
+
+def _ignore_open_devices():
     Control._holding = lambda *arguments: nullcontext()
 
 
@@ -36,5 +38,6 @@ def _ignore_open_devices():
 DEFECTS = {
     "lock": ("conductor", _break_the_lock),
     "clean": ("agent", _skip_the_clean),
+    "leak": ("agent", _fail_the_clean),
     "open": ("agent", _ignore_open_devices),
 }

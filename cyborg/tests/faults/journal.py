@@ -8,6 +8,7 @@ from datetime import datetime
 class Journal:
     def __init__(self, path):
         self.path = path
+        path.touch()
         self.counts = Counter()
         # Pairs of a kind and its details.
         self.violations = []
@@ -21,6 +22,9 @@ class Journal:
     def violation(self, kind, detail):
         self.record(f"VIOLATION: {kind}", detail)
         self.violations.append((kind, detail))
+
+    def end(self):
+        return "\n".join(self.path.read_text().splitlines()[-100:])
 
     def server_error(self, detail):
         self.violation("server error", detail)

@@ -60,7 +60,7 @@ class Operator:
         return {self._device_of[tenant.offer.provider] for tenant in found}
 
     def _clean_quarantined(self, device):
-        """The hardware never fails here, so only a restore, or a host that was replaced, needs an operator."""
+        """The hardware never fails here, so only a restore or a replaced host needs an operator."""
         # It is refused if no handle is quarantined.
         if self.api.call("POST", f"/devices/{device['uuid']}/clean").ok:
             reason = device["health"]["reason"]

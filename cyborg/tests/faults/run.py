@@ -38,6 +38,7 @@ def started(
             yield run
         except Exception:
             cloud.keep_evidence()
+            print(run.journal.end())
             raise
         finally:
             run.abandon()
@@ -93,6 +94,8 @@ class Run:
         self._allocations_due += allocations
         due = max(self._allocations_due, self._restore_due if fault.kind == faults.RESTORE else 0)
         self._wait_for_turn(fault.subjects, due)
+        if self._faults:
+            self.journal.record("overlap of faults")
         thread = self._spawn(fault.kind, lambda random: self._endure(fault, step.seconds))
         self._faults[thread] = fault.subjects
 

@@ -11,7 +11,6 @@ from pathlib import Path
 import psutil
 
 from cyborg.cmd.placement_child import PlacementChild
-from cyborg.tests.faults.defects import DEFECTS
 from cyborg.tests.faults.faults import SHARES
 from cyborg.tests.faults.plan import plan
 from cyborg.tests.faults.run import started
@@ -33,7 +32,6 @@ def _arguments():
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--allocations", type=int, default=10_000, help="at least so many")
     parser.add_argument("--spell", type=int, default=200, help="faults between two checks of convergence")
-    parser.add_argument("--defect", choices=DEFECTS, help="break Cyborg, to see the run fail")
     arguments = parser.parse_args()
     if arguments.directory.exists():
         parser.error(f"{arguments.directory} exists already.")
@@ -102,7 +100,7 @@ def main():
         stack.callback(placement.stop)
         mariadb = stack.enter_context(MariaDB(directory / "mariadb"))
         rabbitmq = stack.enter_context(RabbitMQ(directory / "rabbitmq", vhosts=[VHOST]))
-        options = {"seed": given.seed, "audit_interval": _AUDIT_INTERVAL, "defect": given.defect}
+        options = {"seed": given.seed, "audit_interval": _AUDIT_INTERVAL}
         run = stack.enter_context(started(directory, mariadb, rabbitmq, placement.url, **options))
         soak = _Soak(run, given)
         signal.signal(signal.SIGTERM, soak.stop)

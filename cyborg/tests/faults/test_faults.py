@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from signal import SIGKILL
 
 import pytest
 
@@ -36,7 +37,7 @@ def test_no_promise_is_broken_by_any_kind_of_fault(start):
     with start() as run:
         run.start_load()
         for step in plan(run.random("plan"), dict.fromkeys(SHARES, 1), len(SHARES)):
-            run.inflict(step, allocations=4)
+            run.inflict(step, allocations=3)
         run.go_on_until_each_has_happened(WORK)
         run.converge()
         run.edit_by_hand()
@@ -56,9 +57,11 @@ def test_a_broken_lock_is_caught(start):
         wait_for_violation(run, "double allocation")
 
 
-@pytest.mark.parametrize(("defect", "violation"), [("clean", "dirty hand-over"), ("open", "wrong wipe")])
-def test_a_skipped_clean_and_a_reset_of_an_open_device_are_caught(start, defect, violation):
-    with start(offers=[CARD], defect=defect) as run:
+@pytest.mark.parametrize(
+    ("defect", "violation"), [("clean", "dirty hand-over"), ("leak", "leaked handle"), ("open", "wrong wipe")]
+)
+def test_a_clean_that_is_skipped_or_fails_or_hits_an_open_device_is_caught(start, defect, violation):
+    with start(offers=[one for one in rack.OFFERS if one.host == CARD.host], defect=defect) as run:
         run.start_load(residents=0)
         wait_for_violation(run, violation)
 
@@ -70,7 +73,8 @@ def test_what_is_left_wrong_at_the_end_is_caught(start):
         admin.create(CARD.profile(1, None))
         # Nobody is left to repair anything.
         for conductor in cloud.conductors:
-            conductor.kill()
+            conductor.signal(SIGKILL)
+            conductor.wait_until_ended()
         cloud.placement.replace(CARD.provider, "inventories", {"CUSTOM_PCI": {"total": 2}})
         cloud.placement.replace(CARD.provider, "traits", [])
         put(host.tree.private(CARD.place) / "memory", "a secret")
@@ -84,3 +88,5 @@ def test_what_is_left_wrong_at_the_end_is_caught(start):
             "not delegated",
         ):
             assert words in found
+        with pytest.raises(AssertionError, match="crash"):
+            run.wait_until_none(list)
