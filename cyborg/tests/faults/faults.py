@@ -17,11 +17,11 @@ REPLACE = "give a paused agent's name to another host"
 SHARES = {
     "kill the API": 7,
     "kill a conductor": 12,
-    "kill an agent": 14,
+    "kill an agent": 15,
     "pause the API": 4,
     "pause a conductor": 7,
     "pause an agent": 9,
-    "restart RabbitMQ": 2,
+    "restart RabbitMQ": 1,
     "restart the database": 3,
     RESTORE: 2,
     "make Placement fail": 4,
