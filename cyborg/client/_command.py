@@ -102,8 +102,13 @@ class Lister(Command, command.Lister):
 
 
 class PagedLister(Lister):
+    # The API's collection.
     things: str
     default_limit: int | None = None
+
+    @property
+    def _in_words(self) -> str:
+        return self.things.replace("_", " ")
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -113,7 +118,7 @@ class PagedLister(Lister):
             metavar="<number>",
             type=_count,
             default=self.default_limit,
-            help=f"List at most this many {self.things} (default: {self.default_limit or 'all'})",
+            help=f"List at most this many {self._in_words} (default: {self.default_limit or 'all'})",
         )
         if self.default_limit:
             amount.add_argument(
@@ -123,12 +128,12 @@ class PagedLister(Lister):
         return parser
 
     def listed(self, limit: int | None, query: Mapping[str, str], cyborg: Rest | None = None) -> list[Any]:
-        """The items of the API's collection of that name, with a remark if some are left out."""
+        """With a remark if some are left out."""
         # One more than is shown tells whether there are more.
         wanted = limit and limit + 1
         items = (cyborg or self.cyborg).items(self.things, min(wanted or _PAGE, _PAGE), **query)
         found = list(islice(items, wanted))
         if len(found) == wanted:
             del found[-1]
-            self.tell(f"There are more {self.things}. For the next ones, add --marker {found[-1]['uuid']}")
+            self.tell(f"There are more {self._in_words}. For the next ones, add --marker {found[-1]['uuid']}")
         return found

@@ -27,7 +27,8 @@ class ExplainProfile(ShowOne):
     def take_action(self, parsed_args: argparse.Namespace) -> Fields:
         profile = _lookup.profile(self.cyborg, parsed_args.profile)
         placement = Rest.placement(self.app.client_manager.sdk_connection)
-        found = Explainer(self.cyborg, placement, parsed_args.host).explain(profile["groups"])
+        host = parsed_args.host and _lookup.hostname(self.cyborg, parsed_args.host)
+        found = Explainer(self.cyborg, placement, host).explain(profile["groups"])
         lines = [line for group in found.groups for line in _lines(group)]
         return ("name", "fits", "answer", "groups"), [
             profile["name"],

@@ -4,13 +4,15 @@ import argparse
 from typing import Any
 
 from cyborg.client import _lookup
-from cyborg.client._command import Lister, Rows
+from cyborg.client._command import PagedLister, Rows, given
 
 _COLUMNS = ("created_at", "instance_uuid", "reason")
 
 
-class ListBindFailures(Lister):
+class ListBindFailures(PagedLister):
     """List why servers and claims did not get their accelerators"""
+
+    things = "bind_failures"
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -20,9 +22,9 @@ class ListBindFailures(Lister):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        query = {}
+        query = given(marker=parsed_args.marker)
         if parsed_args.instance:
             connection = self.app.client_manager.sdk_connection
             query["instance"] = _lookup.consumer_uuid(connection, parsed_args.instance)
-        failures = self.cyborg.call("GET", "/bind_failures", **query)["bind_failures"]
+        failures = self.listed(parsed_args.limit, query)
         return _COLUMNS, [[one[column] for column in _COLUMNS] for one in failures]

@@ -37,6 +37,22 @@ class Device(NamedTuple):
         return sum(one["stock"][condition] for one in self.node["deployables"])
 
 
+def hostname(cyborg: Rest, text: str) -> str:
+    """The root provider's name, from that or from an agent's."""
+    found = cyborg.with_overview.call("GET", "/hosts", host=text)["hosts"]
+    if not found:
+        raise ClaimError(f"There is no host {text!r}.", 404)
+    return str(found[0]["hostname"])
+
+
+def agent_uuid(cyborg: Rest, text: str) -> str:
+    if uuid := names.as_uuid(text):
+        return uuid
+    hosts = cyborg.with_overview.call("GET", "/hosts", host=text)["hosts"]
+    hosts = [one for one in hosts if one["name"] == text] or hosts
+    return _only("agent", text, {one["uuid"]: one["name"] for one in hosts})
+
+
 def devices(cyborg: Rest, **filters: str) -> list[Device]:
     hosts = cyborg.with_overview.call("GET", "/hosts", **filters)["hosts"]
     return [Device(host, node) for host in hosts for node in host["devices"]]
@@ -116,26 +132,36 @@ def consumer_uuid(connection: openstack.connection.Connection, text: str) -> str
     """A server, or else a claim."""
     if uuid := names.as_uuid(text):
         return uuid
-    if connection.has_service("compute"):
-        # Nova takes the name for a regular expression, in its database's dialect.
-        pattern = re.sub(r"[^A-Za-z0-9_-]", ".", text)
-        servers = Rest(connection, "compute", "2.1").call("GET", "/servers", name=f"^{pattern}$")["servers"]
-        if found := {one["id"]: one["name"] for one in servers if one["name"] == text}:
-            return _only("server", text, found)
+    # Without Keystone, every service seems to be at the one endpoint that is given.
+    has_nova = connection.session.get_project_id() and connection.has_service("compute")
+    if has_nova and (found := _servers_named(Rest(connection, "compute", "2.1"), text)):
+        return _only("server", text, found)
     try:
         return claim_uuid(Rest.cyborg(connection), text)
     except NoSuchClaim:
-        raise ClaimError(f"Your project has no server or claim {text!r}. Give its UUID.") from None
+        raise ClaimError(f"There is no server or claim {text!r}. Give its UUID.") from None
+
+
+def _servers_named(nova: Rest, text: str) -> dict[str, str]:
+    # Nova takes the name for a regular expression, in its database's dialect.
+    pattern = f"^{re.sub(r'[^A-Za-z0-9_-]', '.+', text)}$"
+    try:
+        servers = nova.call("GET", "/servers", name=pattern, all_tenants="1")["servers"]
+    except ClaimError as error:
+        if error.status != 403:
+            raise
+        servers = nova.call("GET", "/servers", name=pattern)["servers"]
+    return {one["id"]: one["name"] for one in servers if one["name"] == text}
 
 
 def _devices_named(cyborg: Rest, text: str) -> list[Device]:
     if uuid := names.as_uuid(text):
         return devices(cyborg, device_uuid=uuid)
-    host, _, address = text.partition(":")
+    name, _, address = text.partition(":")
     spellings = {address, address.lower()}
     if _SHORT_PCI_ADDRESS.fullmatch(address.lower()):
         spellings.add(f"0000:{address.lower()}")
-    found = [one for one in devices(cyborg, host=host) if one.node["address"] in spellings] if address else []
+    found = [one for one in devices(cyborg, host=name) if one.node["address"] in spellings] if address else []
     for deployable in cyborg.call("GET", "/deployables", name=text)["deployables"]:
         found += devices(cyborg, device_uuid=deployable["device_uuid"])
     return found

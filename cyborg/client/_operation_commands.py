@@ -45,7 +45,7 @@ class ListOperations(PagedLister):
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         query = given(
             device_uuid=parsed_args.device and _lookup.device(self.cyborg, parsed_args.device).uuid,
-            hostname=parsed_args.host,
+            hostname=parsed_args.host and _lookup.hostname(self.cyborg, parsed_args.host),
             action=parsed_args.action,
             state=parsed_args.state,
             marker=parsed_args.marker,

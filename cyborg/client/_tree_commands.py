@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from cyborg.client import ClaimError, _lookup
+from cyborg.client import _lookup
 from cyborg.client._command import PagedLister, Rows, given
 from cyborg.objects import names, profiles
 from cyborg.objects.states import DeviceState, DeviceStatus
@@ -38,21 +38,16 @@ class ShowTree(PagedLister):
             type=parsed_args.type,
             device_state=parsed_args.state,
             status=DeviceStatus.MAINTAINING if parsed_args.disabled else None,
-            marker=parsed_args.marker
-            and (names.as_uuid(parsed_args.marker) or self._uuid_of(parsed_args.marker)),
+            marker=parsed_args.marker and _lookup.agent_uuid(self.cyborg, parsed_args.marker),
         )
         hosts = self.listed(parsed_args.limit, query, self.cyborg.with_overview)
+        # A misspelt host should not look like one with no such devices.
         if not hosts and parsed_args.host is not None:
-            self._uuid_of(parsed_args.host)
+            _lookup.hostname(self.cyborg, parsed_args.host)
         is_drawn = parsed_args.formatter == "table"
         columns = _LONG if parsed_args.long or parsed_args.columns or not is_drawn else _BRIEF
         rows = (row for host in hosts for row in _flattened(_host(host), None, "", "", is_drawn=is_drawn))
         return columns, [[row.get(name, "") for name in columns] for row in rows]
-
-    def _uuid_of(self, host: str) -> str:
-        if not (found := self.cyborg.with_overview.call("GET", "/hosts", host=host)["hosts"]):
-            raise ClaimError(f"There is no host {host!r}.")
-        return str(found[-1]["uuid"])
 
 
 def _flattened(row: Row, parent: str | None, branch: str, stem: str, *, is_drawn: bool) -> Iterator[Row]:
@@ -83,7 +78,7 @@ def _device(node: Mapping[str, Any]) -> Row:
         "kind": "device",
         "uuid": device["uuid"],
         "name": node["address"],
-        "what": f"{device['type']} {device['model']}",
+        "what": f"{device['type']} {device['vendor']}:{device['model']}",
         "state": state,
         "health": _with_reason(health["status"], health["reason"]),
         "children": deployables,

@@ -1,4 +1,4 @@
-"""All 21 `openstack accelerator` commands from both clients, with no extra flags, and our claim commands."""
+"""All 21 `openstack accelerator` commands from both clients, with no extra flags, and ours beside them."""
 
 import json
 import shlex
@@ -68,6 +68,24 @@ def use_requests(openstack, profile, bind_arguments, server):
     assert openstack.json("accelerator arq list") == []
 
 
+def use_our_commands(openstack):
+    assert HOST in column(openstack.json("accelerator service list --state up"), "host")
+    assert openstack.json("accelerator device profile explain gpu")["answer"].startswith("It fits now")
+    claim = openstack.json(f"accelerator claim create gpu --host {HOST}")
+    device = f"{HOST}:{claim['addresses'][0]}"
+    assert "vfio-pci" in openstack.run(f"accelerator claim show {device} --attach qemu")
+    assert f"claim {claim['uuid']}" in openstack.run(f"accelerator device tree --host {HOST}")
+    assert column(openstack.json(f"accelerator device drain {device}"), "instance_uuid") == [claim["uuid"]]
+
+    openstack.run(f"accelerator arq delete {claim['attachments'][0]['request_uuid']}")
+    assert column(openstack.json("accelerator claim list"), "state") == ["Unbound"]
+    openstack.run(f"accelerator claim delete {claim['uuid']}")
+    assert openstack.json(f"accelerator device drain {device} --timeout 300") == []
+    reset = openstack.json(f"accelerator device reset {device} --timeout 300")
+    assert column(openstack.json("accelerator operation list --limit 1")) == [reset["uuid"]]
+    openstack.run(f"accelerator device enable {reset['device_uuid']}")
+
+
 @pytest.mark.parametrize("package", ["openstackclient", "cyborgclient"])
 def test_every_accelerator_command_works(cloud, package):
     deployable = cloud.deployable(f"{HOST}_FakeDevice")
@@ -92,6 +110,9 @@ def test_every_accelerator_command_works(cloud, package):
         assert uuid not in column(openstack.json("accelerator device profile list"))
 
         assert len({name for name in openstack.commands_run if name.startswith(f"{package}.")}) == 21
+        use_our_commands(openstack)
+        # Nova knows another project's server by its name.
+        assert openstack.json("accelerator bind failure list --instance plain") == []
 
 
 def test_a_claim_and_a_server_share_a_hosts_cards(cloud):
@@ -114,4 +135,5 @@ def test_a_claim_and_a_server_share_a_hosts_cards(cloud):
 def test_a_member_cannot_claim_and_the_attempt_leaves_nothing(cloud):
     with logged_in(cloud.settings, "alice") as openstack:
         assert "Policy does not allow" in openstack.refusal("accelerator claim create gpu")
+        assert "no server or claim" in openstack.refusal("accelerator bind failure list --instance 'web(1'")
     cloud.only_holders_are()

@@ -13,6 +13,7 @@ from cyborg.tests.programs.forked import refusal
 from cyborg.tests.support.clients import Api, PlacementAdmin, address_of
 from cyborg.tests.support.ports import LOOPBACK, free_port
 from cyborg.tests.support.programs import Daemon, environment, has_ended
+from cyborg.tests.support.shell import Openstack
 from cyborg.tests.support.waiting import eventually
 
 ANY_PORTS = ("--port", 0, "--placement-port", 0)
@@ -78,7 +79,7 @@ def test_a_claim_made_with_the_printed_commands_survives_a_kill_and_a_restart(tm
 
 
 @pytest.mark.timeout(400)
-def test_all_of_the_default_rack_is_healthy_and_serves_the_readmes_commands(tmp_path):
+def test_all_of_the_default_rack_is_healthy_and_serves_the_readmes_commands(tmp_path, monkeypatch):
     (commands,) = re.findall(
         r"```sh\n(openstack [^`]+)```", (Path(__file__).parents[3] / "README.md").read_text()
     )
@@ -93,6 +94,18 @@ def test_all_of_the_default_rack_is_healthy_and_serves_the_readmes_commands(tmp_
         local.paste(commands)
         assert [one["state"] for one in local.api.requests()] == ["Bound"] * 3
         assert [one for one in local.api.deployables() if one["bitstream_id"]] != []
+
+        monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / ".local/state/cyborg-local/clouds.yaml"))
+        use_operators_commands(local, Openstack("--os-cloud=cyborg-local"))
+
+
+def use_operators_commands(local, openstack):
+    assert openstack.json("device profile explain slice")["fits"]
+    assert openstack.run("device tree").count("- claim ") == 3
+    assert "<disk" in openstack.run("claim show volume --attach libvirt")
+    assert openstack.json("bind failure list --instance volume") == []
+    local.api.delete(*(one["uuid"] for one in local.api.requests(device_profile_name="slice")))
+    assert [one["state"] for one in openstack.json("claim list")] == ["Bound", "Bound", "Unbound"]
 
 
 def test_without_simulate_it_runs_the_configured_drivers_and_ends_with_placement(tmp_path):

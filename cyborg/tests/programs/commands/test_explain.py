@@ -91,7 +91,7 @@ def test_each_provider_is_counted_under_what_keeps_it_out(site, openstack, expla
     assert explain(CARD)["answer"] == "It fits now, for example on other."
     table = openstack.run("device profile explain gpu --host cn1")
     assert all(text in table for text in ("False", "with that class: 6", f"1 full (cn1_{held})"))
-    assert "no host named 'cn9'" in openstack.refusal("device profile explain gpu --host cn9")
+    assert "There is no host 'cn9'" in openstack.refusal("device profile explain gpu --host cn9")
     assert "no device profile 'gpu.json'" in openstack.refusal("device profile explain gpu.json")
 
 

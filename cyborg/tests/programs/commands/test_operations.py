@@ -138,7 +138,7 @@ def test_a_bitstream_is_listed_and_loaded_by_name_and_its_name_stays_text(site, 
     assert subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True) == escaped
 
 
-def test_services_are_listed_and_filtered(site, openstack):
+def test_services_are_listed_and_an_agent_is_told_to_rescan(site, openstack):
     site.fake_node("cn1")
     site.fake_node("cn2").stop()
     site.sql("UPDATE host SET alive_until = created_at WHERE name = 'cn2'")
@@ -146,3 +146,7 @@ def test_services_are_listed_and_filtered(site, openstack):
     assert listed[-2:] == [("cyborg-agent", "cn1", "up"), ("cyborg-agent", "cn2", "down")]
     assert openstack.run("service list --state down -f value -c host") == "cn2\n"
     assert openstack.run("service list --binary cyborg-agent --host cn1 -f value -c state") == "up\n"
+    assert "down" in openstack.refusal("service rescan cn2")
+    assert "There is no agent 'cn9'" in openstack.refusal("service rescan cn9")
+    site.run()
+    assert openstack.call("service rescan cn1") == (0, "", "")

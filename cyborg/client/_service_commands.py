@@ -1,10 +1,10 @@
-"""openstack accelerator service list, and bitstream list"""
+"""openstack accelerator service ..."""
 
 import argparse
 from typing import Any
 
 from cyborg.client import _lookup
-from cyborg.client._command import Lines, PagedLister, Rows, given
+from cyborg.client._command import Command, PagedLister, Rows, given
 
 
 class ListServices(PagedLister):
@@ -20,24 +20,25 @@ class ListServices(PagedLister):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        marker = parsed_args.marker and _lookup.agent_uuid(self.cyborg, parsed_args.marker)
         columns = ("uuid", "binary", "host", "state", "version", "last_heartbeat")
         query = given(
             host=parsed_args.host,
             binary=parsed_args.binary,
             state=parsed_args.state,
-            marker=parsed_args.marker,
+            marker=marker,
         )
         return columns, [[one[name] for name in columns] for one in self.listed(parsed_args.limit, query)]
 
 
-class ListBitstreams(PagedLister):
-    """List the FPGA images that you may use"""
+class RescanHost(Command):
+    """Have an agent look at its hardware now"""
 
-    things = "bitstreams"
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("agent", metavar="<agent>", help="Its UUID, or its host's name")
+        return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        columns = ("uuid", "name", "function_id", "fits", "public", "size")
-        marker = parsed_args.marker and _lookup.bitstream_uuid(self.cyborg, parsed_args.marker)
-        found = self.listed(parsed_args.limit, given(marker=marker))
-        shown = ({**one, "fits": Lines(one["fits"], one["fits"])} for one in found)
-        return columns, [[one[name] for name in columns] for one in shown]
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        uuid = _lookup.agent_uuid(self.cyborg, parsed_args.agent)
+        self.cyborg.with_overview.call("POST", f"/services/{uuid}/rescan")
