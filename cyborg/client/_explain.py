@@ -175,10 +175,7 @@ class Explainer:
             )
         least, most, step = inventory["min_unit"], inventory["max_unit"], inventory["step_size"]
         if not least <= amount <= most or amount % step:
-            return (
-                f"Placement takes only {least} to {most} of it, in steps of {step}: "
-                "its other sizes shut this one out"
-            )
+            return f"Placement takes only {least} to {most} of it, in steps of {step}"
         return (
             f"Placement has {inventory['reserved']} of its {inventory['total']} reserved, or other traits "
             "for it: the conductor has not published a change yet, or has an outside edit to undo"

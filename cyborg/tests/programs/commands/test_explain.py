@@ -168,6 +168,15 @@ def test_sized_classes_are_explained_by_their_sizes_and_room(site, explain):
         assert counts(explain({f"resources:{STORAGE_CLASS}": str(size)})) == {"providers": 1, cause: 1}
 
 
-def test_a_card_whose_host_nova_has_not_made_yet_is_held_back(site, explain):
-    site.node(cards=[gpu()], agent={"standalone": False})
+def test_a_free_card_that_placement_does_not_offer_is_held_back(site, explain):
+    node = site.node(cards=[gpu()], agent={"standalone": False})
     assert "held back because it is not in Placement yet" in explain(CARD)["answer"]
+    site.placement.create_root("cn1")
+    site.pass_time(20)
+    site.settle()
+    for edit, words in (
+        ({"reserved": 2}, "2 of its 2 reserved"),
+        ({"min_unit": 2, "max_unit": 2}, "only 2 to 2"),
+    ):
+        site.placement.replace(node.provider(), "inventories", {"CUSTOM_PCI": {"total": 2, **edit}})
+        assert words in explain(CARD)["answer"]
