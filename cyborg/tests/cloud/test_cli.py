@@ -84,6 +84,8 @@ def use_our_commands(openstack):
     reset = openstack.json(f"accelerator device reset {device} --timeout 300")
     assert column(openstack.json("accelerator operation list --limit 1")) == [reset["uuid"]]
     openstack.run(f"accelerator device enable {reset['device_uuid']}")
+    explain = f"accelerator device profile explain two-gpus --host {HOST}"
+    wait_until(lambda: openstack.json(explain)["fits"], "both cards to be on offer again")
 
 
 @pytest.mark.parametrize("package", ["openstackclient", "cyborgclient"])
