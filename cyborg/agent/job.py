@@ -196,7 +196,11 @@ class Job:
                 continue
             self.state.replace_note(noted, noted and replace(noted, holder=None))
             uuid = noted.handle_uuid if noted else handle.uuid
-            own = Handle(handle.key, uuid, is_asked_for=self.task.action is not Action.RECLAIM)
+            is_asked_for, is_inherited = (
+                self.task.action is not Action.RECLAIM,
+                bool(noted and not noted.since),
+            )
+            own = Handle(handle.key, uuid, is_asked_for=is_asked_for, is_inherited=is_inherited)
             self.driver.reclaim(self.device, own, self.work)
 
     def _reset(self, driver: Resets) -> None:

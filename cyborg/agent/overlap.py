@@ -34,7 +34,11 @@ def slice_in_the_way(state: State, device: DeviceReport, key: str) -> Note | Non
 
 
 def overlap(kernel: Kernel, state: State, device: DeviceReport, handle: HandleReport) -> str | None:
-    if (address := function_of(handle)) is None or not state.notes:
+    address = function_of(handle)
+    for note in state.notes:
+        if note.is_placeholder and note.function and note.function in (address, device.identity.address):
+            return f"a request from before the take-over holds {note.function}"
+    if address is None or not state.notes:
         return None
     function = pci.function_at(kernel, pci.Address.parse(address))
     neighbours = {str(one) for one in (*function.group_members(), function.parent_address()) if one}

@@ -3,11 +3,12 @@
 import logging
 import socket
 import threading
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from oslo_config import cfg
 
+from cyborg.agent.adoption import Adoption
 from cyborg.agent.restore import Restorer
 from cyborg.agent.runner import Runner
 from cyborg.agent.scanner import Scanner
@@ -21,7 +22,7 @@ from cyborg.drivers.records import state_directory
 from cyborg.host.machine import Machine
 from cyborg.objects.commands import Done
 from cyborg.objects.releases import CURRENT, Release
-from cyborg.objects.reports import Hardware, Heartbeat, HostReport, Report
+from cyborg.objects.reports import Hardware, Heartbeat, HeartbeatReply, Holding, HostReport, Report
 from cyborg.objects.tasks import ClaimTask, Nudge
 from cyborg.rpc import calls
 from cyborg.rpc.transport import Transport
@@ -41,6 +42,7 @@ class Agent:
         self._scanning, self._reporting = threading.Lock(), threading.Lock()
         self._runner = Runner(conf, self._scanner, self._state)
         self._restorer = Restorer(self._scanner, self._state, self._runner)
+        self._adoption = Adoption(self._scanner, self._state)
         self._conductor = calls.ConductorClient(transport)
         self._provider_names = _provider_names(conf)
         # The last scan, and its digest as each release gets it.
@@ -83,16 +85,16 @@ class Agent:
 
     def rescan(self) -> None:
         with self._scanning:
-            self._scan()
+            self._scan(self._adoption.holdings)
 
-    def _scan(self) -> None:
+    def _scan(self, holdings: Sequence[Holding] | None) -> None:
         report = HostReport(
             provider_names=self._provider_names,
             standalone=self._conf.agent.standalone,
             version=release.version(),
             boot_id=self._kernel.boot_id(),
             heartbeat_interval=self._conf.periodic_interval,
-            hardware=self._scanner.scan(),
+            hardware=self._adoption.scan(holdings),
         )
         digest = cache(report.digest)
         if self._latest is None or digest(CURRENT) != self._latest[1](CURRENT):
@@ -109,21 +111,32 @@ class Agent:
     def _send_heartbeat(self) -> list[str]:
         if self._latest is None:
             return []
+        reply = self._send(None)
+        # A late report of ours may have taken the first one's turn, and a take-over needs one more.
+        for _ in range(3):
+            if reply.report_sequence is not None:
+                reply = self._send(reply.report_sequence)
+        return list(reply.targets)
+
+    def _send(self, report_sequence: int | None) -> HeartbeatReply:
+        """Without a sequence, only the digest."""
+        assert self._latest is not None
         report, digest = self._latest
 
         def beat(pin: Release) -> Heartbeat:
             # The digest follows the pin, so that what older conductors could not take is sent later.
             return Heartbeat(agent_uuid=self._state.agent_uuid, name=self._conf.host, digest=digest(pin))
 
-        def in_full(sequence: int, pin: Release) -> Report:
-            return Report(heartbeat=beat(pin), sequence=sequence, host=report)
-
-        reply = self._conductor.call_with(calls.HEARTBEAT, beat)
-        # Twice, since a late report of ours may have taken the first one's turn.
-        for _ in range(2):
-            if reply.report_sequence is not None:
-                reply = self._conductor.call_with(calls.REPORT, partial(in_full, reply.report_sequence))
-        return list(reply.targets)
+        if report_sequence is None:
+            reply = self._conductor.call_with(calls.HEARTBEAT, beat)
+        else:
+            reply = self._conductor.call_with(
+                calls.REPORT, lambda pin: Report(heartbeat=beat(pin), sequence=report_sequence, host=report)
+            )
+        if self._adoption.is_news(holdings := reply.holdings or []):
+            with self._scanning:
+                self._scan(holdings)
+        return reply
 
     def worker(self, target: str) -> Worker:
         return Worker(

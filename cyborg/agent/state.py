@@ -30,7 +30,7 @@ class Note:
     parent: str | None
     # None once it is released, and only waits to be cleaned.
     holder: str | None
-    # When its prepare began, in seconds since the epoch.
+    # When its prepare began, in seconds since the epoch; 0 if Cyborg 17 handed it out.
     since: float = 0
     # A conductor has said that the request is Bound.
     is_bound: bool = False
@@ -38,6 +38,11 @@ class Note:
     # What a restore needs.
     amount: int = 1
     settings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_placeholder(self) -> bool:
+        """For a holder from before a take-over, whose handle no driver reports."""
+        return not self.ids
 
     def is_on(self, device: DeviceIdentity) -> bool:
         has_serials = self.serial and device.serial
@@ -72,7 +77,7 @@ class State:
         return [note for note in self.notes if note.is_on(device)]
 
     def note_for(self, device: DeviceIdentity, handle_key: str, function: str | None) -> Note | None:
-        for note in self.notes:
+        for note in (one for one in self.notes if not one.is_placeholder):
             # A VF is the same one whether it was delegated by itself or through its PF.
             is_same_vf = function is not None and note.function == function and note.address != device.address
             if (note.is_on(device) and note.handle_key == handle_key) or (

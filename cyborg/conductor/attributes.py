@@ -9,6 +9,7 @@ from cyborg.db.models import Attribute, Deployable
 from cyborg.objects import names
 from cyborg.objects.commands import CreateAttribute, Created, DeleteAttribute, Done
 from cyborg.objects.errors import Conflict, Invalid, NotFound, shown
+from cyborg.objects.inheritance import Inheritance
 from cyborg.objects.reports import DeployableReport
 
 MAX_PER_DEPLOYABLE = 256
@@ -25,8 +26,8 @@ def create(change: Change, command: CreateAttribute) -> Created:
             f"A key that starts with 'trait' is published, so {shown(command.value)} must be a standard "
             f"trait other than {names.NOVA_TRAIT}, or {names.CUSTOM_RULE}."
         )
-    attribute = _add(change, deployable, command.key, command.value, from_driver=False)
-    _refresh_traits(change, deployable, [*attributes, attribute])
+    attribute = add(change, deployable, command.key, command.value, from_driver=False)
+    refresh_traits(change, deployable, [*attributes, attribute])
     return Created(uuid=attribute.uuid, created_at=change.now.isoformat())
 
 
@@ -41,7 +42,7 @@ def delete(change: Change, command: DeleteAttribute) -> Done:
     if doomed.from_driver:
         raise Conflict(f"The attribute {shown(doomed.key)} comes from the driver, and cannot be deleted.")
     change.session.delete(doomed)
-    _refresh_traits(change, deployable, (one for one in attributes if one is not doomed))
+    refresh_traits(change, deployable, (one for one in attributes if one is not doomed))
     return Done()
 
 
@@ -58,8 +59,8 @@ def follow_report(
         if attribute.from_driver and (value := wanted.pop(attribute.key)) != attribute.value:
             attribute.value, attribute.updated_at = value, change.now
         kept.append(attribute)
-    added = [_add(change, deployable, key, value, from_driver=True) for key, value in wanted.items()]
-    _refresh_traits(change, deployable, [*kept, *added])
+    added = [add(change, deployable, key, value, from_driver=True) for key, value in wanted.items()]
+    refresh_traits(change, deployable, [*kept, *added])
 
 
 def _locked_deployable(change: Change, deployable_id: int) -> tuple[Deployable, Sequence[Attribute]]:
@@ -71,7 +72,7 @@ def _locked_deployable(change: Change, deployable_id: int) -> tuple[Deployable, 
     return change.session.get_one(Deployable, deployable_id), attributes.all()
 
 
-def _add(change: Change, deployable: Deployable, key: str, value: str, *, from_driver: bool) -> Attribute:
+def add(change: Change, deployable: Deployable, key: str, value: str, *, from_driver: bool) -> Attribute:
     attribute = Attribute(
         uuid=names.new_uuid(),
         created_at=change.now,
@@ -88,8 +89,9 @@ def _is_trait(key: str) -> bool:
     return key.startswith("trait")
 
 
-def _refresh_traits(change: Change, deployable: Deployable, attributes: Iterable[Attribute]) -> None:
-    traits = sorted({attribute.value for attribute in attributes if _is_trait(attribute.key)})
+def refresh_traits(change: Change, deployable: Deployable, attributes: Iterable[Attribute]) -> None:
+    unlisted = Inheritance(**deployable.inherited).traits if deployable.inherited else None
+    traits = sorted({*(one.value for one in attributes if _is_trait(one.key)), *(unlisted or ())})
     if traits != deployable.traits:
         deployable.traits = traits
         change.republish(deployable)

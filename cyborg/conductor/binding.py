@@ -16,6 +16,7 @@ from cyborg.db.tenancy import visible_to
 from cyborg.objects import profiles
 from cyborg.objects.commands import Bind, Done, Patched, PatchRequests, RefusedBinds
 from cyborg.objects.errors import Conflict, Invalid, NoFreeHandle, NotFound, shown
+from cyborg.objects.inheritance import is_provisional
 from cyborg.objects.states import NEXT_REQUEST_STATE, HandleState, RequestEvent, RequestState
 from cyborg.openstack.placement import Gone, Placement
 
@@ -251,6 +252,8 @@ def _check_usable(change: Change, slot: Slot, command: PatchRequests, *, for_ser
     name = slot.deployable.name
     if slot.handle.needs_agent and slot.host.alive_until < change.now:
         raise Conflict(f"{name} cannot be prepared: the agent on {slot.host.name} is down.")
+    if slot.handle.needs_agent and is_provisional(slot.handle.key):
+        raise Conflict(f"{name} cannot be prepared: its agent has not reported it since the take-over.")
     if not for_server:
         return
     if slot.handle.type not in change.options.nova_attach_types:

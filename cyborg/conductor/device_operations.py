@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from cyborg.conductor import images, lifecycle
+from cyborg.conductor import adoption, images, lifecycle
 from cyborg.conductor.store import Change, Slot
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.commands import Caller, Created, CreateOperation
@@ -29,6 +29,8 @@ def create(change: Change, command: CreateOperation) -> Created:
     device = change.locked_device(command.device_uuid, beside=neighbours)
     if command.action not in device.capabilities:
         raise Invalid(f"Device {device.uuid} has no '{command.action}' capability.")
+    if adoption.is_made_of_vfs(device):
+        raise Invalid(f"Device {device.uuid} stands for separate VFs, which only its /clean route can clean.")
     host, slots = change.session.get_one(Host, device.host_id), change.slots(Device.id == device.id)
     if command.bitstream:
         images.fitting([command.bitstream], device)

@@ -45,7 +45,11 @@ class Handles:
         changed = False
         for report in reports:
             if handle := self.by_key.get(report.key):
-                changed |= self.change.update(handle, **_facts(report))
+                facts = _facts(report)
+                if self.deployable.inherited:
+                    # A port that was found on VFIO does not show which network it is on.
+                    facts["info"] = {**handle.info, **facts["info"]}
+                changed |= self.change.update(handle, **facts)
             else:
                 handle, changed = self._add(report, new_uuid()), True
             if handle.state is HandleState.FREE:

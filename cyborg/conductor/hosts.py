@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from cyborg.conductor import lifecycle
+from cyborg.conductor import lifecycle, old_hosts
 from cyborg.conductor.inventory import Inventory
 from cyborg.conductor.store import Change, Store
 from cyborg.db.engine import LostRace, changed_rows
@@ -18,7 +18,7 @@ _MISSED_HEARTBEATS = 3
 # Built once, since it is the statement that a fleet runs most.
 _HOST_AND_ITS_WORK = (
     sa.select(Host.id, Host.name, Host.digest, Host.silent, Host.report_sequence, Host.heartbeat_interval)
-    .add_columns(Operation.target)
+    .add_columns(Host.inherits, Operation.target)
     .outerjoin(Operation, (Operation.host_id == Host.id) & Operation.state.in_(UNFINISHED_STATES))
     .where(Host.uuid == sa.bindparam("agent_uuid"))
 )
@@ -40,17 +40,19 @@ def _hear(store: Store, beat: Heartbeat) -> HeartbeatReply:
     """Two statements, however many hosts and devices there are."""
     with store.autocommit() as session:
         rows = session.connection().execute(_HOST_AND_ITS_WORK, {"agent_uuid": beat.agent_uuid}).all()
+        holdings = old_hosts.holdings(session, rows[0].id) if rows and rows[0].inherits else None
     if not rows:
         return HeartbeatReply(report_sequence=0, targets=[])
     host, now = rows[0], store.now()
     if host.name != beat.name:
-        return HeartbeatReply(report_sequence=host.report_sequence, targets=[])
+        return HeartbeatReply(report_sequence=host.report_sequence, targets=[], holdings=holdings)
     heard = {"heard_at": now, "alive_until": alive_until(now, host.heartbeat_interval)}
     store.write(sa.update(Host).where(Host.id == host.id).values(heard))
     wants_report = host.digest != beat.digest or host.silent
     return HeartbeatReply(
         report_sequence=host.report_sequence if wants_report else None,
         targets=sorted({row.target for row in rows if row.target is not None}),
+        holdings=holdings,
     )
 
 
@@ -65,18 +67,27 @@ def _record(change: Change, message: Report) -> None:
     if host is None:
         return
     report = message.host
-    has_rebooted = host.boot_id != report.boot_id
-    was_silent = host.silent
+    # An imported host has no boot id.
+    old_names = [] if host.boot_id else [host.hostname]
+    has_rebooted = host.boot_id not in ("", report.boot_id)
+    was_silent, is_new_agent = host.silent, message.sequence == 0
     has_new_root = (host.provider_names, host.standalone) != (list(report.provider_names), report.standalone)
     _describe(change, host, message)
+    if is_new_agent or has_new_root:
+        old_names += old_hosts.absorb(change, host, report)
     inventory = Inventory(change, host)
-    if has_new_root:
-        host.hostname, host.root_provider_uuid = report.provider_names[0], None
+    if has_new_root or old_names:
+        likely = [name for name in report.provider_names if name in old_names] or report.provider_names
+        host.hostname, host.root_provider_uuid = likely[0], None
     for deployable in inventory.deployables() if was_silent or has_new_root else ():
         change.republish(deployable)
         if has_new_root and deployable.audit_due is not None:
             deployable.audit_due = change.now
-    inventory.follow(report.hardware)
+    if host.inherits and (is_new_agent or old_names):
+        # It scanned without knowing its holders. The reply names them, and asks again.
+        host.digest = ""
+    else:
+        inventory.follow(report.hardware)
     if has_rebooted:
         lifecycle.restore_held_handles(change, Host.id == host.id)
 

@@ -2,19 +2,23 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 
 import sqlalchemy as sa
 
-from cyborg.conductor import announcements, attributes, device_operations, lifecycle, matching
+from cyborg.conductor import announcements, attributes, device_operations, lifecycle, matching, old_attributes
+from cyborg.conductor.adoption import Adoption, why_not_reported
 from cyborg.conductor.handles import Handles
 from cyborg.conductor.store import Change
 from cyborg.db.models import Attribute, Deployable, Device, Handle, Host
 from cyborg.objects import names
 from cyborg.objects.errors import shown
+from cyborg.objects.inheritance import NO_DRIVER
 from cyborg.objects.reports import DeployableReport, DeviceReport, Hardware
 from cyborg.objects.states import DeviceStatus, HandleState
+
+_DESCRIPTION = ("type", "vendor", "model", "std_board_info", "vendor_board_info")
 
 
 class Inventory:
@@ -46,29 +50,46 @@ class Inventory:
             for deployable in self.deployables()
             if any(one.state is not HandleState.FREE for one in self._handles[deployable.id].values())
         }
-        matched = matching.match(self._devices, busy_ids, [report.identity for report in hardware.devices])
-        self._vacate_addresses(hardware, matched)
+        adoption = Adoption(self._change, hardware, self._deployables, self._handles)
+        matched = adoption.recognise(self._devices, busy_ids)
+        others = [one for one in self._devices if one not in matched.values()]
+        seen = [one.identity for address, one in adoption.reports.items() if address not in matched]
+        matched |= matching.match(others, busy_ids, seen)
+        for address, known in matched.items():
+            adoption.rekey(known, adoption.reports[address])
+        reports = adoption.guarded_reports()
+        self._vacate_addresses(hardware, adoption.reports.keys(), matched)
         unreported = list(self._devices)
         lost = [one for one in self._devices if one.id in busy_ids and one not in matched.values()]
-        for report in hardware.devices:
+        lost = [one for one in lost if not adoption.is_in_place(one)]
+        for report in reports:
             device = matched.get(report.identity.address)
             # Only the driver that prepared a device knows how to clean it.
-            if device is not None and device.driver != report.driver and device.id in busy_ids:
+            if (
+                device is not None
+                and device.driver not in (report.driver, NO_DRIVER)
+                and device.id in busy_ids
+            ):
                 continue
             if device is not None:
                 unreported.remove(device)
             followed = self._follow_device(device, report)
-            if device is None and report.identity.serial is None:
+            if device is None:
                 self._quarantine_if_lost(followed, lost)
         for device in unreported:
-            error = hardware.unreadable.get(device.address or "") or hardware.failed_drivers.get(
-                device.driver
+            error = (
+                hardware.unreadable.get(device.address or "")
+                or hardware.failed_drivers.get(device.driver)
+                or why_not_reported(device, hardware)
             )
             self._set_condition(device, missing=device.missing or error is None, problem=error)
+        if self._host.inherits:
+            self._host.inherits = adoption.has_holders_to_find()
 
-    def _vacate_addresses(self, hardware: Hardware, matched: dict[str, Device]) -> None:
+    def _vacate_addresses(
+        self, hardware: Hardware, claimed: Collection[str], matched: dict[str, Device]
+    ) -> None:
         """An address has one device, so two cards that swapped places both give theirs up first."""
-        claimed = {report.identity.address for report in hardware.devices}
         for device in self._devices:
             address = device.last_address
             if address in claimed:
@@ -90,16 +111,13 @@ class Inventory:
             "ids": identity.ids,
             "serial": identity.serial or (device.serial if device and is_same_card else None),
             "driver": report.driver,
-            "type": report.type,
-            "vendor": report.vendor,
-            "model": report.model,
-            "std_board_info": report.std_board_info,
-            "vendor_board_info": report.vendor_board_info,
             "capabilities": [capability.value for capability in report.capabilities],
             "reset_cleans": report.reset_cleans,
             "pending_layout": report.pending_layout,
             "image": report.image.plain() if report.image else None,
         }
+        if not (device and self._keeps_inheritance(device, is_same_card=is_same_card)):
+            facts |= {name: getattr(report, name) for name in _DESCRIPTION}
         was_away = device is not None and (
             device.missing or not is_same_card or device.driver != report.driver
         )
@@ -112,7 +130,10 @@ class Inventory:
         else:
             if device.image != facts["image"]:
                 self._change.republish_devices([device.id])
+            is_first, updated_at = device.driver == NO_DRIVER and is_same_card, device.updated_at
             self._change.update(device, **facts)
+            if is_first:
+                device.updated_at = updated_at
         if device.missing:
             # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.
             lifecycle.restore_held_handles(self._change, Device.id == device.id)
@@ -128,9 +149,17 @@ class Inventory:
         device_operations.partition_if_idle(self._change, device, self._host)
         return device
 
+    def _keeps_inheritance(self, device: Device, *, is_same_card: bool) -> bool:
+        """An imported card is listed as it was before."""
+        deployables = self._deployables[device.id].values()
+        for deployable in () if is_same_card else deployables:
+            deployable.inherited = None
+        return any(one.inherited for one in deployables)
+
     def _quarantine_if_lost(self, newcomer: Device, lost: Sequence[Device]) -> None:
         """Without a serial number, a card that was renumbered looks like a new one."""
-        if twin := next((one for one in lost if one.ids == newcomer.ids), None):
+        doubtful = (one for one in lost if newcomer.serial is None or one.driver == NO_DRIVER)
+        if twin := next((one for one in doubtful if one.ids == newcomer.ids), None):
             reason = f"It may be the card that was at {twin.last_address}, which is held or not clean."
             for slot in self._change.slots(Device.id == newcomer.id, Handle.state == HandleState.FREE):
                 lifecycle.distrust(self._change, slot, reason)
@@ -154,6 +183,10 @@ class Inventory:
     def _follow_deployable(
         self, device: Device, deployable: Deployable | None, report: DeployableReport
     ) -> Deployable:
+        if deployable and deployable.inherited:
+            rows, handles = self._attributes[deployable.id], self._handles[deployable.id].values()
+            old_attributes.follow_report(self._change, device, deployable, rows, handles, report)
+            return deployable
         facts = {
             "driver_name": report.driver_name,
             "resource_class": report.resource_class,

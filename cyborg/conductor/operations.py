@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cyborg.conductor import announcements, device_operations, images, lifecycle
+from cyborg.conductor import adoption, announcements, device_operations, images, lifecycle
 from cyborg.conductor.room import makes_handles
 from cyborg.conductor.store import Change, Slot
 from cyborg.db.models import Device, Handle, Host, Operation, Request
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import Done
 from cyborg.objects.errors import shown
+from cyborg.objects.inheritance import is_provisional
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import DeviceIdentity
 from cyborg.objects.states import (
@@ -28,6 +29,7 @@ from cyborg.objects.tasks import Acknowledged, Attachment, ClaimedTask, ClaimTas
 
 # An operation that kills its agent every time must not do so for ever.
 _MAX_ATTEMPTS = 10
+_NOT_FOUND = "The agent has not found this handle since the take-over."
 
 
 class _Target(NamedTuple):
@@ -52,6 +54,10 @@ def claim(change: Change, command: ClaimTask) -> ClaimedTask:
         elif operation.action is Action.PREPARE and _must_wait(change, operation, target.device):
             # The sweep will nudge again.
             break
+        elif target.slot and is_provisional(target.slot.handle.key):
+            _hold_up(change, operation, target, _NOT_FOUND, operation.attempt)
+            if operation.state is OperationState.QUEUED:
+                break
         elif not target.device.missing:
             return ClaimedTask(task=_start(change, operation, target))
         elif operation.bitstream and operation.state is OperationState.RUNNING:
@@ -159,14 +165,17 @@ def _start(change: Change, operation: Operation, target: _Target) -> Task:
         operation.started_at = change.now
         announcements.operation_changed(change, "start", operation, device, target.host)
     slots = [target.slot] if target.slot else device_operations.covered_by(change, operation)
+    identity = DeviceIdentity(address=device.last_address, ids=device.ids, serial=device.serial)
+    if part := target.slot and adoption.part_of(target.slot.deployable):
+        identity = DeviceIdentity(address=part["address"], ids=part["ids"])
     return Task(
         operation_uuid=operation.uuid,
         token=operation.token,
         action=operation.action,
         holder=operation.holder,
-        driver=device.driver,
-        device=DeviceIdentity(address=device.last_address, ids=device.ids, serial=device.serial),
-        handles={slot.handle.key: slot.handle.uuid for slot in slots},
+        driver=part["driver"] if part else device.driver,
+        device=identity,
+        handles={slot.handle.key: slot.handle.uuid for slot in slots if not is_provisional(slot.handle.key)},
         arguments=operation.arguments,
         forced=[slot.handle.key for slot in slots if slot.handle.error is not None and operation.user_id],
         asked_at=operation.created_at.replace(tzinfo=UTC).timestamp(),

@@ -66,6 +66,8 @@ class Handle:
     settings: Mapping[str, str] = field(default_factory=dict, compare=False)
     # A reclaim that an operator or the delegation asked for, not one that follows a release or a failed bind.
     is_asked_for: bool = False
+    # A reclaim of what Cyborg 17 handed out, and so no prepare of ours.
+    is_inherited: bool = False
 
 
 class Work(Protocol):
@@ -133,6 +135,10 @@ class Driver(ABC):
     @abstractmethod
     def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
         """Make the handle ready to attach."""
+
+    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+        """Record what a prepare would have, for a handle that Cyborg 17 handed out. Change no hardware."""
+        return
 
     def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
         """Put back what a reboot took, if anything. It must not disturb the holder, who may be running."""

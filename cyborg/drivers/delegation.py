@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Final
 
 from oslo_config import cfg
 
@@ -13,6 +14,8 @@ from cyborg.host.health import is_off_the_bus
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Address, Function
 from cyborg.host.usage import host_use
+
+NO_RESET: Final = "it has no way to reset, and its device_spec does not say allow_no_reset"
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,5 +193,5 @@ def _isolation_problem(function: Function, claim: Claim) -> str | None:
     if function.iommu_group() is None:
         return "it has no IOMMU group; turn the IOMMU on in the firmware and on the kernel's command line"
     if not (function.can_reset() or claim.spec.allow_no_reset):
-        return "it has no way to reset, and its device_spec does not say allow_no_reset"
+        return NO_RESET
     return None

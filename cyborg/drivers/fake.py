@@ -7,10 +7,8 @@ from collections.abc import Mapping
 from cyborg.drivers.base import Driver, Handle, Made, Work
 from cyborg.objects.reports import DeployableReport, DeviceIdentity, DeviceReport, HandleReport
 
-ADDRESS = "fake"
-IDS = "abcd:abcd"
 _HANDLES = 16
-FUNCTIONS_PER_SLOT = 8
+_FUNCTIONS_PER_SLOT = 8
 
 
 class FakeDriver(Driver):
@@ -19,7 +17,7 @@ class FakeDriver(Driver):
     name = "fake_driver"
 
     def addresses(self) -> list[str]:
-        return [ADDRESS]
+        return ["fake"]
 
     def discover(self, address: str, made: Mapping[str, Made]) -> DeviceReport:
         deployable = DeployableReport(
@@ -31,7 +29,7 @@ class FakeDriver(Driver):
             handles=[_handle(number) for number in range(1, _HANDLES + 1)],
         )
         return DeviceReport(
-            identity=DeviceIdentity(address=address, ids=IDS),
+            identity=DeviceIdentity(address=address, ids="abcd:abcd"),
             driver=self.name,
             type="FPGA",
             vendor="0xABCD",
@@ -53,6 +51,6 @@ class FakeDriver(Driver):
 
 
 def _handle(number: int) -> HandleReport:
-    slot, function = divmod(number, FUNCTIONS_PER_SLOT)
+    slot, function = divmod(number, _FUNCTIONS_PER_SLOT)
     info = {"domain": "0000", "bus": "0c", "device": str(slot), "function": str(function)}
     return HandleReport(key=str(number), type="TEST_PCI", info=info, needs_agent=False)

@@ -89,6 +89,9 @@ class PassthroughDriver(FunctionDriver):
             or pci.function_at(self.machine.kernel, pci.Address.parse(group[0])).can_reset()
         ):
             raise OutOfReach(f"{group[0]} has no way to reset.")
+        if handle.is_inherited:
+            # libvirt has given it back to the host's driver, which would not expect a reset.
+            self.machine.control.bind_to_vfio(group, not spec.managed)
         self.machine.control.reset(group)
         self.machine.control.keep_awake(group, spec.keep_awake)
 

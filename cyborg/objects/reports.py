@@ -3,8 +3,9 @@
 import hashlib
 import json
 from enum import StrEnum, auto
+from typing import Annotated
 
-from cyborg.objects.base import Message
+from cyborg.objects.base import Message, Since
 from cyborg.objects.releases import CURRENT, Release
 
 
@@ -170,9 +171,24 @@ class Report(Message):
     host: HostReport
 
 
-class HeartbeatReply(Message):
+class Holding(Message):
+    """A handle that Cyborg 17 handed out, and that no report has shown yet."""
+
     VERSION = "1.0"
+    handle_uuid: str
+    # None once it is released, and only waits to be cleaned.
+    holder: str | None
+    # A provisional one; see `inheritance`.
+    key: str
+    card_address: str
+    card_ids: str
+
+
+class HeartbeatReply(Message):
+    VERSION = "1.1"
     # Set when the conductor wants a full report.
     report_sequence: int | None
     # Targets that have unfinished operations.
     targets: list[str]
+    # The agent must have taken note of these before it reports.
+    holdings: Annotated[list[Holding] | None, Since("1.1")] = None

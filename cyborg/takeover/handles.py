@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import count
 
 from cyborg.drivers.inherited import Inherited, InheritedHandle
+from cyborg.objects import inheritance
 from cyborg.objects.old_rows import OldDeployable, OldHandle, OldRecords, json_object
 from cyborg.objects.states import DeviceStatus, HandleState, RequestState
 from cyborg.takeover.findings import Damage, Findings, Row, derived_uuid, label
@@ -84,9 +85,10 @@ class HandlePlan:
                 "created_at": self._findings.now,
                 "updated_at": None,
             }
-            row = self._add(
-                deployable, handle, InheritedHandle(key=common["uuid"], needs_agent=False), common
-            )
+            # No report has this key, but the agent keeps off the address in it.
+            address = inheritance.address_in(json_object(handle.attach_info) or {})
+            key = inheritance.provisional_key(handle.attach_type, address, common["uuid"])
+            row = self._add(deployable, handle, InheritedHandle(key=key, needs_agent=False), common)
             row.update(state=HandleState.HELD, missing=True)
             self.held_by[request_id] = row
 
@@ -105,7 +107,7 @@ class HandlePlan:
             "info": {name: str(value) for name, value in info.items() if value is not None},
             "needs_agent": described.needs_agent,
             "stateful": described.stateful,
-            "managed": described.managed,
+            "managed": True,
             "companion": described.companion,
             "state": HandleState.FREE,
             "missing": False,

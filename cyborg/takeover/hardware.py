@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from datetime import timedelta
 
 from cyborg.drivers.inherited import Inherited, describe
 from cyborg.objects import names, profiles
+from cyborg.objects.inheritance import NO_DRIVER, Inheritance
 from cyborg.objects.old_rows import OldDeployable, OldDevice
 from cyborg.objects.states import DeviceStatus
 from cyborg.takeover.findings import Damage, Findings, Row, derived_uuid, label
@@ -13,7 +15,6 @@ from cyborg.takeover.handles import HandlePlan
 from cyborg.takeover.twins import has_holder, provider_of
 
 _DRIVERS_KEY = re.compile(r"rc|traits?[0-9]+")
-_NO_DRIVER = "unknown"
 
 
 class HardwarePlan:
@@ -43,7 +44,7 @@ class HardwarePlan:
             for deployable in device.deployables:
                 if resource_class := classes[deployable.id]:
                     key = known.deployable_keys[deployable.id] if known else str(deployable.id)
-                    self._add_deployable(deployable, key, resource_class)
+                    self._add_deployable(deployable, key, resource_class, known or _unknown(device))
                     self._handles.add_all(deployable, known, row)
 
     def _recognise(self, device: OldDevice) -> Inherited | None:
@@ -93,6 +94,7 @@ class HardwarePlan:
                 "heard_at": now,
                 "alive_until": now - timedelta(seconds=1),
                 "silent": False,
+                "inherits": True,
             }
         return self.hosts[hostname]
 
@@ -104,14 +106,14 @@ class HardwarePlan:
             "address": known.address,
             "last_address": known.address,
             "ids": known.ids,
-            "driver": known.driver,
+            "driver": NO_DRIVER,
             "type": device.type,
             "vendor": device.vendor,
             "model": device.model,
             "std_board_info": device.std_board_info or "",
             "vendor_board_info": device.vendor_board_info or "",
-            "capabilities": [capability.value for capability in known.capabilities],
-            "reset_cleans": known.reset_cleans,
+            "capabilities": [],
+            "reset_cleans": False,
             "status": DeviceStatus.ENABLED if is_enabled else DeviceStatus.MAINTAINING,
             "disabled_reason": None,
             "missing": missing,
@@ -120,7 +122,9 @@ class HardwarePlan:
         self.devices[device.id] = self._by_address[device.hostname, known.address] = row
         return row
 
-    def _add_deployable(self, deployable: OldDeployable, key: str, resource_class: str) -> None:
+    def _add_deployable(
+        self, deployable: OldDeployable, key: str, resource_class: str, card: Inherited
+    ) -> None:
         if (provider := provider_of(deployable)) != deployable.rp_uuid:
             text = f"It has no valid provider UUID. It gets {provider}."
             self._findings.add(Damage.MALFORMED, label("deployable", deployable), text)
@@ -135,6 +139,7 @@ class HardwarePlan:
             "resource_class": resource_class,
             "num_accelerators": deployable.num_accelerators,
             "bitstream_id": deployable.bitstream_id,
+            "inherited": asdict(Inheritance(card.card_address, card.ids, deployable.bitstream_id)),
             "traits": traits,
             "owned_traits": traits,
             "owned_classes": [resource_class],
@@ -165,6 +170,4 @@ class HardwarePlan:
 
 def _unknown(device: OldDevice) -> Inherited:
     """At an address that no agent reports."""
-    return Inherited(
-        driver=_NO_DRIVER, address=f"unknown-{device.id}", ids="", deployable_keys={}, handles={}
-    )
+    return Inherited(address=f"unknown-{device.id}", ids="", card_address="", deployable_keys={}, handles={})

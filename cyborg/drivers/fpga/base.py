@@ -10,7 +10,7 @@ from typing import ClassVar, Final
 from oslo_config import cfg
 
 from cyborg.drivers import device_spec
-from cyborg.drivers.base import Delegation
+from cyborg.drivers.base import Delegation, Handle
 from cyborg.drivers.records import Records
 from cyborg.drivers.vendor import VendorDriver
 from cyborg.host.errors import HostError, InUse, OutOfReach
@@ -75,6 +75,9 @@ class ProgrammableDriver(VendorDriver):
 
     def note_ids(self, device: DeviceReport) -> None:
         self._seen.put(device.identity.key, _Seen(self.machine.kernel.boot_id(), self.ids_of(device)))
+
+    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+        self.note_ids(device)
 
     def wait_for_ids(self, device: DeviceReport) -> Ids:
         """Of a card that has just come back to the host's driver. What was noted no longer counts."""

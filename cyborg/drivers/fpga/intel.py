@@ -108,6 +108,8 @@ class IntelFpgaDriver(ProgrammableDriver):
 
     def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
         self._check_quiet(device)
+        if handle.is_inherited:
+            self.note_ids(device)
         super().reclaim(device, handle, work)
         self._bring_home(device)
 

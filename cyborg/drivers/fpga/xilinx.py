@@ -9,6 +9,7 @@ from oslo_config import cfg
 
 from cyborg.drivers import device_spec
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.delegation import NO_RESET
 from cyborg.drivers.fpga import alveo, headers
 from cyborg.drivers.fpga.alveo import Alveo
 from cyborg.drivers.fpga.base import (
@@ -97,8 +98,11 @@ class XilinxFpgaDriver(ProgrammableDriver):
         (deployable,) = report.deployables
         deployable.name = f"{self.conf.host}_{card.management.address}"
         deployable.handles = [*deployable.handles, self._management_handle(card, delegation)]
-        if self._is_reset_by_xrt(card, delegation.claim.spec) and Capability.RESET not in report.capabilities:
-            report.capabilities = [*report.capabilities, Capability.RESET]
+        # Cyborg 17 lent that function without leave. XRT gets it back at the release.
+        is_lent = _MANAGEMENT in made and card.management.is_on_vfio()
+        if is_lent or self._is_reset_by_xrt(card, delegation.claim.spec):
+            report.capabilities = list(dict.fromkeys((*report.capabilities, Capability.RESET)))
+            report.problem = None if report.problem == NO_RESET else report.problem
         boards = board_names(card.model, f"Alveo {card.model}")
         self.add_image(report, delegation, boards=boards, volatile=True, disturbs=[])
         report.fault = card.fault()
@@ -121,6 +125,16 @@ class XilinxFpgaDriver(ProgrammableDriver):
             return super().prepare(device, handle, work)
         self._actions.lend_management(device.identity.address)
         return None
+
+    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+        super().adopt(device, handle)
+        self._handed_out.put(_key(device, handle.key), _HandedOut())
+
+    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        # Without leave to lend it, its holder gets it from libvirt, as under Cyborg 17.
+        if handle.key == _MANAGEMENT and self._why_kept(self._card(self.function_of(device))):
+            return None
+        return super().restore(device, handle, work)
 
     def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
         """The card is reset once the last of its two handles is back."""

@@ -100,6 +100,11 @@ class NicDriver(DpdkDriver):
         self._clear(device, handle.key)
         return attachment
 
+    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+        # A VF's settings are its holder's, and not how it was found.
+        if not self._has_settings(unit := self._unit(device, handle.key)):
+            self._remember(unit)
+
     def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
         # The settings are its holder's by now.
         return super().prepare(device, handle, work)

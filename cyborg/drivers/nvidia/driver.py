@@ -119,6 +119,11 @@ class NvidiaGpuDriver(VendorDriver):
                 self._clean_whole(device)
         return self.restore(device, handle, work)
 
+    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+        if handle.key != WHOLE:
+            with self._turns.lock(function := self.function_of(device)):
+                self._slicer(function, device.identity).adopt(handle)
+
     def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
         if handle.key == WHOLE:
             return super().prepare(device, handle, work)

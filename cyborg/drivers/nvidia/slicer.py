@@ -93,6 +93,12 @@ class Slicer:
         self._note(handle.key, replace(entry, was_whole=True))
         return attachment
 
+    def adopt(self, handle: Handle) -> None:
+        """If it is not there, it shows as lapsed, and is restored."""
+        slot = self._slot(handle.key, view := self.look())
+        self._note_offer(view)
+        self._note(handle.key, Entry(slot, handle.uuid, self._boot_id, was_whole=True))
+
     def remove(self, handle: Handle) -> None:
         self._remove(handle.key, handle.uuid)
         self._note(handle.key, None)

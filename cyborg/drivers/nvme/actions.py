@@ -86,6 +86,11 @@ class NvmeActions:
             found = host_data.refuse_any(disk, may_be_unreadable=owed is not None)
             return owed or leftovers.setup_of(disk, found)
 
+    def setup_as_found(self, target: Target) -> Setup:
+        """Of a tenant's disk that nobody saw before the tenant had it."""
+        with self._disk(target) as disk:
+            return leftovers.setup_of(disk, namespaces.reach_all(disk))
+
     def setup_unless_used(self, target: Target, writes: int) -> Setup | None:
         """None unless it is as a clean left it. It changes nothing."""
         with self._disk(target) as disk:

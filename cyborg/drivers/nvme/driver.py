@@ -105,6 +105,7 @@ class NvmeDriver(PassthroughDriver):
         if entry is None and live_serial and not report.problem:
             try:
                 entry = self._stranger(function, live_serial)
+                self._ledger.name_inherited(function, live_serial, entry)
             except HostError as error:
                 report.fault = str(error).rstrip(".")
         (deployable,) = report.deployables
@@ -147,6 +148,11 @@ class NvmeDriver(PassthroughDriver):
         self._ledger.write(function, target.serial, replace(entry, address=target.address, was_lent=True))
         return None
 
+    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+        # One that this host has had in hand is as its entry says, whatever a restored database does.
+        if self._entry_of(device) is None:
+            self._ledger.inherit(self.function_of(device))
+
     def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
         function = self.function_of(device)
         if self._entry_of(device) and not self._was_lent(device):
@@ -183,6 +189,8 @@ class NvmeDriver(PassthroughDriver):
         self._ledger.saw(function, serial)
         if expected not in (None, serial):
             raise OutOfReach(f"{address} is now the disk {shown(serial)}, not {shown(expected)}.")
+        if self._ledger.is_inherited(function):
+            self._ledger.name_inherited(function, serial, self._stranger(function, serial))
         return Target(address, serial, _PATIENCE)
 
     def _serial_of(self, device: DeviceReport) -> str | None:
@@ -193,7 +201,8 @@ class NvmeDriver(PassthroughDriver):
         return self._ledger.entry(self.function_of(device), serial) if serial else None
 
     def _was_lent(self, device: DeviceReport) -> bool:
-        return (entry := self._entry_of(device)) is not None and entry.was_lent
+        entry = self._entry_of(device)
+        return entry.was_lent if entry else self._ledger.is_inherited(self.function_of(device))
 
     def _check_clean(self, device: DeviceReport) -> tuple[Target, Entry]:
         """That it is as its last clean left it. The entry has what the next one must put back."""

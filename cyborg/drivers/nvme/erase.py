@@ -60,7 +60,10 @@ class Erase:
         can_sanitize = not SANITIZE_ACTIONS.keys().isdisjoint(identity.methods)
         finished, log = self._after_earlier_sanitize() if can_sanitize else (None, None)
         setup = self._entry.owed
-        if setup is None or not (self._entry.was_lent or finished):
+        if setup is None and self._entry.was_lent:
+            setup = self._do(self._actions.setup_as_found)
+            self._remember(owed=setup)
+        elif setup is None or not (self._entry.was_lent or finished):
             setup = self._do(self._actions.refuse_the_hosts_data, setup)
             self._remember(address=self._address, owed=setup, was_cleaned=False)
         if log and log.status is Status.FAILED:

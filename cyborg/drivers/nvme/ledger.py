@@ -1,6 +1,7 @@
 """What the agent remembers of each disk, by its serial number, and of where it last saw one."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, replace
 
 from oslo_config import cfg
 
@@ -52,6 +53,9 @@ class Ledger:
         self._sightings = Records(conf, "nvme-addresses", Sighting)
         # Apart from the entries, since scans write these while tasks write those.
         self._host_uses = Records(conf, "nvme-host-uses", str)
+        # By address: the plugging of a disk that Cyborg 17 lent, until its serial number shows.
+        self._inherited = Records(conf, "nvme-inherited", str)
+        self._inheriting = threading.Lock()
 
     def entry(self, function: Function, serial: str) -> Entry | None:
         return self._entries.get(_key(function, serial))
@@ -85,6 +89,22 @@ class Ledger:
         """Only if it has stayed plugged in since."""
         sighting = self._sightings.get(str(function.address))
         return sighting.serial if sighting and sighting.plugging == self._plugging(function) else None
+
+    def inherit(self, function: Function) -> None:
+        self._inherited.put(str(function.address), self._plugging(function))
+
+    def is_inherited(self, function: Function) -> bool:
+        """Only if it has stayed plugged in since: another disk may have taken its place."""
+        return self._inherited.get(str(function.address)) == self._plugging(function)
+
+    def name_inherited(self, function: Function, serial: str, facts: Entry) -> None:
+        """Record it as lent, now that it is known which disk it is. Scans and tasks both do this."""
+        with self._inheriting:
+            if self.is_inherited(function):
+                self.saw(function, serial)
+                if self.entry(function, serial) is None:
+                    self.write(function, serial, replace(facts, was_lent=True))
+                self._inherited.remove(str(function.address))
 
     def _plugging(self, function: Function) -> str:
         return f"{self._kernel.boot_id()} {function.ids} {(function.path / 'vendor').stat().st_ino}"

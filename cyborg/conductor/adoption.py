@@ -1,0 +1,186 @@
+"""Recognising imported devices in their host's reports. The caller holds their locks."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import TypeVar
+
+from cyborg.conductor import lifecycle
+from cyborg.conductor.store import Change
+from cyborg.db.models import Deployable, Device, Handle
+from cyborg.objects import inheritance
+from cyborg.objects.inheritance import Found, Inheritance, Places, is_provisional
+from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, Hardware
+from cyborg.objects.states import HandleState
+
+_Row = TypeVar("_Row", Deployable, Handle)
+_HELD_ELSEWHERE = "a request from before the take-over holds it, through another deployable"
+
+
+def is_made_of_vfs(device: Device) -> bool:
+    """Its deployables are VFs, each of which its agent takes for a device."""
+    return device.last_address.endswith(inheritance.OF_ITS_VFS)
+
+
+def why_not_reported(device: Device, hardware: Hardware) -> str | None:
+    if device.driver == inheritance.NO_DRIVER and hardware.bystanders.get(device.last_address) == device.ids:
+        return "no enabled driver takes it; 'cyborg-manage discover' on its host says why"
+    return None
+
+
+def part_of(deployable: Deployable) -> dict[str, str] | None:
+    """The driver, address and ids by which its agent knows it, if that is not as its device."""
+    return Inheritance(**deployable.inherited).part if deployable.inherited else None
+
+
+class Adoption:
+    """Rows get the reports' keys, in the mappings too, so that the inventory then follows them as any."""
+
+    def __init__(
+        self,
+        change: Change,
+        hardware: Hardware,
+        deployables: Mapping[int, dict[str, Deployable]],
+        handles: Mapping[int, dict[str, Handle]],
+    ) -> None:
+        self._change = change
+        self._deployables = deployables
+        self._handles = handles
+        self._hardware = hardware
+        # By address, with VFs gathered into their cards.
+        self.reports = {one.identity.address: one for one in hardware.devices}
+
+    @cached_property
+    def _places(self) -> Places:
+        return Places(self._hardware)
+
+    def recognise(self, devices: Sequence[Device], busy_ids: Collection[int]) -> dict[str, Device]:
+        """The imported device for each reported address where one is found by its handles."""
+        matched: dict[str, Device] = {}
+        in_use = {
+            one.address for one in devices if one.id in busy_ids and one.driver != inheritance.NO_DRIVER
+        }
+        # Cyborg 17 recorded a card again when its host's name changed.
+        for device in sorted(devices, key=lambda one: one.id not in busy_ids):
+            if is_made_of_vfs(device):
+                report = self._gather(device, {*in_use, *matched})
+            else:
+                report = self._first_report(device, {*in_use, *matched})
+            if report:
+                matched[report.identity.address] = device
+        return matched
+
+    def rekey(self, device: Device, report: DeviceReport) -> None:
+        deployables = self._deployables[device.id]
+        for wanted in report.deployables:
+            if wanted.key not in deployables and (spare := self._unrecognised(device)):
+                _rekey(deployables, spare[0].key, wanted.key)
+            handles = self._handles[deployables[wanted.key].id] if wanted.key in deployables else {}
+            for handle in wanted.handles if any(map(is_provisional, handles)) else ():
+                if (place := inheritance.place_of(handle)) in handles and handle.key not in handles:
+                    _rekey(handles, place, handle.key)
+
+    def guarded_reports(self) -> list[DeviceReport]:
+        """Once all is rekeyed: what is held under rows that found no report is not for others."""
+        held = {one.key for one in self._unfound() if one.state is HandleState.HELD and one.needs_agent}
+        reports = [one.obj_clone() if held else one for one in self.reports.values()]
+        for deployable in (one for report in reports for one in report.deployables) if held else ():
+            for handle in deployable.handles:
+                if inheritance.place_of(handle) in held:
+                    handle.withheld = _HELD_ELSEWHERE
+        return reports
+
+    def is_in_place(self, device: Device) -> bool:
+        """Whether an imported card that is not reported is where it was, so that no newcomer can be it."""
+        cards = [
+            Inheritance(**one.inherited) for one in self._deployables[device.id].values() if one.inherited
+        ]
+        is_by_address = device.driver == inheritance.NO_DRIVER or is_made_of_vfs(device)
+        return is_by_address and any(self._places.ids.get(one.address) == one.ids for one in cards)
+
+    def has_holders_to_find(self) -> bool:
+        return any(one.state in (HandleState.HELD, HandleState.RECLAIMING) for one in self._unfound())
+
+    def _unfound(self) -> list[Handle]:
+        return [
+            one for handles in self._handles.values() for one in handles.values() if is_provisional(one.key)
+        ]
+
+    def _unrecognised(self, device: Device) -> list[Deployable]:
+        """Those that have a holder come first, and then the newest."""
+
+        def rank(deployable: Deployable) -> tuple[bool, int]:
+            states = (one.state for one in self._handles[deployable.id].values())
+            return all(state is HandleState.FREE for state in states), -deployable.id
+
+        return sorted(
+            (one for key, one in self._deployables[device.id].items() if is_provisional(key)), key=rank
+        )
+
+    def _find(self, deployable: Deployable) -> Found | None:
+        if deployable.inherited is None:
+            return None
+        card = Inheritance(**deployable.inherited)
+        found = (self._places.find(key, card.address, card.ids) for key in self._handles[deployable.id])
+        return next(filter(None, found), None)
+
+    def _first_report(self, device: Device, taken: Collection[str | None]) -> DeviceReport | None:
+        if device.driver != inheritance.NO_DRIVER:
+            return None
+        found = next(filter(None, map(self._find, self._unrecognised(device))), None)
+        if (
+            found is None
+            or (address := found.device.identity.address) in taken
+            or address not in self.reports
+        ):
+            return None
+        # The old rows may have those of another function of the card.
+        device.ids = found.device.identity.ids
+        return found.device
+
+    def _gather(self, device: Device, taken: Collection[str | None]) -> DeviceReport | None:
+        deployables = self._deployables[device.id]
+        for deployable in self._unrecognised(device):
+            if (found := self._find(deployable)) is None:
+                continue
+            vf = found.device.identity
+            if vf.address == inheritance.address_in(found.handle.info) and vf.address not in (
+                *taken,
+                *deployables,
+            ):
+                part = {"driver": found.device.driver, "address": vf.address, "ids": vf.ids}
+                deployable.inherited = asdict(replace(Inheritance(**deployable.inherited or {}), part=part))
+                _rekey(deployables, deployable.key, vf.address)
+        parts = [
+            self.reports.pop(address)
+            for address, deployable in deployables.items()
+            if address in self.reports and self._is_part(deployable, self.reports[address])
+        ]
+        if not parts:
+            return None
+        card: DeviceReport = parts[0].obj_clone()
+        card.identity = DeviceIdentity(address=device.last_address, ids=device.ids)
+        card.capabilities = [one for one in card.capabilities if one is Capability.CLEAN]
+        card.deployables = [self._as_deployable(deployables[one.identity.address], one) for one in parts]
+        card.problem = card.fault = card.pending_layout = card.image = None
+        self.reports[device.last_address] = card
+        return card
+
+    def _is_part(self, deployable: Deployable, report: DeviceReport) -> bool:
+        part = part_of(deployable) or {}
+        return (part.get("driver"), part.get("ids")) == (report.driver, report.identity.ids)
+
+    def _as_deployable(self, deployable: Deployable, vf: DeviceReport) -> DeployableReport:
+        report: DeployableReport = vf.deployables[0].obj_clone()
+        report.key, trouble = vf.identity.address, vf.problem or vf.fault
+        for handle in report.handles:
+            handle.withheld = handle.withheld or (trouble and f"{report.key} is withheld: {trouble}")
+            if (known := self._handles[deployable.id].get(handle.key)) and known.missing:
+                # It was made anew, and has lost its VFIO binding.
+                lifecycle.restore_held_handles(self._change, Handle.id == known.id)
+        return report
+
+
+def _rekey(rows: dict[str, _Row], old: str, new: str) -> None:
+    rows[new] = rows.pop(old)
+    rows[new].key = new

@@ -1,0 +1,88 @@
+"""Finding the handles that a take-over imported among those that an agent reports. No I/O.
+
+Cyborg 17's rows say only where a handle is. That place is its key until it has been found.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Final, NamedTuple
+
+from cyborg.objects.reports import DeployableReport, DeviceReport, HandleReport, Hardware
+
+PROVISIONAL: Final = "inherited/"
+# Ends the address of a card that has a deployable for each VF, where our drivers report a device for each.
+OF_ITS_VFS: Final = "/vfs"
+# The driver of a device that no agent has reported yet.
+NO_DRIVER: Final = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Inheritance:
+    """What an imported deployable remembers, for as long as its card is the same."""
+
+    # Its card, as the old rows have it. The ids are empty if those do not tell.
+    address: str
+    ids: str
+    bitstream_id: str | None = None
+    # The class that our driver gave it first, and the traits that our driver gives it.
+    resource_class: str | None = None
+    traits: list[str] | None = None
+    # The driver, address and ids of its VF, if the agent takes that for a device.
+    part: dict[str, str] | None = None
+
+
+class Found(NamedTuple):
+    device: DeviceReport
+    deployable: DeployableReport
+    handle: HandleReport
+
+
+def address_in(info: Mapping[str, object]) -> str | None:
+    limits = {"domain": 0xFFFFFFFF, "bus": 0xFF, "device": 0x1F, "function": 7}
+    try:
+        parts = {name: int(str(info[name]), 16) for name in limits}
+    except (KeyError, ValueError):
+        return None
+    is_sound = all(0 <= parts[name] <= limit for name, limit in limits.items())
+    return "{domain:04x}:{bus:02x}:{device:02x}.{function:x}".format_map(parts) if is_sound else None
+
+
+def provisional_key(handle_type: str, address: str | None, mark: str = "") -> str:
+    """`mark` tells apart the handles that share an address."""
+    return f"{PROVISIONAL}{handle_type}/{address or ''}/{mark}"
+
+
+def place_of(handle: HandleReport) -> str:
+    """The provisional key that it would have."""
+    return provisional_key(handle.type, address_in(handle.info), handle.info.get("vgpu_mark", ""))
+
+
+def is_provisional(key: str) -> bool:
+    return key.startswith(PROVISIONAL)
+
+
+def type_and_address(key: str) -> tuple[str, str]:
+    _, handle_type, address, _ = key.split("/", 3)
+    return handle_type, address
+
+
+class Places:
+    """The agent and the conductor must agree on what has been found, so both ask this."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        self.ids = {
+            **hardware.bystanders,
+            **{one.identity.address: one.identity.ids for one in hardware.devices},
+        }
+        self._handles = {
+            place_of(handle): Found(device, deployable, handle)
+            for device in hardware.devices
+            for deployable in device.deployables
+            for handle in deployable.handles
+        }
+
+    def find(self, key: str, card_address: str, card_ids: str) -> Found | None:
+        """Not if another kind of card is there by now."""
+        found = self._handles.get(key)
+        is_same = found and card_ids in ("", found.device.identity.ids, self.ids.get(card_address))
+        return found if is_same else None
