@@ -7,12 +7,12 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from cyborg.conductor import images, lifecycle
+from cyborg.conductor import images, lifecycle, prepared
 from cyborg.conductor.requests import check_is_recent, check_may_release
 from cyborg.conductor.room import Room
 from cyborg.conductor.store import Change, Slot, Store
+from cyborg.db import tenancy
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
-from cyborg.db.tenancy import visible_to
 from cyborg.objects import profiles
 from cyborg.objects.commands import Bind, Done, Patched, PatchRequests, RefusedBinds
 from cyborg.objects.errors import Conflict, Invalid, NoFreeHandle, NotFound, shown
@@ -98,10 +98,8 @@ def _load(change: Change, command: PatchRequests) -> tuple[dict[str, Request], l
     """The requests that the PATCH names, those that stand in its way, and its consumers that are Nova's."""
     uuids = {*(bind.request_uuid for bind in command.binds), *command.unbinds}
     consumers = {bind.instance_uuid for bind in command.binds}
-    is_named = Request.uuid.in_(uuids) & visible_to(command.caller)
-    of_consumers = Request.instance_uuid.in_(consumers) & (visible_to(command.caller) | Request.of_server)
-    query = sa.select(Request, sa.case((is_named, 1), else_=0)).where(is_named | of_consumers)
-    rows = change.session.execute(query.order_by(Request.id)).all()
+    values = tenancy.values(command.caller, uuids=list(uuids), consumers=list(consumers))
+    rows = change.session.execute(prepared.requests_of_patch(tenancy.kind_of(command.caller)), values).all()
     named = {request.uuid: request for request, was_named in rows if was_named}
     earlier = [one for one, _ in rows if one.instance_uuid in consumers and one.uuid not in command.unbinds]
     servers = (
@@ -133,8 +131,7 @@ def _abandoned(command: PatchRequests, earlier: Sequence[Request], answers: _Ans
 def _devices_of(change: Change, provider_uuids: Sequence[str]) -> list[int]:
     if not provider_uuids:
         return []
-    query = sa.select(Deployable.provider_uuid, Deployable.device_id)
-    rows = change.session.execute(query.where(Deployable.provider_uuid.in_(provider_uuids)))
+    rows = change.session.execute(prepared.DEVICES_OF_PROVIDERS, {"providers": provider_uuids})
     devices: Mapping[str, int] = dict(rows.all())
     for uuid in provider_uuids:
         if uuid not in devices:
@@ -150,17 +147,8 @@ def _bind_to(
     answers: _Answers,
     servers: Collection[str],
 ) -> None:
-    could_serve = Handle.state.in_((HandleState.FREE, HandleState.RECLAIMING)) & Handle.is_usable
-    rows = change.session.execute(
-        sa.select(Handle, Deployable, Device, Host)
-        .select_from(Deployable)
-        .join(Device)
-        .join(Host)
-        .outerjoin(Handle, (Handle.deployable_id == Deployable.id) & (could_serve | Handle.companion))
-        .where(Deployable.provider_uuid == provider_uuid)
-        .order_by(~Handle.companion, Handle.state != HandleState.FREE, Handle.id)
-        .limit(len(binds) + 1)
-    ).all()
+    wanted = {"provider": provider_uuid, "limit": len(binds) + 1}
+    rows = change.session.execute(prepared.CANDIDATE_SLOTS, wanted).all()
     _, deployable, device, host = rows[0]
     for request, bind in binds:
         _check_fits(request, bind, deployable, host, answers)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cyborg.conductor import adoption, announcements, device_operations, images, lifecycle
+from cyborg.conductor import adoption, announcements, device_operations, images, lifecycle, prepared
 from cyborg.conductor.room import makes_handles
 from cyborg.conductor.store import Change, Slot
-from cyborg.db.models import Device, Handle, Host, Operation, Request
+from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import Done
 from cyborg.objects.errors import shown
@@ -41,11 +41,8 @@ class _Target(NamedTuple):
 
 
 def claim(change: Change, command: ClaimTask) -> ClaimedTask:
-    is_agents = (
-        Operation.host_id == sa.select(Host.id).where(Host.uuid == command.agent_uuid).scalar_subquery()
-    )
     target = _locked_target(
-        change, Operation.target == command.target, Operation.state.in_(UNFINISHED_STATES), is_agents
+        change, prepared.TARGET_WITH_WORK, target=command.target, agent=command.agent_uuid
     )
     while target and (unfinished := lifecycle.operations_on(change, target.uuid, *UNFINISHED_STATES)):
         operation = unfinished[0]
@@ -90,12 +87,10 @@ def record_progress(change: Change, progress: Progress) -> Done:
 
 def finish(change: Change, outcome: Outcome) -> Acknowledged:
     """An outcome under any token but the latest is late or repeated, and changes nothing."""
-    chosen = Operation.uuid == outcome.operation_uuid
-    if (target := _locked_target(change, chosen)) is None:
+    if (target := _locked_target(change, prepared.TARGET_BY_UUID, uuid=outcome.operation_uuid)) is None:
         return Acknowledged(target_has_more=True, waits=False)
-    operation = change.session.scalars(
-        sa.select(Operation).where(chosen, Operation.token == outcome.token)
-    ).first()
+    attempt = {"uuid": outcome.operation_uuid, "token": outcome.token}
+    operation = change.session.scalar(prepared.OPERATION_UNDER_TOKEN, attempt)
     reason = outcome.reason or "The agent gave no reason."
     if operation and outcome.event is OperationEvent.SUCCEED:
         _succeed(change, operation, target, outcome.attachment)
@@ -115,10 +110,9 @@ def finish(change: Change, outcome: Outcome) -> Acknowledged:
 
 def chase(change: Change, operation_id: int) -> None:
     """Deal with an operation whose deadline has come."""
-    chosen = Operation.id == operation_id
-    target = _locked_target(change, chosen)
+    target = _locked_target(change, prepared.TARGET_BY_ID, id=operation_id)
     operation = change.session.scalars(
-        sa.select(Operation).where(chosen, Operation.deadline <= change.now)
+        sa.select(Operation).where(Operation.id == operation_id, Operation.deadline <= change.now)
     ).first()
     if operation is None or target is None:
         return
@@ -134,15 +128,12 @@ def chase(change: Change, operation_id: int) -> None:
         operation.deadline = change.after(max(waited, lifecycle.NUDGE_AGAIN_AFTER))
 
 
-def _locked_target(change: Change, *chosen: sa.ColumnElement[bool]) -> _Target | None:
-    found = change.session.execute(
-        sa.select(Operation.device_id, Operation.target).where(*chosen).limit(1)
-    ).first()
-    if found is None:
+def _locked_target(change: Change, query: sa.Select[int, str], **values: object) -> _Target | None:
+    if (found := change.session.execute(query, values).first()) is None:
         return None
     device_id, uuid = found
     change.lock([device_id])
-    if slots := change.slots(Handle.uuid == uuid):
+    if slots := change.slots_from(prepared.SLOT_BY_UUID, uuid=uuid):
         return _Target(uuid, slots[0].device, slots[0].host, slots[0])
     device = change.session.get_one(Device, device_id)
     return _Target(uuid, device, change.session.get_one(Host, device.host_id), None)
@@ -267,4 +258,4 @@ def _abandon(change: Change, operation: Operation, target: _Target, reason: str)
 
 
 def _holder(change: Change, slot: Slot) -> Request:
-    return change.session.scalars(sa.select(Request).where(Request.handle_id == slot.handle.id)).one()
+    return change.session.scalars(prepared.HOLDER, {"handle": slot.handle.id}).one()

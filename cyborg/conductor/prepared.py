@@ -34,6 +34,17 @@ DEVICES_OF_PROVIDERS = sa.select(Deployable.provider_uuid, Deployable.device_id)
     Deployable.provider_uuid.in_(_value("providers"))
 )
 HOLDER = sa.select(Request).where(Request.handle_id == _value("handle"))
+_HOLDS_IT = (Request.handle_id == Handle.id) & (Request.resource_class == Deployable.resource_class)
+RECORDS = (
+    sa.select(Host, Device, Deployable, Handle, Request.instance_uuid)
+    .select_from(Deployable)
+    .join(Device)
+    .join(Host)
+    .outerjoin(Handle)
+    .outerjoin(Request, _HOLDS_IT)
+    .where(Deployable.id.in_(_value("ids")))
+    .order_by(Deployable.id)
+)
 
 OPERATIONS_ON = (
     sa.select(Operation)

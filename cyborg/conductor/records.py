@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from cyborg.conductor import prepared
 from cyborg.conductor.store import Store
 from cyborg.db.engine import Database
-from cyborg.db.models import Deployable, Device, Handle, Host, Request
+from cyborg.db.models import Deployable, Device, Handle, Host
 
 
 class Records(NamedTuple):
@@ -22,11 +23,8 @@ class Records(NamedTuple):
 
 def load(store: Store | Database, deployable_ids: Collection[int]) -> list[Records]:
     """One statement, so that the records agree with each other. A retired deployable is left out."""
-    holds_it = (Request.handle_id == Handle.id) & (Request.resource_class == Deployable.resource_class)
-    query = sa.select(Host, Device, Deployable, Handle, Request.instance_uuid).select_from(Deployable)
-    query = query.join(Device).join(Host).outerjoin(Handle).outerjoin(Request, holds_it)
     with store.autocommit() as session:
-        found = session.execute(query.where(Deployable.id.in_(deployable_ids)).order_by(Deployable.id)).all()
+        found = session.execute(prepared.RECORDS, {"ids": list(deployable_ids)}).all()
     loaded = []
     for (host, device, deployable), group in groupby(found, lambda row: tuple(row[:3])):
         rows = list(group)

@@ -1,19 +1,5 @@
 # shellcheck shell=bash
 # Our services in a real OpenStack from PyPI, which the tests start on loopback.
-need mariadbd mariadb-server
-need rabbitmq-server rabbitmq-server
-need memcached memcached
-
-# Most of these packages' modules are never imported, so compiling them all would waste a minute.
-export CYBORG_TEST_CLOUD_VENVS=$PWD/.cache/cloud
-make_venv "$CYBORG_TEST_CLOUD_VENVS/services" --no-compile \
-    'keystone==30.*' 'openstack-placement==16.*' 'glance==33.*' 'neutron==29.*' 'nova==34.*' \
-    pymysql python-memcached pyuwsgi
-# A later OpenStackClient has its own accelerator commands, and does not load python-cyborgclient's.
-make_venv "$CYBORG_TEST_CLOUD_VENVS/clients" --no-compile \
-    'tempest==47.*' 'cyborg-tempest-plugin==2.8.0' 'python-cyborgclient==3.0.0' 'python-openstackclient==9.*' -e .
-# The release that we take over. It needs eventlet, but does not say so.
-make_venv "$CYBORG_TEST_CLOUD_VENVS/cyborg-17" --no-compile \
-    'openstack-cyborg==17.0.0' eventlet pymysql python-memcached pyuwsgi
-
+# shellcheck source=tools/cloud.sh
+. tools/cloud.sh
 pytest -q --timeout 900 cyborg/tests/cloud "$@"
