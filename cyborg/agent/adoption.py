@@ -20,15 +20,15 @@ class Adoption:
     def __init__(self, scanner: Scanner, state: State) -> None:
         self._scanner = scanner
         self._state = state
+        has_placeholders = any(one.is_placeholder for one in state.notes)
         # Those of the last scan. None until a conductor has said which of the placeholders still stand.
-        self.holdings: Sequence[Holding] | None = (
-            None if any(one.is_placeholder for one in state.notes) else []
-        )
+        self.holdings: Sequence[Holding] | None = None if has_placeholders else []
+        # The handles' UUIDs. After a lost reply, `holdings` may have one that is reclaimed by now.
+        self._adopted = {one.handle_uuid for one in state.notes if not one.is_placeholder}
 
     def is_news(self, holdings: Sequence[Holding]) -> bool:
-        return self.holdings is None or [*map(Holding.plain, holdings)] != [
-            *map(Holding.plain, self.holdings)
-        ]
+        known = None if self.holdings is None else [one.plain() for one in self.holdings]
+        return [one.plain() for one in holdings] != known
 
     def scan(self, holdings: Sequence[Holding] | None) -> Hardware:
         """The conductor counts on a note for each of `holdings` that this shows."""
@@ -45,8 +45,9 @@ class Adoption:
 
     def _keep_places(self, holdings: Sequence[Holding]) -> None:
         """Until its handle shows, a holder is protected by address."""
-        noted = {note.handle_uuid for note in self._state.notes if not note.is_placeholder}
-        wanted = [_placeholder(one) for one in holdings if one.holder and one.handle_uuid not in noted]
+        wanted = [
+            _placeholder(one) for one in holdings if one.holder and one.handle_uuid not in self._adopted
+        ]
         for note in wanted:
             if note not in self._state.notes:
                 self._state.replace_note(None, note)
@@ -58,7 +59,7 @@ class Adoption:
         self, holdings: Sequence[Holding], hardware: Hardware, failed: dict[str, str]
     ) -> bool:
         places, has_news = Places(hardware), False
-        for holding in holdings:
+        for holding in (one for one in holdings if one.handle_uuid not in self._adopted):
             found = places.find(holding.key, holding.card_address, holding.card_ids)
             if found is None or self._state.note_for(found.device.identity, found.handle.key, None):
                 continue
@@ -89,6 +90,7 @@ class Adoption:
             card_key=where.key,
         )
         self._state.replace_note(_placeholder(holding), note)
+        self._adopted.add(holding.handle_uuid)
         LOG.info("Took over %s of %s, as Cyborg 17 left it.", found.handle.key or "all", where.address)
 
 

@@ -5,8 +5,6 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TypeVar
 
-from cyborg.conductor import lifecycle
-from cyborg.conductor.store import Change
 from cyborg.db.models import Deployable, Device, Handle
 from cyborg.objects import inheritance
 from cyborg.objects.inheritance import Found, Inheritance, Places, is_provisional
@@ -23,9 +21,12 @@ def is_made_of_vfs(device: Device) -> bool:
 
 
 def why_not_reported(device: Device, hardware: Hardware) -> str | None:
-    if device.driver == inheritance.NO_DRIVER and hardware.bystanders.get(device.last_address) == device.ids:
-        return "no enabled driver takes it; 'cyborg-manage discover' on its host says why"
-    return None
+    if device.driver != inheritance.NO_DRIVER or hardware.bystanders.get(device.last_address) != device.ids:
+        return None
+    # It may be another function of the card that is the device.
+    slot = device.last_address.rpartition(".")[0]
+    errors = (error for address, error in hardware.unreadable.items() if address.startswith(f"{slot}."))
+    return next(errors, "no enabled driver takes it; 'cyborg-manage discover' on its host says why")
 
 
 def part_of(deployable: Deployable) -> dict[str, str] | None:
@@ -38,12 +39,10 @@ class Adoption:
 
     def __init__(
         self,
-        change: Change,
         hardware: Hardware,
         deployables: Mapping[int, dict[str, Deployable]],
         handles: Mapping[int, dict[str, Handle]],
     ) -> None:
-        self._change = change
         self._deployables = deployables
         self._handles = handles
         self._hardware = hardware
@@ -144,10 +143,8 @@ class Adoption:
             if (found := self._find(deployable)) is None:
                 continue
             vf = found.device.identity
-            if vf.address == inheritance.address_in(found.handle.info) and vf.address not in (
-                *taken,
-                *deployables,
-            ):
+            is_a_device = vf.address == inheritance.address_in(found.handle.info)
+            if is_a_device and vf.address not in (*taken, *deployables):
                 part = {"driver": found.device.driver, "address": vf.address, "ids": vf.ids}
                 deployable.inherited = asdict(replace(Inheritance(**deployable.inherited or {}), part=part))
                 _rekey(deployables, deployable.key, vf.address)
@@ -175,9 +172,6 @@ class Adoption:
         report.key, trouble = vf.identity.address, vf.problem or vf.fault
         for handle in report.handles:
             handle.withheld = handle.withheld or (trouble and f"{report.key} is withheld: {trouble}")
-            if (known := self._handles[deployable.id].get(handle.key)) and known.missing:
-                # It was made anew, and has lost its VFIO binding.
-                lifecycle.restore_held_handles(self._change, Handle.id == known.id)
         return report
 
 

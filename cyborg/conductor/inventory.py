@@ -50,7 +50,7 @@ class Inventory:
             for deployable in self.deployables()
             if any(one.state is not HandleState.FREE for one in self._handles[deployable.id].values())
         }
-        adoption = Adoption(self._change, hardware, self._deployables, self._handles)
+        adoption = Adoption(hardware, self._deployables, self._handles)
         matched = adoption.recognise(self._devices, busy_ids)
         others = [one for one in self._devices if one not in matched.values()]
         seen = [one.identity for address, one in adoption.reports.items() if address not in matched]
@@ -65,11 +65,7 @@ class Inventory:
         for report in reports:
             device = matched.get(report.identity.address)
             # Only the driver that prepared a device knows how to clean it.
-            if (
-                device is not None
-                and device.driver not in (report.driver, NO_DRIVER)
-                and device.id in busy_ids
-            ):
+            if device and device.driver not in (report.driver, NO_DRIVER) and device.id in busy_ids:
                 continue
             if device is not None:
                 unreported.remove(device)
