@@ -3,8 +3,12 @@
 import json
 from dataclasses import replace
 
+import pytest
+
+from cyborg.objects.errors import Unavailable
 from cyborg.sim import bitstreams
 from cyborg.sim.cards import Card
+from cyborg.sim.files import put
 from cyborg.sim.hardware.fpga.intel import FACTORY_FUNCTION
 from cyborg.tests.drivers import fpga_cards, nic_cards, nvidia_cards, nvme_rig
 from cyborg.tests.drivers.old_drivers import (
@@ -21,6 +25,7 @@ from cyborg.tests.drivers.old_drivers import (
     write_filesystem,
 )
 from cyborg.tests.support.clients import fault, new_uuid
+from cyborg.tests.support.faulty_bus import FaultyBus
 from cyborg.tests.support.glance import put_in_directory
 from cyborg.tests.support.takeover import taken_over
 
@@ -145,7 +150,12 @@ def test_a_delegation_that_changes_with_the_take_over_waits_for_the_holder_and_e
     old, held_card = OldHost(), nvidia_cards.card("T4", "0000:22:00.0", vgpu="mdev")
     options = vgpu_options("nvidia-233", T4.address, held_card.address)
     split = amd("0000:10:00.0", total_vfs=2)
-    node = old_node(site, [T4, held_card, split], "nvidia_gpu_driver,pci_driver", **options)
+    nic = nic_cards.xxv710(vfs=2)
+    options["intel_nic_driver"] = {"device_spec": {"address": nic.address, "num_vfs": 2}}
+    drivers = "nvidia_gpu_driver,pci_driver,intel_nic_driver"
+    node = old_node(site, [T4, held_card, split, nic], drivers, **options)
+    vfs = old.nic(nic, 2, "physnet1")
+    old.hold(vfs[0])
     node.options["pci"] = {"device_spec": {"vendor_id": "1002", "num_vfs": 2}}
     idle, whole, generic = old.vgpus(T4, "nvidia-232", "T4_4Q", 4), old.gpu(held_card), old.pci(split)
     old.hold(whole)
@@ -154,6 +164,7 @@ def test_a_delegation_that_changes_with_the_take_over_waits_for_the_holder_and_e
     take_over(site, old, node)
     assert [node.writes(one.address) for one in (held_card, split)] == [[], []]
     assert [on_offer(site, one["rp_uuid"]) for one in (idle, whole, generic)] == [2, 0, 0]
+    assert [on_offer(site, one) for one in (node.provider(nic.address), vfs[1]["rp_uuid"])] == [1, 0]
     types = {one for one in site.placement.traits(idle["rp_uuid"]) if "_1EB8_" in one}
     assert types == {"CUSTOM_NVIDIA_1EB8_T4_8Q"}
     delete_server(site, requests)
@@ -248,4 +259,53 @@ def test_rows_under_both_names_of_a_host_go_to_its_agent_which_may_lose_its_stat
     for requests in servers:
         delete_server(site, requests)
     assert [on_offer(site, one["rp_uuid"]) for one in units] == [1, 1]
-    assert [node.writes(one.address).count("reset") for one in cards] == [1, 1]
+    assert "reset" in node.writes(cards[0].address)
+    # Not under the host's driver, which libvirt left it with.
+    assert node.writes(cards[1].address)[-3:] == ["drivers_probe", "reset", "control"]
+
+
+def test_lost_replies_neither_let_a_bind_in_early_nor_bring_a_released_holder_back(make_site):
+    site, old = make_site(bus=FaultyBus()), OldHost()
+    cards = [amd("0000:10:00.0"), amd("0000:11:00.0")]
+    node = old_node(site, cards, "pci_driver", pci=WHITELIST)
+    idle, held = map(old.pci, cards)
+    (request,), profile = old.hold(held), old.profile_for(idle)["name"]
+    with taken_over(site, old):
+        node.start()
+
+    def report_unanswered():
+        site.bus.faults["report"] = "reply lost"
+        with pytest.raises(Unavailable):
+            node.report()
+
+    report_unanswered()
+    (early,) = site.nova.create(profile)
+    assert "since the take-over" in fault(site.nova.bind([early], ROOT, idle["rp_uuid"], expect=409))
+    site.bus.repeat(site.bus.last("report"))
+    report_unanswered()
+    site.nova.delete(request["uuid"])
+    # As after a nudge.
+    node.agent.worker(old.handles(held)[0]["uuid"]).step()
+    assert node.writes(cards[1].address).count("reset") == 1
+    site.settle()
+    site.nova.bind([early], ROOT, held["rp_uuid"])
+    site.settle()
+    assert site.nova.request(early)["state"] == "Bound"
+
+
+def test_a_card_whose_holder_cannot_be_noted_is_left_alone_until_it_can(site):
+    old, cards = OldHost(), fpga_cards.alveo()
+    node = old_node(site, cards, "xilinx_fpga_driver")
+    deployable = old.xilinx(*cards)
+    requests = old.hold(deployable, 0, 1)
+    libvirt_detaches(node, *(one.address for one in cards))
+    in_the_way = node.root / "agent/records/xilinx_fpga_handles"
+    put(in_the_way, "")
+    take_over(site, old, node)
+    delete_server(site, requests)
+    assert [node.writes(one.address) for one in cards] == [[], []]
+    assert on_offer(site, deployable["rp_uuid"]) == 0
+    assert "cannot be taken over" in device_of(site, old, deployable)["health"]["reason"]
+    in_the_way.unlink()
+    site.settle()
+    assert on_offer(site, deployable["rp_uuid"]) == 1
