@@ -10,10 +10,9 @@ from cyborg.api.versions import Version
 from cyborg.objects import names, profiles
 from cyborg.objects.states import Action
 
-UUID: Final = {
-    "type": "string",
-    "pattern": "^([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{32})$",
-}
+_UUID = "([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{32})"
+UUID: Final = {"type": "string", "pattern": f"^{_UUID}$"}
+UUIDS: Final = {"type": "string", "pattern": f"^{_UUID}(,{_UUID})*$"}
 DEPLOYABLE_ID: Final = {
     "description": "A deployable's number or UUID.",
     "anyOf": [
@@ -63,7 +62,10 @@ _GROUP = {
             **_about(_DEMAND, "One of os-traits' standard traits."),
             "x-since": Version.OWN_ADDITIONS,
         },
-        "^accel:": {"type": ["string", "number"], "maxLength": profiles.MAX_TEXT},
+        f"^accel:[\\s\\S]{{0,{profiles.MAX_TEXT - len('accel:')}}}$": {
+            "type": ["string", "number"],
+            "maxLength": profiles.MAX_TEXT,
+        },
     },
     "additionalProperties": False,
 }
@@ -111,13 +113,20 @@ def _operation(op: str, name: str) -> Schema:
 
 def _operations(op: str, fewest: int, description: str) -> Schema:
     items = {"anyOf": [_operation(op, name) for name in BIND_PATHS]}
-    limits = {"minItems": fewest, "maxItems": len(BIND_PATHS)}
-    return {"type": "array", "description": description, "items": items, **limits}
+    return {"type": "array", "description": description, "items": items, "minItems": fewest}
+
+
+_EXAMPLE_BIND = [
+    {"op": "add", "path": "/hostname", "value": "cn1"},
+    {"op": "add", "path": "/device_rp_uuid", "value": "0d5f4c3a-7b1e-3c92-8a46-5e2f9b7d1c08"},
+    {"op": "add", "path": "/instance_uuid", "value": "6f0b3c1e-5d0a-4c57-9a0e-2b8f6f1d7a42"},
+]
 
 
 PATCH: Final = {
     "type": "object",
     "description": "For each request's UUID, its operations. No path may come twice.",
+    "examples": [{"b4e1a9c2-3f6d-4e8b-a1c7-92d05f3e6b14": _EXAMPLE_BIND}],
     "minProperties": 1,
     "propertyNames": UUID,
     "additionalProperties": {

@@ -37,6 +37,14 @@ class Positive(wtypes.UserType):
         return int(value)
 
 
+class NumberOrUuid(wtypes.UserType):
+    basetype = wtypes.text
+    name = "a deployable's number or UUID"
+
+    def frombasetype(self, value: str) -> int | str:
+        return names.as_uuid(value) or (0 if value == "0" else Positive().frombasetype(value))
+
+
 class OneOf(wtypes.UserType):
     basetype = wtypes.text
 

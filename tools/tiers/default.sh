@@ -4,4 +4,4 @@ ruff check .
 ruff format --check --quiet .
 mypy
 lint-imports --no-logo
-pytest -q -n 3 cyborg/tests/unit cyborg/tests/{conformance,drivers,functional,programs} "$@"
+pytest -q -n 3 cyborg/tests/unit cyborg/tests/{conformance,drivers,functional,openapi,programs} "$@"

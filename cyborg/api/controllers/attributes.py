@@ -1,20 +1,21 @@
 """/attributes"""
 
 from datetime import datetime
+from typing import Any
 
 from cyborg.api import bodies, body, parameters, resources, views
 from cyborg.api.controllers import deployables
-from cyborg.api.parameters import PAGING, TEXT, Parameter, Positive
+from cyborg.api.parameters import PAGING, TEXT, NumberOrUuid, Parameter
 from cyborg.api.routing import Call, Errors, Routes
 from cyborg.db.models import Attribute
 from cyborg.objects import names
 from cyborg.objects.commands import CreateAttribute, DeleteAttribute
-from cyborg.objects.errors import Conflict, Invalid, NotFound, shown
+from cyborg.objects.errors import Conflict, NotFound, shown
 from cyborg.rpc import calls
 
 routes = Routes()
 _FILTERS = {
-    "deployable_id": Parameter(TEXT, about="Only those of the deployable with this number or UUID."),
+    "deployable_id": Parameter(NumberOrUuid(), about="Only those of this deployable."),
     "key": Parameter(TEXT),
     **PAGING,
 }
@@ -62,7 +63,7 @@ def create(call: Call) -> object:
     command = CreateAttribute(
         key=body.text(given.get("key"), "key"),
         value=body.text(given.get("value"), "value", shortest=0, longest=body.MAX_LONG_TEXT),
-        deployable_id=_deployable_id(call, given.get("deployable_id")),
+        deployable_id=_deployable_id(call, _number_or_uuid(given.get("deployable_id"))),
     )
     created = call.backend.conductor.call(calls.CREATE_ATTRIBUTE, command)
     row = Attribute(
@@ -88,12 +89,11 @@ def delete(call: Call, uuid: str) -> None:
     call.backend.conductor.call(calls.DELETE_ATTRIBUTE, DeleteAttribute(uuid=canonical))
 
 
-def _deployable_id(call: Call, given: object) -> int:
-    if uuid := names.as_uuid(given):
-        return deployables.find(call, uuid).deployable.id
-    if str(given) == "0":
-        return 0
-    try:
-        return int(parameters.convert(Positive(), "deployable_id", str(given)))
-    except Invalid:
-        raise Invalid(f"'deployable_id' must be a deployable's number or UUID, not {shown(given)}.") from None
+def _number_or_uuid(given: object) -> Any:
+    # Some JSON writers have only floating-point numbers.
+    text = str(given).removesuffix(".0") if isinstance(given, float) else str(given)
+    return parameters.convert(NumberOrUuid(), "deployable_id", text)
+
+
+def _deployable_id(call: Call, given: int | str) -> int:
+    return given if isinstance(given, int) else deployables.find(call, given).deployable.id

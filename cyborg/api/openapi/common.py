@@ -15,7 +15,7 @@ SEGMENTS: Final[Mapping[str, tuple[Schema, str]]] = {
     "uuid": (bodies.UUID, "Its UUID, with or without dashes."),
     "uuid_or_name": (_SEGMENT, "Its UUID or its name."),
     "value": (_SEGMENT, "One UUID, or a comma list of names."),
-    "arqs": (_SEGMENT, "A comma list of UUIDs."),
+    "arqs": (bodies.UUIDS, "A comma list of UUIDs."),
     "ignored": (_SEGMENT, "Has no effect: the body names the requests."),
     "repeated_by_the_sdk": (_SEGMENT, "Has no effect. openstacksdk repeats the UUID here."),
 }
@@ -60,7 +60,11 @@ ERROR: Final = closed(
     }
 )
 _ERROR_REFERENCE = {"$ref": "#/components/schemas/Error"}
-_KEYSTONE_ERROR = {"type": "object", "description": "keystonemiddleware's own error."}
+_KEYSTONE_ERROR = {
+    "type": "object",
+    "description": "keystonemiddleware's own error.",
+    "not": {"required": ["error_message"]},
+}
 _VERSION_DOCUMENT = closed(
     {
         **dict.fromkeys(("id", "status", "min_version", "max_version"), _TEXT),
@@ -120,8 +124,13 @@ def as_json(schema: Schema) -> dict[str, Any]:
 
 
 def refusal(status: int, description: str) -> dict[str, Any]:
-    schema = {"anyOf": [_ERROR_REFERENCE, _KEYSTONE_ERROR]} if status in (401, 503) else _ERROR_REFERENCE
-    return {"description": description, "content": as_json(schema)}
+    if status not in (401, 503):
+        return {"description": description, "content": as_json(_ERROR_REFERENCE)}
+    content = as_json({"anyOf": [_ERROR_REFERENCE, _KEYSTONE_ERROR]})
+    if status == 503:
+        # While Keystone is down, keystonemiddleware answers as the caller's Accept header prefers.
+        content |= {"text/html": {}, "text/plain": {}}
+    return {"description": description, "content": content}
 
 
 def public_paths() -> dict[str, Any]:

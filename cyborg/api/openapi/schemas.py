@@ -53,6 +53,8 @@ def of_parameter(wsme_type: Any) -> Schema:
             return bodies.UUID
         case parameters.Positive():
             return {"type": "integer", "minimum": 1, "maximum": parameters.MAX_INTEGER}
+        case parameters.NumberOrUuid():
+            return bodies.DEPLOYABLE_ID
         case parameters.OneOf():
             return {"type": "string", "enum": list(wsme_type.choices)}
         case parameters.CommaList():

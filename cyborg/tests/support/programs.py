@@ -59,7 +59,7 @@ class Daemon:
 
     def __init__(self, directory, name, *arguments):
         self.name = name
-        label = f"{name}-{uuid.uuid4().hex[:8]}"
+        label = f"{Path(name).name}-{uuid.uuid4().hex[:8]}"
         self._log_path = directory / f"{label}.log"
         self._is_ready = False
         self._notifications = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)

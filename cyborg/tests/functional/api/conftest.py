@@ -7,6 +7,20 @@ from cyborg.api import app
 from cyborg.api.server import HttpServer
 from cyborg.db import engine
 from cyborg.db.models import Base
+from cyborg.tests.support import described
+from cyborg.tests.support.clients import Api
+
+
+@pytest.fixture(autouse=True)
+def answers_are_as_documented(monkeypatch):
+    call = Api.call
+
+    def checked(*arguments, **options):
+        response = call(*arguments, **options)
+        described.check(response)
+        return response
+
+    monkeypatch.setattr(Api, "call", checked)
 
 
 @pytest.fixture

@@ -159,7 +159,7 @@ def test_an_operators_attributes_reach_placement_and_outlast_reports(site, fake_
     created = [
         api.call("POST", "/attributes", body, expect=201).json()
         for body in (
-            {"deployable_id": number, "key": "rack", "value": "4"},
+            {"deployable_id": float(number), "key": "rack", "value": "4"},
             {"attribute": {"deployable_id": str(number), "key": "rack", "value": ""}},
             {"deployable_id": deployable["uuid"], "key": "trait_tier", "value": "CUSTOM_GOLD"},
         )
@@ -179,6 +179,7 @@ def test_an_operators_attributes_reach_placement_and_outlast_reports(site, fake_
         *(({field: None}, 400, f"'{field}'") for field in good),
         ({"deployable_id": "one"}, 400, "'deployable_id'"),
         ({"deployable_id": 2**63}, 400, "'deployable_id'"),
+        ({"deployable_id": number + 0.5}, 400, "'deployable_id'"),
         ({"deployable_id": number + 1}, 404, "no deployable"),
         ({"deployable_id": new_uuid()}, 404, "no deployable"),
         ({"key": "trait9", "value": "OWNER_NOVA"}, 400, "OWNER_NOVA"),
