@@ -7,7 +7,7 @@ import pytest
 
 from cyborg.objects.names import provider_uuid
 from cyborg.tests.support.clients import address_of, fault, new_uuid
-from cyborg.tests.support.old_cloud import OldCloud
+from cyborg.tests.support.old_cloud import OldCloud, pci_info
 from cyborg.tests.support.takeover import old_tables_in, publish, taken_over, upgrade
 
 FPGA = {"resources:FPGA": "1"}
@@ -153,6 +153,44 @@ def test_devices_that_are_broken_or_recorded_twice(site, old):
             assert list(map(address_of, site.nova.requests(instance=holder["instance_uuid"]))) == [address]
         site.fake_node("cn3", agent={"standalone": False, "resource_provider_name": "cn3"})
         assert site.placement.capacity(provider_uuid("cn3_FakeDevice")) == (16, 0)
+
+
+def test_hardware_that_may_be_in_use_or_unclean_is_off_offer_before_any_agent_has_come(site, old):
+    def card(address, name=None, **columns):
+        part = old.deployable(old.device("cn1", address, **columns), name or f"cn1_{address}", "PGPU")
+        return part, old.handle(part, pci_info(address))
+
+    profile = old.profile("gpu", {"resources:PGPU": "1"})
+    (idle, _), (held, _), (leaky, leaked) = map(card, ("0000:01:00.0", "0000:02:00.0", "0000:03:00.0"))
+    disk, unclean = card("0000:04:00.0", type="SSD")
+    (earlier, _), (later, _) = card("0000:05:00.0", "as_it_was"), card("0000:05:00.0", "as_it_is")
+    sliced = old.deployable(old.device("cn1", "0000:06:00.0"), "sliced", "VGPU")
+    old.handle(sliced, pci_info("0000:06:00.0", asked_type="t", vgpu_mark="t_0"), "MDEV")
+    leaked["in_use"] = True
+    holders = [old.bound(profile, one) for one in (held, earlier, later)]
+
+    with taken_over(site, old) as report:
+        assert leaked["uuid"] in named(report, "leaked handle")
+        assert unclean["uuid"] in named(report, "unknown contents")
+        assert "with its holders, and that device is disabled" in named(report, "duplicate")
+        assert "'MDEV'" in named(report, "option")
+        site.settle()
+        parts = (idle, held, leaky, disk, earlier, later)
+        assert [site.placement.capacity(one["rp_uuid"])[1] for one in parts] == [0, 1, 1, 1, 1, 1]
+        assert [(one["device_state"], one["status"]) for one in site.admin.devices()][:6] == [
+            *((state, "enabled") for state in ("available", "allocated", "error", "error", "allocated")),
+            ("allocated", "maintaining"),
+        ]
+        assert "is down" in fault(site.nova.bind(site.nova.create("gpu"), "cn1", idle["rp_uuid"], expect=409))
+        for holder in holders:
+            assert site.nova.requests(instance=holder["instance_uuid"])[0]["state"] == "Bound"
+
+        site.nova.delete(holders[0]["uuid"])
+        site.placement.call("DELETE", f"/allocations/{holders[0]['instance_uuid']}")
+        site.pass_time(3000)
+        site.settle()
+        assert site.admin.devices()[1]["device_state"] == "pending_cleaning"
+        assert site.placement.capacity(held["rp_uuid"]) == (1, 1)
 
 
 def test_placement_is_compared_and_then_corrected(site, old):

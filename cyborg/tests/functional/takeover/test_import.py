@@ -110,7 +110,7 @@ def test_the_agents_come_and_nothing_changes_but_life_goes_on(site):
 
         for name in ("cn1", "cn2"):
             site.fake_node(name, agent={"standalone": False, "resource_provider_name": name})
-        assert lists(site)["accelerator_requests"] == lists_of_cyborg_17(old)["accelerator_requests"]
+        assert lists(site) == lists_of_cyborg_17(old)
         assert (site.placement.capacity(first), site.placement.capacity(disabled)) == ((16, 0), (16, 16))
         assert ("PUT", f"/resource_providers/{first}/inventories") not in site.placement_proxy.writes()
         assert len(site.placement.providers()) == 4
