@@ -42,7 +42,7 @@ class Job:
                 self._reclaim()
                 self.state.forgive_errors(self.device.identity.address)
             case Action.RESET, Resets() as resets:
-                self._reset(resets)
+                self._with_its_handles()._reset(resets)
             case Action.POWER, Powers() as powers:
                 self._check_idle()
                 powers.set_power(self.device, awake=self.task.arguments["state"] == "on")
@@ -202,6 +202,14 @@ class Job:
             )
             own = Handle(handle.key, uuid, is_asked_for=is_asked_for, is_inherited=is_inherited)
             self.driver.reclaim(self.device, own, self.work)
+
+    def _with_its_handles(self) -> "Job":
+        """A reboot, or a crash in the middle of an earlier attempt, may have taken the VFs away."""
+        lacks_one = any(self.device.handle(handle.key) is None for handle in self.handles)
+        if not (lacks_one and self.device.pending_layout and isinstance(self.driver, Partitions)):
+            return self
+        self._partition(self.driver)
+        return replace(self, device=self._look_again())
 
     def _reset(self, driver: Resets) -> None:
         self._check_idle()
