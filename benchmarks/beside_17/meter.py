@@ -39,9 +39,11 @@ def _counters(contender: Contender) -> Counter[str]:
             seconds = sum(sum(one.cpu_times()[:2]) for one in _family(process))
             counters[f"{name.partition('-')[0]} CPU ms"] += round(1000 * seconds)
     contender.sql("SET GLOBAL userstat = 1")
-    commands = "SELECT_COMMANDS + UPDATE_COMMANDS + OTHER_COMMANDS"
-    rows = contender.sql(f"SELECT {commands} FROM information_schema.USER_STATISTICS WHERE USER = '$'")
-    counters["statements"] = sum(number for (number,) in rows)
+    commands = "SELECT_COMMANDS + UPDATE_COMMANDS, OTHER_COMMANDS"
+    for statements, others in contender.sql(
+        f"SELECT {commands} FROM information_schema.USER_STATISTICS WHERE USER = '$'"
+    ):
+        counters.update({"reads and writes": statements, "COMMITs and the like": others})
     counters["Placement calls"] = contender.placement_calls()
     return counters
 
