@@ -1,7 +1,6 @@
 """What all of our `openstack` commands share: the services, paging, and output that stays text."""
 
 import argparse
-import math
 import re
 from collections.abc import Mapping
 from itertools import islice
@@ -36,7 +35,7 @@ class Lines(FormattableColumn[Any]):
 
 def seconds(text: str) -> float:
     try:
-        if 0 <= (value := float(text)) < math.inf:
+        if (value := float(text)) >= 0:
             return value
     except ValueError:
         pass

@@ -67,7 +67,7 @@ class DrainDevices(Lister):
         for device in devices:
             for holder in device.holders:
                 self.tell(f"Waiting for {_kind(holder)} {holder['instance_uuid']} to leave {device.name}.")
-        at_first = max(sum(map(_in_use, devices)), 1)
+        now, at_first = devices, max(sum(map(_in_use, devices)), 1)
         with _waiting.progress_bar(self.app.stderr) as show:
             for now in _waiting.readings(partial(self._read, devices), timeout):
                 if enabled := [one for one in now if one.node["device"]["status"] == DeviceStatus.ENABLED]:

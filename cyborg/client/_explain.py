@@ -57,12 +57,7 @@ class Explainer:
         self._classes = {one["name"] for one in self._ask("/resource_classes")["resource_classes"]}
 
     def explain(self, groups: Sequence[profiles.Group]) -> Explanation:
-        # Claims and Nova pass over a group that asks for no resources.
-        reports = [
-            self._report(index, group) for index, group in enumerate(groups) if profiles.resources(group)
-        ]
-        if not reports:
-            return Explanation(False, "The profile asks for no resources.", reports)
+        reports = [self._report(index, group) for index, group in enumerate(groups)]
         if causes := [f"Nothing can serve group {one.index}. {one.cause}" for one in reports if one.cause]:
             return Explanation(False, " ".join(causes), reports)
         hosts = set.intersection(*(one.hosts for one in reports))
@@ -96,6 +91,12 @@ class Explainer:
 
     def _report(self, index: int, group: profiles.Group) -> GroupReport:
         report = GroupReport(index, profiles.resources(group))
+        if not report.resources:
+            report.mistakes.append(
+                "It asks for no resources, so Nova cannot schedule it, and a claim ignores it. "
+                "Move its keys into the group whose devices they describe."
+            )
+            return report
         if len(report.resources) > 1:
             report.mistakes.append(
                 f"One provider must serve a whole group, and none has both {' and '.join(report.resources)}. "

@@ -27,7 +27,7 @@ class ExplainProfile(ShowOne):
     def take_action(self, parsed_args: argparse.Namespace) -> Fields:
         profile = _lookup.profile(self.cyborg, parsed_args.profile)
         placement = Rest.placement(self.app.client_manager.sdk_connection)
-        host = parsed_args.host and _lookup.hostname(self.cyborg, parsed_args.host)
+        host = None if parsed_args.host is None else _lookup.hostname(self.cyborg, parsed_args.host)
         found = Explainer(self.cyborg, placement, host).explain(profile["groups"])
         lines = [line for group in found.groups for line in _lines(group)]
         return ("name", "fits", "answer", "groups"), [
@@ -52,7 +52,7 @@ def _findings(group: GroupReport) -> Iterator[str]:
 
 
 def _lines(group: GroupReport) -> Iterator[str]:
-    asked = ", ".join(f"{amount} of {name}" for name, amount in group.resources.items())
+    asked = ", ".join(f"{amount} of {name}" for name, amount in group.resources.items()) or "nothing"
     yield f"Group {group.index} asks for {asked}. Providers with that class: {group.sifted.counts.total()}"
     for finding in _findings(group):
         yield from _wrapped(f"  {finding}", "    ")

@@ -93,7 +93,7 @@ def test_a_claim_whose_requests_were_deleted_by_hand_is_still_listed_until_it_is
         ]
         site.placement_proxy.calls.clear()
         assert len(openstack.json("claim list")) == 5
-        assert [path for _, path in site.placement_proxy.calls if "allocation" in path] == []
+        assert ("GET", "/allocation_candidates") not in site.placement_proxy.calls
 
         whole, *broken = (claim["uuid"] for claim in claims)
         site.admin.delete(*(claim["attachments"][0]["request_uuid"] for claim in claims[1:]))

@@ -22,7 +22,10 @@ def placement_has_a_candidate(site, groups):
         entries = [(*key.split(":"), value) for key, value in group.items()]
         resources = [f"{name}:{value}" for kind, name, value in entries if kind == "resources"]
         traits = ["!" * (value == "forbidden") + name for kind, name, value in entries if kind == "trait"]
-        query |= {f"resources_{index}": ",".join(resources), f"required_{index}": ",".join(traits) or None}
+        query |= {
+            f"resources_{index}": ",".join(resources) or None,
+            f"required_{index}": ",".join(traits) or None,
+        }
     response = requests.get(
         f"{site.placement_proxy.url}/allocation_candidates",
         query,
@@ -119,6 +122,7 @@ def test_mistakes_in_a_profile_are_named_with_their_near_misses(site, explain):
         ({**CARD, "resources:FPGA": "1"}, "Put each class in a group of its own."),
     ]:
         assert words in explain(group)["answer"]
+    assert "group 1. It asks for no resources" in explain(CARD, {f"trait:{T4}": "required"})["answer"]
     assert "Did you mean" not in explain({**CARD, "trait:CUSTOM_WATER_COOLED": "required"})["answer"]
 
     site.placement.replace(site.placement.create_root("nova"), "inventories", {"VGPU": {"total": 4}})

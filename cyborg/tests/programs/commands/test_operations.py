@@ -1,7 +1,10 @@
 """operation ..., device reset and clean, the lists, and how things are named."""
 
+import io
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from importlib import metadata
 
 import pytest
@@ -11,9 +14,11 @@ from cyborg.sim.bitstreams import gbs
 from cyborg.tests.drivers.fpga_cards import FPGA, arria10, running
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.glance import put_in_directory
+from cyborg.tests.support.neighbours import PlacementProxy
 from cyborg.tests.support.shell import Openstack, Terminal
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_at, hold
+from cyborg.tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -94,6 +99,22 @@ def test_waiting_shows_progress_and_fails_with_the_operation(site, openstack, mo
         assert [one["action"] for one in openstack.json(f"operation list {filters}")] == actions
     member = Openstack.through_keystone(site, "blue:member,reader")
     assert "Policy does not allow" in member.refusal("operation list")
+
+
+def test_a_wait_outlasts_a_restart_of_the_api(site):
+    site.node(cards=[gpu()])
+    # It forwards to any service that needs no token.
+    proxy = PlacementProxy(site.start_api(DEFAULT={"auth_strategy": "noauth"}))
+    openstack, errors = Openstack("--os-auth-type=none", f"--os-endpoint={proxy.url}/v2"), io.StringIO()
+    with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+        stack.callback(proxy.stop)
+        reset = pool.submit(openstack.call, f"device reset cn1:{GPU} --timeout 300", errors=errors)
+        eventually(lambda: reset.done() or "0%" in errors.getvalue())
+        proxy.is_down, calls = True, len(proxy.calls)
+        eventually(lambda: reset.done() or len(proxy.calls) > calls + 1)
+        site.settle()
+        proxy.is_down = False
+        assert reset.result().status == 0, errors.getvalue()
 
 
 def test_a_clean_beside_a_holder_is_of_the_quarantined_part_alone(site, openstack):
