@@ -1,7 +1,9 @@
 """cyborg-manage"""
 
+import argparse
 import logging
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,31 @@ from cyborg.api import app
 from cyborg.cmd import startup
 from cyborg.cmd.machines import configured_machine
 from cyborg.db import engine
+from cyborg.db.migration import Schema
 from cyborg.drivers.permits import direct_machine
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
-from cyborg.manage import check, findings
-from cyborg.objects.errors import ConfigError
+from cyborg.manage import audit, check, findings, retire
+from cyborg.objects.errors import ConfigError, Unavailable, shown
+from cyborg.objects.maintenance import Retire
+from cyborg.rpc import transport
+from cyborg.rpc.calls import ConductorClient
+
+_SECOND_LOOK_AFTER = 2
+_PROGRESS_EVERY = 1000
+_PROVIDERS_LEFT = 3
+
+
+def _number(text: str, least: int) -> int:
+    if not (text.isascii() and text.isdecimal() and least <= int(text[:7]) <= 100_000):
+        raise argparse.ArgumentTypeError(f"{shown(text)} is not a whole number from {least} to 100000")
+    return int(text)
+
+
+def _name(text: str) -> str:
+    if not (text.isprintable() and 0 < len(text) <= 255):
+        raise argparse.ArgumentTypeError(f"{shown(text)} is not a name of 1 to 255 printable characters")
+    return text
 
 
 def _add_commands(subparsers: Any) -> None:
@@ -25,6 +47,17 @@ def _add_commands(subparsers: Any) -> None:
     discover.add_argument("--format", choices=("table", "json"), default="table")
     discover.add_argument("--sysfs-root", metavar="DIR", type=Path, help="Read this copy of /sys instead.")
     subparsers.add_parser("check-config", help="Check the configuration and policy files. Nothing starts.")
+    auditing = subparsers.add_parser("audit", help="Compare the database with Placement and Nova.")
+    add = auditing.add_argument
+    add("--fix", action="store_true", help="Have the conductor repair what it may.")
+    add("--host", dest="only_host", metavar="NAME", type=_name, help="Only this host's providers.")
+    add("--rate", metavar="N", type=partial(_number, least=1), default=25, help="Providers a second (25).")
+    add("--format", choices=("text", "json"), default="text")
+    retiring = subparsers.add_parser("retire", help="Forget a device or a host that is gone for good.")
+    add = retiring.add_argument
+    add("kind", choices=("device", "host"))
+    add("target", metavar="NAME", type=_name, help="A host's name, or a device's UUID or provider's name.")
+    add("--wait", metavar="SECONDS", type=partial(_number, least=0), default=30, help="For Placement (30).")
 
 
 def _sysfs_at(directory: Path) -> Path:
@@ -48,11 +81,43 @@ def _discover(conf: cfg.ConfigOpts) -> int:
 
 
 def _check_config(conf: cfg.ConfigOpts) -> int:
-    # The libraries would warn of the same things, without the lines.
-    logging.disable()
     found = check.check(conf)
     print(findings.as_text(conf, found))
     return findings.exit_code(found)
+
+
+def _database(conf: cfg.ConfigOpts) -> engine.Database:
+    database = engine.Database(conf)
+    Schema(database).check()
+    return database
+
+
+def _conductor(conf: cfg.ConfigOpts) -> ConductorClient:
+    broker = transport.connect(conf)
+    try:
+        transport.check_broker(broker)
+    except Unavailable as error:
+        raise Unavailable(f"The message broker cannot be reached: {error.message}") from None
+    return ConductorClient(broker)
+
+
+def _show_progress(count: int) -> None:
+    if count % _PROGRESS_EVERY == 0:
+        print(f"Providers compared so far: {count}", file=sys.stderr)
+
+
+def _audit(conf: cfg.ConfigOpts) -> int:
+    command = conf.command
+    auditor = audit.Audit(conf, _database(conf), rate=command.rate, pause=_SECOND_LOOK_AFTER)
+    result = auditor.run(command.only_host, _show_progress, _conductor(conf) if command.fix else None)
+    print(result.as_json() if command.format == "json" else result.as_text())
+    return result.exit_code
+
+
+def _retire(conf: cfg.ConfigOpts) -> int:
+    command = conf.command
+    what, say = Retire(**{command.kind: command.target}), partial(print, flush=True)
+    return 0 if retire.retire(_database(conf), _conductor(conf), what, command.wait, say) else _PROVIDERS_LEFT
 
 
 @startup.program
@@ -63,7 +128,9 @@ def main() -> None:
     if conf.command.name is None:
         conf.print_help(sys.stderr)
         sys.exit(2)
+    # The commands say for themselves what the libraries would log.
+    logging.disable()
     if conf.command.name == "check-config":
         sys.exit(_check_config(conf))
     options.check(conf)
-    sys.exit({"discover": _discover}[conf.command.name](conf))
+    sys.exit({"discover": _discover, "audit": _audit, "retire": _retire}[conf.command.name](conf))

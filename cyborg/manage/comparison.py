@@ -1,0 +1,147 @@
+"""How one deployable differs from what Placement and Nova say, by the conductor's own rules. No I/O."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from enum import StrEnum, auto
+
+from cyborg.conductor.leaks import has_left, without_allocation
+from cyborg.conductor.offer import offer, traits_to_publish
+from cyborg.conductor.records import Records
+from cyborg.db.models import Request
+from cyborg.objects import names
+from cyborg.objects.errors import shown
+from cyborg.openstack.nova import Server
+from cyborg.openstack.placement import Inventory, Provider
+
+
+class Kind(StrEnum):
+    PROVIDER = auto()
+    TRAITS = auto()
+    INVENTORY = auto()
+    REQUEST = auto()
+    ALLOCATION = auto()
+    UNKNOWN_PROVIDER = auto()
+    RETIRED_PROVIDER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    provider: str
+    provider_uuid: str
+    kind: Kind
+    detail: str
+    # The conductor's audit of the provider would do something about it.
+    fixable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Published:
+    provider: Provider
+    traits: frozenset[str]
+    inventories: Mapping[str, Inventory]
+    allocations: Mapping[str, Mapping[str, int]]
+
+
+# Nova's answers by consumer, None meaning that there is no such server.
+Servers = Mapping[str, Server | None]
+_Found = Iterator[tuple[Kind, str, bool]]
+
+
+def compare(
+    records: Records, holders: Sequence[Request], published: Published | None, servers: Servers
+) -> list[Difference]:
+    allocations = published.allocations if published else {}
+    found = (
+        *_provider(records, published),
+        *_requests(records, holders, allocations, servers),
+        *_allocations(records, holders, allocations, servers),
+    )
+    return [Difference(records.deployable.name, records.deployable.provider_uuid, *one) for one in found]
+
+
+def _provider(records: Records, published: Published | None) -> _Found:
+    host, deployable = records.host, records.deployable
+    if published is None:
+        if host.root_provider_uuid or host.standalone:
+            yield Kind.PROVIDER, "Placement does not have it.", True
+        else:
+            roots = " or ".join(host.provider_names)
+            yield Kind.PROVIDER, f"It waits for Nova to create a root provider named {roots}.", False
+        return
+    if names.NOVA_TRAIT in published.traits:
+        yield Kind.PROVIDER, f"It has {names.NOVA_TRAIT}. Is the device in Nova's device_spec too?", False
+        return
+    if published.provider.name != deployable.name:
+        yield Kind.PROVIDER, f"Placement calls it {shown(published.provider.name)}.", True
+    if published.provider.parent_uuid != host.root_provider_uuid:
+        yield Kind.PROVIDER, f"It is not under the root provider of {host.name}.", True
+    wanted = offer(*records)
+    traits = traits_to_publish(published.traits, deployable, wanted)
+    for verb, odd in (("lacks", traits - published.traits), ("still has", published.traits - traits)):
+        if odd:
+            yield Kind.TRAITS, f"Placement {verb} {', '.join(sorted(odd))}.", True
+    for name, inventory in wanted.inventories.items():
+        if (there := published.inventories.get(name)) is None:
+            yield Kind.INVENTORY, f"Placement has no inventory of {name}.", True
+        elif there != inventory:
+            ours, theirs = asdict(inventory), asdict(there)
+            fields = [f"{key} {theirs[key]}, not {ours[key]}" for key in ours if theirs[key] != ours[key]]
+            yield Kind.INVENTORY, f"Placement's {name} has {'; '.join(fields)}.", True
+    for name in sorted(
+        published.inventories.keys() & {*deployable.owned_classes} - wanted.inventories.keys()
+    ):
+        is_used = any(name in held for held in published.allocations.values())
+        yield Kind.INVENTORY, f"Placement still has {name}, which it no longer offers.", not is_used
+
+
+def _requests(
+    records: Records,
+    holders: Sequence[Request],
+    allocations: Mapping[str, Mapping[str, int]],
+    servers: Servers,
+) -> _Found:
+    deployable = records.deployable
+    lacking = without_allocation(holders, allocations, deployable.resource_class)
+    is_counted = deployable.unallocated == sum(one.amount for one in holders if one.id in lacking)
+    for request in holders:
+        consumer = str(request.instance_uuid)
+        is_asked = request.of_server and consumer in servers
+        is_left = is_asked and has_left(servers[consumer], records.host)
+        says = f" {_novas_word(servers[consumer])}" if is_asked else ""
+        subject = f"Request {request.uuid} of {consumer}"
+        if is_left and consumer in allocations:
+            advice = "It is kept until its allocation is deleted; see 'nova-manage placement audit'."
+            yield Kind.REQUEST, f"{subject} holds it.{says} {advice}", False
+        elif request.id in lacking:
+            is_noticed = is_counted and not (request.of_server and request.leak_check_due is None)
+            fate = "It is kept, and its units are reserved." if is_noticed else "It is not noticed yet."
+            if is_left and request.leak_check_due:
+                fate = f"It will be released at {request.leak_check_due:%F %T} UTC, if that still holds."
+            yield Kind.REQUEST, f"{subject} has no allocation.{says} {fate}", not is_noticed
+
+
+def _allocations(
+    records: Records,
+    holders: Sequence[Request],
+    allocations: Mapping[str, Mapping[str, int]],
+    servers: Servers,
+) -> _Found:
+    name, held = records.deployable.resource_class, Counter[str]()
+    for request in holders:
+        held[str(request.instance_uuid)] += request.amount
+    for consumer, resources in sorted(allocations.items()):
+        server = servers.get(consumer)
+        # Nova allocates before it binds.
+        if resources.get(name, 0) > held[consumer] and not (server and server.busy):
+            says = f" {_novas_word(server)}" if consumer in servers else ""
+            amounts = f"{resources[name]} {name}, and its requests hold {held[consumer]}"
+            yield Kind.ALLOCATION, f"The consumer {consumer} is allocated {amounts}.{says}", False
+
+
+def _novas_word(server: Server | None) -> str:
+    if server is None:
+        return "Nova has no such server."
+    if server.busy:
+        return "Nova is working on that server."
+    return f"Nova has that server on {shown(server.node) if server.node else 'no host'}."

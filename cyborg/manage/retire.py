@@ -1,0 +1,44 @@
+"""cyborg-manage retire"""
+
+import time
+from collections.abc import Callable, Sequence
+
+import sqlalchemy as sa
+
+from cyborg.db.engine import Database
+from cyborg.db.models import RetiredProvider
+from cyborg.objects.maintenance import Retire
+from cyborg.rpc import calls
+
+_PAUSE = 0.2
+
+
+def retire(
+    database: Database,
+    conductor: calls.ConductorClient,
+    what: Retire,
+    wait: float,
+    say: Callable[[str], None],
+) -> bool:
+    """Return whether its providers are out of Placement already. The conductor goes on in any case."""
+    retired = conductor.call(calls.RETIRE, what)
+    for line in retired.lines:
+        say(line)
+    deadline = time.monotonic() + wait
+    while (left := _left(database, retired.provider_uuids)) and time.monotonic() < deadline:
+        time.sleep(_PAUSE)
+    for one in left:
+        say(f"{one.name}: {still_there(one)}")
+    return not left
+
+
+def still_there(provider: RetiredProvider) -> str:
+    return (
+        f"It is retired, and the conductor will remove it from Placement. {provider.obstacle or ''}".strip()
+    )
+
+
+def _left(database: Database, uuids: Sequence[str]) -> Sequence[RetiredProvider]:
+    query = sa.select(RetiredProvider).where(RetiredProvider.uuid.in_(uuids), ~RetiredProvider.is_done)
+    with database.autocommit() as session:
+        return session.scalars(query.order_by(RetiredProvider.id)).all()
