@@ -60,12 +60,10 @@ class Embedded:
         self._bitstreams.mkdir(exist_ok=True)
         if rack is not None:
             write_samples(self._bitstreams)
-        agents = (
-            [self._agent(conf, configured_machine(conf))]
-            if rack is None
-            else list(map(self._simulated_agent, rack))
-        )
+        agents = list(map(self._simulated_agent, rack or ()))
         with startup.naming_bad_options(conf):
+            if rack is None:
+                agents.append(self._agent(conf, configured_machine(conf)))
             application = app.create(conf, self._database, self._bus.transport(conf))
             conductor = Conductor(conf, self._database, self._bus.transport(conf))
         options.check(conf)
