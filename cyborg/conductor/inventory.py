@@ -7,7 +7,15 @@ from itertools import count
 
 import sqlalchemy as sa
 
-from cyborg.conductor import announcements, attributes, device_operations, lifecycle, matching, old_attributes
+from cyborg.conductor import (
+    announcements,
+    attributes,
+    device_operations,
+    lifecycle,
+    matching,
+    old_attributes,
+    retirement,
+)
 from cyborg.conductor.adoption import Adoption, why_not_reported
 from cyborg.conductor.handles import Handles
 from cyborg.conductor.store import Change
@@ -140,6 +148,8 @@ class Inventory:
             self._handles_of(device, deployable).follow(wanted.handles, was_away=was_away)
         for key in deployables.keys() - {wanted.key for wanted in report.deployables}:
             self._handles_of(device, deployables[key]).follow([], was_away=was_away)
+        if was_away or not is_same_card:
+            retirement.recall_card(self._change, self._host, device)
         if report.pending_layout is None:
             device.layout_error = None
         device_operations.partition_if_idle(self._change, device, self._host)
@@ -203,6 +213,7 @@ class Inventory:
                 owned_classes=[],
                 **facts,
             )
+            retirement.recall_provider(self._change, deployable)
             self._change.insert(deployable)
         elif self._change.update(deployable, **facts):
             self._change.republish(deployable)
