@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from oslo_db.exception import DBError
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, load_only
 
 from cyborg.db import old_tables, tenancy
 from cyborg.db.engine import Database
@@ -150,6 +150,18 @@ _BORROWED: Mapping[type[Record], Mapping[str, Any]] = {
 }
 
 
+# Reading the other columns too would make a long list much slower.
+_LISTED_COLUMNS = (
+    *("uuid", "created_at", "updated_at", "device_id", "name", "provider_uuid", "driver_name"),
+    *("resource_class", "num_accelerators", "bitstream_id", "traits", "publish_due", "audit_due"),
+)
+_DEPLOYABLES = (
+    sa.select(Deployable, Device.uuid, Host.hostname)
+    .select_from(Deployable)
+    .join(Device)
+    .join(Host)
+    .options(load_only(*(getattr(Deployable, name) for name in _LISTED_COLUMNS), raiseload=True))
+)
 _REQUESTS = (
     sa.select(Request, Handle, Device.address, Device.host_id)
     .outerjoin(Handle, Handle.id == Request.handle_id)
@@ -226,11 +238,8 @@ class Queries:
             return [DeviceRow(device, name, DeviceState(state), *rest) for device, name, state, *rest in rows]
 
     def deployables(self, filters: Filters, page: Page = EVERYTHING) -> list[DeployableRow]:
-        query = (
-            sa.select(Deployable, Device.uuid, Host.hostname).select_from(Deployable).join(Device).join(Host)
-        )
         with self.session() as session:
-            query = narrow(session, query, Deployable, filters, page)
+            query = narrow(session, _DEPLOYABLES, Deployable, filters, page)
             chosen = query.with_only_columns(Deployable.id).subquery()
             rows = session.execute(query).all()
             attributes = defaultdict(list)
