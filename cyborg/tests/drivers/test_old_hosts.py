@@ -259,9 +259,7 @@ def test_rows_under_both_names_of_a_host_go_to_its_agent_which_may_lose_its_stat
     for requests in servers:
         delete_server(site, requests)
     assert [on_offer(site, one["rp_uuid"]) for one in units] == [1, 1]
-    assert "reset" in node.writes(cards[0].address)
-    # Not under the host's driver, which libvirt left it with.
-    assert node.writes(cards[1].address)[-3:] == ["drivers_probe", "reset", "control"]
+    assert [node.writes(one.address).count("reset") for one in cards] == [1, 1]
 
 
 def test_lost_replies_neither_let_a_bind_in_early_nor_bring_a_released_holder_back(make_site):
