@@ -72,6 +72,7 @@ class Scanner:
         self._state.distrust_serials([serial for serial, count in serials.items() if count > 1])
         for device in devices:
             self._drop_if_shared(device.identity)
+            device.tested_on = self.drivers[device.driver].tested_on
         reported = {device.identity.address for device in devices}
         others = {
             str(address): one.function.ids for address, one in survey.verdicts.items() if not one.goes_with

@@ -138,6 +138,8 @@ class Inventory:
             self._change.update(device, **facts)
             if is_first:
                 device.updated_at = updated_at
+        # An agent of release 18 does not say, and must not undo the data migration.
+        device.tested_on = report.tested_on or (None if was_away else device.tested_on)
         if device.missing:
             # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.
             lifecycle.restore_held_handles(self._change, Device.id == device.id)

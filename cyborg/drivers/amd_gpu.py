@@ -6,6 +6,7 @@ from typing import ClassVar, Final
 from cyborg.drivers.base import Claim
 from cyborg.drivers.gpu import GpuDriver
 from cyborg.host import pci
+from cyborg.objects.maturity import TestedOn
 
 _MXGPU_DRIVER: Final = "gim"
 _MODELS: Final = {
@@ -22,6 +23,7 @@ _MODELS: Final = {
 
 class AmdGpuDriver(GpuDriver):
     name = "amd_gpu_driver"
+    tested_on = TestedOn.KERNEL
     vendor = "AMD"
     models: ClassVar = {f"1002:{product}": model for product, model in _MODELS.items()}
 

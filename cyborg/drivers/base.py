@@ -13,6 +13,7 @@ from cyborg.drivers.images import Image
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.objects.bitstreams import Bitstream
+from cyborg.objects.maturity import TestedOn
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
 
@@ -105,6 +106,8 @@ class Driver(ABC):
     """
 
     name: ClassVar[str]
+    # doc/drivers.md must agree. A driver that has met only the simulator is experimental in the API.
+    tested_on: ClassVar[TestedOn] = TestedOn.SIMULATOR
 
     @classmethod
     def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:

@@ -13,6 +13,7 @@ from cyborg.host import pci
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
 from cyborg.host.usage import open_names
+from cyborg.objects.maturity import TestedOn
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
 
 _NAMED: Final = {"d100": "ASCEND_310", "d500": "ASCEND_310P", "d801": "ASCEND_910", "d802": "ASCEND_910B"}
@@ -35,6 +36,7 @@ class AscendActions:
 
 class AscendDriver(VendorDriver):
     name = "huawei_ascend_driver"
+    tested_on = TestedOn.KERNEL
     device_type = "AICHIP"
     resource_class = "CUSTOM_AICHIP"
     vendor = "HUAWEI"

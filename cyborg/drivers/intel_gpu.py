@@ -15,6 +15,7 @@ from cyborg.drivers.records import Records
 from cyborg.host.errors import InUse
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError
+from cyborg.objects.maturity import TestedOn
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
 
 _MEMORY_KEY: Final = "vf_memory_mb"
@@ -44,6 +45,7 @@ def _megabytes(value: object) -> int:
 
 class IntelGpuDriver(GpuDriver):
     name = "intel_gpu_driver"
+    tested_on = TestedOn.KERNEL
     vendor = "INTEL"
     models: ClassVar = {f"8086:{product}": model for product, model in _MODELS.items()}
     extra_keys: ClassVar = {_MEMORY_KEY: _megabytes}

@@ -12,6 +12,7 @@ from cyborg.drivers import spelling
 from cyborg.drivers.base import Driver, FunctionDriver
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.maturity import TestedOn
 
 _NAMESPACE = "cyborg.accelerator.driver"
 _OPTION = "[agent] enabled_drivers"
@@ -37,6 +38,16 @@ def register_options(conf: cfg.ConfigOpts, names: Iterable[str]) -> list[type[Dr
 
 def installed_names() -> list[str]:
     return sorted(entry_points(group=_NAMESPACE).names)
+
+
+def tested_on_by_driver() -> dict[str, TestedOn]:
+    """Of the drivers that can be loaded here."""
+    found = {}
+    for name in installed_names():
+        with suppress(ConfigError):
+            driver_class = _driver_class(name)
+            found[driver_class.name] = driver_class.tested_on
+    return found
 
 
 def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:

@@ -17,6 +17,7 @@ from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.objects import names
 from cyborg.objects.errors import ConfigError
+from cyborg.objects.maturity import TestedOn
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, HandleReport
 
 _OPTION = "[mdev] device_spec"
@@ -29,6 +30,7 @@ class MdevDriver(FunctionDriver):
     """Each type is a deployable. A handle's key is TYPE/NUMBER, and its UUID is the mdev's."""
 
     name = "mdev_driver"
+    tested_on = TestedOn.KERNEL
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)

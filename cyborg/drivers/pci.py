@@ -7,6 +7,7 @@ from cyborg.drivers.base import Claim, Delegation
 from cyborg.drivers.passthrough import SPEC_KEYS, PassthroughDriver, first_match
 from cyborg.host import pci
 from cyborg.host.machine import Machine
+from cyborg.objects.maturity import TestedOn
 
 # Existing profiles rely on a vendor trait for exactly these.
 _VENDORS = {
@@ -22,6 +23,7 @@ _OPTION = "[pci] device_spec"
 
 class PciDriver(PassthroughDriver):
     name = "pci_driver"
+    tested_on = TestedOn.KERNEL
     is_generic = True
     device_type = "PCI"
     resource_class = "CUSTOM_PCI"

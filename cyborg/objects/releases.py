@@ -23,7 +23,7 @@ RELEASES: Final = (
         api="2.7",
         conductor_rpc="2.1",
         agent_rpc="2.0",
-        objects={"HeartbeatReply": "1.1", "Nudge": "1.1"},
+        objects={"DeviceReport": "1.1", "HeartbeatReply": "1.1", "Nudge": "1.1"},
     ),
 )
 OLDEST: Final = RELEASES[0]

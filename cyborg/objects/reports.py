@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from typing import Annotated
 
 from cyborg.objects.base import Message, Since
+from cyborg.objects.maturity import TestedOn
 from cyborg.objects.releases import CURRENT, Release
 
 
@@ -109,7 +110,7 @@ class DeviceIdentity(Message):
 
 
 class DeviceReport(Message):
-    VERSION = "1.0"
+    VERSION = "1.1"
     identity: DeviceIdentity
     driver: str
     type: str
@@ -127,6 +128,8 @@ class DeviceReport(Message):
     # How it differs from the layout that was delegated.
     pending_layout: str | None = None
     image: ImageReport | None = None
+    # The agent fills it in.
+    tested_on: Annotated[TestedOn | None, Since("1.1", droppable=True)] = None
 
     def handle(self, key: str) -> HandleReport | None:
         return next((one for part in self.deployables for one in part.handles if one.key == key), None)

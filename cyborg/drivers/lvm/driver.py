@@ -9,6 +9,7 @@ from cyborg.drivers.lvm.tool import Lvm
 from cyborg.drivers.volume_actions import GIB, PREFIX
 from cyborg.drivers.volumes import VolumeDriver, store_name
 from cyborg.host.machine import Machine
+from cyborg.objects.maturity import TestedOn
 from cyborg.objects.tasks import Attachment
 
 # Device-mapper's 127 characters hold this name and a volume's, each with its dashes doubled.
@@ -17,6 +18,7 @@ _LONGEST_NAME = 39
 
 class LvmDriver(VolumeDriver):
     name = "lvm_driver"
+    tested_on = TestedOn.KERNEL
     kind = "lvm"
     named_by = "volume_group"
     spec_keys = MappingProxyType({"volume_group": store_name(_LONGEST_NAME)})

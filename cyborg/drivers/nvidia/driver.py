@@ -24,6 +24,7 @@ from cyborg.host import pci
 from cyborg.host.errors import OutOfReach
 from cyborg.host.machine import Machine
 from cyborg.objects import names
+from cyborg.objects.maturity import TestedOn
 from cyborg.objects.profiles import MEMORY_CLASS
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
@@ -34,6 +35,7 @@ _GPU_CLASSES = (0x0300, 0x0302)
 
 class NvidiaGpuDriver(VendorDriver):
     name = "nvidia_gpu_driver"
+    tested_on = TestedOn.KERNEL
     device_type = "GPU"
     resource_class = "PGPU"
     vendor = "NVIDIA"

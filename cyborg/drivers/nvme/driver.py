@@ -22,6 +22,7 @@ from cyborg.host import pci, usage
 from cyborg.host.errors import HostError, OutOfReach
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.maturity import TestedOn
 from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
 
@@ -43,6 +44,7 @@ _CLEANUP_TIMEOUT = cfg.IntOpt(
 
 class NvmeDriver(PassthroughDriver):
     name = "nvme_driver"
+    tested_on = TestedOn.KERNEL
     device_type = "NVME"
     resource_class = "CUSTOM_NVME"
     section: ClassVar[str] = "nvme"
