@@ -1,15 +1,18 @@
 """The schema's versions, through alembic."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
+import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
+from oslo_db import exception as db_errors
 
 from cyborg.db import compatibility, old_tables
 from cyborg.db.engine import Database, outages_as_unavailable
@@ -17,6 +20,20 @@ from cyborg.objects.errors import ConfigError, Unavailable
 
 VERSION_TABLE: Final = "schema_version"
 _SCRIPTS = str(Path(__file__).with_name("migrations"))
+_IMPATIENCE = {
+    **dict.fromkeys(("mysql", "mariadb"), "SET SESSION lock_wait_timeout = 1, innodb_lock_wait_timeout = 1"),
+    "postgresql": "SET lock_timeout = '1s'",
+}
+_MYSQL_LOCK_TIMEOUT, _POSTGRESQL_LOCK_TIMEOUT = 1205, "55P03"
+_ATTEMPTS, _PAUSE = 100, 1
+
+
+class _GaveWay(Exception):
+    """A step did not get its lock. Steps are safe to repeat."""
+
+
+def _is_lock_timeout(error: Any) -> bool:
+    return _MYSQL_LOCK_TIMEOUT in error.args or getattr(error, "pgcode", None) == _POSTGRESQL_LOCK_TIMEOUT
 
 
 class Schema:
@@ -29,13 +46,16 @@ class Schema:
             options = {"version_table": VERSION_TABLE}
             return MigrationContext.configure(session.connection(), opts=options).get_current_revision()
 
-    def check(self) -> None:
-        """Raise Unavailable unless the database answers and has every table that this release needs."""
+    def is_current(self) -> bool:
         scripts = ScriptDirectory(_SCRIPTS)
-        known = {script.revision for script in scripts.walk_revisions()}
         version = self.version()
         # A version that we do not know is a later release's, and migrations only expand.
-        if version is None or (version in known and version != scripts.get_current_head()):
+        earlier = {script.revision for script in scripts.walk_revisions()} - {scripts.get_current_head()}
+        return version is not None and version not in earlier
+
+    def check(self) -> None:
+        """Raise Unavailable unless the database answers and has every table that this release needs."""
+        if not self.is_current():
             raise Unavailable("Its schema is not current; run 'cyborg-dbsync upgrade'.")
 
     def check_before_start(self) -> None:
@@ -45,10 +65,14 @@ class Schema:
         compatibility.check(self._database)
 
     def upgrade(self, revision: str = "head") -> None:
-        if self.version() is not None:
+        if is_in_use := self.version() is not None:
             compatibility.check(self._database)
-        with self._alembic() as config:
-            command.upgrade(config, revision)
+        for _ in range(_ATTEMPTS):
+            with suppress(_GaveWay), self._alembic(gives_way=is_in_use) as config:
+                command.upgrade(config, revision)
+                return
+            time.sleep(_PAUSE)
+        raise Unavailable("A long transaction, such as a backup's, keeps a table locked. Try again later.")
 
     def create(self) -> None:
         if version := self.version():
@@ -64,12 +88,37 @@ class Schema:
             command.revision(config, message=message, autogenerate=autogenerate)
 
     @contextmanager
-    def _alembic(self) -> Iterator[Config]:
+    def _alembic(self, *, gives_way: bool = False) -> Iterator[Config]:
         config = Config()
         config.set_main_option("script_location", _SCRIPTS.replace("%", "%%"))
-        with outages_as_unavailable(), self._database.engine.begin() as connection:
+        connecting = self._giving_way if gives_way else self._database.engine.begin
+        with outages_as_unavailable(), connecting() as connection:
             config.attributes.update(connection=connection, mysql_engine=self._mysql_engine)
             try:
                 yield config
             except CommandError as error:
                 raise ConfigError(str(error)) from None
+
+    @contextmanager
+    def _giving_way(self) -> Iterator[sa.Connection]:
+        """A connection that locks one table at a time, and waits only a second for it.
+
+        Services queue behind a step that waits, and MariaDB does not notice if the two wait for each other.
+        """
+        if (impatience := _IMPATIENCE.get(self._database.engine.dialect.name)) is None:
+            with self._database.engine.begin() as connection:
+                yield connection
+            return
+        with self._database.autocommit_engine.connect() as connection:
+            try:
+                connection.exec_driver_sql(impatience)
+                yield connection
+            except db_errors.DBDeadlock:
+                raise _GaveWay from None
+            except sa.exc.OperationalError as error:
+                if _is_lock_timeout(error.orig):
+                    raise _GaveWay from None
+                raise
+            finally:
+                # Its settings must not go back to the pool.
+                connection.invalidate()

@@ -1,9 +1,12 @@
 """What only a real database server can show."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from cyborg.tests.support.schemas import check_migrations
+from cyborg.db.migration import Schema
+from cyborg.tests.support.schemas import check_migrations, open_database, recording
 from cyborg.tests.support.site import Site
+from cyborg.tests.support.waiting import eventually
 
 
 def migrated(deploy, database_server):
@@ -15,6 +18,27 @@ def migrated(deploy, database_server):
 
 def test_migrations_only_expand_and_end_at_the_models(database_server):
     check_migrations(*(database_server.create_database(name) for name in ("migrated", "modelled")))
+
+
+def test_a_migration_gives_way_to_a_transaction_instead_of_stalling_every_service(database_server):
+    with open_database(database_server.create_database("busy")) as database, ThreadPoolExecutor() as pool:
+        schema = Schema(database)
+        schema.upgrade("0002")
+        with recording(database) as statements:
+            with database.engine.begin() as long_one:
+                long_one.exec_driver_sql("SELECT id FROM device")
+                upgrade = pool.submit(schema.upgrade)
+
+                def attempts():
+                    assert not upgrade.done(), upgrade.result()
+                    return sum(one.startswith("ALTER TABLE device ") for one in statements)
+
+                eventually(lambda: attempts() > 1, "the migration to let go and try again")
+                with database.autocommit_engine.connect() as service:
+                    for table in ("device", "deployable"):
+                        service.exec_driver_sql(f"SELECT id FROM {table}")
+            upgrade.result()
+        assert schema.is_current()
 
 
 def test_one_allocation_takes_at_most_20_statements_as_mariadb_counts_them(

@@ -1,7 +1,7 @@
 """Checks of the migrations, which run on each kind of database."""
 
 import re
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -51,17 +51,25 @@ def facts(database):
     return found
 
 
-def contractions(database, change):
-    """What `change` does that a running service of the release before could trip over."""
-    statements = []
+@contextmanager
+def recording(database):
+    statements, engines = [], (database.engine, database.autocommit_engine)
 
     def record(connection, cursor, statement, *rest):
         statements.append(statement)
 
+    for one in engines:
+        sa.event.listen(one, "before_cursor_execute", record)
+    yield statements
+    for one in engines:
+        sa.event.remove(one, "before_cursor_execute", record)
+
+
+def contractions(database, change):
+    """What `change` does that a running service of the release before could trip over."""
     before = facts(database)
-    sa.event.listen(database.engine, "before_cursor_execute", record)
-    change()
-    sa.event.remove(database.engine, "before_cursor_execute", record)
+    with recording(database) as statements:
+        change()
     after, tables = facts(database), {table for table, *_ in before}
     found = [f"removes or changes {fact}" for fact in before - after]
     for fact in after - before:
