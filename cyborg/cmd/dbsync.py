@@ -1,5 +1,6 @@
 """cyborg-dbsync"""
 
+import argparse
 import sys
 from functools import partial
 from typing import Any
@@ -8,9 +9,17 @@ from oslo_config import cfg
 
 from cyborg.cmd import startup
 from cyborg.db import engine
+from cyborg.db.backfills import BACKFILLS, Installed
 from cyborg.db.migration import Schema
-from cyborg.objects.errors import ConfigError
+from cyborg.drivers.loading import tested_on_by_driver
+from cyborg.objects.errors import ConfigError, CyborgError
 from cyborg.takeover import command as takeover
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be a whole number from 1")
+    return int(text)
 
 
 def _add_commands(subparsers: Any) -> None:
@@ -26,10 +35,26 @@ def _add_commands(subparsers: Any) -> None:
         parser.add_argument("--revision", default="head")
     subparsers.add_parser("version", help="Print the schema's version.")
     subparsers.add_parser("create_schema", help="Create the schema in a database that has none.")
-    subparsers.add_parser("online_data_migrations", help="Check that no stored data is left to migrate.")
+    data = subparsers.add_parser("online_data_migrations", help="Fill in what old rows lack.")
+    data.add_argument("--max-count", type=_count, help="Stop each migration after this many rows.")
     revision = subparsers.add_parser("revision", help="For contributors: write a new migration.")
     revision.add_argument("-m", "--message")
     revision.add_argument("--autogenerate", action="store_true")
+
+
+def _migrate_data(database: engine.Database, max_count: int | None) -> int:
+    """Return the exit status: 1 if rows are left, and 2 on a failure."""
+    installed, is_finished = Installed(tested_on_by_driver()), True
+    try:
+        Schema(database).check()
+        for backfill in BACKFILLS:
+            done, left = backfill.run(database, installed, max_count), backfill.remaining(database)
+            print(f"{backfill.name}: {done} migrated, {left} left.")
+            is_finished &= not left
+    except CyborgError as error:
+        print(f"error: {error.detail}", file=sys.stderr)
+        return 2
+    return 0 if is_finished else 1
 
 
 @startup.program
@@ -54,8 +79,7 @@ def main() -> None:
         case "create_schema":
             schema.create()
         case "online_data_migrations":
-            schema.check()
-            print("There is no data to migrate.")
+            sys.exit(_migrate_data(database, command.max_count))
         case "revision":
             schema.new_revision(command.message, autogenerate=command.autogenerate)
         case _:

@@ -1,9 +1,9 @@
 prelude: >
-  An independent implementation of Cyborg, with the REST API at microversions 2.0 to 2.6, and drivers for GPUs, FPGAs,
+  Release 18 is an independent implementation of Cyborg, with the REST API at microversions 2.0 to 2.6, and drivers for GPUs, FPGAs,
   NICs, QuickAssist, NVMe disks, LVM, SPDK, and any PCI function or mdev.
 upgrade:
   - |
-    It cannot share a virtual environment with ``openstack-cyborg``, and does not import that one's database.
+    It cannot share a virtual environment with ``openstack-cyborg``.
   - |
     No driver is enabled by default, and an unknown key in a ``device_spec`` is an error.
   - |

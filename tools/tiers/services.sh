@@ -6,6 +6,8 @@ need virsh libvirt-clients
 need xmllint libxml2-utils
 need qemu-system-x86_64 qemu-system-x86
 PATH="$PATH$(printf ':%s' /usr/lib/postgresql/*/bin)" need initdb postgresql
+# Like the rolling upgrade, it needs the git history, which the default tier does not.
+reno -q lint
 # More workers than cores, since these tests often wait. On a busy machine RabbitMQ takes a minute to start.
 flags=(-q -n 3 --timeout 600)
 pytest "${flags[@]}" cyborg/tests/services "$@"

@@ -1,0 +1,112 @@
+"""cyborg-status"""
+
+import sys
+from collections.abc import Callable
+from contextlib import closing
+
+from oslo_config import cfg
+from oslo_upgradecheck import common_checks, upgradecheck
+from oslo_upgradecheck.upgradecheck import Code, Result
+
+from cyborg.cmd import startup
+from cyborg.conf import upgrade_levels
+from cyborg.db import compatibility, engine, old_tables
+from cyborg.db.backfills import BACKFILLS
+from cyborg.db.migration import Schema
+from cyborg.objects import releases
+from cyborg.objects.errors import CyborgError
+from cyborg.takeover import reading
+
+
+def _policy_file(checks: upgradecheck.UpgradeCommands) -> Result:
+    try:
+        return common_checks.check_policy_json(checks, cfg.CONF)
+    except (OSError, UnicodeError) as error:
+        return Result(Code.FAILURE, f"[oslo_policy] policy_file: {error}")
+
+
+def _schema(database: engine.Database) -> Result:
+    if Schema(database).is_current():
+        return Result(Code.SUCCESS)
+    return Result(Code.WARNING, "Run 'cyborg-dbsync upgrade' before you start this release.")
+
+
+def _take_over(database: engine.Database) -> Result:
+    with database.autocommit() as session:
+        current, imported = old_tables.fingerprint(session), old_tables.imported_fingerprint(session)
+        if current in (None, imported):
+            return Result(Code.SUCCESS)
+        if imported:
+            return Result(Code.FAILURE, old_tables.CHANGED)
+        old = reading.read(session)
+    return Result(
+        Code.WARNING,
+        f"Cyborg 17's records are not taken over yet: devices {len(old.devices)}, "
+        f"requests {len(old.requests)}. Read what 'cyborg-dbsync upgrade --dry-run' reports, then stop its "
+        "services and run that without --dry-run.",
+    )
+
+
+def _services(database: engine.Database) -> Result:
+    if Schema(database).version() is None:
+        return Result(Code.SUCCESS)
+    compatibility.check(database)
+    others = [group for group in compatibility.groups(database) if group.release != releases.CURRENT.number]
+    if stranded := [str(group) for group in others if not releases.can_run_beside(group.release)]:
+        return Result(Code.WARNING, f"Too old to start again: {', '.join(stranded)}.")
+    return Result(Code.SUCCESS, f"Of another release: {', '.join(map(str, others))}." if others else None)
+
+
+def _data(database: engine.Database) -> Result:
+    if not Schema(database).is_current():
+        return Result(Code.SUCCESS, "They can be counted once the schema is current.")
+    if left := [f"{one.name} ({count})" for one in BACKFILLS if (count := one.remaining(database))]:
+        return Result(Code.WARNING, f"Run 'cyborg-dbsync online_data_migrations' for {', '.join(left)}.")
+    return Result(Code.SUCCESS)
+
+
+def _levels(checks: upgradecheck.UpgradeCommands) -> Result:
+    if pinned := [name for name in cfg.CONF.upgrade_levels if upgrade_levels.level(cfg.CONF, name)]:
+        return Result(Code.WARNING, f"Once all is upgraded, unset [upgrade_levels] {', '.join(pinned)}.")
+    return Result(Code.SUCCESS)
+
+
+def _on_database(check: Callable[[engine.Database], Result]) -> Callable[..., Result]:
+    def run(checks: upgradecheck.UpgradeCommands) -> Result:
+        try:
+            with closing(engine.Database(cfg.CONF)) as database:
+                return check(database)
+        except CyborgError as error:
+            return Result(Code.FAILURE, error.detail)
+
+    return run
+
+
+class Checks(upgradecheck.UpgradeCommands):
+    """What the next step of an upgrade puts right is a warning. What would stop that step is a failure."""
+
+    _upgrade_checks = (
+        ("Policy file", _policy_file),
+        ("Schema", _on_database(_schema)),
+        ("Take-over of Cyborg 17", _on_database(_take_over)),
+        ("Releases of the services", _on_database(_services)),
+        ("Data migrations", _on_database(_data)),
+        ("Upgrade levels", _levels),
+    )
+
+
+@startup.program
+def main() -> None:
+    upgradecheck.register_cli_options(cfg.CONF, Checks())
+    try:
+        conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options)
+    except CyborgError as error:
+        # Our other programs exit with 1, which here would pass for a warning.
+        print(f"error: {error.detail}", file=sys.stderr)
+        sys.exit(Code.FAILURE)
+    if conf.command.name is None or conf.command.check != "check":
+        conf.print_usage(sys.stderr)
+        sys.exit(Code.FAILURE)
+    # The library reads --json from here.
+    upgradecheck.CONF = conf
+    sys.exit(upgradecheck.run(conf))
