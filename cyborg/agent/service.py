@@ -15,7 +15,7 @@ from cyborg.agent.scanner import Scanner
 from cyborg.agent.state import State
 from cyborg.agent.workers import Worker, Workers
 from cyborg.common import release
-from cyborg.common.loop import Loop
+from cyborg.common.loop import Loop, SpreadPace
 from cyborg.drivers.delegation import Rules
 from cyborg.drivers.loading import load_drivers
 from cyborg.drivers.records import state_directory
@@ -29,6 +29,8 @@ from cyborg.rpc.transport import Transport
 
 LOG = logging.getLogger(__name__)
 _STOP_PATIENCE = 5
+# A report, and its digest as each release gets it.
+_Scan = tuple[HostReport, Callable[[Release], str]]
 
 
 class Agent:
@@ -39,16 +41,15 @@ class Agent:
         self._state = State(state_directory(conf), machine.kernel.boot_id)
         self._scans = Loop("hardware scan", self.rescan, conf.agent.rescan_interval)
         self._scanner = Scanner(conf, machine, rules, self._state, self._scans.wake)
-        self._scanning, self._reporting = threading.Lock(), threading.Lock()
+        self._scanning = threading.Lock()
         self._runner = Runner(conf, self._scanner, self._state)
         self._restorer = Restorer(self._scanner, self._state, self._runner)
         self._adoption = Adoption(self._scanner, self._state)
         self._conductor = calls.ConductorClient(transport)
         self._provider_names = _provider_names(conf)
-        # The last scan, and its digest as each release gets it.
-        self._latest: tuple[HostReport, Callable[[Release], str]] | None = None
+        self._latest: _Scan | None = None
         self._heartbeats = Loop(
-            "heartbeat", lambda: self._workers.wake(self.heartbeat()), conf.periodic_interval
+            "heartbeat", lambda: self._workers.wake(self.heartbeat()), SpreadPace(conf.periodic_interval)
         )
         self._workers = Workers(self.worker, self._scans.wake)
         self._watches: list[Callable[[], None] | None] = []
@@ -103,40 +104,49 @@ class Agent:
             self._heartbeats.wake()
         self._restorer.restore_lapsed(report.hardware.devices)
 
-    def heartbeat(self) -> list[str]:
-        """Send the digest, and the report if it is asked for. Return the targets that have work."""
-        with self._reporting:
-            return self._send_heartbeat()
+    def heartbeat(self, *, routine: bool = True) -> list[str]:
+        """Send the digest, and the report if it is asked for. Return the targets that have work.
 
-    def _send_heartbeat(self) -> list[str]:
+        It takes no lock, at which an urgent one would wait for a routine one. Each report is chosen after
+        its sequence number has come, so the one that a conductor takes is never older than its last.
+        """
         if self._latest is None:
             return []
-        reply = self._send(None)
-        # A late report of ours may have taken the first one's turn, and a take-over needs one more.
+        reply = self._send(self._latest, None, routine)
+        scan = self._scan_with(reply.holdings or [])
+        # Another report of ours may have taken the first one's turn, and a take-over needs one more.
         for _ in range(3):
             if reply.report_sequence is not None:
-                reply = self._send(reply.report_sequence)
+                reply = self._send(scan, reply.report_sequence, routine)
+                scan = self._scan_with(reply.holdings or [])
         return list(reply.targets)
 
-    def _send(self, report_sequence: int | None) -> HeartbeatReply:
+    def _send(self, scan: _Scan, report_sequence: int | None, routine: bool) -> HeartbeatReply:
         """Without a sequence, only the digest."""
-        assert self._latest is not None
-        report, digest = self._latest
+        report, digest = scan
 
         def beat(pin: Release) -> Heartbeat:
             # The digest follows the pin, so that what older conductors could not take is sent later.
             return Heartbeat(agent_uuid=self._state.agent_uuid, name=self._conf.host, digest=digest(pin))
 
         if report_sequence is None:
-            reply = self._conductor.call_with(calls.HEARTBEAT, beat)
-        else:
-            reply = self._conductor.call_with(
-                calls.REPORT, lambda pin: Report(heartbeat=beat(pin), sequence=report_sequence, host=report)
-            )
-        if self._adoption.is_news(holdings := reply.holdings or []):
-            with self._scanning:
+            return self._conductor.call_with(calls.HEARTBEAT, beat, routine=routine)
+        return self._conductor.call_with(
+            calls.REPORT,
+            lambda pin: Report(heartbeat=beat(pin), sequence=report_sequence, host=report),
+            routine=routine,
+        )
+
+    def _scan_with(self, holdings: Sequence[Holding]) -> _Scan:
+        """The latest scan, which has taken these holdings into account."""
+        # Without any, a heartbeat must not wait for a slow scan.
+        if not (holdings or self._adoption.is_news(holdings)) and self._latest:
+            return self._latest
+        with self._scanning:
+            if self._adoption.is_news(holdings):
                 self._scan(holdings)
-        return reply
+            assert self._latest is not None
+            return self._latest
 
     def worker(self, target: str) -> Worker:
         return Worker(
@@ -148,10 +158,10 @@ class Agent:
 
     def _report_now(self) -> None:
         self.rescan()
-        self.heartbeat()
+        self.heartbeat(routine=False)
 
     def _on_nudge(self, nudge: Nudge) -> Done:
-        self._workers.wake(nudge.targets)
+        self._workers.wake(nudge.targets, urgent=True)
         if nudge.rescan:
             self._scans.wake()
         return Done()

@@ -8,6 +8,7 @@ from functools import partial
 from cyborg.agent.runner import Result, Runner
 from cyborg.common.waiting import Backoff, Complaint
 from cyborg.objects.errors import CyborgError
+from cyborg.objects.states import Action
 from cyborg.objects.tasks import ClaimTask
 from cyborg.rpc import calls
 
@@ -26,22 +27,23 @@ class Worker:
         self._unacknowledged: Result | None = None
         self.is_still_busy: Callable[[], bool] | None = None
 
-    def step(self) -> bool:
+    def step(self, *, routine: bool = False) -> bool:
         """Claim, run and report one task; return whether another is ready.
 
         After an error, the next call goes on where this one stopped.
         """
         self.is_still_busy = None
         if self._unacknowledged is None:
-            if (task := self._conductor.call(calls.CLAIM_TASK, self._claim).task) is None:
+            if (task := self._conductor.call(calls.CLAIM_TASK, self._claim, routine=routine).task) is None:
                 return False
+            routine = routine and task.action is Action.RESTORE
             send_progress = partial(self._conductor.call, calls.REPORT_PROGRESS)
             self._unacknowledged = self._runner.run(task, send_progress)
         result = self._unacknowledged
         if result.changed_the_device:
             # Whoever sees the operation end must see the device as it left it.
             self._report()
-        answer = self._conductor.call(calls.FINISH_TASK, result.outcome)
+        answer = self._conductor.call(calls.FINISH_TASK, result.outcome, routine=routine)
         self._unacknowledged = None
         if answer.bound_request:
             self._runner.note_bound(answer.bound_request)
@@ -56,11 +58,15 @@ class Workers:
         self._on_done = on_done
         self._lock = threading.Lock()
         self._running: dict[str, tuple[threading.Thread, threading.Event]] = {}
+        self._urgent: set[str] = set()
         self._stopping = threading.Event()
 
-    def wake(self, targets: Iterable[str]) -> None:
+    def wake(self, targets: Iterable[str], *, urgent: bool = False) -> None:
+        """Work that somebody waits for comes with a nudge. The restores after a reboot do not."""
         with self._lock:
             for target in targets:
+                if urgent:
+                    self._urgent.add(target)
                 if target in self._running:
                     self._running[target][1].set()
                 elif not self._stopping.is_set():
@@ -87,7 +93,7 @@ class Workers:
         while not self._stopping.is_set():
             woken.clear()
             try:
-                if worker.step() or _waited_until_closed(worker, woken):
+                if worker.step(routine=target not in self._urgent) or _waited_until_closed(worker, woken):
                     continue
             except Exception as error:
                 detail = error.detail if isinstance(error, CyborgError) else repr(error)
@@ -97,6 +103,7 @@ class Workers:
             with self._lock:
                 if not woken.is_set():
                     del self._running[target]
+                    self._urgent.discard(target)
                     break
         self._on_done()
 

@@ -10,15 +10,46 @@ from cyborg.objects.errors import CyborgError
 
 LOG = logging.getLogger(__name__)
 _STOP_TIMEOUT = 5
-_RETRY_INTERVAL = 2
+_RETRY_INTERVAL, _LONGEST_RETRY_INTERVAL = 2, 30
+
+
+class Pace:
+    """The pauses between a loop's steps."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+
+    def after_success(self) -> float:
+        return self._interval
+
+    def after_failure(self) -> float:
+        return min(self._interval, _RETRY_INTERVAL)
+
+
+class SpreadPace(Pace):
+    """For a step that a whole fleet takes: hosts that start or fail together do not stay in step."""
+
+    def __init__(self, interval: float) -> None:
+        super().__init__(interval)
+        self._backoff = Backoff(_RETRY_INTERVAL, min(interval / 2, _LONGEST_RETRY_INTERVAL))
+        self._has_own_phase = False
+
+    def after_success(self) -> float:
+        self._backoff.reset()
+        had_own_phase, self._has_own_phase = self._has_own_phase, True
+        return self._interval if had_own_phase else self._interval * random.random()
+
+    def after_failure(self) -> float:
+        self._has_own_phase = False
+        return self._backoff.pause()
 
 
 class Loop:
     """Calls `step` every `interval` seconds, and again at once while it returns True."""
 
-    def __init__(self, name: str, step: Callable[[], bool | None], interval: float) -> None:
+    def __init__(self, name: str, step: Callable[[], bool | None], interval: float | Pace) -> None:
         self.step = step
-        self._interval = interval
+        self._pace = interval if isinstance(interval, Pace) else Pace(interval)
         self._woken = threading.Event()
         self._stopping = False
         self._complaint = Complaint()
@@ -54,34 +85,10 @@ class Loop:
             problem = error.detail
         except Exception:
             LOG.exception("The %s failed, and will try again.", self._thread.name)
-            return self._pause_after_failure()
+            return self._pace.after_failure()
         else:
             self._complaint.clear(f"The {self._thread.name} is working again.")
-            return 0 if has_more else self._pause_after_success()
+            return 0 if has_more else self._pace.after_success()
         # Outside the handler, where oslo.log would append the error a second time.
         self._complaint.log(f"The {self._thread.name} is waiting: {problem}")
-        return self._pause_after_failure()
-
-    def _pause_after_success(self) -> float:
-        return self._interval
-
-    def _pause_after_failure(self) -> float:
-        return min(self._interval, _RETRY_INTERVAL)
-
-
-class SpreadLoop(Loop):
-    """For a step that a whole fleet takes: hosts that start or fail together do not stay in step."""
-
-    def __init__(self, name: str, step: Callable[[], bool | None], interval: float) -> None:
-        super().__init__(name, step, interval)
-        self._backoff = Backoff(_RETRY_INTERVAL, interval / 2)
-        self._has_own_phase = False
-
-    def _pause_after_success(self) -> float:
-        self._backoff.reset()
-        had_own_phase, self._has_own_phase = self._has_own_phase, True
-        return self._interval if had_own_phase else self._interval * random.random()
-
-    def _pause_after_failure(self) -> float:
-        self._has_own_phase = False
-        return self._backoff.pause()
+        return self._pace.after_failure()

@@ -89,7 +89,8 @@ def _record(change: Change, message: Report) -> None:
     else:
         inventory.follow(report.hardware)
     if has_rebooted:
-        lifecycle.restore_held_handles(change, Host.id == host.id)
+        # When a fleet reboots, these must not come ahead of binds.
+        lifecycle.restore_held_handles(change, Host.id == host.id, nudge=False)
 
 
 def _admit(change: Change, message: Report) -> Host | None:

@@ -63,8 +63,10 @@ def move_operation(change: Change, operation: Operation, event: OperationEvent) 
         operation.finished_at = change.now
 
 
-def enqueue(change: Change, slot: Slot, action: Action, holder: Request | None) -> None:
-    operation = enqueue_on(change, slot.host, slot.device, slot.handle.uuid, action, None)
+def enqueue(
+    change: Change, slot: Slot, action: Action, holder: Request | None, *, nudge: bool = True
+) -> None:
+    operation = enqueue_on(change, slot.host, slot.device, slot.handle.uuid, action, None, nudge=nudge)
     operation.holder = holder.uuid if holder else None
     if holder and action is not Action.RECLAIM:
         operation.arguments = {**profiles.settings(holder.group), **(holder.settings or {})}
@@ -75,8 +77,16 @@ def enqueue(change: Change, slot: Slot, action: Action, holder: Request | None) 
 
 
 def enqueue_on(
-    change: Change, host: Host, device: Device, target: str, action: Action, caller: Caller | None
+    change: Change,
+    host: Host,
+    device: Device,
+    target: str,
+    action: Action,
+    caller: Caller | None,
+    *,
+    nudge: bool = True,
 ) -> Operation:
+    """Without a nudge, the agent learns of it from the reply to a heartbeat, and takes it as routine."""
     operation = Operation(
         uuid=new_uuid(),
         created_at=change.now,
@@ -89,10 +99,11 @@ def enqueue_on(
         user_id=caller and caller.user_id,
         project_id=caller and caller.project_id,
         state=OperationState.QUEUED,
-        deadline=change.after(NUDGE_AGAIN_AFTER),
+        deadline=change.after(NUDGE_AGAIN_AFTER) if nudge else None,
     )
     change.session.add(operation)
-    change.nudges[host.name].add(target)
+    if nudge:
+        change.nudges[host.name].add(target)
     return operation
 
 
@@ -223,11 +234,11 @@ def serve_waiters(change: Change, deployable: Deployable, device: Device, host: 
                 take(change, request, slot)
 
 
-def restore_held_handles(change: Change, chosen: sa.ColumnElement[bool]) -> None:
+def restore_held_handles(change: Change, chosen: sa.ColumnElement[bool], *, nudge: bool = True) -> None:
     for slot in change.slots(chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)):
         holder = change.session.scalar(prepared.HOLDER, {"handle": slot.handle.id})
         cancel_queued(change, slot, "A later restore replaces it.")
-        enqueue(change, slot, Action.RESTORE, holder)
+        enqueue(change, slot, Action.RESTORE, holder, nudge=nudge)
 
 
 def _fail_hopeless_waiters(change: Change, slot: Slot, reason: str) -> None:

@@ -158,8 +158,8 @@ class ConductorClient:
         with suppress(Unavailable, *BROKER_ERRORS):
             self._call_routinely(HEARTBEAT, stranger, timeout=_GREETING_PATIENCE)
 
-    def call(self, method: Method[A, R], message: A) -> R:
-        return self.call_with(method, lambda release: message)
+    def call(self, method: Method[A, R], message: A, *, routine: bool = False) -> R:
+        return self.call_with(method, lambda release: message, routine=routine)
 
     def call_with(self, method: Method[A, R], compose: Callable[[Release], A], *, routine: bool = False) -> R:
         """For a message that depends on the release that it is sent as."""
@@ -198,6 +198,7 @@ class ConductorClient:
         self, method: Method[A, R], primitive: dict[str, Any], **options: Any
     ) -> dict[str, Any]:
         """Conductors of release 18 do not listen on the routine queue, so the main one is the fallback."""
+        primitive = {**primitive, URGENT: False}
         if time.monotonic() >= self._avoids_routine_queue_until:
             try:
                 with suppress(oslo_messaging.MessageUndeliverable, oslo_messaging.MessageDeliveryFailure):

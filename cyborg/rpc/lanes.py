@@ -1,4 +1,4 @@
-"""Which of a conductor's calls go first. Everything does, but agents' routine heartbeats and reports."""
+"""Which of a conductor's calls go first. Everything does, but heartbeats, reports and restores."""
 
 import queue
 import time
@@ -14,7 +14,7 @@ from oslo_messaging.rpc import client
 
 from cyborg.common.precedence import Precedence, Routine
 
-# Beside the keys of a heartbeat or a report that an operation waits for.
+# Beside a message's own keys. Release 18 does not send it.
 URGENT: Final = "cyborg_object.urgent"
 # A call that waits for a lock, or cannot deliver its reply, loses its turn after this many seconds.
 _TURN = 1
@@ -86,8 +86,12 @@ class Lanes:
 
     def _lane_of(self, message: Any) -> _Lane | None:
         try:
-            return None if URGENT in message["args"]["message"] else self._routine.get(message["method"])
-        except (KeyError, TypeError):
+            method = message["method"]
+            if message["args"]["message"].get(URGENT, method not in self._routine):
+                return None
+            # Restores share the reports' lane, so that no reports are asked for while many wait.
+            return self._routine.get(method, self._routine["report"])
+        except (AttributeError, KeyError, TypeError):
             # Not one of ours. An error here would end the listener; the dispatcher refuses it properly.
             return None
 

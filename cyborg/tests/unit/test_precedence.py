@@ -1,0 +1,188 @@
+"""When a fleet restarts, binds and releases go first. Work is held up by events here, never by the clock."""
+
+import random
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import oslo_messaging
+import pytest
+
+from cyborg.common.loop import SpreadPace
+from cyborg.objects.errors import Unavailable
+from cyborg.rpc.lanes import MAX_WAITING_REPORTS
+from cyborg.rpc.local import Bus
+from cyborg.tests.functional.test_cost import recording
+from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
+from cyborg.tests.support.stories import device_state, hold, start_bind
+from cyborg.tests.support.waiting import PATIENCE, eventually
+
+MAIN, ROUTINE = "cyborg-conductor", "cyborg-reports"
+
+
+class StuckReplies(threading.Event):
+    """oslo.messaging keeps trying for a minute to answer an agent whose queue is gone."""
+
+    def put(self, reply):
+        self.wait(PATIENCE)
+
+
+class WatchedBus(Bus):
+    def __init__(self):
+        super().__init__()
+        self.sent = []
+        self.routine_queue_raises = None
+
+    def deliver(self, envelope):
+        self.sent.append(envelope)
+        if envelope.topic == ROUTINE and self.routine_queue_raises:
+            raise self.routine_queue_raises("No conductor is there.")
+        super().deliver(envelope)
+
+    def flood(self, method, topic, replies):
+        """With far more copies of the last such call than a conductor has threads."""
+        last = next(one for one in reversed(self.sent) if one.method == method)
+        for _ in range(3 * MAX_WAITING_REPORTS):
+            super().deliver(replace(last, topic=topic, replies=replies))
+
+    def take(self):
+        sent, self.sent = self.sent, []
+        return [(one.method, one.topic) for one in sent]
+
+
+@pytest.fixture
+def site(make_site):
+    site = make_site(bus=WatchedBus())
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    return site
+
+
+@pytest.fixture
+def stuck():
+    replies = StuckReplies()
+    yield replies
+    replies.set()
+
+
+# Agents of release 18 send everything to the main queue.
+@pytest.mark.parametrize("topic", [MAIN, ROUTINE])
+def test_a_bind_a_release_and_an_operation_overtake_reports_and_heartbeats(site, stuck, topic):
+    node = site.node(cards=[gpu()])
+    site.bus.flood("report", topic, stuck)
+    request = start_bind(site, node)
+    (target,) = node.agent.heartbeat()
+    site.bus.flood("heartbeat", topic, stuck)
+    node.agent.worker(target).step()
+    assert site.admin.request(request)["state"] == "Bound"
+    site.nova.delete(request)
+    node.agent.worker(target).step()
+    assert device_state(site) == "available"
+
+
+def test_a_conductor_that_is_behind_asks_for_reports_later_but_still_hears_heartbeats(site, stuck):
+    node = site.node(cards=[gpu()])
+    site.bus.flood("report", ROUTINE, stuck)
+    node.plug(gpu(OTHER_GPU))
+    site.bus.take()
+    site.pass_time(3600)
+    assert site.bus.take() == [("heartbeat", ROUTINE)]
+    assert len(site.admin.devices()) == 1
+    states = {one["binary"]: one["state"] for one in site.admin.get("/services")["services"]}
+    assert states["cyborg-agent"] == "up"
+    stuck.set()
+    eventually(lambda: node.report() or len(site.admin.devices()) == 2)
+
+
+def test_a_release_is_published_while_a_first_report_is_stuck_in_placement(site):
+    node = site.node(cards=[gpu()])
+    request = hold(site, node)
+    site.run()
+    is_stuck, may_go_on = threading.Event(), threading.Event()
+    site.placement_proxy.before_next_write = lambda: is_stuck.set() or may_go_on.wait(2 * PATIENCE)
+    newcomer = site.node("cn2", cards=[gpu()])
+    assert is_stuck.wait(PATIENCE)
+    site.nova.delete(request)
+    eventually(lambda: site.placement.capacity(node.provider()) == (1, 0))
+    assert f"cn2_{GPU}" not in site.placement.providers()
+    may_go_on.set()
+    eventually(lambda: f"cn2_{GPU}" in site.placement.providers())
+    eventually(lambda: site.placement.inventories(newcomer.provider()))
+
+
+def test_restores_after_a_reboot_are_routine_and_a_release_is_not(site):
+    node = site.node(cards=[gpu()])
+    request = hold(site, node)
+    node.stop()
+    node.reboot()
+    site.bus.take()
+    site.run()
+    node.start()
+    eventually(lambda: site.admin.get("/operations", action="restore", state="succeeded")["operations"])
+    assert {topic for _, topic in site.bus.take()} == {ROUTINE}
+    site.nova.delete(request)
+    eventually(lambda: device_state(site) == "available")
+    assert {("claim_task", MAIN), ("finish_task", MAIN)} <= {*site.bus.take()}
+
+
+def test_an_agent_falls_back_to_the_main_queue_of_conductors_that_have_no_other(site):
+    node = site.node(cards=[gpu()])
+    site.bus.take()
+    site.bus.routine_queue_raises = oslo_messaging.MessageDeliveryFailure
+    node.report()
+    assert site.bus.take() == [("heartbeat", ROUTINE), ("heartbeat", MAIN)]
+    # After a downgrade the queue is still there, and nobody reads it.
+    site.bus.routine_queue_raises = oslo_messaging.MessagingTimeout
+    with pytest.raises(Unavailable):
+        node.report()
+    node.report()
+    node.report()
+    assert site.bus.take() == [("heartbeat", ROUTINE), ("heartbeat", MAIN), ("heartbeat", MAIN)]
+
+
+def test_heartbeats_at_the_same_time_never_put_an_older_scan_in_place_of_a_newer(site):
+    node = site.node(cards=[gpu()])
+    with ThreadPoolExecutor(4) as pool:
+        for count in range(2, 8):
+            earlier = [pool.submit(node.agent.heartbeat) for _ in range(3)]
+            node.plug(gpu(f"0000:0{count}:00.0"))
+            node.report()
+            assert [one.result() for one in earlier] == [[], [], []]
+            assert [one["missing"] for one in site.admin.devices()] == [False] * count
+
+
+def test_hosts_that_start_or_fail_together_spread_out():
+    random.seed(1)
+    paces = [SpreadPace(60) for _ in range(600)]
+    assert max(Counter(pace.after_success() // 10 for pace in paces).values()) < 130
+    assert {pace.after_success() for pace in paces} == {60}
+    for longest in (2, 4, 8, 16, 30, 30):
+        pauses = [pace.after_failure() for pace in paces]
+        assert longest / 2 <= min(pauses) < 0.6 * longest < 0.9 * longest < max(pauses) <= longest
+    assert max(Counter(pace.after_success() // 10 for pace in paces).values()) < 130
+    assert max(pace.after_failure() for pace in paces) <= 2
+
+
+def test_messages_and_statements_of_a_first_report_a_heartbeat_and_an_allocation(site):
+    with recording(site) as first_report:
+        node = site.node(cards=[gpu(f"0000:0{number}:00.0") for number in range(7)] + [gpu()])
+    assert [call for call in site.bus.take() if call[0] == "report"] == [("report", ROUTINE)]
+    node.report()
+    assert site.bus.take() == [("heartbeat", ROUTINE)]
+    with recording(site) as allocation:
+        request = start_bind(site, node)
+        (target,) = node.agent.heartbeat()
+        node.agent.worker(target).step()
+        site.nova.delete(request)
+        node.agent.worker(target).step()
+    assert Counter(method for method, topic in site.bus.take() if topic != ROUTINE) == {
+        "create_requests": 1,
+        "patch_requests": 1,
+        "delete_requests": 1,
+        "nudge": 2,
+        "claim_task": 2,
+        "finish_task": 2,
+    }
+    # With the publishing and a few rounds of the idle loops; and with one heartbeat.
+    assert len(first_report) <= 150
+    assert len(allocation) <= 64
