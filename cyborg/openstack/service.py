@@ -1,7 +1,8 @@
 """One OpenStack service, reached through openstacksdk with a section of cyborg.conf."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import openstack.connection
 import openstack.exceptions
@@ -29,6 +30,18 @@ def load_auth(conf: cfg.ConfigOpts, section: str) -> BaseAuthPlugin | None:
     return auth
 
 
+def _read_environment_once(http: Any) -> None:
+    """For each server. requests would search it for proxies at each call, at a third of the call's cost."""
+    merge = http.merge_environment_settings
+    of_server = lru_cache(lambda origin, *settings: merge(origin, {}, *settings))
+
+    def remembered(url: str, proxies: object, *settings: object) -> Any:
+        origin = "{}://{}".format(*urlsplit(url))
+        return merge(url, proxies, *settings) if proxies else of_server(origin, *settings)
+
+    http.merge_environment_settings = remembered
+
+
 class Service:
     def __init__(
         self,
@@ -43,6 +56,7 @@ class Service:
         self.session = loading.load_session_from_conf_options(
             conf, section, auth=auth or load_auth(conf, section)
         )
+        _read_environment_once(self.session.session)
         self._conf = conf
         self._section = section
         self._service_type = service_type

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from cyborg.tests.support import neighbours
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import gpu
 from cyborg.tests.support.stories import hold
@@ -46,6 +47,23 @@ def test_placement_calls_of_a_first_report_an_allocation_and_an_audit(site, node
     site.settle()
     assert placement_calls(site) == {("GET", "inventories"): 2, ("PUT", "inventories"): 1}
     assert site.placement.capacity(provider) == (1, 0)
+
+
+def test_calls_to_placement_go_through_the_environments_proxy(site, monkeypatch):
+    proxy = neighbours.Neighbour()
+    proxy.is_down = True
+    site.placement_proxy.is_down = True
+    site.fake_node()
+    with monkeypatch.context() as environment:
+        for name in ("no_proxy", "NO_PROXY"):
+            environment.delenv(name, raising=False)
+        environment.setenv("http_proxy", proxy.url)
+        site.restart_conductors()
+        placement_calls(site)
+        site.pass_time(2)
+        site.settle()
+    proxy.stop()
+    assert (bool(proxy.calls), placement_calls(site)) == (True, {})
 
 
 def test_a_provider_made_again_by_hand_with_its_old_generation_is_repaired_within_a_day(site, node):
