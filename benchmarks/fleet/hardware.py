@@ -1,0 +1,86 @@
+"""The hosts of a fleet: their names, and reports copied from one that a real agent made."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from oslo_config import cfg
+
+from cyborg.agent.service import Agent
+from cyborg.cmd.startup import load_options
+from cyborg.drivers.permits import direct_machine
+from cyborg.objects.reports import HeartbeatReply, HostReport, Report
+from cyborg.rpc import calls
+from cyborg.rpc.local import Bus
+from cyborg.sim.host import SimulatedHost
+from cyborg.tests.support.site import NVIDIA, config_text, gpu
+
+HOSTS_IN_A_RACK: Final = 10
+# Multiplying by it gives each rack its own first eight digits for its UUIDs, scattered as random ones are.
+SCATTER: Final = 2654435761
+_MODEL = "model-host"
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    devices: int = 8
+    functions: int = 1
+
+
+def rack_name(rack: int) -> str:
+    return f"rack{rack:05}"
+
+
+def host_name(number: int) -> str:
+    rack, place = divmod(number, HOSTS_IN_A_RACK)
+    return f"{rack_name(rack)}-n{place}"
+
+
+def agent_uuid(number: int) -> str:
+    rack, place = divmod(number, HOSTS_IN_A_RACK)
+    return f"{rack * SCATTER % 2**32:08x}-0000-4000-8000-{place:012}"
+
+
+def scan(directory: Path, shape: Shape, interval: int) -> str:
+    """The report of a real agent on a simulated host, with each handle copied `functions` times, as JSON."""
+    hardware = SimulatedHost(directory)
+    for number in range(shape.devices):
+        hardware.plug(gpu(f"0000:{number + 1:02x}:00.0"))
+    options = {
+        "DEFAULT": {"host": _MODEL, "state_path": directory, "periodic_interval": interval},
+        "agent": {"enabled_drivers": "pci_driver", "resource_provider_name": _MODEL},
+        "pci": {"device_spec": NVIDIA},
+    }
+    (path := directory / "cyborg.conf").write_text(config_text(options))
+    conf = load_options(cfg.ConfigOpts(), [f"--config-file={path}"], default_config_dirs=[])
+    reports: list[HostReport] = []
+
+    def keep(report: Report) -> HeartbeatReply:
+        reports.append(report.host)
+        return HeartbeatReply(report_sequence=None, targets=[])
+
+    transport, endpoint = Bus().transport(conf), calls.Endpoint(calls.CONDUCTOR)
+    endpoint.serve(calls.HEARTBEAT, lambda beat: HeartbeatReply(report_sequence=0, targets=[]))
+    endpoint.serve(calls.REPORT, keep)
+    server = endpoint.server(transport, "listener")
+    server.start()
+    agent = Agent(conf, direct_machine(conf, hardware.kernel), transport)
+    agent.rescan()
+    agent.heartbeat()
+    agent.stop()
+    server.stop()
+    for device in reports[0].hardware.devices:
+        (deployable,) = device.deployables
+        (handle,) = deployable.handles
+        for number in range(1, shape.functions):
+            copy = type(handle).decode(handle.encode())
+            copy.key = f"vf{number}"
+            deployable.handles.append(copy)
+    return json.dumps(reports[0].encode())
+
+
+def report_of(model: str, name: str, boot_id: str) -> HostReport:
+    report = HostReport.decode(json.loads(model.replace(_MODEL, name)))
+    report.boot_id = boot_id
+    return report
