@@ -73,7 +73,8 @@ def check_broker(transport: Transport) -> None:
     # No queue is bound to this topic, so the broker drops the message.
     client = oslo_messaging.get_rpc_client(transport, oslo_messaging.Target(topic="cyborg-probe"), retry=0)
     try:
-        client.cast({}, "probe")
+        with _explaining_other_queues():
+            client.cast({}, "probe")
     except BROKER_ERRORS as error:
         raise Unavailable("It does not let us in; check [DEFAULT] transport_url.") from error
 
@@ -120,7 +121,8 @@ class Server:
             server._executor_cls = ThreadPoolExecutor
             if lanes:
                 server._on_incoming = partial(lanes.submit, server._process_incoming)
-            server.start()
+            with _explaining_other_queues():
+                server.start()
             self._started.append(server)
 
     def stop(self) -> None:
@@ -137,6 +139,20 @@ class Server:
             self._lanes.close()
         for server in servers:
             server.wait()
+
+
+@contextmanager
+def _explaining_other_queues() -> Iterator[None]:
+    try:
+        yield
+    except BROKER_ERRORS as error:
+        if "PRECONDITION_FAILED" not in str(error):
+            raise
+        raise ConfigError(
+            "[oslo_messaging_rabbit] rabbit_quorum_queue, rabbit_transient_quorum_queue or "
+            "amqp_durable_queues: the broker has our queues or exchanges already, and of another kind. "
+            "doc/scaling.md says how to switch."
+        ) from error
 
 
 def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:

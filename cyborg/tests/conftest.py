@@ -50,7 +50,7 @@ def postgresql(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def rabbitmq(tmp_path_factory):
-    with RabbitMQ(tmp_path_factory.mktemp("rabbitmq"), vhosts=["processes"]) as server:
+    with RabbitMQ(tmp_path_factory.mktemp("rabbitmq"), vhosts=["quorum", "processes"]) as server:
         yield server
 
 

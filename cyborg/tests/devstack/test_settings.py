@@ -32,6 +32,14 @@ def test_the_sample_local_conf_gives_a_service_user_a_catalog_entry_and_the_clie
     assert machine.calls("make") == machine.calls("sudo", "modprobe") == []
 
 
+@pytest.mark.parametrize(("settings", "value"), [({}, "True"), ({"CYBORG_QUORUM_QUEUES": "no"}, "False")])
+def test_queues_are_quorum_queues_unless_that_is_turned_off(machine, settings, value):
+    machine.settings |= settings
+    machine.run(*CONFIGURE)
+    options = ("rabbit_quorum_queue", "rabbit_transient_quorum_queue")
+    assert machine.ini(CYBORG_CONF)["oslo_messaging_rabbit"] == dict.fromkeys(options, value)
+
+
 def test_the_client_can_be_left_out(machine):
     machine.settings["CYBORG_CLIENT_INSTALL"] = "no"
     machine.run("install")
@@ -48,7 +56,7 @@ def test_nova_and_its_cells_conductors_send_a_service_token(machine):
 def test_a_compute_node_gets_neither_the_databases_nor_the_service_password_and_makes_no_accounts(machine):
     machine.settings |= COMPUTE_NODE
     machine.run(*CONFIGURE)
-    assert machine.ini(CYBORG_CONF).keys() == {"DEFAULT", "agent", "glance"}
+    assert machine.ini(CYBORG_CONF).keys() == {"DEFAULT", "agent", "glance", "oslo_messaging_rabbit"}
     assert PASSWORD not in machine.read(CYBORG_CONF)
     assert machine.calls("create_service_user") == machine.calls("write_uwsgi_config") == []
 
