@@ -200,6 +200,8 @@ def test_running_guests_keep_their_cards_untouched_and_the_next_tenants_get_them
     libvirt_reattaches(node, *story.functions)
     site.settle()
     assert story.secrets() == []
+    # Not under the host's driver, which libvirt left it with.
+    assert node.writes(GENERIC.address)[-3:] == ["drivers_probe", "reset", "control"]
     assert story.offers() == story.all_free()
     assert [nvme_rig.has_secret(node, one.address) for one in (DISK, IDLE_DISK)] == [False, True]
     assert vf_settings(node.tree, NIC.vf(1))["vlan"] == "0"
