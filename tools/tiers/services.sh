@@ -10,7 +10,8 @@ PATH="$PATH$(printf ':%s' /usr/lib/postgresql/*/bin)" need initdb postgresql
 reno -q lint
 # More workers than cores, since these tests often wait. On a busy machine RabbitMQ takes a minute to start.
 flags=(-q -n 3 --timeout 600)
-pytest "${flags[@]}" cyborg/tests/services "$@"
+# The long fault test goes first, and the others run beside it.
+pytest "${flags[@]}" cyborg/tests/faults cyborg/tests/services "$@"
 CYBORG_TEST_DATABASE=mariadb CYBORG_TEST_TRANSPORT=rabbitmq \
     pytest "${flags[@]}" cyborg/tests/functional "$@"
 CYBORG_TEST_DATABASE=postgresql pytest "${flags[@]}" cyborg/tests/functional "$@"

@@ -37,10 +37,11 @@ class Service:
         self.name = directory.name
         self.options = options
         self.host = host
+        self.defect = defect
         self.quiet_moment = host.between_system_calls if host else nullcontext
         directory.mkdir(exist_ok=True)
         (directory / "cyborg.conf").write_text(config_text(*options))
-        self._arguments = (directory, environment(directory), kind, defect, host and host.kernel_lock)
+        self._arguments = (directory, environment(directory), kind, host and host.kernel_lock)
         self._process = None
         self._is_closed = False
         self._lock = threading.RLock()
@@ -52,7 +53,8 @@ class Service:
             if self._process is None:
                 with (self.directory / _LOG).open("ab") as log:
                     self._start_of_life = log.tell()
-                self._process = _CONTEXT.Process(target=_become, args=(*self._arguments, *arguments))
+                arguments = (*self._arguments, self.defect, *arguments)
+                self._process = _CONTEXT.Process(target=_become, args=arguments)
                 self._process.start()
 
     def log(self):
@@ -107,7 +109,7 @@ class Service:
         eventually(is_done, f"{self.name} to {what}", PATIENCE)
 
 
-def _become(directory, variables, kind, defect, kernel_lock, *arguments):
+def _become(directory, variables, kind, kernel_lock, defect, *arguments):
     # As under systemd, the terminal's signals are not for it.
     os.setsid()
     threading.Thread(target=_end_with_the_run, daemon=True).start()

@@ -57,13 +57,18 @@ def test_a_broken_lock_is_caught(start):
         wait_for_violation(run, "double allocation")
 
 
-@pytest.mark.parametrize(
-    ("defect", "violation"), [("clean", "dirty hand-over"), ("leak", "leaked handle"), ("open", "wrong wipe")]
-)
-def test_a_clean_that_is_skipped_or_fails_or_hits_an_open_device_is_caught(start, defect, violation):
-    with start(offers=[one for one in rack.OFFERS if one.host == CARD.host], defect=defect) as run:
+def test_a_clean_that_is_skipped_or_hits_an_open_device_or_fails_is_caught(start):
+    """In this order, since no defect causes what a later one is caught as."""
+    caught_as = {"clean": "dirty hand-over", "open": "wrong wipe", "leak": "leaked handle"}
+    with start(offers=[one for one in rack.OFFERS if one.host == CARD.host]) as run:
+        agent = run.cloud.agents[CARD.host]
         run.start_load(residents=0)
-        wait_for_violation(run, violation)
+        for defect, violation in caught_as.items():
+            assert violation not in dict(run.journal.violations)
+            agent.defect = defect
+            agent.kill()
+            run.cloud.start_again([agent])
+            wait_for_violation(run, violation)
 
 
 def test_what_is_left_wrong_at_the_end_is_caught(start):
