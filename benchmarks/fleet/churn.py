@@ -62,7 +62,8 @@ class _Churn:
             "allocation_requests"
         ]
         search = time.monotonic() - started
-        known = [one for one in found if one["mappings"]["1"][0] in self._hosts.keys() - {but_not_on}]
+        usable = self._hosts.keys() - {but_not_on}
+        known = [one for one in found if one["mappings"]["1"][0] in usable]
         chosen = self._random.choice(known)
         (provider,) = chosen["mappings"]["1"]
         placement.allocate(server, chosen["allocations"])
