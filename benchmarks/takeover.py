@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import psutil
 import sqlalchemy as sa
 
 from cyborg.cmd.placement_child import PlacementChild
@@ -96,18 +97,23 @@ def _database(kind: str, directory: Path) -> Iterator[str]:
         yield server.create_database("cyborg")
 
 
-def _time_dbsync(path: Path, *words: str) -> None:
-    command = [str(Path(sys.executable).with_name("cyborg-dbsync")), f"--config-file={path}", *words]
-    start = time.monotonic()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        lines = process.stdout.read().splitlines()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"cyborg-dbsync {' '.join(words)} failed.")
-    cost = f"{usage.ru_utime + usage.ru_stime:.1f} s of its own CPU time, {usage.ru_maxrss // 1024} MiB"
-    print(f"  {' '.join(words)}: {time.monotonic() - start:.1f} s ({cost})")
-    print(*(f"    {line}" for line in lines[-3:]), sep="\n")
+def _cpu_seconds() -> tuple[float, float]:
+    """Of the children that have ended, and of the servers."""
+    own, servers = os.times(), (one.cpu_times() for one in psutil.Process().children(recursive=True))
+    return (
+        own.children_user + own.children_system,
+        sum(one.user + one.system + one.children_user + one.children_system for one in servers),
+    )
+
+
+def _time_upgrade(path: Path) -> None:
+    """CPU time is shown too, since a busy machine stretches only the other."""
+    command = [str(Path(sys.executable).with_name("cyborg-dbsync")), f"--config-file={path}", "upgrade"]
+    start, before = time.monotonic(), _cpu_seconds()
+    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    own, servers = (now - then for now, then in zip(_cpu_seconds(), before, strict=True))
+    cpu = f"{own:.1f} s in cyborg-dbsync, {servers:.1f} s in the database server and Placement"
+    print(f"{time.monotonic() - start:.1f} s. CPU time: {cpu}.", *lines[-3:], sep="\n  ")
 
 
 def main() -> None:
@@ -134,9 +140,8 @@ def main() -> None:
                     "conductor": {"nova_attach_types": "PCI,MDEV"},
                 }
                 (path := directory / "cyborg.conf").write_text(config_text(sections))
-                print(kind)
-                for words in (["upgrade", "--dry-run"], ["upgrade"], ["upgrade"]):
-                    _time_dbsync(path, *words)
+                print(kind, end=": ")
+                _time_upgrade(path)
 
 
 if __name__ == "__main__":
