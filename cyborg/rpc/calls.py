@@ -101,18 +101,19 @@ class Endpoint:
         @oslo_messaging.expected_exceptions(CyborgError)
         def dispatch(context: object, message: dict[str, Any]) -> dict[str, Any]:
             sender, pin = message.get(SENDER, releases.FIRST_NUMBER), self._pin()
+            theirs = releases.at_most(sender)
             try:
                 self._admit(sender)
                 argument = method.argument.decode(message)
                 if pin is not CURRENT:
                     # What it would store, the older conductors would have to carry on with.
                     _for_conductors(method, argument, pin)
-                return {**handler(argument).encode(releases.at_most(sender)), PIN: pin.number}
+                return {**handler(argument).encode(theirs), PIN: pin.number}
             except CyborgError as error:
-                if error.since <= sender:
+                if error.since <= theirs.number:
                     raise
                 known = (one for one in type(error).__mro__ if issubclass(one, CyborgError))
-                raise next(one for one in known if one.since <= sender)(error.message) from None
+                raise next(one for one in known if one.since <= theirs.number)(error.message) from None
 
         setattr(self, method.name, dispatch)
 
