@@ -1,0 +1,116 @@
+"""Pins, and what is refused meanwhile. Here the other releases are records; the services tier runs them."""
+
+from datetime import timedelta
+
+import oslo_messaging
+import pytest
+
+from cyborg.objects import errors
+from cyborg.objects.base import DATA, VERSION
+from cyborg.objects.commands import RescanHost
+from cyborg.objects.releases import CURRENT, OLDEST
+from cyborg.objects.reports import Heartbeat
+from cyborg.rpc import calls
+from cyborg.tests.support.clients import fault, new_uuid
+from cyborg.tests.support.site import GPU, gpu
+from cyborg.tests.support.stories import device_at
+from cyborg.tests.support.waiting import eventually
+
+
+def record_an_old_conductor(site, seconds):
+    site.sql(
+        "INSERT INTO conductor (uuid, name, version, created_at, heard_at, alive_until) "
+        "VALUES (:uuid, 'old', '18.0.0', :now, :now, :until)",
+        uuid=new_uuid(),
+        now=site.now(),
+        until=site.now() + timedelta(seconds=seconds),
+    )
+    site.conduct()
+
+
+def rescan(site, api=None):
+    (agent,) = site.admin.get("/services", binary="cyborg-agent")["services"]
+    return (api or site.admin).call("POST", f"/services/{agent['uuid']}/rescan")
+
+
+def refusal(response):
+    assert response.status_code == 409
+    return fault(response)
+
+
+def test_pins_follow_the_oldest_live_conductor_by_themselves(site):
+    record_an_old_conductor(site, 1000)
+    node = site.node(cards=[gpu()], drivers="pci_driver,fake_driver")
+    assert [one["experimental"] for one in site.admin.devices()] == [None, None]
+    assert "does not know 'rescan_host'. Upgrade every conductor" in refusal(rescan(site))
+
+    site.pass_time(1001)
+    site.conduct()
+    # One heartbeat learns of the new pin, and the next one speaks it.
+    node.report()
+    node.report()
+    assert {one["type"]: one["experimental"] for one in site.admin.devices()} == {"PCI": False, "FPGA": True}
+    assert "experimental" not in site.api(version="2.6").devices()[0]
+    # The API last heard of the old pin, and is not held to it.
+    site.run()
+    assert rescan(site).status_code == 202
+
+
+def test_a_rescan_finds_what_no_event_announces_unless_the_agent_cannot(make_site):
+    site = make_site(agent={"rescan_interval": 3600})
+    node = site.node(cards=[gpu()])
+    site.run()
+    assert rescan(site).status_code == 202
+    node.fall_off_the_bus(GPU)
+    assert rescan(site).status_code == 202
+    eventually(lambda: device_at(site)["health"]["reason"] == "it has fallen off the bus")
+
+    node.stop()
+    site.sql("UPDATE host SET version = '18.0.0'")
+    assert refusal(rescan(site)) == "Release 18 does not know 'rescan'. Upgrade the agent on cn1 first."
+    site.sql("UPDATE host SET alive_until = created_at")
+    assert refusal(rescan(site)) == "The agent on cn1 is down."
+    for unknown in (new_uuid(), "cn1"):
+        site.admin.call("POST", f"/services/{unknown}/rescan", expect=404)
+    assert rescan(site, site.api(version="2.6")).status_code == 404
+
+
+def test_upgrade_levels_override_the_pins(make_site):
+    site = make_site(upgrade_levels={"conductor": CURRENT.number, "agent": OLDEST.number})
+    record_an_old_conductor(site, 1000)
+    site.fake_node()
+    assert site.admin.devices()[0]["experimental"] is True
+    assert "Unset [upgrade_levels] agent" in refusal(rescan(site))
+
+    url = site.start_api(upgrade_levels={"conductor": OLDEST.number})
+    assert "unset [upgrade_levels] conductor" in refusal(rescan(site, site.api(url=url, version="latest")))
+
+    url = site.start_api(upgrade_levels={"api": OLDEST.number})
+    latest = site.api(url=url, version="latest").call("GET", "/")
+    assert latest.json()["max_version"] == latest.headers["OpenStack-API-Maximum-Version"] == OLDEST.api
+    assert latest.headers["OpenStack-API-Version"] == f"accelerator {OLDEST.api}"
+    site.api(url=url, version=CURRENT.api).call("GET", "/devices", expect=406)
+
+
+def test_each_caller_is_answered_as_its_own_release_expects(make_site):
+    site = make_site(upgrade_levels={"conductor": OLDEST.number})
+    target = oslo_messaging.Target(topic=calls.CONDUCTOR.name, version="2.0")
+    client = oslo_messaging.get_rpc_client(site.transport(site.conf(with_api=False)), target)
+
+    def call(method, message, sender):
+        named = {} if sender is None else {calls.SENDER: sender}
+        return client.call({}, method.name, message={**message.encode(), **named})
+
+    beat = Heartbeat(agent_uuid=new_uuid(), name="cn1", digest="")
+    to_the_first = call(calls.HEARTBEAT, beat, None)
+    assert (to_the_first[VERSION], to_the_first[DATA]) == ("1.0", {"report_sequence": 0, "targets": []})
+    for sender in (CURRENT.number, CURRENT.number + 2):
+        reply = call(calls.HEARTBEAT, beat, sender)
+        assert (reply[VERSION], reply[calls.PIN]) == (calls.HEARTBEAT.reply.VERSION, OLDEST.number)
+    for sender, verdict in ((OLDEST.number - 1, "too old"), (CURRENT.number + 3, "too new")):
+        with pytest.raises(errors.CyborgError, match=f"Release {sender} is {verdict}"):
+            call(calls.HEARTBEAT, beat, sender)
+    for sender, knows_the_class in ((None, False), (CURRENT.number, True)):
+        with pytest.raises(errors.Conflict) as caught:
+            call(calls.RESCAN_HOST, RescanHost(agent_uuid=new_uuid()), sender)
+        assert isinstance(caught.value, errors.TooOld) is knows_the_class
