@@ -15,7 +15,7 @@ from cyborg.agent.scanner import Scanner
 from cyborg.agent.state import State
 from cyborg.agent.workers import Worker, Workers
 from cyborg.common import release
-from cyborg.common.loop import Loop, SpreadPace
+from cyborg.common.loop import Loop, Pace, SpreadPace
 from cyborg.drivers.delegation import Rules
 from cyborg.drivers.loading import load_drivers
 from cyborg.drivers.records import state_directory
@@ -29,6 +29,7 @@ from cyborg.rpc.transport import Transport
 
 LOG = logging.getLogger(__name__)
 _STOP_PATIENCE = 5
+_SCAN_REST = 0.3
 # A report, and its digest as each release gets it.
 _Scan = tuple[HostReport, Callable[[Release], str]]
 
@@ -39,7 +40,7 @@ class Agent:
         self._kernel = machine.kernel
         rules = Rules(conf, machine.kernel, load_drivers(conf, machine))
         self._state = State(state_directory(conf), machine.kernel.boot_id)
-        self._scans = Loop("hardware scan", self.rescan, conf.agent.rescan_interval)
+        self._scans = Loop("hardware scan", self.rescan, Pace(conf.agent.rescan_interval, _SCAN_REST))
         self._scanner = Scanner(conf, machine, rules, self._state, self._scans.wake)
         self._scanning = threading.Lock()
         self._runner = Runner(conf, self._scanner, self._state)

@@ -16,8 +16,10 @@ _RETRY_INTERVAL, _LONGEST_RETRY_INTERVAL = 2, 30
 class Pace:
     """The pauses between a loop's steps."""
 
-    def __init__(self, interval: float) -> None:
+    def __init__(self, interval: float, rest: float = 0) -> None:
         self._interval = interval
+        # Even a woken loop pauses this long, so that a burst of wakes makes one step.
+        self.rest = rest
 
     def after_success(self) -> float:
         return self._interval
@@ -51,7 +53,7 @@ class Loop:
         self.step = step
         self._pace = interval if isinstance(interval, Pace) else Pace(interval)
         self._woken = threading.Event()
-        self._stopping = False
+        self._stopping = threading.Event()
         self._complaint = Complaint()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
@@ -62,7 +64,7 @@ class Loop:
         self._woken.set()
 
     def ask_to_stop(self) -> None:
-        self._stopping = True
+        self._stopping.set()
         self._woken.set()
 
     def stop(self) -> None:
@@ -74,9 +76,11 @@ class Loop:
     def _run(self) -> None:
         while True:
             self._woken.clear()
-            if self._stopping:
+            if self._stopping.is_set():
                 return
-            self._woken.wait(self._step_and_choose_pause())
+            pause = self._step_and_choose_pause()
+            self._stopping.wait(self._pace.rest)
+            self._woken.wait(max(pause - self._pace.rest, 0))
 
     def _step_and_choose_pause(self) -> float:
         try:
