@@ -22,7 +22,7 @@ features:
     ``POST /services/{uuid}/rescan`` asks an agent to scan its hardware at once. ``doc/api.md`` lists the rest.
   - |
     Conductors answer binds and releases ahead of heartbeats and reports, which get a queue of their own,
-    ``cyborg-reports``. RabbitMQ's quorum queues are supported; see ``doc/install.md``.
+    ``cyborg-reports``. RabbitMQ's quorum queues are supported; see ``doc/scaling.md``.
   - |
     Configuration, policy and simulator files, and JSON bodies, may have a byte order mark or any line ends.
 upgrade:
