@@ -14,7 +14,7 @@ from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.maturity import TestedOn
-from cyborg.objects.reports import DeviceIdentity, DeviceReport
+from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
 
 
@@ -106,7 +106,9 @@ class Driver(ABC):
     """
 
     name: ClassVar[str]
-    # doc/drivers.md must agree. A driver that has met only the simulator is experimental in the API.
+    # The most that one of its devices can do; each report narrows it.
+    capabilities: ClassVar[frozenset[Capability]] = frozenset()
+    # A driver that has met only the simulator is experimental.
     tested_on: ClassVar[TestedOn] = TestedOn.SIMULATOR
 
     @classmethod

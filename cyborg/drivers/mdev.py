@@ -30,6 +30,7 @@ class MdevDriver(FunctionDriver):
     """Each type is a deployable. A handle's key is TYPE/NUMBER, and its UUID is the mdev's."""
 
     name = "mdev_driver"
+    capabilities = frozenset({Capability.CLEAN})
     tested_on = TestedOn.KERNEL
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
@@ -61,7 +62,7 @@ class MdevDriver(FunctionDriver):
             identity=identity,
             driver=self.name,
             type="MDEV",
-            capabilities=[Capability.CLEAN],
+            capabilities=list(self.capabilities),
             deployables=[self._deployable(parent, spec, made) for spec in specs],
             problem=delegation.problem,
             **board_fields(parent),

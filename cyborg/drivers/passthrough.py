@@ -24,6 +24,7 @@ def first_match(specs: Iterable[DeviceSpec], function: pci.Function) -> DeviceSp
 
 
 class PassthroughDriver(FunctionDriver):
+    capabilities = frozenset({Capability.CLEAN, Capability.RESET, Capability.POWER, Capability.PARTITION})
     device_type: ClassVar[str]
     resource_class: ClassVar[str]
 
@@ -40,7 +41,7 @@ class PassthroughDriver(FunctionDriver):
     ) -> DeviceReport:
         function, spec = delegation.function, delegation.claim.spec
         units = [vf.function for vf in delegation.vfs] or [function]
-        capabilities = {
+        possible = {
             Capability.CLEAN: True,
             Capability.RESET: all(unit.can_reset() for unit in units),
             Capability.POWER: all(unit.can_sleep() for unit in units),
@@ -59,7 +60,7 @@ class PassthroughDriver(FunctionDriver):
             identity=identity,
             driver=self.name,
             type=self.device_type,
-            capabilities=[capability for capability, has_it in capabilities.items() if has_it],
+            capabilities=[one for one, has_it in possible.items() if has_it and one in self.capabilities],
             reset_cleans=True,
             deployables=[deployable],
             problem=delegation.problem,

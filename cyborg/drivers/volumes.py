@@ -52,6 +52,7 @@ def store_name(longest: int) -> device_spec.Parser:
 
 
 class VolumeDriver(Driver):
+    capabilities = frozenset({Capability.CLEAN})
     # Its section, and the first part of its devices' addresses.
     kind: ClassVar[str]
     # The key of a device_spec that names the store, and the parsers of that key and any others.
@@ -131,7 +132,7 @@ class VolumeDriver(Driver):
             model=name,
             std_board_info=json.dumps({"address": address, "uuid": store.uuid}),
             vendor_board_info="miss_vb_info",
-            capabilities=[Capability.CLEAN],
+            capabilities=list(self.capabilities),
             deployables=[deployable],
             problem=store.problem,
             fault=store.fault or (None if room else f"it is smaller than {scale.step} GiB"),

@@ -49,6 +49,8 @@ class _Seen:
 class ProgrammableDriver(VendorDriver):
     """A card shows its ids only to the host's own driver, so they are noted before it leaves that."""
 
+    # Sleep needs vfio-pci, which hides the ids and the health, and the logic draws power all the same.
+    capabilities = VendorDriver.capabilities - {Capability.POWER} | {Capability.PROGRAM}
     device_type = "FPGA"
     resource_class = "FPGA"
     extra_keys: ClassVar[Mapping[str, device_spec.Parser]] = {"default_bitstream": device_spec.uuid}
@@ -114,11 +116,9 @@ class ProgrammableDriver(VendorDriver):
         traits = [names.custom("fpga_region", self.vendor, one) for one in ids.interfaces]
         if ids.function and ids.function != _UNKNOWN:
             traits.append(self._function_trait(ids.function))
-        # Sleep needs vfio-pci, which hides the ids and the health, and the logic draws power all the same.
-        capabilities: list[Capability] = [one for one in report.capabilities if one is not Capability.POWER]
         if programmable and ids.interfaces:
             traits.append("CUSTOM_PROGRAMMABLE")
-            capabilities.append(Capability.PROGRAM)
+            report.capabilities = [*report.capabilities, Capability.PROGRAM]
             report.image = ImageReport(
                 fits=[*ids.interfaces, *boards],
                 running=ids.function,
@@ -126,7 +126,6 @@ class ProgrammableDriver(VendorDriver):
                 default_bitstream=delegation.claim.spec.extras.get("default_bitstream"),
                 disturbs=disturbs,
             )
-        report.capabilities = capabilities
         deployable.traits = [*deployable.traits, *traits]
         for handle in deployable.handles:
             handle.stateful = True

@@ -46,6 +46,7 @@ class _HandedOut:
 
 class XilinxFpgaDriver(ProgrammableDriver):
     name = "xilinx_fpga_driver"
+    capabilities = ProgrammableDriver.capabilities - {Capability.PARTITION}
     vendor = "xilinx"
     models: ClassVar = alveo.MODELS
     delegated_by_name = tuple(alveo.MODELS)

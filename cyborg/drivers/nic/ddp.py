@@ -40,6 +40,7 @@ class _Profile:
 
 
 class DdpDriver(NicDriver):
+    capabilities = NicDriver.capabilities | {Capability.PROGRAM}
     extra_keys: ClassVar[Mapping[str, device_spec.Parser]] = {"default_bitstream": device_spec.uuid}
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:

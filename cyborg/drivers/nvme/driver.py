@@ -44,6 +44,7 @@ _CLEANUP_TIMEOUT = cfg.IntOpt(
 
 class NvmeDriver(PassthroughDriver):
     name = "nvme_driver"
+    capabilities = frozenset({Capability.CLEAN, Capability.RESET})
     tested_on = TestedOn.KERNEL
     device_type = "NVME"
     resource_class = "CUSTOM_NVME"
@@ -99,7 +100,6 @@ class NvmeDriver(PassthroughDriver):
             self._ledger.known_serial(function) if live_serial is None else live_serial
         ) or None
         report = super().describe(delegation, identity, made)
-        report.capabilities = [one for one in report.capabilities if one is not Capability.POWER]
         report.reset_cleans = False
         report.problem = report.problem or self._why_not_one_disk(function, controller)
         serial = identity.serial or self._ledger.last_seen(function)

@@ -1,11 +1,12 @@
-"""What each driver is tried on. A vendor's table that is not here gets a plain card of its first model."""
+"""What each driver is tried on. A vendor's table that is not here gets plain cards of its first model."""
 
 from collections.abc import Callable
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 
 from cyborg.drivers.vendor import VendorDriver
+from cyborg.objects.reports import Capability
 from cyborg.sim.cards import Card
 from cyborg.sim.extents import StoreDescription
 from cyborg.sim.hardware import lvm
@@ -63,6 +64,29 @@ class Sample:
         """Whether pci-sim can stand for it."""
         return self.software is None and all(card.inside is None for card in self.cards)
 
+    def delegate(self, rig, bench):
+        """In its delegated layout. Returns the first card's address, and what the bench was started with."""
+        address, *_ = [*map(rig.plug, self.cards), None]
+        spec = {**self.spec, **({"address": address} if address else {})}
+        if "mdev_type" in spec:
+            spec["mdev_type"] = rig.mdev_type(spec["mdev_type"])
+        if self.software:
+            rig.install(self.software)
+        specs = {self.driver.removesuffix("_driver"): spec}
+        bench.start(**specs)
+        if bench.device().pending_layout:
+            bench.do("partition")
+        return address, specs
+
+
+def plain_samples(name):
+    """The first model of a vendor's table: whole, and as VFs if the driver makes any."""
+    ids, label = next(iter(DRIVERS[name].models)), name.removesuffix("_driver")
+    samples = {label: Sample(name, [Card("", ids)])}
+    if Capability.PARTITION in DRIVERS[name].capabilities:
+        samples[f"{label}_vfs"] = Sample(name, [replace(WITH_VFS, ids=ids)], {"num_vfs": 2})
+    return samples
+
 
 _elastic = {"shapes": [10, 40]}
 _NAMED = {
@@ -92,6 +116,8 @@ _NAMED = {
     "intel_gpu": Sample(
         "intel_gpu_driver", [Card("", "8086:56c0", "0380", total_vfs=4, vf_product_id="56c0")], {"num_vfs": 2}
     ),
+    "huawei_ascend": Sample("huawei_ascend_driver", [Card("", "19e5:d100")]),
+    "inspur_fpga": Sample("inspur_fpga_driver", [Card("", "1bd4:0911")]),
     "intel_fpga": Sample("intel_fpga_driver", [fpga_cards.arria10()]),
     "intel_fpga_vf": Sample("intel_fpga_driver", [fpga_cards.arria10()], {"num_vfs": 1}),
     "xilinx_fpga": Sample("xilinx_fpga_driver", fpga_cards.alveo()),
@@ -101,7 +127,8 @@ _NAMED = {
     "intel_qat": Sample("intel_qat_driver", [nic_cards.qat_4xxx()], {"num_vfs": 4}),
 }
 SAMPLES = _NAMED | {
-    name.removesuffix("_driver"): Sample(name, [Card("", next(iter(driver.models)))])
+    label: sample
     for name, driver in DRIVERS.items()
-    if issubclass(driver, VendorDriver) and all(sample.driver != name for sample in _NAMED.values())
+    if issubclass(driver, VendorDriver) and all(one.driver != name for one in _NAMED.values())
+    for label, sample in plain_samples(name).items()
 }

@@ -23,16 +23,7 @@ class Subject:
 def subject(request, rig, bench):
     """A delegated device, clean and in its delegated layout, and one of its handles."""
     sample = SAMPLES[request.param]
-    address, *_ = [*map(rig.plug, sample.cards), None]
-    spec = {**sample.spec, **({"address": address} if address else {})}
-    if "mdev_type" in spec:
-        spec["mdev_type"] = rig.mdev_type(spec["mdev_type"])
-    if sample.software:
-        rig.install(sample.software)
-    specs = {sample.driver.removesuffix("_driver"): spec}
-    bench.start(**specs)
-    if bench.device().pending_layout:
-        bench.do("partition")
+    address, specs = sample.delegate(rig, bench)
     (key, *_) = [*reversed(bench.offered()), volume := new_uuid()]
     bench.uuids[volume] = volume
     if (handle := bench.device().handle(key)) and handle.unclean:
@@ -56,6 +47,7 @@ def test_a_report_is_stable_and_fit_for_placement_and_a_card_off_the_bus_is_not_
     device = bench.device()
     assert device.obj_to_primitive() == bench.device().obj_to_primitive()
     assert (device.problem, device.fault, device.pending_layout) == (None, None, None)
+    assert set(device.capabilities) <= DRIVERS[subject.sample.driver].capabilities
     for deployable in device.deployables:
         assert names.is_resource_class(deployable.resource_class)
         assert all(map(names.is_publishable_trait, deployable.traits))

@@ -1,0 +1,1 @@
+"""The manual, followed as a reader would."""
