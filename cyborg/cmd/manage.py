@@ -10,7 +10,6 @@ from typing import Any
 from oslo_config import cfg
 
 from cyborg import conf as options
-from cyborg.agent.discovery import Discovery
 from cyborg.api import app
 from cyborg.cmd import startup
 from cyborg.cmd.machines import configured_machine
@@ -20,6 +19,7 @@ from cyborg.drivers.permits import direct_machine
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
 from cyborg.manage import audit, check, findings, retire
+from cyborg.manage.discovery import Discovery
 from cyborg.objects.errors import ConfigError, Unavailable, shown
 from cyborg.objects.maintenance import Retire
 from cyborg.rpc import transport

@@ -1,1 +1,1 @@
-"""Internal: what the commands of cyborg-manage do. They read the database; only the conductor writes."""
+"""Internal: what the commands of cyborg-manage do. They only read; the conductor writes."""

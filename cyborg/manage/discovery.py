@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, replace
 import prettytable
 from oslo_config import cfg
 
-from cyborg.agent import suggestions
 from cyborg.drivers.delegation import Rules, Survey, Verdict
 from cyborg.drivers.loading import load_drivers
 from cyborg.drivers.volumes import VolumeDriver
@@ -17,6 +16,7 @@ from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.host.pci_names import name_of
 from cyborg.host.usage import host_use
+from cyborg.manage import suggestions
 
 
 @dataclass(frozen=True, slots=True)
