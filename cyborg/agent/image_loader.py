@@ -7,6 +7,7 @@ from typing import Any
 
 from cyborg.agent.bitstreams import BitstreamCache
 from cyborg.agent.loaded import Loaded
+from cyborg.agent.overlap import held_nearby
 from cyborg.agent.scanner import Scanner
 from cyborg.agent.state import State
 from cyborg.drivers.base import Programs, Work
@@ -92,14 +93,7 @@ class ImageLoader:
         return now.image if now and now.image else ImageReport(**unknown)
 
     def other_holder(self, neighbours: Collection[str] = ()) -> str | None:
-        """A function of the device, or of those neighbours, that is held outside this task."""
-        addresses = {self._address, *neighbours}
-        for note in self.state.notes:
-            is_own = note.is_on(self.device.identity)
-            is_near = is_own or not addresses.isdisjoint((note.address, note.function, note.parent))
-            if note.holder and is_near and not (is_own and note.handle_key in self.keys):
-                return note.function or note.address
-        return None
+        return held_nearby(self.state, self.device.identity, self.keys, neighbours)
 
     @property
     def _address(self) -> str:

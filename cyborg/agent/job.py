@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cyborg.agent.overlap import function_of, overlap, parent_of, slice_in_the_way
+from cyborg.agent.overlap import function_of, overlap, parent_of, separate_vf_in_the_way, slice_in_the_way
 from cyborg.agent.programming import Programmer, Programming
 from cyborg.agent.state import Note, State
 from cyborg.drivers.base import Driver, FunctionDriver, Handle, Partitions, Powers, Programs, Resets, Work
@@ -120,9 +120,9 @@ class Job:
     def _check_own(self, handle: Handle) -> None:
         noted = self._note(handle)
         if noted and noted.holder != self.task.holder:
-            raise self._foreign(noted)
+            raise HostError(_objection(noted))
         if other := slice_in_the_way(self.state, self.device, handle.key):
-            raise self._foreign(other)
+            raise HostError(_objection(other))
 
     def _write_note(self, handle: Handle) -> None:
         noted, where, function = self._note(handle), self.task.device, self._function(handle)
@@ -181,7 +181,7 @@ class Job:
         notes = {handle: self._note(handle) for handle in handles}
         for handle, noted in notes.items():
             if noted and not (self._is_released(noted) or self._is_forced(handle)):
-                raise self._foreign(noted)
+                raise HostError(_objection(noted))
         for handle in handles:
             reported = self.device.handle(handle.key)
             # No tenant of ours wrote what is on it, so only a clean may erase it.
@@ -196,10 +196,8 @@ class Job:
                 continue
             self.state.replace_note(noted, noted and replace(noted, holder=None))
             uuid = noted.handle_uuid if noted else handle.uuid
-            is_asked_for, is_inherited = (
-                self.task.action is not Action.RECLAIM,
-                bool(noted and not noted.since),
-            )
+            is_asked_for = self.task.action is not Action.RECLAIM
+            is_inherited = bool(noted and not noted.since)
             own = Handle(handle.key, uuid, is_asked_for=is_asked_for, is_inherited=is_inherited)
             self.driver.reclaim(self.device, own, self.work)
 
@@ -220,18 +218,15 @@ class Job:
             self._forget(self.handles)
 
     def _partition(self, driver: Partitions) -> None:
-        own = self.state.notes_on(self.task.device)
-        for note in self.state.notes:
-            # A VF that was delegated by itself.
-            if note.parent == self.task.device.address and note.holder and note not in own:
-                raise InUse(str(self._foreign(note)))
-        driver.partition(self.device, [note.handle_key for note in own])
+        if held := separate_vf_in_the_way(self.state, self.task.device):
+            raise InUse(_objection(held))
+        driver.partition(self.device, [note.handle_key for note in self.state.notes_on(self.task.device)])
 
     def _check_idle(self) -> None:
         forced = [self._note(handle) for handle in self.handles if self._is_forced(handle)]
         notes = (*self.state.notes_on(self.task.device), *filter(None, map(self._note, self.handles)))
         if held := next((note for note in notes if note.holder and note not in forced), None):
-            raise OutOfReach(str(self._foreign(held)))
+            raise OutOfReach(_objection(held))
         # An interrupted programming may have left the VFs out. It makes them again.
         if not (self.task.action is Action.PROGRAM and self.device.pending_layout):
             self._check_on_offer()
@@ -270,6 +265,7 @@ class Job:
     def _function(self, handle: Handle) -> str | None:
         return function_of(self.device.handle(handle.key))
 
-    def _foreign(self, note: Note) -> HostError:
-        what = "another request still holds" if note.holder else "no clean has succeeded on"
-        return HostError(f"The host's own note says that {what} {note.function or note.address}.")
+
+def _objection(note: Note) -> str:
+    what = "another request still holds" if note.holder else "no clean has succeeded on"
+    return f"The host's own note says that {what} {note.function or note.address}."

@@ -90,7 +90,10 @@ class LoadedImages:
         return [Address.parse(loaded.address) for loaded in self._records.all()]
 
     def neighbours_fault(self, function: Function, bus: Mapping[Address, Function]) -> str | None:
-        """The other functions of a card run on its image too."""
+        """The other functions of a card run on its image too.
+
+        The records are read after each look, not once a scan: a programming may have begun meanwhile.
+        """
         own = {str(function.address), str(function.parent_address())}
         for loaded in self._records.all():
             if not (loaded.is_fit_for_anybody or own.isdisjoint(self._on_its_card(loaded, bus))):

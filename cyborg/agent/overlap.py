@@ -1,10 +1,12 @@
-"""Hardware that a handle shares with another's holder, after a delegation or an IOMMU group has changed."""
+"""Which of the host's notes stand in the way of work, since they are about the same hardware."""
+
+from collections.abc import Collection
 
 from cyborg.agent.state import Note, State
 from cyborg.host import pci
 from cyborg.host.kernel import Kernel
 from cyborg.objects.geometry import Geometry, Place
-from cyborg.objects.reports import DeviceReport, HandleReport
+from cyborg.objects.reports import DeviceIdentity, DeviceReport, HandleReport
 
 
 def function_of(handle: HandleReport | None) -> str | None:
@@ -15,7 +17,7 @@ def function_of(handle: HandleReport | None) -> str | None:
 
 
 def parent_of(kernel: Kernel, address: str) -> str | None:
-    parent = pci.function_at(kernel, pci.Address.parse(address)).parent_address()
+    parent = pci.function_named(kernel, address).parent_address()
     return str(parent) if parent else None
 
 
@@ -33,14 +35,34 @@ def slice_in_the_way(state: State, device: DeviceReport, key: str) -> Note | Non
     return None
 
 
+def separate_vf_in_the_way(state: State, device: DeviceIdentity) -> Note | None:
+    """The note of a held VF of this card that was delegated by itself."""
+    on_its_vfs = (note for note in state.notes if note.parent == device.address)
+    return next((note for note in on_its_vfs if note.holder and not note.is_on(device)), None)
+
+
+def held_nearby(
+    state: State, device: DeviceIdentity, own_keys: Collection[str], neighbours: Collection[str]
+) -> str | None:
+    """A function of the device, or of those neighbours, that is held by other than these handles."""
+    addresses = {device.address, *neighbours}
+    for note in state.notes:
+        is_own = note.is_on(device)
+        is_near = is_own or not addresses.isdisjoint((note.address, note.function, note.parent))
+        if note.holder and is_near and not (is_own and note.handle_key in own_keys):
+            return note.function or note.address
+    return None
+
+
 def overlap(kernel: Kernel, state: State, device: DeviceReport, handle: HandleReport) -> str | None:
+    """What it shares with another's holder, after a delegation or an IOMMU group has changed."""
     address = function_of(handle)
     for note in state.notes:
         if note.is_placeholder and note.function and note.function in (address, device.identity.address):
             return f"a request from before the take-over holds {note.function}"
     if address is None or not state.notes:
         return None
-    function = pci.function_at(kernel, pci.Address.parse(address))
+    function = pci.function_named(kernel, address)
     neighbours = {str(one) for one in (*function.group_members(), function.parent_address()) if one}
 
     def is_in_the_way(note: Note) -> bool:

@@ -12,6 +12,7 @@ from cyborg.agent.image_loader import ImageLoader, WouldDisturb
 from cyborg.agent.loaded import Loaded
 from cyborg.agent.scanner import Scanner
 from cyborg.agent.state import State
+from cyborg.common.waiting import acquired_within
 from cyborg.drivers.base import Programs, Work
 from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
 from cyborg.objects.bitstreams import Bitstream, fit_name
@@ -32,12 +33,10 @@ class Programmer:
     @contextmanager
     def turn(self, address: str) -> Iterator[None]:
         """The image is common to all of a device's handles, so their tasks run one at a time."""
-        if not self._turns[address].acquire(timeout=_TURN_PATIENCE):
-            raise InUse(f"Earlier work on {address} is still running.")
-        try:
+        with acquired_within(self._turns[address], _TURN_PATIENCE) as has_turn:
+            if not has_turn:
+                raise InUse(f"Earlier work on {address} is still running.")
             yield
-        finally:
-            self._turns[address].release()
 
 
 class Programming:

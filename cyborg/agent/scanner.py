@@ -51,7 +51,7 @@ class Scanner:
         self._timeout = conf.agent.probe_timeout
         self._patience = self._timeout * _FIRST_SCAN_FACTOR
         self._probes: Probes[DeviceReport | None] = Probes(on_change)
-        self._serials: dict[Address, tuple[object, str | None]] = {}
+        self._serials: dict[Address, tuple[pci.Plugging, str | None]] = {}
 
     def scan(self) -> Hardware:
         try:
@@ -176,8 +176,7 @@ class Scanner:
 
     def _serial(self, function: Function) -> str | None:
         """Read once for each time it is plugged in, since reading wakes a sleeping device."""
-        stat = (function.path / "vendor").stat()
-        plugging = (stat.st_ino, stat.st_ctime_ns)
+        plugging = function.plugging()
         if (known := self._serials.get(function.address)) is None or known[0] != plugging:
             serial = (
                 None

@@ -1,9 +1,11 @@
-"""Waiting for another service without flooding the log."""
+"""Waiting for another service without flooding the log, and for anything else with a limit."""
 
 import logging
 import random
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from cyborg.objects.errors import Unavailable
 
@@ -61,3 +63,24 @@ def wait_for(what: str, check: Callable[[], None]) -> None:
         complaint.log(f"Waiting for {what}: {detail}")
         time.sleep(pause)
         pause = min(pause * 1.2, _LONGEST_PAUSE)
+
+
+def wait_until(check: Callable[[], bool], patience: float, pause: float = 0.1) -> bool:
+    """Return whether it came true in time."""
+    deadline = time.monotonic() + patience
+    while not check():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause)
+    return True
+
+
+@contextmanager
+def acquired_within(lock: threading.Lock, patience: float) -> Iterator[bool]:
+    """Gives whether the lock was had in time. The body runs either way."""
+    has_it = lock.acquire(timeout=patience)
+    try:
+        yield has_it
+    finally:
+        if has_it:
+            lock.release()

@@ -39,7 +39,7 @@ class Rules:
     def __init__(self, conf: cfg.ConfigOpts, kernel: Kernel, drivers: Iterable[Driver]) -> None:
         self.kernel = kernel
         self.drivers = list(drivers)
-        self.excluded = device_spec.parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
+        self.excluded = device_spec.excluded_addresses(conf)
 
     def owner(self, function: Function) -> Owner | str:
         """Its one driver, or the reason that it has none."""

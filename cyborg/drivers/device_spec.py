@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from oslo_config import cfg
+
 from cyborg.common.text import near_miss, plain_spaces
 from cyborg.host.pci import Address, Function
 from cyborg.objects import names, profiles
@@ -101,6 +103,10 @@ def parse_addresses(given: Iterable[str], option: str) -> frozenset[Address]:
         return frozenset(Address.as_typed(one) for one in given if one)
     except ValueError as error:
         raise ConfigError(f"{option}: {error}.") from None
+
+
+def excluded_addresses(conf: cfg.ConfigOpts) -> frozenset[Address]:
+    return parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from oslo_config import cfg
 from cyborg.drivers import intel_quotas
 from cyborg.drivers.base import Delegation, Made
 from cyborg.drivers.gpu import GpuDriver
-from cyborg.drivers.passthrough import VF, WHOLE
+from cyborg.drivers.passthrough import vfs_needed_by
 from cyborg.drivers.records import Records
 from cyborg.host.errors import InUse
 from cyborg.host.machine import Machine
@@ -73,7 +73,7 @@ class IntelGpuDriver(GpuDriver):
 
     def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
         address, spec, control = device.identity.address, self.spec_of(device), self.machine.control
-        if WHOLE in keep or not all(self.is_removed_vf(device, key) for key in keep):
+        if self.has_any_of(device, keep):
             raise InUse(f"{address} keeps its VFs as they are until all of it is free.")
         layout = _Layout(spec.num_vfs or 0, spec.extras.get(_MEMORY_KEY))
         if keep:
@@ -81,7 +81,7 @@ class IntelGpuDriver(GpuDriver):
             layout = self._layouts.get(device.identity.key) or layout
         else:
             self._layouts.put(device.identity.key, layout)
-        count = max([layout.count, *(int(key.removeprefix(VF)) + 1 for key in keep)])
+        count = max(layout.count, vfs_needed_by(keep))
         # The quotas are files of the host's driver, and are set while there are no VFs.
         control.set_vf_count(address, 0)
         if count and self.function_of(device).is_on_vfio():

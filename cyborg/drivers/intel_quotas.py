@@ -7,7 +7,7 @@ from typing import Final
 from cyborg.host import pci
 from cyborg.host.control import Permits
 from cyborg.host.errors import HostError, InUse, OutOfReach
-from cyborg.host.kernel import Kernel, read
+from cyborg.host.kernel import Kernel, read_count
 
 MEGABYTE: Final = 1024 * 1024
 MAX_MEGABYTES: Final = 1024 * 1024
@@ -18,7 +18,7 @@ _OTHER_RESOURCES: Final = {"ggtt": 2 * MEGABYTE, "contexts": 128, "doorbells": 1
 def memory_of_vfs(function: pci.Function) -> list[int]:
     """In bytes. It is empty where the kernel does not say."""
     quotas = (_memory_quotas(function, number) for number in range(1, function.vf_count() + 1))
-    return [sum(map(_number, files)) for files in quotas if files]
+    return [sum(map(read_count, files)) for files in quotas if files]
 
 
 def can_set_memory(function: pci.Function) -> bool:
@@ -60,11 +60,11 @@ class QuotaActions:
 
     def _clear(self, function: pci.Function) -> None:
         for pattern in ("drm/card*/iov/vf*/gt*/*_quota", "sriov_admin/vf*/profile/vram_quota"):
-            for quota in filter(_number, function.path.glob(pattern)):
+            for quota in filter(read_count, function.path.glob(pattern)):
                 self._kernel.write(quota, "0")
         # i915 turns this off when it is given a quota.
         for switch in function.path.glob("drm/card*/*iov/pf/auto_provisioning"):
-            if not _number(switch):
+            if not read_count(switch):
                 self._kernel.write(switch, "1")
 
 
@@ -85,10 +85,5 @@ def _quotas(function: pci.Function, count: int, memory: int) -> Iterator[tuple[P
             directory = tile.parent.with_name(f"vf{number}") / tile.name
             yield directory / "lmem_quota", memory
             for name, unit in _OTHER_RESOURCES.items():
-                share = _number(tile / f"available/{name}_free") // len(own)
+                share = read_count(tile / f"available/{name}_free") // len(own)
                 yield directory / f"{name}_quota", share - share % unit
-
-
-def _number(attribute: Path) -> int:
-    text = read(attribute) or ""
-    return int(text) if text.isdecimal() else 0

@@ -42,12 +42,7 @@ def installed_names() -> list[str]:
 
 def tested_on_by_driver() -> dict[str, TestedOn]:
     """Of the drivers that can be loaded here."""
-    found = {}
-    for name in installed_names():
-        with suppress(ConfigError):
-            driver_class = _driver_class(name)
-            found[driver_class.name] = driver_class.tested_on
-    return found
+    return {driver_class.name: driver_class.tested_on for driver_class in _loadable()}
 
 
 def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:

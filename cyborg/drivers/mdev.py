@@ -2,12 +2,13 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from itertools import count, islice
 
 from oslo_config import cfg
 
+from cyborg.common.waiting import acquired_within
 from cyborg.drivers import device_spec
 from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle, Made, Work
 from cyborg.drivers.device_spec import DeviceSpec
@@ -82,15 +83,9 @@ class MdevDriver(FunctionDriver):
         with self._alone(device.identity.address):
             self.machine.control.remove_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
 
-    @contextmanager
-    def _alone(self, address: str) -> Iterator[None]:
+    def _alone(self, address: str) -> AbstractContextManager[bool]:
         """An mdev that is half made or removed would be counted twice, or not at all. None waits for long."""
-        is_alone = self._turns[address].acquire(timeout=_TURN_PATIENCE)
-        try:
-            yield
-        finally:
-            if is_alone:
-                self._turns[address].release()
+        return acquired_within(self._turns[address], _TURN_PATIENCE)
 
     def _deployable(self, parent: Function, spec: DeviceSpec, made: Mapping[str, Made]) -> DeployableReport:
         """Its handles are ours that exist, and as many more as still fit beside everybody's."""

@@ -23,6 +23,16 @@ def first_match(specs: Iterable[DeviceSpec], function: pci.Function) -> DeviceSp
     return next((spec for spec in fitting if spec.matches(function)), None)
 
 
+def vfs_needed_by(keys: Iterable[str]) -> int:
+    """How many VFs a card must have for all of these handles to exist."""
+    return max((_vf_index(key) + 1 for key in keys), default=0)
+
+
+def check_can_reset(function: pci.Function, spec: DeviceSpec) -> None:
+    if not (spec.allow_no_reset or function.can_reset()):
+        raise OutOfReach(f"{function.address} has no way to reset.")
+
+
 class PassthroughDriver(FunctionDriver):
     capabilities = frozenset({Capability.CLEAN, Capability.RESET, Capability.POWER, Capability.PARTITION})
     device_type: ClassVar[str]
@@ -85,11 +95,7 @@ class PassthroughDriver(FunctionDriver):
             return
         # It stays on VFIO: a host driver has no business with what a tenant left behind.
         group, spec = self.group_of(device, handle.key), self.spec_of(device)
-        if not (
-            spec.allow_no_reset
-            or pci.function_at(self.machine.kernel, pci.Address.parse(group[0])).can_reset()
-        ):
-            raise OutOfReach(f"{group[0]} has no way to reset.")
+        check_can_reset(pci.function_named(self.machine.kernel, group[0]), spec)
         if handle.is_inherited:
             # libvirt has given it back to the host's driver, which would not expect a reset.
             self.machine.control.bind_to_vfio(group, not spec.managed)
@@ -106,15 +112,17 @@ class PassthroughDriver(FunctionDriver):
 
     def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
         function = self.function_of(device)
-        if WHOLE in keep or not all(self.is_removed_vf(device, key) for key in keep):
+        if self.has_any_of(device, keep):
             raise InUse(f"{function.address} keeps its number of VFs until all of it is free.")
-        needed = (int(key.removeprefix(VF)) + 1 for key in keep)
-        self.machine.control.set_vf_count(
-            str(function.address), max([self.spec_of(device).num_vfs or 0, *needed])
-        )
+        count = max(self.spec_of(device).num_vfs or 0, vfs_needed_by(keep))
+        self.machine.control.set_vf_count(str(function.address), count)
+
+    def has_any_of(self, device: DeviceReport, keys: Iterable[str]) -> bool:
+        """Whether one of these handles exists, so that a new layout would take it away."""
+        return not all(self.is_removed_vf(device, key) for key in keys)
 
     def is_removed_vf(self, device: DeviceReport, key: str) -> bool:
-        return key != WHOLE and int(key.removeprefix(VF)) >= self.function_of(device).vf_count()
+        return key != WHOLE and _vf_index(key) >= self.function_of(device).vf_count()
 
     def spec_of(self, device: DeviceReport) -> DeviceSpec:
         if (claim := self.claim(self.function_of(device))) is None:
@@ -122,7 +130,7 @@ class PassthroughDriver(FunctionDriver):
         return claim.spec
 
     def function_of(self, device: DeviceReport) -> pci.Function:
-        return pci.function_at(self.machine.kernel, pci.Address.parse(device.identity.address))
+        return pci.function_named(self.machine.kernel, device.identity.address)
 
     def group_of(self, device: DeviceReport, key: str) -> list[str]:
         """A handle's function, and those that share its IOMMU group."""
@@ -130,7 +138,7 @@ class PassthroughDriver(FunctionDriver):
             raise OutOfReach(f"{device.identity.address} does not have {key or 'its whole function'} now.")
         function = self.function_of(device)
         if key != WHOLE:
-            return [str(function.vf_addresses()[int(key.removeprefix(VF))])]
+            return [str(function.vf_addresses()[_vf_index(key)])]
         others = (pci.function_at(self.machine.kernel, address) for address in function.group_members())
         return [str(one.address) for one in (function, *others) if not one.is_bridge]
 
@@ -141,6 +149,10 @@ class PassthroughDriver(FunctionDriver):
         ):
             raise OutOfReach(f"No function of {device.identity.address} is on offer.")
         return addresses
+
+
+def _vf_index(key: str) -> int:
+    return int(key.removeprefix(VF))
 
 
 def _handles(delegation: Delegation) -> list[HandleReport]:

@@ -8,7 +8,7 @@ from oslo_config import cfg
 from cyborg.drivers.delegation import Owner, Rules, Survey
 from cyborg.drivers.loading import load_drivers
 from cyborg.host import pci
-from cyborg.host.errors import HostError, OutOfReach
+from cyborg.host.errors import OutOfReach
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
@@ -36,10 +36,7 @@ class _Permits:
                 raise OutOfReach(f"{function.address} is not delegated whole, with all of its IOMMU group.")
 
     def function_of(self, driver_name: str, address: str) -> Function:
-        try:
-            function = pci.function_at(self.machine.kernel, pci.Address.parse(address))
-        except ValueError as error:
-            raise HostError(f"{error}.") from None
+        function = pci.function_named(self.machine.kernel, address)
         owner = Survey(self.rules, around=[function]).owner_of(function.address)
         if owner is None or owner.driver.name != driver_name:
             raise OutOfReach(

@@ -24,8 +24,6 @@ class VendorDriver(PassthroughDriver):
     Without num_vfs, a card that has VFs is not offered, and each of them that is delegated is a device.
     """
 
-    # The second word of its traits; by default, the device type.
-    category: ClassVar[str | None] = None
     vendor: ClassVar[str]
     # The name of each model, by the ids of its PF, as 10de:20b5.
     models: ClassVar[Mapping[str, str]]
@@ -54,8 +52,7 @@ class VendorDriver(PassthroughDriver):
 
     def card_of(self, function: pci.Function) -> pci.Function:
         """Its PF, if it is a VF: a VF's own ids do not tell the model."""
-        parent = function.parent_address()
-        return pci.function_at(self.machine.kernel, parent) if parent else function
+        return pci.physical_function(self.machine.kernel, function)
 
     def knows(self, card: pci.Function) -> bool:
         return card.ids in self.models
@@ -83,4 +80,4 @@ class VendorDriver(PassthroughDriver):
 
     def traits(self, delegation: Delegation) -> list[str]:
         model = self.models.get(self.card_of(delegation.function).ids)
-        return model_traits(self.category or self.device_type, self.vendor, model)
+        return model_traits(self.device_type, self.vendor, model)

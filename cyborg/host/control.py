@@ -110,7 +110,7 @@ class Control:
 
     def why_mdev_busy(self, address: str, mdev_type: str, uuid: str) -> str | None:
         _, found = self._mdev(address, mdev_type, uuid)
-        nodes = {self._vfio_node(found.iommu_group): f"{uuid} is still open."} if found else {}
+        nodes = {vfio.group_node(self._kernel, found.iommu_group): f"{uuid} is still open."} if found else {}
         try:
             with self._holding(nodes):
                 return None
@@ -133,10 +133,7 @@ class Control:
             self._write(found.path / "remove", "1", f"Removing {uuid}")
 
     def _functions(self, addresses: Sequence[str], *, to_change: bool = False) -> list[pci.Function]:
-        try:
-            functions = [pci.function_at(self._kernel, pci.Address.parse(one)) for one in addresses]
-        except ValueError as error:
-            raise HostError(f"{error}.") from None
+        functions = [pci.function_named(self._kernel, one) for one in addresses]
         self._permits.check_functions(functions, to_change=to_change)
         return functions
 
@@ -170,7 +167,8 @@ class Control:
             if function.vf_count():
                 raise InUse(f"{function.address} has virtual functions.")
             if function.is_on_vfio():
-                nodes[self._vfio_node(function.iommu_group())] = f"{function.address} is still open."
+                group = vfio.group_node(self._kernel, function.iommu_group())
+                nodes[group] = f"{function.address} is still open."
             for disk in usage.parts_of(self._kernel, function).disks:
                 if not (disk / "partition").exists():
                     nodes[self._kernel.dev / usage.node_name(disk)] = (
@@ -190,9 +188,6 @@ class Control:
                         raise InUse(complaint) from None
                     raise HostError(f"Cannot tell whether {node} is in use: {error.strerror}.") from None
             yield
-
-    def _vfio_node(self, iommu_group: str | None) -> Path:
-        return self._kernel.dev / "vfio" / str(iommu_group)
 
     def _rebind(self, function: pci.Function, override: str) -> None:
         address, what = str(function.address), f"Changing the driver of {function.address}"

@@ -2,7 +2,7 @@
 
 import re
 
-from cyborg.host.kernel import read
+from cyborg.host.kernel import read, read_count
 from cyborg.host.pci import Function
 
 # A healthy VF reads all ones as its ids, but never as its class.
@@ -25,5 +25,5 @@ def fatal_errors(function: Function) -> int:
     total = re.search(r"^TOTAL_ERR_FATAL (\d+)", read(function.path / "aer_dev_fatal") or "", re.MULTILINE)
     # Linux 6.12 takes such a card for unreachable, and counts the error only at its root port. Behind a
     # switch that count is no use, since it does not say whose error it was.
-    at_port = read(function.path.resolve().parent / "aer_rootport_total_err_fatal") or ""
-    return (int(total[1]) if total else 0) + (int(at_port) if at_port.isdecimal() else 0)
+    at_port = read_count(function.path.resolve().parent / "aer_rootport_total_err_fatal")
+    return (int(total[1]) if total else 0) + at_port

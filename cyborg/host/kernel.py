@@ -24,6 +24,8 @@ class Kernel:
         self.sys = sysfs
         self.proc = sysfs.parent / "proc"
         self.dev = sysfs.parent / "dev"
+        # Only root can open what is in it.
+        self.lock_directory = sysfs.parent / "run/cyborg-locks"
 
     def boot_id(self) -> str:
         return read(self.proc / "sys/kernel/random/boot_id") or ""
@@ -65,7 +67,7 @@ class Kernel:
 
     def lock(self, name: str) -> AbstractContextManager[IO[str]]:
         """Keep other privileged work off a target, or raise InUse. Pass it to `run`."""
-        return tools.file_lock(self.sys.parent / "run/cyborg-locks", name)
+        return tools.file_lock(self.lock_directory, name)
 
     def run(self, command: Sequence[str], timeout: float, lock: IO[str] | None = None) -> tools.Ran:
         """The program holds `lock` until it ends, even if this process dies first.
@@ -127,6 +129,12 @@ def read(attribute: Path) -> str | None:
         return attribute.read_text(errors="replace").strip()
     except OSError:
         return None
+
+
+def read_count(attribute: Path) -> int:
+    """0 unless it holds a decimal number."""
+    text = read(attribute) or ""
+    return int(text) if text.isdecimal() else 0
 
 
 def link_name(link: Path) -> str | None:

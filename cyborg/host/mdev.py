@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cyborg.host.kernel import Kernel, link_name, names_in, read
+from cyborg.host.kernel import Kernel, link_name, names_in, read_count
 from cyborg.host.pci import Function
 
 _TYPES = "mdev_supported_types"
@@ -27,8 +27,7 @@ def type_path(parent: Function, mdev_type: str) -> Path:
 
 def available(parent: Function, mdev_type: str) -> int:
     """How many more fit. Making one of any type may lower it, since types share a pool."""
-    number = read(type_path(parent, mdev_type) / "available_instances") or ""
-    return int(number) if number.isdecimal() else 0
+    return read_count(type_path(parent, mdev_type) / "available_instances")
 
 
 def children_of(parent: Function) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from cyborg.host.errors import HostError
-from cyborg.host.kernel import Kernel, link_name, names_in, read
+from cyborg.host.kernel import Kernel, link_name, names_in, read, read_count
 from cyborg.objects.errors import shown
 
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([01][0-9a-f])\.([0-7])", re.ASCII | re.IGNORECASE)
@@ -47,6 +47,15 @@ class Address(NamedTuple):
         return "{}:{}:{}.{}".format(*self.padded())
 
 
+class Plugging(NamedTuple):
+    """One stay of a function on the bus: sysfs makes its files anew each time it arrives."""
+
+    # Only this is fit to be stored, with the boot id.
+    inode: int
+    # It also changes while the function stays.
+    changed_at: int
+
+
 @dataclass(frozen=True, slots=True)
 class Function:
     address: Address
@@ -79,6 +88,10 @@ class Function:
     def is_on_vfio(self) -> bool:
         return "vfio" in (self.driver() or "") or (self.path / "vfio-dev").exists()
 
+    def plugging(self) -> Plugging:
+        stat = (self.path / "vendor").stat()
+        return Plugging(stat.st_ino, stat.st_ctime_ns)
+
     def iommu_group(self) -> str | None:
         return link_name(self.path / "iommu_group")
 
@@ -102,6 +115,10 @@ class Function:
         parent = link_name(self.path / "physfn")
         return Address.parse(parent) if parent else None
 
+    def physical_address(self) -> Address:
+        """Its PF's if it is a VF, and otherwise its own."""
+        return self.parent_address() or self.address
+
     def vf_addresses(self) -> dict[int, Address]:
         links = (
             (link.name.removeprefix("virtfn"), link_name(link)) for link in self.path.glob("virtfn[0-9]*")
@@ -109,17 +126,13 @@ class Function:
         return dict(sorted((int(index), Address.parse(name)) for index, name in links if name))
 
     def vf_count(self) -> int:
-        return self._count("sriov_numvfs")
+        return read_count(self.path / "sriov_numvfs")
 
     def total_vfs(self) -> int:
-        return self._count("sriov_totalvfs")
+        return read_count(self.path / "sriov_totalvfs")
 
     def vf_product_id(self) -> str:
         return (read(self.path / "sriov_vf_device") or self.product_id).zfill(4)
-
-    def _count(self, attribute: str) -> int:
-        number = read(self.path / attribute) or ""
-        return int(number) if number.isdecimal() else 0
 
     def interfaces(self) -> list[str]:
         return [one.name for pattern in ("net/*", "virtio*/net/*") for one in self.path.glob(pattern)]
@@ -135,6 +148,19 @@ def function_at(kernel: Kernel, address: Address) -> Function:
     path = kernel.sys / "bus/pci/devices" / str(address)
     vendor, product, device_class = (_number(path / name) for name in ("vendor", "device", "class"))
     return Function(address, path, f"{vendor:04x}", f"{product:04x}", device_class >> 8)
+
+
+def function_named(kernel: Kernel, address: str) -> Function:
+    try:
+        return function_at(kernel, Address.parse(address))
+    except ValueError as error:
+        raise HostError(f"{error}.") from None
+
+
+def physical_function(kernel: Kernel, function: Function) -> Function:
+    """Its PF if it is a VF, and otherwise itself."""
+    parent = function.parent_address()
+    return function_at(kernel, parent) if parent else function
 
 
 def _number(attribute: Path) -> int:

@@ -6,18 +6,17 @@ import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Final
 
 from cyborg.host import mdev
 from cyborg.host.kernel import Kernel, link_name, names_in, read
 from cyborg.host.pci import Function
 
+HAS_MDEV: Final = "it has the mdev"
 _IFF_UP = 1
 # With multipath, a controller has only a hidden path to its namespace, whose disk is elsewhere.
 _NVME_PATH = re.compile(r"(nvme\d+)c\d+(n\d+)")
 _NVME_DISK = re.compile(r"nvme\d+n\d+")
-# Kernel.lock keeps its files here, where only root can open them.
-_OWN_FILES = "run/cyborg-locks"
 # These use a disk without claiming it or becoming its holder.
 _QUIET_USERS = {
     "block/loop*/loop/backing_file": "behind a loop device",
@@ -66,9 +65,8 @@ def node_name(part: Path) -> str:
 
 def own_badge(kernel: Kernel) -> IO[str]:
     """For `Kernel.run`, where a lock would be too much. What its bearers have open is not the host's use."""
-    directory = kernel.sys.parent / _OWN_FILES
-    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return (directory / "badge").open("a")
+    kernel.lock_directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return (kernel.lock_directory / "badge").open("a")
 
 
 def host_use(kernel: Kernel, function: Function, *, stays_on_host: bool = False) -> str | None:
@@ -86,7 +84,7 @@ def host_use(kernel: Kernel, function: Function, *, stays_on_host: bool = False)
         uses.append("its interface is in another network namespace")
     if not stays_on_host:
         uses += [
-            *(f"it has the mdev {uuid}" for uuid in mdev.children_of(function)),
+            *(f"{HAS_MDEV} {uuid}" for uuid in mdev.children_of(function)),
             *_open_nodes(kernel, function, parts),
         ]
     return uses[0] if uses else None
@@ -152,7 +150,7 @@ def _open_nodes(kernel: Kernel, function: Function, parts: Parts) -> Iterator[st
     if not nodes:
         return
     identities = {_identity(kernel.dev / node.removeprefix("/dev/")) for node in nodes} - {None}
-    own_files, myself = f"{kernel.sys.parent / _OWN_FILES}/", link_name(kernel.proc / "self")
+    own_files, myself = f"{kernel.lock_directory}/", link_name(kernel.proc / "self")
 
     def opened_by(process: str) -> list[str]:
         # Only below a /dev, since to stat a file on a dead NFS server would hang.

@@ -1,7 +1,8 @@
-"""Which VFIO driver a function needs."""
+"""Which VFIO driver a function needs, and where its group is opened."""
 
 import re
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Final
 
 from cyborg.host.errors import OutOfReach
@@ -10,6 +11,10 @@ from cyborg.host.pci import Function
 
 GENERIC_DRIVER: Final = "vfio-pci"
 _ALIAS = re.compile(r"^alias (vfio_pci:\S+) (\S+)$", re.MULTILINE)
+
+
+def group_node(kernel: Kernel, iommu_group: str | None) -> Path:
+    return kernel.dev / "vfio" / str(iommu_group)
 
 
 def driver_for(kernel: Kernel, function: Function, *, variant: bool) -> str:

@@ -12,6 +12,7 @@ from oslo_config import cfg
 from cyborg.bitstreams.source import MIB
 from cyborg.drivers import device_spec
 from cyborg.drivers.images import open_cached
+from cyborg.host import vfio
 from cyborg.host.errors import InUse, Unfit
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
@@ -23,7 +24,7 @@ class CardActions:
         self._conf = conf
         self._kernel = machine.kernel
         self._permits = machine.permits
-        self._excluded = device_spec.parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
+        self._excluded = device_spec.excluded_addresses(conf)
 
     def is_quiet(self, address: str) -> bool:
         """False while a tool still works on the card, as one may that has outlived its agent."""
@@ -45,7 +46,7 @@ class CardActions:
         if not function.is_on_vfio():
             return False
         try:
-            with self._kernel.hold(self._kernel.dev / "vfio" / str(function.iommu_group())):
+            with self._kernel.hold(vfio.group_node(self._kernel, function.iommu_group())):
                 return False
         except OSError as error:
             if error.errno == errno.EBUSY:

@@ -1,19 +1,18 @@
 """What the drivers of programmable cards share."""
 
-import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Final
 
 from oslo_config import cfg
 
+from cyborg.common.waiting import wait_until
 from cyborg.drivers import device_spec
 from cyborg.drivers.base import Delegation, Handle
 from cyborg.drivers.records import Records
 from cyborg.drivers.vendor import VendorDriver
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import HostError
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.objects import names
@@ -23,7 +22,6 @@ from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport, Ima
 WRITE_PERCENT: Final = 20
 ACTIVATE_PERCENT: Final = 85
 TOOL_TIMEOUT: Final = 600
-POLL: Final = 0.1
 # For a host driver to find all the parts of a card.
 _PROBE_PATIENCE, _LAST_PART_PATIENCE = 60, 1
 # What a card runs that cannot say so, as after a reconfiguration that failed.
@@ -143,21 +141,3 @@ class ProgrammableDriver(VendorDriver):
 
 def board_names(*names_in_use: str) -> list[str]:
     return list(dict.fromkeys(map(fit_name, names_in_use)))
-
-
-def wait_until(check: Callable[[], bool], patience: float) -> bool:
-    deadline = time.monotonic() + patience
-    while not check():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(POLL)
-    return True
-
-
-@contextmanager
-def card_has_changed() -> Iterator[None]:
-    """InUse and OutOfReach would say that nothing was done to it."""
-    try:
-        yield
-    except (InUse, OutOfReach) as error:
-        raise HostError(str(error)) from None

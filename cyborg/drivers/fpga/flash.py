@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from oslo_config import cfg
 
 from cyborg.drivers.base import Work
-from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, POLL, WRITE_PERCENT
+from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, WRITE_PERCENT
 from cyborg.drivers.fpga.dfl import Upload
 from cyborg.drivers.records import Records
 from cyborg.host.errors import HostError
@@ -16,6 +16,7 @@ from cyborg.objects.reports import DeviceIdentity
 
 # What Intel's own tool allows.
 _PATIENCE = 5 * 3600
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 1
 _TRANSFERRED_PERCENT = 50
 # The card does not say how far it is in copying from its staging area. This is Intel's estimate.
 _BYTES_PER_SECOND = 43_000
@@ -90,4 +91,4 @@ def _wait(upload: Upload, show: Callable[[], None]) -> None:
             raise HostError(f"the flash write has not ended in {_PATIENCE // 3600} hours.")
         show()
         # Each look at a long write is a message to the board's controller.
-        time.sleep(min(max(waited / 100, POLL), 1))
+        time.sleep(min(max(waited / 100, _SHORTEST_PAUSE), _LONGEST_PAUSE))

@@ -8,18 +8,11 @@ from typing import ClassVar
 
 from oslo_config import cfg
 
+from cyborg.common.waiting import wait_until
 from cyborg.drivers import device_spec
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
 from cyborg.drivers.fpga import dfl, headers, topology
-from cyborg.drivers.fpga.base import (
-    ACTIVATE_PERCENT,
-    TOOL_TIMEOUT,
-    WRITE_PERCENT,
-    Ids,
-    ProgrammableDriver,
-    card_has_changed,
-    wait_until,
-)
+from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, TOOL_TIMEOUT, WRITE_PERCENT, Ids, ProgrammableDriver
 from cyborg.drivers.fpga.flash import FlashWrites
 from cyborg.drivers.fpga.intel_actions import ALLOW_UNDELEGATED, IntelActions
 from cyborg.drivers.fpga.intel_models import MODELS, model_of
@@ -28,7 +21,7 @@ from cyborg.drivers.passthrough import WHOLE
 from cyborg.drivers.records import Records
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
-from cyborg.host.errors import HostError, InUse, Unfit
+from cyborg.host.errors import HostError, InUse, Unfit, card_has_changed
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
@@ -119,7 +112,7 @@ class IntelFpgaDriver(ProgrammableDriver):
         self._bring_home(device)
 
     def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
-        if WHOLE in keep or not all(self.is_removed_vf(device, key) for key in keep):
+        if self.has_any_of(device, keep):
             raise InUse(f"{device.identity.address} keeps its number of VFs until all of it is free.")
         self._check_quiet(device)
         self._lay_out(device, with_vf=bool(keep or self.spec_of(device).num_vfs))

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from oslo_config import cfg
 
+from cyborg.common.waiting import wait_until
 from cyborg.drivers import device_spec
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
 from cyborg.drivers.delegation import NO_RESET
@@ -19,11 +20,10 @@ from cyborg.drivers.fpga.base import (
     Ids,
     ProgrammableDriver,
     board_names,
-    wait_until,
 )
 from cyborg.drivers.fpga.xilinx_actions import XilinxActions
 from cyborg.drivers.images import Image
-from cyborg.drivers.passthrough import WHOLE
+from cyborg.drivers.passthrough import WHOLE, check_can_reset
 from cyborg.drivers.pci_facts import address_info
 from cyborg.drivers.records import Records
 from cyborg.drivers.vendor import model_traits
@@ -56,7 +56,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
         super().__init__(conf, machine)
         if any(spec.num_vfs is not None for spec in self.specs):
             raise ConfigError(f"{self.spec_option}: an Alveo has no VFs, so it takes no 'num_vfs'.")
-        self._excluded = device_spec.parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
+        self._excluded = device_spec.excluded_addresses(conf)
         self._actions = machine.privileged(self.name, XilinxActions(self.name, conf, machine, self._why_kept))
         self._handed_out = Records(conf, "xilinx_fpga_handles", _HandedOut)
 
@@ -149,13 +149,9 @@ class XilinxFpgaDriver(ProgrammableDriver):
 
     def reset(self, device: DeviceReport) -> None:
         self._check_quiet(device)
-        card, spec, group = (
-            self._card(self.function_of(device)),
-            self.spec_of(device),
-            self.group_of(device, WHOLE),
-        )
-        if not (spec.allow_no_reset or card.user.can_reset()):
-            raise OutOfReach(f"{card.user.address} has no way to reset.")
+        card, spec = self._card(self.function_of(device)), self.spec_of(device)
+        group = self.group_of(device, WHOLE)
+        check_can_reset(card.user, spec)
         self.machine.control.reset(group)
         self._bring_home(device)
         if self._is_reset_by_xrt(card, spec):

@@ -32,7 +32,7 @@ class NicActions:
 
     def _with_port(self, address: str) -> tuple[pci.Function, pci.Function]:
         function = self._machine.permits.function_of(self._driver_name, address)
-        return function, pci.function_at(self._machine.kernel, function.parent_address() or function.address)
+        return function, pci.physical_function(self._machine.kernel, function)
 
     def _vf(self, function: pci.Function, port: pci.Function) -> Vf:
         for index, address in port.vf_addresses().items():

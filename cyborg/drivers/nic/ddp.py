@@ -139,9 +139,9 @@ class DdpDriver(NicDriver):
         return self.family_of(port) != ICE and profile.plugging != self._plugging(port)
 
     def _plugging(self, port: pci.Function) -> str:
-        """It changes when the card comes back to the bus. sysfs's times also change without that."""
+        """It changes when the card comes back to the bus."""
         first = next(iter(ports.on_the_same_card(self.machine.kernel, port)), port)
-        return f"{self.machine.kernel.boot_id()} {(first.path / 'vendor').stat().st_ino}"
+        return f"{self.machine.kernel.boot_id()} {first.plugging().inode}"
 
     def _num_vfs_of(self, port: pci.Function) -> int | None:
         claim = self.claim(port)

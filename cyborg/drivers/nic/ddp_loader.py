@@ -1,18 +1,18 @@
 """Loading a DDP profile, as root. It changes every port of the card, so all must be delegated and idle."""
 
 import os
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from oslo_config import cfg
 
+from cyborg.common.waiting import wait_until
 from cyborg.drivers.images import open_cached
 from cyborg.drivers.nic import devlink, ports
 from cyborg.drivers.nic.ddp_package import I40E, ICE, Package, read_package
 from cyborg.host import pci
-from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit, card_has_changed
 from cyborg.host.machine import Machine
 from cyborg.host.usage import host_use
 
@@ -48,16 +48,12 @@ class DdpLoader:
         card, family = self._idle_card(address)
         with open_cached(self._conf, image_name) as file:
             package = read_package(file, family, card[0].ids)
-        with self._kernel.lock(f"ddp {card[0].address}"):
-            try:
-                if family == ICE:
-                    self._restart_with(card, package)
-                else:
-                    _write(self._i40e_file(card[0]), package.content)
-                    self._flash(card[0])
-            except (InUse, OutOfReach) as error:
-                # These would say that nothing was changed.
-                raise HostError(str(error)) from None
+        with self._kernel.lock(f"ddp {card[0].address}"), card_has_changed():
+            if family == ICE:
+                self._restart_with(card, package)
+            else:
+                _write(self._i40e_file(card[0]), package.content)
+                self._flash(card[0])
         return package.name
 
     def load_again(self, address: str) -> None:
@@ -130,9 +126,7 @@ class DdpLoader:
             self._machine.control.set_vf_count(str(port.address), self._num_vfs_of(port) or 0)
             command = ["ip", "link", "set", "dev", ports.needed_uplink(port), "up"]
             self._kernel.run(command, _TIMEOUT).check(f"Bringing up {port.address}")
-        deadline = time.monotonic() + _LINK_WAIT
-        while any(map(ports.link_fault, linked)) and time.monotonic() < deadline:
-            time.sleep(_LINK_POLL)
+        wait_until(lambda: not any(map(ports.link_fault, linked)), _LINK_WAIT, _LINK_POLL)
         if is_refused:
             raise HostError(f"{first.address} refused the package; the kernel's log says why.")
 

@@ -125,7 +125,7 @@ class NicDriver(DpdkDriver):
         super().set_power(device, awake=awake)
 
     def _unit(self, device: DeviceReport, key: str) -> pci.Function:
-        return pci.function_at(self.machine.kernel, pci.Address.parse(self.group_of(device, key)[0]))
+        return pci.function_named(self.machine.kernel, self.group_of(device, key)[0])
 
     def _has_settings(self, unit: pci.Function) -> bool:
         return unit.parent_address() is not None and ports.is_port(unit)

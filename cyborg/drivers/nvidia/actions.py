@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
+from cyborg.common.waiting import acquired_within
 from cyborg.drivers.nvidia import nvml, vgpus
 from cyborg.drivers.nvidia.nvml import Facts, Instance, MigDevice, Modes
 from cyborg.drivers.nvidia.view import View
@@ -46,7 +47,7 @@ class Actions:
         """Of the GPU, or of a VF's GPU."""
         function = self._delegated(address)
         try:
-            with self._nvml(function.parent_address() or function.address, "Asking NVML") as gpu:
+            with self._nvml(function.physical_address(), "Asking NVML") as gpu:
                 return gpu.facts()
         except nvml.NoNvml as error:
             return Facts(unknown=str(error))
@@ -151,9 +152,7 @@ class Actions:
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
-        if not self._turn.acquire(timeout=2 * _TOOL_TIMEOUT):
-            raise InUse("Earlier work with NVIDIA's driver is still running.")
-        try:
+        with acquired_within(self._turn, 2 * _TOOL_TIMEOUT) as has_turn:
+            if not has_turn:
+                raise InUse("Earlier work with NVIDIA's driver is still running.")
             yield
-        finally:
-            self._turn.release()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from oslo_config import cfg
 
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
-from cyborg.drivers.device_spec import DeviceSpec, parse_addresses
+from cyborg.drivers.device_spec import DeviceSpec, excluded_addresses
 from cyborg.drivers.nvidia import options
 from cyborg.drivers.nvidia.actions import Actions
 from cyborg.drivers.nvidia.ledger import Ledger
@@ -16,7 +16,7 @@ from cyborg.drivers.nvidia.options import Plan, plan_of
 from cyborg.drivers.nvidia.slicer import Slicer
 from cyborg.drivers.nvidia.turns import Turns
 from cyborg.drivers.nvidia.whole import StoredModes
-from cyborg.drivers.passthrough import WHOLE, first_match
+from cyborg.drivers.passthrough import WHOLE, check_can_reset, first_match
 from cyborg.drivers.pci_facts import board_fields
 from cyborg.drivers.records import Records
 from cyborg.drivers.vendor import VendorDriver
@@ -52,7 +52,7 @@ class NvidiaGpuDriver(VendorDriver):
         for spec in self.specs:
             options.check(spec, self.spec_option)
         self._listed = options.listed_types(conf)
-        self._excluded = parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
+        self._excluded = excluded_addresses(conf)
         actions = Actions(machine, self.name, lambda one: self._plan(one) is not None, self._excluded)
         self._actions = machine.privileged(self.name, actions)
         self._modes = StoredModes(conf, machine, self._actions)
@@ -188,8 +188,7 @@ class NvidiaGpuDriver(VendorDriver):
         gpu, group, spec = self.function_of(device), self.group_of(device, WHOLE), self.spec_of(device)
         if gpu.parent_address():
             raise OutOfReach(f"{gpu.address} is a VF, which only NVIDIA's driver may touch.")
-        if not (spec.allow_no_reset or gpu.can_reset()):
-            raise OutOfReach(f"{gpu.address} has no way to reset.")
+        check_can_reset(gpu, spec)
 
         def reset_on_vfio() -> None:
             # A reset by the kernel must not happen under NVIDIA's own driver.
@@ -205,9 +204,10 @@ class NvidiaGpuDriver(VendorDriver):
         function, report = delegation.function, super().describe(delegation, identity, made)
         if function.parent_address():
             report.capabilities = []
-            report.deployables[0].handles[
-                0
-            ].withheld = f"{function.address} is withheld: a VF has no memory until it is given a vGPU type"
+            handle = report.deployables[0].handles[0]
+            handle.withheld = (
+                f"{function.address} is withheld: a VF has no memory until it is given a vGPU type"
+            )
         elif function.vf_count():
             report.problem = f"it has virtual functions, which `sriov-manage -d {function.address}` removes"
         elif not made:

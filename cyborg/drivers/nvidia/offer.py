@@ -12,6 +12,7 @@ from cyborg.drivers.nvidia.slots import Misfit, Slot
 from cyborg.drivers.nvidia.view import View
 from cyborg.drivers.pci_facts import address_info
 from cyborg.host.pci import Function
+from cyborg.host.usage import HAS_MDEV
 from cyborg.objects.reports import HandleReport, PoolReport
 
 
@@ -49,7 +50,7 @@ def offer_of(
     withheld = _why_not(offer.slots, taken, others, view, type_of)
     withheld |= dict.fromkeys(outdated, "its shape is no longer delegated")
     # The generic check takes any mdev for the host's.
-    problems = {vf.index: vf.problem for vf in delegation.vfs if "has the mdev" not in (vf.problem or "")}
+    problems = {vf.index: vf.problem for vf in delegation.vfs if HAS_MDEV not in (vf.problem or "")}
     for key, slot in {**{one.key: one for one in offer.slots}, **outdated}.items():
         if (parent := parent_of(slot, view)) is None:
             continue

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, TypeVar, cast
 
+from cyborg.common.waiting import acquired_within
 from cyborg.host.pci import Address, Function
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ class Turns:
         self._seen: defaultdict[Address, dict[str, Any]] = defaultdict(dict)
 
     def lock(self, function: Function) -> threading.Lock:
-        return self._locks[function.parent_address() or function.address]
+        return self._locks[function.physical_address()]
 
     @contextmanager
     def slow_work(self, gpu: Function) -> Iterator[None]:
@@ -37,11 +38,9 @@ class Turns:
         """During slow work on any GPU, what was seen last. Whoever changes a GPU looks for itself."""
         lock, seen = self.lock(function), self._seen[function.address]
         while not (self._slow and (last := seen.get(card_key))):
-            if lock.acquire(timeout=_POLL_INTERVAL):
-                try:
+            with acquired_within(lock, _POLL_INTERVAL) as has_turn:
+                if has_turn:
                     last = seen[card_key] = look()
                     break
-                finally:
-                    lock.release()
         # The scanner adds to what it is given.
         return cast(T, deepcopy(last))

@@ -19,8 +19,7 @@ class View:
 
     @cached_property
     def gpu(self) -> pci.Function:
-        parent = self.function.parent_address()
-        return pci.function_at(self.kernel, parent) if parent else self.function
+        return pci.physical_function(self.kernel, self.function)
 
     @cached_property
     def vfs(self) -> dict[int, pci.Function]:

@@ -249,7 +249,7 @@ class NvmeDriver(PassthroughDriver):
 
     def _is_still_at(self, address: str, serial: str) -> bool:
         try:
-            function = pci.function_at(self.machine.kernel, pci.Address.parse(address))
+            function = pci.function_named(self.machine.kernel, address)
         except HostError:
             return False
         return function.is_on_vfio() and self._ledger.known_serial(function) == serial

@@ -107,7 +107,7 @@ class Ledger:
                 self._inherited.remove(str(function.address))
 
     def _plugging(self, function: Function) -> str:
-        return f"{self._kernel.boot_id()} {function.ids} {(function.path / 'vendor').stat().st_ino}"
+        return f"{self._kernel.boot_id()} {function.ids} {function.plugging().inode}"
 
 
 def _key(function: Function, serial: str) -> str:
