@@ -4,4 +4,5 @@ ruff check .
 ruff format --check --quiet .
 mypy
 lint-imports --no-logo
-pytest -q -n 3 cyborg/tests/unit cyborg/tests/{conformance,drivers,functional,openapi,programs} "$@"
+sphinx-build --quiet --fail-on-warning --fresh-env doc doc/build/html
+pytest -q -n 3 cyborg/tests/unit cyborg/tests/{conformance,drivers,functional,manual,openapi,programs} "$@"

@@ -1,46 +1,17 @@
 """cyborg-local, as its greeting says to use it."""
 
 import json
-import re
 import socket
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from cyborg.sim.host import SimulatedHost
 from cyborg.tests.programs.forked import refusal
-from cyborg.tests.support.clients import Api, PlacementAdmin, address_of
+from cyborg.tests.support.clients import address_of
+from cyborg.tests.support.local import ANY_PORTS, Local
 from cyborg.tests.support.ports import LOOPBACK, free_port
-from cyborg.tests.support.programs import Daemon, environment, has_ended
-from cyborg.tests.support.shell import Openstack
+from cyborg.tests.support.programs import has_ended
 from cyborg.tests.support.waiting import eventually
-
-ANY_PORTS = ("--port", 0, "--placement-port", 0)
-
-
-class Local(Daemon):
-    def __init__(self, directory, *arguments):
-        super().__init__(directory, "cyborg-local", *arguments)
-        self._directory = directory
-
-    def read_greeting(self):
-        self.wait_for_log("claim create")
-        greeting, _, commands = self.log().partition("Paste these into another terminal:\n")
-        self.commands = commands.strip().splitlines()
-        self.api = Api(re.search(r"API +(\S+)/v2", greeting)[1], version="latest")
-        self.placement = PlacementAdmin(re.search(r"Placement +(\S+)", greeting)[1])
-
-    def paste(self, *commands):
-        exports = [line for line in self.commands if line.split()[0] == "export"]
-        result = subprocess.run(
-            ["sh", "-ec", "\n".join([*exports, *commands])],
-            env=environment(self._directory, PATH="/usr/bin:/bin"),
-            capture_output=True,
-            text=True,
-        )
-        assert (result.returncode, result.stderr) == (0, "")
-        return result.stdout
 
 
 @pytest.mark.timeout(400)
@@ -76,36 +47,6 @@ def test_a_claim_made_with_the_printed_commands_survives_a_kill_and_a_restart(tm
         local.stop()
         assert local.log().endswith("Stopped.\n")
     assert "Traceback" not in (state / "cyborg.log").read_text()
-
-
-@pytest.mark.timeout(400)
-def test_all_of_the_default_rack_is_healthy_and_serves_the_readmes_commands(tmp_path, monkeypatch):
-    (commands,) = re.findall(
-        r"```sh\n(openstack [^`]+)```", (Path(__file__).parents[3] / "README.md").read_text()
-    )
-    with Local(tmp_path, "--simulate", *ANY_PORTS) as local:
-        local.read_greeting()
-
-        def troubles():
-            devices = local.api.devices()
-            return [(one["type"], one["device_state"]) for one in devices if one["health"]["reason"]]
-
-        eventually(lambda: troubles() == [("NVME", "error")], "only the disk that awaits its first clean")
-        local.paste(commands)
-        assert [one["state"] for one in local.api.requests()] == ["Bound"] * 3
-        assert [one for one in local.api.deployables() if one["bitstream_id"]] != []
-
-        monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / ".local/state/cyborg-local/clouds.yaml"))
-        use_operators_commands(local, Openstack("--os-cloud=cyborg-local"))
-
-
-def use_operators_commands(local, openstack):
-    assert openstack.json("device profile explain slice")["fits"]
-    assert openstack.run("device tree").count("- claim ") == 3
-    assert "<disk" in openstack.run("claim show volume --attach libvirt")
-    assert openstack.json("bind failure list --instance volume") == []
-    local.api.delete(*(one["uuid"] for one in local.api.requests(device_profile_name="slice")))
-    assert [one["state"] for one in openstack.json("claim list")] == ["Bound", "Bound", "Unbound"]
 
 
 def test_without_simulate_it_runs_the_configured_drivers_and_ends_with_placement(tmp_path):

@@ -1,8 +1,8 @@
 """The previous release's database and agent state open whole, with every kind of device held."""
 
-from cyborg.tests.programs.test_local import Local
 from cyborg.tests.services.other_releases import previous_release
 from cyborg.tests.support.clients import Api
+from cyborg.tests.support.local import Local
 from cyborg.tests.support.ports import free_port
 from cyborg.tests.support.waiting import eventually
 

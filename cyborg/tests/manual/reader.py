@@ -1,0 +1,47 @@
+"""Types a page's `console` blocks, and compares what they print. There, `...` stands for any text."""
+
+import doctest
+import re
+import shlex
+import time
+from pathlib import Path
+
+from cyborg.tests.programs import forked
+from cyborg.tests.support.shell import Openstack
+from cyborg.tests.support.waiting import PATIENCE
+
+ROOT = Path(__file__).parents[3]
+_FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+# These change nothing, and a reader is slow enough for the work in the background to end first.
+_LOOKING = {"tree", "list", "explain"}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+class Reader:
+    """One who has pasted the `export` lines of a cyborg-local that runs in `home`."""
+
+    def __init__(self, local, home, monkeypatch):
+        for word in shlex.split(next(line for line in local.commands if "OS_CLOUD" in line))[1:]:
+            monkeypatch.setenv(*word.split("=", 1))
+        self.openstack = Openstack()
+        self._home = home
+
+    def follow(self, page):
+        session = "".join(blocks(page, "console")).replace("\\\n", "")
+        before, *steps = re.split(r"^\$ ", session, flags=re.MULTILINE)
+        assert (before, bool(steps)) == ("", True), page
+        for step in steps:
+            command, _, shown = step.partition("\n")
+            words, deadline = shlex.split(command), time.monotonic() + PATIENCE
+            while not doctest.OutputChecker().check_output(shown, printed := self._type(words), _FLAGS):
+                may_change = _LOOKING.intersection(words) and time.monotonic() < deadline
+                assert may_change, f"{page}: {command} printed:\n{printed}"
+                time.sleep(0.2)
+
+    def _type(self, words):
+        if words[:2] == ["openstack", "accelerator"]:
+            return self.openstack.run("", *words[2:])
+        return forked.output(self._home, *(re.sub("^~", str(self._home), word) for word in words))

@@ -1,0 +1,32 @@
+from cyborg.tests.manual.reader import Reader, blocks
+from cyborg.tests.support.local import ANY_PORTS, Local
+from cyborg.tests.support.waiting import eventually
+
+PAGES = ("README.md", "doc/quickstart.md")
+
+
+def test_the_default_rack_is_healthy_and_does_what_the_readme_and_the_quick_start_show(tmp_path, monkeypatch):
+    # That script installs, and then starts this program.
+    assert [blocks(page, "sh") for page in PAGES] == [["tools/run\n"]] * 2
+    with Local(tmp_path, "--simulate", *ANY_PORTS) as local:
+        local.read_greeting()
+
+        def troubles():
+            devices = local.api.devices()
+            return [(one["type"], one["device_state"]) for one in devices if one["health"]["reason"]]
+
+        eventually(lambda: troubles() == [("NVME", "error")], "only the disk that awaits its first clean")
+        reader = Reader(local, tmp_path, monkeypatch)
+        for page in PAGES:
+            reader.follow(page)
+            assert local.api.requests() == []
+        assert [one for one in local.api.deployables() if one["bitstream_id"]] != []
+        use_commands_that_differ_without_keystone(local, reader.openstack)
+
+
+def use_commands_that_differ_without_keystone(local, openstack):
+    openstack.run("claim create volume")
+    assert openstack.run("device tree").count("- claim ") == 1
+    assert openstack.json("bind failure list --instance volume") == []
+    local.api.delete(*(one["uuid"] for one in local.api.requests()))
+    assert [one["state"] for one in openstack.json("claim list")] == ["Unbound"]

@@ -1,0 +1,9 @@
+hosts:
+  cn1:
+    options:
+      agent: {enabled_drivers: acme_driver}
+      acme_driver:
+        device_spec:
+          - {vendor_id: ac3e, num_vfs: 4}
+    devices:
+      - {address: "0000:3b:00.0", ids: "ac3e:0200", driver: acme, total_vfs: 8}
