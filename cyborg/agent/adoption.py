@@ -73,7 +73,9 @@ class Adoption:
     def _adopt(self, holding: Holding, found: Found) -> None:
         device, function, images = found.device, function_of(found.handle), self._scanner.images
         where, driver = device.identity, self._scanner.drivers[device.driver]
-        driver.adopt(device, Handle(found.handle.key, holding.handle_uuid))
+        # Nothing says that what is on it is the holder's, so only an operator's clean may erase it.
+        if not (holding.was_away and found.handle.keeps_data):
+            driver.adopt(device, Handle(found.handle.key, holding.handle_uuid))
         if isinstance(driver, Programs) and images.get(device) is None:
             # Nobody saw what it ran before its tenant.
             images.put(device, Loaded(images.boot_id(), where.key, where.address, where.ids))

@@ -9,7 +9,7 @@ from cyborg.db.models import Deployable, Device, Handle
 from cyborg.objects import inheritance
 from cyborg.objects.inheritance import Found, Inheritance, Places, is_provisional
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, Hardware
-from cyborg.objects.states import HandleState
+from cyborg.objects.states import DeviceStatus, HandleState
 
 _Row = TypeVar("_Row", Deployable, Handle)
 _HELD_ELSEWHERE = "a request from before the take-over holds it, through another deployable"
@@ -53,21 +53,24 @@ class Adoption:
     def _places(self) -> Places:
         return Places(self._hardware)
 
-    def recognise(self, devices: Sequence[Device], busy_ids: Collection[int]) -> dict[str, Device]:
+    def recognise(self, devices: Sequence[Device]) -> dict[str, Device]:
         """The imported device for each reported address where one is found by its handles."""
         matched: dict[str, Device] = {}
-        in_use = {
-            one.address for one in devices if one.id in busy_ids and one.driver != inheritance.NO_DRIVER
-        }
-        # Cyborg 17 recorded a card again when its host's name changed.
-        for device in sorted(devices, key=lambda one: one.id not in busy_ids):
-            if is_made_of_vfs(device):
-                report = self._gather(device, {*in_use, *matched})
-            else:
-                report = self._first_report(device, {*in_use, *matched})
-            if report:
+        imported = [one for one in devices if one.driver == inheritance.NO_DRIVER or is_made_of_vfs(one)]
+        owners = [one for one in devices if one.driver != inheritance.NO_DRIVER] if imported else []
+        in_use = {one.address for one in owners if self._is_in_use(one)}
+        settled = {one.address for one in owners if self._is_unclean(one) or self._is_imported(one)}
+        for device in sorted(imported, key=self._precedence):
+            taken = {*matched, *in_use, *(() if self._is_in_use(device) else settled)}
+            find = self._gather if is_made_of_vfs(device) else self._first_report
+            if report := find(device, taken):
                 matched[report.identity.address] = device
         return matched
+
+    def has_given_way(self, device: Device) -> bool:
+        """Another record has its card, and must not lose it again whenever that is idle."""
+        is_displaced = device.driver == inheritance.NO_DRIVER and device.address is None
+        return is_displaced and not self._is_in_use(device)
 
     def rekey(self, device: Device, report: DeviceReport) -> None:
         deployables = self._deployables[device.id]
@@ -100,6 +103,27 @@ class Adoption:
     def has_holders_to_find(self) -> bool:
         return any(one.state in (HandleState.HELD, HandleState.RECLAIMING) for one in self._unfound())
 
+    def _precedence(self, device: Device) -> tuple[int, ...]:
+        """Cyborg 17 recorded a card again when its host's name changed."""
+        if self._is_in_use(device):
+            # The agent notes the oldest holder.
+            return (0, device.id)
+        is_new, is_enabled = device.driver == inheritance.NO_DRIVER, device.status is DeviceStatus.ENABLED
+        return (1, is_new, device.missing, not self._is_unclean(device), is_enabled, -device.id)
+
+    def _states(self, device: Device) -> set[HandleState]:
+        deployables = self._deployables[device.id].values()
+        return {one.state for part in deployables for one in self._handles[part.id].values()}
+
+    def _is_in_use(self, device: Device) -> bool:
+        return not self._states(device) <= {HandleState.FREE, HandleState.QUARANTINED}
+
+    def _is_unclean(self, device: Device) -> bool:
+        return HandleState.QUARANTINED in self._states(device)
+
+    def _is_imported(self, device: Device) -> bool:
+        return any(one.inherited for one in self._deployables[device.id].values())
+
     def _unfound(self) -> list[Handle]:
         return [
             one for handles in self._handles.values() for one in handles.values() if is_provisional(one.key)
@@ -124,8 +148,6 @@ class Adoption:
         return next(filter(None, found), None)
 
     def _first_report(self, device: Device, taken: Collection[str | None]) -> DeviceReport | None:
-        if device.driver != inheritance.NO_DRIVER:
-            return None
         found = next(filter(None, map(self._find, self._unrecognised(device))), None)
         if (
             found is None

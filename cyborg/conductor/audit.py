@@ -92,7 +92,7 @@ class Audit:
             allocations = self._placement.consumers_of(deployable.provider_uuid) if holders else {}
         except Gone:
             return {request.id for request in holders}
-        return without_allocation(holders, allocations, deployable.resource_class)
+        return without_allocation(records, holders, allocations)
 
     def _put_back(self, deployable: Deployable, host: Host) -> None:
         try:

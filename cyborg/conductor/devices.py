@@ -42,11 +42,11 @@ def clean(change: Change, command: CleanDevice) -> Done:
 
 def audit_now(change: Change, command: AuditNow) -> Done:
     """Only what the paced audit would do anyway, sooner."""
-    chosen = Deployable.provider_uuid.in_(command.provider_uuids)
+    # One that was never published is due already, or waits for its agent after a take-over.
+    chosen = Deployable.provider_uuid.in_(command.provider_uuids) & Deployable.audit_due.is_not(None)
     change.lock(change.session.scalars(sa.select(Deployable.device_id).where(chosen)).all())
     change.is_routine = True
     for deployable in change.session.scalars(sa.select(Deployable).where(chosen)):
         change.republish(deployable)
-        if deployable.audit_due is not None:
-            change.audit_next(deployable)
+        change.audit_next(deployable)
     return Done()

@@ -76,7 +76,7 @@ def _record(change: Change, message: Report) -> None:
     if is_new_agent or has_new_root:
         old_names += old_hosts.absorb(change, host, report)
     inventory = Inventory(change, host)
-    if has_new_root or old_names:
+    if has_new_root := has_new_root or bool(old_names):
         likely = [name for name in report.provider_names if name in old_names] or report.provider_names
         host.hostname, host.root_provider_uuid = likely[0], None
     for deployable in inventory.deployables() if was_silent or has_new_root else ():

@@ -59,8 +59,10 @@ class Inventory:
             if any(one.state is not HandleState.FREE for one in self._handles[deployable.id].values())
         }
         adoption = Adoption(hardware, self._deployables, self._handles)
-        matched = adoption.recognise(self._devices, busy_ids)
-        others = [one for one in self._devices if one not in matched.values()]
+        matched = adoption.recognise(self._devices)
+        others = [
+            one for one in self._devices if not (one in matched.values() or adoption.has_given_way(one))
+        ]
         seen = [one.identity for address, one in adoption.reports.items() if address not in matched]
         matched |= matching.match(others, busy_ids, seen)
         for address, known in matched.items():

@@ -2,13 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from cyborg.conductor import lifecycle
+from cyborg.conductor.records import Records
 from cyborg.conductor.store import Change, Store
 from cyborg.db.models import Device, Host, Request
 from cyborg.openstack.nova import Nova, Server
@@ -24,20 +25,31 @@ def holders_of(session: Session, deployable_id: int) -> Sequence[Request]:
 
 
 def without_allocation(
-    holders: Sequence[Request], allocations: Mapping[str, Mapping[str, int]], resource_class: str
+    records: Records, holders: Sequence[Request], allocations: Mapping[str, Mapping[str, int]]
 ) -> set[int]:
     """The ids of the holders that their consumers' allocations do not cover, the oldest being covered."""
-    left = Counter({consumer: held.get(resource_class, 0) for consumer, held in allocations.items()})
-    lacking = set()
+    name = records.deployable.resource_class
+    allocated = Counter({consumer: held.get(name, 0) for consumer, held in allocations.items()})
+    left, lacking = allocated.copy(), set()
+    # They come with a unit, and take none.
+    companions = {one.id for one in records.handles if one.companion}
     for request in holders:
-        left[str(request.instance_uuid)] -= request.amount
-        if left[str(request.instance_uuid)] < 0:
+        consumer = str(request.instance_uuid)
+        if request.handle_id not in companions:
+            left[consumer] -= request.amount
+        if left[consumer] < 0 or not allocated[consumer]:
             lacking.add(request.id)
     return lacking
 
 
-def has_left(server: Server | None, host: Host) -> bool:
-    return server is None or not (server.busy or server.node in (host.name, *host.provider_names))
+def has_left(server: Server | None, host: Host, bound_on: Collection[str | None] = ()) -> bool:
+    """`bound_on` are the nodes on which the server has requests."""
+    if server is None:
+        return True
+    if server.busy or server.node in (host.name, *host.provider_names):
+        return False
+    # Until its agent has reported, an imported host may be that very node, under an earlier name.
+    return bool(host.boot_id) or server.node in (None, *bound_on)
 
 
 def release_leaked(store: Store, placement: Placement, nova: Nova) -> None:
@@ -47,11 +59,13 @@ def release_leaked(store: Store, placement: Placement, nova: Nova) -> None:
         query = sa.select(Request, Host).join(Device, Device.id == Request.device_id).join(Host)
         with store.autocommit() as session:
             found = session.execute(query.where(Request.id == request_id, Request.of_server)).first()
-        if found is None:
-            continue
-        request, host = found
+            if found is None:
+                continue
+            request, host = found
+            is_servers = (Request.instance_uuid == request.instance_uuid) & Request.handle_id.is_not(None)
+            bound_on = session.scalars(sa.select(Request.hostname).where(is_servers)).all()
         server = nova.server(str(request.instance_uuid))
-        if not has_left(server, host):
+        if not has_left(server, host, bound_on):
             continue
         # Asked last, since the server may have been scheduled here again meanwhile.
         if request.provider_uuid not in placement.providers_of(str(request.instance_uuid)):

@@ -37,15 +37,16 @@ def absorb(change: Change, host: Host, report: HostReport) -> list[str]:
 
 def holdings(session: Session, host_id: int) -> list[Holding] | None:
     """What Cyborg 17 handed out there, and no report has shown yet."""
-    query = sa.select(Handle, Deployable.inherited, Request.uuid).select_from(Handle)
+    query = sa.select(Handle, Deployable.inherited, Device, Request.uuid).select_from(Handle)
     query = query.join(Deployable).join(Device).outerjoin(Request, Request.handle_id == Handle.id)
     query = query.where(
         Device.host_id == host_id, Handle.state.in_((HandleState.HELD, HandleState.RECLAIMING))
     )
     found = []
-    for handle, inherited, holder in session.execute(query.order_by(Handle.id)):
+    for handle, inherited, device, holder in session.execute(query.order_by(Handle.id)):
         if inherited and inheritance.is_provisional(handle.key) and handle.type != "TEST_PCI":
             card = Inheritance(**inherited)
             where = {"key": handle.key, "card_address": card.address, "card_ids": card.ids}
-            found.append(Holding(handle_uuid=handle.uuid, holder=holder, **where))
+            was_away = device.missing or device.problem is not None
+            found.append(Holding(handle_uuid=handle.uuid, holder=holder, was_away=was_away, **where))
     return found or None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from cyborg.conductor import lifecycle
+from cyborg.conductor import adoption, lifecycle
 from cyborg.conductor.store import Change
 from cyborg.db.engine import changed_rows
 from cyborg.db.models import (
@@ -20,10 +20,13 @@ from cyborg.db.models import (
 )
 from cyborg.objects import names
 from cyborg.objects.errors import Conflict, NotFound, shown
+from cyborg.objects.inheritance import NO_DRIVER, address_in
 from cyborg.objects.maintenance import Retire, Retired
 from cyborg.objects.states import HandleState, RequestState
 
 _HOLDERS_SHOWN = 5
+# The ids of a retired card that is known only by the address of its handle.
+_ANY_MODEL = ""
 _MAYBE_DONE = "If it was retired, 'cyborg-manage audit' lists any of its providers that are left."
 
 
@@ -48,11 +51,12 @@ def recall_provider(change: Change, deployable: Deployable) -> None:
 
 def recall_card(change: Change, host: Host, device: Device) -> None:
     """Quarantine an arrival that may be a card which was retired before it was clean."""
-    for card in change.session.scalars(sa.select(RetiredCard).where(RetiredCard.ids == device.ids)).all():
+    query = sa.select(RetiredCard).where(RetiredCard.ids.in_((device.ids, _ANY_MODEL)))
+    for card in change.session.scalars(query).all():
         if card.serial and device.serial:
             could_be = is_surely = card.serial == device.serial
         else:
-            could_be = card.host_name == host.name
+            could_be = card.host_name in (host.name, *host.provider_names)
             is_surely = (card.serial, card.address) == (device.serial, device.address)
         if not could_be:
             continue
@@ -60,6 +64,8 @@ def recall_card(change: Change, host: Host, device: Device) -> None:
             f"It may be the card that was at {card.address} on {card.host_name}, retired while not clean."
         )
         slots = change.slots(Device.id == device.id, Handle.state == HandleState.FREE)
+        if card.ids == _ANY_MODEL:
+            slots, is_surely = [one for one in slots if address_in(one.handle.info) == card.address], True
         for slot in slots:
             lifecycle.distrust(change, slot, reason)
         if slots and is_surely:
@@ -123,14 +129,12 @@ def _retire_host(change: Change, name: str) -> Retired:
 def _forget(change: Change, host: Host, devices: Sequence[Device]) -> Retired:
     session, ids = change.session, [device.id for device in devices]
     _release_failed_requests(change, ids)
-    unclean = {slot.device.id for slot in change.slots(Device.id.in_(ids), Handle.state != HandleState.FREE)}
+    unclean = change.slots(Device.id.in_(ids), Handle.state != HandleState.FREE)
     lines = []
     for device in devices:
         lines.append(f"Device {device.uuid} at {device.last_address} on {host.name} is retired.")
-        if device.id in unclean:
-            where = {"host_name": host.name, "address": device.last_address}
-            change.insert(RetiredCard(ids=device.ids, serial=device.serial, **where))
-            lines.append(_what_if_it_returns(device, host))
+        if handles := [slot.handle for slot in unclean if slot.device is device]:
+            lines.append(_remember(change, host, device, handles))
     deployables = session.scalars(sa.select(Deployable).where(Deployable.device_id.in_(ids))).all()
     for one in deployables:
         owned = {"owned_traits": one.owned_traits, "owned_classes": one.owned_classes}
@@ -164,7 +168,19 @@ def _release_failed_requests(change: Change, device_ids: Sequence[int]) -> None:
         request.device_id = request.deployable_id = None
 
 
-def _what_if_it_returns(device: Device, host: Host) -> str:
+def _remember(change: Change, host: Host, device: Device, unclean: Sequence[Handle]) -> str:
+    """Return what will become of it if it comes back."""
+    addresses = sorted({address for one in unclean if (address := address_in(one.info))})
+    if addresses and (device.driver == NO_DRIVER or adoption.is_made_of_vfs(device)):
+        # Cyborg 17's rows may have the ids of another function than the one that an agent will report.
+        for address in addresses:
+            change.insert(RetiredCard(ids=_ANY_MODEL, serial=None, host_name=host.name, address=address))
+        return (
+            f"It was not clean: what shows up at {', '.join(addresses)} on {host.name} will be quarantined. "
+            "Clean it yourself before it goes anywhere else."
+        )
+    where = {"host_name": host.name, "address": device.last_address}
+    change.insert(RetiredCard(ids=device.ids, serial=device.serial, **where))
     if device.serial:
         return "It was not clean: if its serial number shows up on any host, it will be quarantined."
     return (

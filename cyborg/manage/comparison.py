@@ -63,7 +63,9 @@ def compare(
 def _provider(records: Records, published: Published | None) -> _Found:
     host, deployable = records.host, records.deployable
     if published is None:
-        if host.root_provider_uuid or host.standalone:
+        if _waits_for_agent(records):
+            yield Kind.PROVIDER, f"It waits for the first report of the agent on {host.name}.", False
+        elif host.root_provider_uuid or host.standalone:
             yield Kind.PROVIDER, "Placement does not have it.", True
         else:
             roots = " or ".join(host.provider_names)
@@ -102,7 +104,7 @@ def _requests(
     servers: Servers,
 ) -> _Found:
     deployable = records.deployable
-    lacking = without_allocation(holders, allocations, deployable.resource_class)
+    lacking = without_allocation(records, holders, allocations)
     is_counted = deployable.unallocated == sum(one.amount for one in holders if one.id in lacking)
     for request in holders:
         consumer = str(request.instance_uuid)
@@ -118,7 +120,8 @@ def _requests(
             fate = "It is kept, and its units are reserved." if is_noticed else "It is not noticed yet."
             if is_left and request.leak_check_due:
                 fate = f"It will be released at {request.leak_check_due:%F %T} UTC, if that still holds."
-            yield Kind.REQUEST, f"{subject} has no allocation.{says} {fate}", not is_noticed
+            is_fixable = not (is_noticed or _waits_for_agent(records))
+            yield Kind.REQUEST, f"{subject} has no allocation.{says} {fate}", is_fixable
 
 
 def _allocations(
@@ -137,6 +140,11 @@ def _allocations(
             says = f" {_novas_word(server)}" if consumer in servers else ""
             amounts = f"{resources[name]} {name}, and its requests hold {held[consumer]}"
             yield Kind.ALLOCATION, f"The consumer {consumer} is allocated {amounts}.{says}", False
+
+
+def _waits_for_agent(records: Records) -> bool:
+    """A take-over found no provider for it, and its host may be long gone."""
+    return records.deployable.audit_due is None and records.deployable.publish_due is None
 
 
 def _novas_word(server: Server | None) -> str:

@@ -185,6 +185,8 @@ class Holding(Message):
     key: str
     card_address: str
     card_ids: str
+    # A report has lacked its card, so what is there now may be another of its model.
+    was_away: bool
 
 
 class HeartbeatReply(Message):

@@ -24,6 +24,7 @@ class Damage(StrEnum):
     SHARED_HANDLE = "shared handle"
     UNKNOWN_CONTENTS = "unknown contents"
     STUCK_BIND = "stuck bind"
+    FAILED_BIND = "failed bind"
     NEVER_BOUND = "never bound"
     OWNERLESS = "ownerless request"
     NO_ALLOCATION = "no allocation"

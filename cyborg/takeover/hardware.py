@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import timedelta
+from itertools import permutations
 
 from cyborg.drivers.inherited import Inherited, describe
 from cyborg.objects import names, profiles
@@ -12,7 +13,7 @@ from cyborg.objects.old_rows import OldDeployable, OldDevice
 from cyborg.objects.states import DeviceStatus
 from cyborg.takeover.findings import Damage, Findings, Row, derived_uuid, label
 from cyborg.takeover.handles import HandlePlan
-from cyborg.takeover.twins import has_holder, provider_of
+from cyborg.takeover.twins import has_holder, is_disabled, may_be_in_use, provider_of
 
 _DRIVERS_KEY = re.compile(r"rc|traits?[0-9]+")
 
@@ -33,7 +34,7 @@ class HardwarePlan:
     def add_all(self, devices: Sequence[OldDevice], held_classes: Mapping[int | None, str]) -> None:
         """`held_classes` says, by handle, what its holder asked for."""
         # Of two records of one card, the first to come here gets the address.
-        for device in sorted(devices, key=lambda one: (has_holder(*one.deployables), one.id), reverse=True):
+        for device in sorted(devices, key=_precedence, reverse=True):
             if device.cpid_info is None and not has_holder(*device.deployables):
                 text = "It has no control path and no holder. It is set aside, with all its parts."
                 self._findings.add(Damage.MALFORMED, label("device", device), text)
@@ -46,6 +47,21 @@ class HardwarePlan:
                     key = known.deployable_keys[deployable.id] if known else str(deployable.id)
                     self._add_deployable(deployable, key, resource_class, known or _unknown(device))
                     self._handles.add_all(deployable, known, row)
+        self._disable_namesakes({one.id: one for one in devices})
+
+    def _disable_namesakes(self, devices: Mapping[int, OldDevice]) -> None:
+        """A host's short name and its long one are probably one host, whose agent may answer to only one."""
+        for (hostname, address), row in self._by_address.items():
+            twin = self._by_address.get((hostname.partition(".")[0], address), row)
+            if twin is row or twin["ids"] != row["ids"]:
+                continue
+            for one, other in permutations((devices[row["id"]], devices[twin["id"]])):
+                if not is_disabled(one) and (is_disabled(other) or has_holder(*other.deployables)):
+                    state = "held" if has_holder(*other.deployables) else "disabled"
+                    reason = f"It may be {label('device', other)} on {other.hostname!r}, which is {state}."
+                    self.devices[one.id].update(status=DeviceStatus.MAINTAINING, disabled_reason=reason)
+                    text = f"{reason} It is disabled. Do not clean it while that is so."
+                    self._findings.add(Damage.DUPLICATE, f"{label('device', one)} on {one.hostname!r}", text)
 
     def _recognise(self, device: OldDevice) -> Inherited | None:
         subject = f"{label('device', device)} on {device.hostname!r}"
@@ -59,6 +75,9 @@ class HardwarePlan:
         if has_holder(*device.deployables):
             text += ", with its holders, and that device is disabled"
             twin.update(status=DeviceStatus.MAINTAINING, disabled_reason=f"It is also held as {device.uuid}.")
+        elif is_disabled(device):
+            text += ", and that device is disabled, as it was"
+            twin.update(status=DeviceStatus.MAINTAINING)
         self._findings.add(Damage.DUPLICATE, subject, f"{text}.")
         return None
 
@@ -99,7 +118,6 @@ class HardwarePlan:
         return self.hosts[hostname]
 
     def _add_device(self, device: OldDevice, known: Inherited, *, missing: bool) -> Row:
-        is_enabled = device.status in (None, DeviceStatus.ENABLED)
         row = {
             **self._findings.common_columns("device", device),
             "host_id": self._host(device.hostname)["id"],
@@ -114,7 +132,7 @@ class HardwarePlan:
             "vendor_board_info": device.vendor_board_info or "",
             "capabilities": [],
             "reset_cleans": False,
-            "status": DeviceStatus.ENABLED if is_enabled else DeviceStatus.MAINTAINING,
+            "status": DeviceStatus.MAINTAINING if is_disabled(device) else DeviceStatus.ENABLED,
             "disabled_reason": None,
             "missing": missing,
             "condition_since": self._findings.now,
@@ -143,6 +161,7 @@ class HardwarePlan:
             "traits": traits,
             "owned_traits": traits,
             "owned_classes": [resource_class],
+            "unallocated": 0,
             "publish_due": None,
             "audit_due": self._findings.now,
         }
@@ -166,6 +185,10 @@ class HardwarePlan:
                 continue
             self._findings.add(Damage.MALFORMED, label("attribute", attribute), f"{flaw}. It is set aside.")
         return sorted(traits)
+
+
+def _precedence(device: OldDevice) -> tuple[bool, bool, int]:
+    return has_holder(*device.deployables), may_be_in_use(*device.deployables), device.id
 
 
 def _unknown(device: OldDevice) -> Inherited:

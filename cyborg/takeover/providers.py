@@ -35,14 +35,13 @@ class Survey:
         devices = {device["id"]: device for device in plan.devices}
         holders = {request["handle_id"]: request for request in plan.requests}
         for deployable in plan.deployables:
+            held = [holders[one["id"]] for one in plan.handles_of(deployable) if _takes_a_unit(one)]
             if deployable["provider_uuid"] not in self._providers:
                 # Its host may be long gone, so it waits for the agent's word.
-                deployable.update(publish_due=None, audit_due=None)
+                deployable.update(publish_due=None, audit_due=None, unallocated=len(held))
                 text = "Placement does not have it. It is made again when its agent reports."
                 plan.findings.add(Damage.MISSING_PROVIDER, _label(deployable), text)
                 continue
-            handles = plan.handles_of(deployable)
-            held = [holders[one["id"]] for one in handles if _takes_a_unit(one)]
             device = devices[deployable["device_id"]]
             if self._is_in_order(plan, deployable, device, held):
                 # A host's providers are audited together, and the hosts in turn.

@@ -32,8 +32,11 @@ def plan(
     deployable = deployables[handle["deployable_id"]] if handle else None
     instance_uuid = names.as_uuid(request.instance_uuid) or request.instance_uuid
     state, failure = _state(request, has_handle=handle is not None)
+    blocks = f" Nova cannot start server {instance_uuid!r} while it is there." if instance_uuid else ""
     if failure and state != request.state:
-        findings.add(Damage.STUCK_BIND, subject, f"{failure} It is now {state}.")
+        findings.add(Damage.STUCK_BIND, subject, f"{failure} It is now {state}.{blocks}")
+    elif failure and instance_uuid:
+        findings.add(Damage.FAILED_BIND, subject, f"{failure}{blocks}")
     row = {
         **findings.common_columns("request", request),
         "project_id": request.project_id or None,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from cyborg.objects import names
 from cyborg.objects.old_rows import OldDeployable, OldDevice
+from cyborg.objects.states import DeviceStatus
 from cyborg.takeover.findings import Damage, Findings, label
 
 
@@ -17,6 +18,14 @@ def has_holder(*deployables: OldDeployable) -> bool:
     return any(handle.is_held for deployable in deployables for handle in deployable.handles)
 
 
+def may_be_in_use(*deployables: OldDeployable) -> bool:
+    return any(handle.is_held or handle.in_use for deployable in deployables for handle in deployable.handles)
+
+
+def is_disabled(device: OldDevice) -> bool:
+    return device.status not in (None, DeviceStatus.ENABLED)
+
+
 def merge(devices: Sequence[OldDevice], root_names: Mapping[str, str], findings: Findings) -> list[OldDevice]:
     """Leave one deployable for each provider. `root_names` are by provider, as far as Placement has said."""
     by_provider: dict[str, list[tuple[OldDevice, OldDeployable]]] = defaultdict(list)
@@ -25,6 +34,7 @@ def merge(devices: Sequence[OldDevice], root_names: Mapping[str, str], findings:
             by_provider[provider_of(deployable)].append((device, deployable))
     kept: dict[int, OldDeployable] = {}
     hostnames: dict[int, str] = {}
+    disabled: set[int] = set()
     for provider, twins in by_provider.items():
         device, survivor = max(twins, key=lambda twin: (has_holder(twin[1]), twin[1].id))
         others = [deployable for _, deployable in twins if deployable is not survivor]
@@ -32,8 +42,10 @@ def merge(devices: Sequence[OldDevice], root_names: Mapping[str, str], findings:
             outcome = "its holders move there" if has_holder(other) else "is set aside"
             text = f"It has the provider of {label('deployable', survivor)}, and {outcome}."
             findings.add(Damage.DUPLICATE, label("deployable", other), text)
-        moved = [handle for other in others for handle in other.handles if handle.is_held]
+        moved = [handle for other in others for handle in other.handles if handle.is_held or handle.in_use]
         kept[survivor.id] = replace(survivor, handles=(*survivor.handles, *moved)) if moved else survivor
+        if not is_disabled(device) and any(is_disabled(one) for one, _ in twins):
+            disabled.add(device.id)
         if len(candidates := dict.fromkeys(one.hostname for one, _ in twins)) > 1:
             # The host was renamed, and its agent will come under the name that it has now.
             root_name = root_names.get(provider, "")
@@ -49,5 +61,9 @@ def merge(devices: Sequence[OldDevice], root_names: Mapping[str, str], findings:
         if hostname != device.hostname:
             text = f"Its host is recorded as {device.hostname!r} and as {hostname!r}. It takes the latter."
             findings.add(Damage.DUPLICATE, label("device", device), text)
-        merged.append(replace(device, hostname=hostname, deployables=parts))
+        status = device.status
+        if device.id in disabled:
+            status, text = DeviceStatus.MAINTAINING, "Another record of it is disabled, and so it is too."
+            findings.add(Damage.DUPLICATE, label("device", device), text)
+        merged.append(replace(device, hostname=hostname, status=status, deployables=parts))
     return merged

@@ -4,14 +4,17 @@ import json
 import shutil
 
 from cyborg.objects.names import new_uuid
+from cyborg.sim.cards import Card
 from cyborg.sim.hardware.fpga.intel import port_path
 from cyborg.sim.hardware.nvme.drive import SIGNATURES
 from cyborg.tests.drivers import nvme_rig
 from cyborg.tests.support.old_cloud import OldCloud, pci_info
 from cyborg.tests.support.site import Node
+from cyborg.tests.support.takeover import taken_over
 
 # Nova's name for the node, the agent's [DEFAULT] host, and the system's name.
 ROOT, HOST, UNAME = "cn1.example.test", "cn1", "rack4-n1"
+WHITELIST = {"passthrough_whitelist": {"vendor_id": "1002"}}
 
 
 class OldHost(OldCloud):
@@ -84,9 +87,9 @@ class OldHost(OldCloud):
         traits = ["CUSTOM_FPGA_INSPUR", f"CUSTOM_FPGA_PRODUCT_ID_{_product(card)}"]
         return self.unit(device, f"{HOST}_{card.address}", "FPGA", traits, "INSPUR", pci_info(card.address))
 
-    def ssd(self, card):
+    def ssd(self, card, **columns):
         device = self.card(
-            card, "SSD", "1bd4", "Inspur Device", _info("ssd"), controller="Non-Volatile memory"
+            card, "SSD", "1bd4", "Inspur Device", _info("ssd"), controller="Non-Volatile memory", **columns
         )
         traits = ["CUSTOM_SSD_INSPUR", f"CUSTOM_SSD_PRODUCT_ID_{_product(card)}"]
         return self.unit(
@@ -147,6 +150,27 @@ def old_node(site, cards, drivers, **options):
     for card in cards:
         node.plug(card)
     return node
+
+
+def amd(address, **details):
+    return Card(address, "1002:73a1", "0380", "amdgpu", **details)
+
+
+def take_over(site, old, node):
+    with taken_over(site, old):
+        node.start()
+        site.settle()
+
+
+def delete_server(site, requests):
+    site.nova.delete(*(one["uuid"] for one in requests))
+    site.placement.call("DELETE", f"/allocations/{requests[0]['instance_uuid']}")
+    site.settle()
+
+
+def device_of(site, old, deployable):
+    (row,) = (one for one in old.rows["devices"] if one["id"] == deployable["device_id"])
+    return site.admin.get(f"/devices/{row['uuid']}")
 
 
 def libvirt_detaches(node, *addresses):

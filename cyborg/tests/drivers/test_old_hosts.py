@@ -7,14 +7,17 @@ import pytest
 
 from cyborg.objects.errors import Unavailable
 from cyborg.sim import bitstreams
-from cyborg.sim.cards import Card
 from cyborg.sim.files import put
 from cyborg.sim.hardware.fpga.intel import FACTORY_FUNCTION
 from cyborg.tests.drivers import fpga_cards, nic_cards, nvidia_cards, nvme_rig
 from cyborg.tests.drivers.old_drivers import (
     HOST,
     ROOT,
+    WHITELIST,
     OldHost,
+    amd,
+    delete_server,
+    device_of,
     enable_fpga_vf,
     libvirt_detaches,
     libvirt_reattaches,
@@ -22,6 +25,7 @@ from cyborg.tests.drivers.old_drivers import (
     make_mdev,
     old_node,
     on_offer,
+    take_over,
     write_filesystem,
 )
 from cyborg.tests.support.clients import fault, new_uuid
@@ -29,34 +33,12 @@ from cyborg.tests.support.faulty_bus import FaultyBus
 from cyborg.tests.support.glance import put_in_directory
 from cyborg.tests.support.takeover import taken_over
 
-WHITELIST = {"passthrough_whitelist": {"vendor_id": "1002"}}
 T4 = nvidia_cards.card("T4", "0000:21:00.0", vgpu="mdev")
-
-
-def amd(address, **details):
-    return Card(address, "1002:73a1", "0380", "amdgpu", **details)
 
 
 def vgpu_options(vgpu_type, *addresses):
     listed = {"device_addresses": ",".join(addresses)}
     return {"gpu_devices": {"enabled_vgpu_types": vgpu_type}, f"vgpu_{vgpu_type}": listed}
-
-
-def take_over(site, old, node):
-    with taken_over(site, old):
-        node.start()
-        site.settle()
-
-
-def delete_server(site, requests):
-    site.nova.delete(*(one["uuid"] for one in requests))
-    site.placement.call("DELETE", f"/allocations/{requests[0]['instance_uuid']}")
-    site.settle()
-
-
-def device_of(site, old, deployable):
-    (row,) = (one for one in old.rows["devices"] if one["id"] == deployable["device_id"])
-    return site.admin.get(f"/devices/{row['uuid']}")
 
 
 def test_a_host_that_rebooted_before_the_take_over_gets_its_mdevs_back_and_waits_for_its_vfs(site):

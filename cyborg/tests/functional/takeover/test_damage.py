@@ -40,6 +40,7 @@ def test_requests_and_handles_that_disagree(site, old):
         old.request(profile, state, **where, instance_uuid=new_uuid())
         for state in ("BindStarted", "Deleting", "Bound")
     ]
+    failed = old.request(profile, "BindFailed", **where, instance_uuid=new_uuid())
     never_bound = old.request(profile, project_id=None, device_profile_group_id=3, created_at=None)
     forgotten = old.request(profile)
     sharers = [old.bound(profile, other, old.handles(other)[0]) for _ in range(2)]
@@ -52,13 +53,15 @@ def test_requests_and_handles_that_disagree(site, old):
             "malformed row": [garbled, never_bound],
             "shared handle": [old.handles(other)[0]],
             "stuck bind": stuck,
+            "failed bind": [failed],
             "never bound": [forgotten],
             "ownerless request": [never_bound],
         }.items():
             subjects = re.findall(r"^[^:]+: \w+ ([-\w]+)", named(report, damage), re.MULTILINE)
             assert set(subjects) == {row["uuid"] for row in rows}
         assert site.admin.request(holder_of_copy["uuid"])["attach_handle_uuid"] == copy["uuid"]
-        for request in stuck:
+        for request in (*stuck, failed):
+            assert f"cannot start server {request['instance_uuid']!r}" in "".join(report)
             answer = site.nova.call(
                 "GET", f"/accelerator_requests?instance={request['instance_uuid']}", expect=409
             )

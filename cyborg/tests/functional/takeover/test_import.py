@@ -99,7 +99,7 @@ def test_the_agents_come_and_nothing_changes_but_life_goes_on(site):
     old = healthy_cloud()
     first, disabled = (one["rp_uuid"] for one in old.rows["deployables"])
     with taken_over(site, old) as report:
-        assert "Found: no damage." in report
+        assert "Found: failed bind 1." in report
         assert not site.placement_proxy.writes()
         site.nova_service.is_down = True
         site.settle()
