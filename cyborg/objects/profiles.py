@@ -20,7 +20,8 @@ STORAGE_CLASS: Final = "CUSTOM_ACCELERATOR_STORAGE_GB"
 # One request takes the whole amount of these; other classes get a request per unit.
 SIZED_CLASSES: Final = frozenset({MEMORY_CLASS, STORAGE_CLASS})
 BITSTREAM_KEY: Final = "accel:bitstream_id"
-_IMAGE_KEYS = frozenset({BITSTREAM_KEY, "accel:function_id"})
+# A profile that was taken over may have both, and then the first counts.
+_IMAGE_KEYS = (BITSTREAM_KEY, "accel:function_id")
 # Existing profiles with this trait count on two requests per FPGA, one for each PCI function.
 _TWO_FUNCTION_TRAIT = "trait:CUSTOM_FPGA_XILINX"
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
@@ -134,7 +135,7 @@ def _parse_group(group: object, standard_traits: bool) -> dict[str, str]:
         if key in parsed:
             raise Invalid(f"{shown(key)} is given twice.")
         parsed[key] = value
-    if parsed.keys() >= _IMAGE_KEYS:
+    if all(key in parsed for key in _IMAGE_KEYS):
         raise Invalid("give either 'accel:bitstream_id' or 'accel:function_id', not both.")
     return parsed
 
