@@ -11,7 +11,7 @@ from cyborg.api.backend import Backend
 from cyborg.api.body import Schema
 from cyborg.api.parameters import PAGING, Parameter
 from cyborg.api.versions import Version
-from cyborg.db.queries import Page
+from cyborg.db.listing import Page
 from cyborg.objects.commands import Caller
 from cyborg.objects.errors import CyborgError, Invalid
 

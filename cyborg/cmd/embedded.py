@@ -10,10 +10,10 @@ from oslo_config import cfg
 from cyborg import conf as options
 from cyborg.agent.service import Agent
 from cyborg.api import app, server
-from cyborg.api.polling import poll
 from cyborg.cmd import startup
 from cyborg.cmd.machines import configured_machine
 from cyborg.cmd.placement_child import LOOPBACK, PlacementChild
+from cyborg.common.waiting import wait_until
 from cyborg.conductor.service import Conductor
 from cyborg.db import engine, old_tables
 from cyborg.db.migration import Schema
@@ -152,7 +152,7 @@ class Embedded:
                 or any(row.deployable.publish_due for row in queries.deployables({}))
             )
 
-        poll(is_settled, bool, _PUBLISH_PATIENCE)
+        wait_until(is_settled, _PUBLISH_PATIENCE)
 
 
 def use_local_placement(conf: cfg.ConfigOpts, url: str) -> None:

@@ -6,12 +6,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from cyborg.objects.errors import Unavailable
 
 LOG = logging.getLogger(__name__)
+T = TypeVar("T")
 _REPEAT_AFTER = 60
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
+_FIRST_POLL, _LONGEST_POLL = 0.01, 0.25
 
 
 class Complaint:
@@ -65,14 +68,18 @@ def wait_for(what: str, check: Callable[[], None]) -> None:
         pause = min(pause * 1.2, _LONGEST_PAUSE)
 
 
-def wait_until(check: Callable[[], bool], patience: float, pause: float = 0.1) -> bool:
-    """Return whether it came true in time."""
-    deadline = time.monotonic() + patience
-    while not check():
-        if time.monotonic() > deadline:
-            return False
+def poll(read: Callable[[], T], is_final: Callable[[T], bool], seconds: float) -> T:
+    """What was read last: when it was final, or the time was up."""
+    deadline, pause = time.monotonic() + seconds, _FIRST_POLL
+    while not is_final(latest := read()) and time.monotonic() < deadline:
         time.sleep(pause)
-    return True
+        pause = min(pause * 1.5, _LONGEST_POLL)
+    return latest
+
+
+def wait_until(check: Callable[[], bool], seconds: float) -> bool:
+    """Return whether it came true in time."""
+    return poll(check, bool, seconds)
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from cyborg.conductor.store import Change
+from cyborg.db.device_state import DEVICE_STATE
 from cyborg.db.models import Device, Host, Operation, Request
-from cyborg.db.queries import DEVICE_STATE
 from cyborg.objects.notifications import DevicePayload, OperationPayload, RequestPayload
 from cyborg.objects.states import DeviceState
 

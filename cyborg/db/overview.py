@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from cyborg.db.listing import Filters, Page, conditions, narrow
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
-from cyborg.db.queries import DeviceRow, Filters, Page, Queries, conditions, narrow
+from cyborg.db.queries import DeviceRow, Queries
 from cyborg.db.tenancy import visible_to
 from cyborg.objects.commands import Caller
 from cyborg.objects.states import TAKEN_STATES, DeviceStatus, HandleState, Obstacle, RequestState

@@ -1,19 +1,20 @@
 """What the API reads. Each call takes a fixed number of statements, however many rows it returns."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from oslo_db.exception import DBError
 from sqlalchemy.orm import Session, load_only
 
 from cyborg.db import old_tables, tenancy
+from cyborg.db.device_state import DEVICE_STATE
 from cyborg.db.engine import Database
+from cyborg.db.listing import EVERYTHING, Filters, Page, narrow
 from cyborg.db.migration import Schema
 from cyborg.db.models import (
     Attribute,
@@ -25,37 +26,14 @@ from cyborg.db.models import (
     Host,
     Operation,
     Profile,
-    Record,
     Request,
 )
 from cyborg.db.tenancy import failures_visible_to, of_instance, visible_to
 from cyborg.objects.commands import Caller
-from cyborg.objects.errors import Invalid, Unavailable, shown
-from cyborg.objects.states import (
-    CLEANING_ACTIONS,
-    TAKEN_STATES,
-    Action,
-    DeviceState,
-    HandleState,
-    OperationState,
-)
+from cyborg.objects.errors import Unavailable
+from cyborg.objects.states import DeviceState
 
-S = TypeVar("S", bound=sa.Select[*tuple[Any, ...]])
-# A field's name, and the value that it must have or a collection of those that it may have.
-Filters = Mapping[str, object]
 _DATABASE_ERRORS = (DBError, sa.exc.DBAPIError)
-
-
-@dataclass(frozen=True, slots=True)
-class Page:
-    limit: int | None = None
-    # The UUID of the row before the first one wanted.
-    marker: str | None = None
-    sort_key: str = "id"
-    descending: bool = False
-
-
-EVERYTHING = Page()
 
 
 class DeviceRow(NamedTuple):
@@ -105,24 +83,6 @@ class ServiceRow(NamedTuple):
     alive_until: datetime
 
 
-def _has_handle(*states: HandleState) -> sa.Exists:
-    return sa.exists().where(
-        Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, Handle.state.in_(states)
-    )
-
-
-_IS_BEING_CLEANED = sa.exists().where(
-    Operation.device_id == Device.id,
-    Operation.state == OperationState.RUNNING,
-    Operation.action.in_((*CLEANING_ACTIONS, Action.RESET)),
-)
-DEVICE_STATE = sa.case(
-    (_has_handle(HandleState.QUARANTINED), DeviceState.ERROR.value),
-    (_IS_BEING_CLEANED, DeviceState.CLEANING.value),
-    (_has_handle(HandleState.RECLAIMING), DeviceState.PENDING_CLEANING.value),
-    (_has_handle(*sorted(TAKEN_STATES)), DeviceState.ALLOCATED.value),
-    else_=DeviceState.AVAILABLE.value,
-)
 _HANDLE_TROUBLES = [
     sa.select(sa.func.min(column))
     .where(Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, chosen)
@@ -136,18 +96,7 @@ _HANDLE_TROUBLES = [
 _HAS_USABLE_HANDLE = sa.exists().where(
     Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, Handle.is_usable
 )
-_IS_STANDALONE = sa.case((Request.instance_uuid.is_not(None) & ~Request.of_server, "true"), else_="false")
-# Fields that the API shows under another name, or takes from another table.
-_BORROWED: Mapping[type[Record], Mapping[str, Any]] = {
-    Device: {"hostname": Host.hostname, "device_state": DEVICE_STATE},
-    Deployable: {"hostname": Host.hostname, "device_uuid": Device.uuid, "rp_uuid": Deployable.provider_uuid},
-    Operation: {"hostname": Host.hostname, "device_uuid": Device.uuid},
-    Request: {
-        "device_profile_name": Request.profile_name,
-        "device_rp_uuid": Request.provider_uuid,
-        "standalone": _IS_STANDALONE,
-    },
-}
+_DEVICES = sa.select(Device, Host.hostname, DEVICE_STATE, *_HANDLE_TROUBLES, _HAS_USABLE_HANDLE).join(Host)
 
 
 # Reading the other columns too would make a long list much slower.
@@ -230,11 +179,8 @@ class Queries:
             return session.scalars(narrow(session, sa.select(Attribute), Attribute, filters, page)).all()
 
     def devices(self, filters: Filters, page: Page = EVERYTHING) -> list[DeviceRow]:
-        query = sa.select(Device, Host.hostname, DEVICE_STATE, *_HANDLE_TROUBLES, _HAS_USABLE_HANDLE).join(
-            Host
-        )
         with self.session() as session:
-            rows = session.execute(narrow(session, query, Device, filters, page))
+            rows = session.execute(narrow(session, _DEVICES, Device, filters, page))
             return [DeviceRow(device, name, DeviceState(state), *rest) for device, name, state, *rest in rows]
 
     def deployables(self, filters: Filters, page: Page = EVERYTHING) -> list[DeployableRow]:
@@ -296,32 +242,3 @@ class Queries:
                 for uuid, *rest in session.execute(query.order_by(columns.id)):
                     rows.append(ServiceRow(uuid, binary, *rest))
         return rows
-
-
-def _column(table: type[Record], field: str) -> Any:
-    borrowed = _BORROWED.get(table, {})
-    return borrowed[field] if field in borrowed else getattr(table, field)
-
-
-def conditions(table: type[Record], filters: Filters) -> Iterable[sa.ColumnElement[bool]]:
-    for field, wanted in filters.items():
-        column = _column(table, field)
-        yield column.in_(wanted) if isinstance(wanted, list | tuple | frozenset) else column == wanted
-
-
-def narrow(
-    session: Session,
-    query: S,
-    table: type[Record],
-    filters: Filters,
-    page: Page,
-    *allowed: sa.ColumnElement[bool],
-) -> S:
-    query = query.where(*allowed, *conditions(table, filters))
-    if page.marker is not None:
-        marker_id = session.scalar(sa.select(table.id).where(table.uuid == page.marker, *allowed))
-        if marker_id is None:
-            raise Invalid(f"The marker {shown(page.marker)} was not found.")
-        query = query.where(table.id < marker_id if page.descending else table.id > marker_id)
-    keys = [_column(table, field) for field in dict.fromkeys((page.sort_key, "id"))]
-    return query.order_by(*(key.desc() if page.descending else key for key in keys)).limit(page.limit)

@@ -1,16 +1,14 @@
 """cyborg-manage retire"""
 
-import time
 from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
+from cyborg.common.waiting import poll
 from cyborg.db.engine import Database
 from cyborg.db.models import RetiredProvider
 from cyborg.objects.maintenance import Retire
 from cyborg.rpc import calls
-
-_PAUSE = 0.2
 
 
 def retire(
@@ -24,9 +22,7 @@ def retire(
     retired = conductor.call(calls.RETIRE, what)
     for line in retired.lines:
         say(line)
-    deadline = time.monotonic() + wait
-    while (left := _left(database, retired.provider_uuids)) and time.monotonic() < deadline:
-        time.sleep(_PAUSE)
+    left = poll(lambda: _left(database, retired.provider_uuids), lambda found: not found, wait)
     for one in left:
         say(f"{one.name}: {still_there(one)}")
     return not left

@@ -3,8 +3,8 @@
 from cyborg.api import bodies, body, resources, views
 from cyborg.api.controllers import generic_filters
 from cyborg.api.parameters import PAGING, TEXT, Uuid, added
-from cyborg.api.polling import poll
 from cyborg.api.routing import Call, Errors, Routes
+from cyborg.common.waiting import poll
 from cyborg.db.queries import DeployableRow
 from cyborg.objects import names
 from cyborg.objects.commands import CreateOperation
@@ -98,6 +98,7 @@ def start_programming(call: Call, row: DeployableRow, image_uuid: object) -> str
     """Return the operation's UUID."""
     image_uuid = body.uuid(image_uuid, "image_uuid")
     (device_row,) = call.backend.queries.devices({"uuid": row.device_uuid})
+    # The conductor checks too, but this refusal must come before any about the image.
     if Capability.PROGRAM not in device_row.device.capabilities:
         name = shown(row.deployable.name)
         raise Invalid(f"{name} cannot be programmed: its device has no 'program' capability.")

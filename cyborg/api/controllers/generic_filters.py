@@ -6,7 +6,7 @@ from typing import Any
 
 from cyborg.api.parameters import REPEATED, OneOf, Parameter, Positive, convert
 from cyborg.api.routing import Call
-from cyborg.db.queries import Page
+from cyborg.db.listing import Page
 from cyborg.objects.errors import Invalid, shown
 
 PARAMETERS = {

@@ -7,9 +7,9 @@ from datetime import datetime
 from cyborg.api import bodies, body, parameters, resources, views
 from cyborg.api.controllers import patches
 from cyborg.api.parameters import PAGING, TEXT, CommaList, OneOf, Parameter, Uuid, added
-from cyborg.api.polling import poll
 from cyborg.api.routing import Call, Errors, Routes
 from cyborg.api.versions import Version
+from cyborg.common.waiting import poll
 from cyborg.db.models import Request
 from cyborg.db.queries import RequestRow
 from cyborg.objects import names, profiles

@@ -16,7 +16,7 @@ from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit, card_has_cha
 from cyborg.host.machine import Machine
 from cyborg.host.usage import host_use
 
-_TIMEOUT, _LINK_WAIT, _LINK_POLL = 60, 30, 0.2
+_TIMEOUT, _LINK_WAIT = 60, 30
 # The region that means "DDP" to i40e, and the most profiles that a card can have.
 _REGION, _MAX_PROFILES = "100", 16
 
@@ -126,7 +126,7 @@ class DdpLoader:
             self._machine.control.set_vf_count(str(port.address), self._num_vfs_of(port) or 0)
             command = ["ip", "link", "set", "dev", ports.needed_uplink(port), "up"]
             self._kernel.run(command, _TIMEOUT).check(f"Bringing up {port.address}")
-        wait_until(lambda: not any(map(ports.link_fault, linked)), _LINK_WAIT, _LINK_POLL)
+        wait_until(lambda: not any(map(ports.link_fault, linked)), _LINK_WAIT)
         if is_refused:
             raise HostError(f"{first.address} refused the package; the kernel's log says why.")
 
