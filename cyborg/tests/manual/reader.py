@@ -8,11 +8,11 @@ from pathlib import Path
 
 from cyborg.tests.programs import forked
 from cyborg.tests.support.shell import Openstack
-from cyborg.tests.support.waiting import PATIENCE
+from cyborg.tests.support.waiting import PATIENCE, eventually
 
 ROOT = Path(__file__).parents[3]
 _FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-# These change nothing, and a reader is slow enough for the work in the background to end first.
+# A reader is slow enough for the work in the background to end first. These change nothing, so are repeated.
 _LOOKING = {"tree", "list", "explain"}
 
 
@@ -36,10 +36,15 @@ class Reader:
         for step in steps:
             command, _, shown = step.partition("\n")
             words, deadline = shlex.split(command), time.monotonic() + PATIENCE
+            if words[2:4] == ["claim", "create"]:
+                self._wait_until_on_offer(words[4])
             while not doctest.OutputChecker().check_output(shown, printed := self._type(words), _FLAGS):
                 may_change = _LOOKING.intersection(words) and time.monotonic() < deadline
                 assert may_change, f"{page}: {command} printed:\n{printed}"
                 time.sleep(0.2)
+
+    def _wait_until_on_offer(self, profile):
+        eventually(lambda: self.openstack.json("device profile explain", profile)["fits"], profile)
 
     def _type(self, words):
         if words[:2] == ["openstack", "accelerator"]:
