@@ -8,7 +8,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from cyborg.conductor import device_operations
+from cyborg.conductor import device_operations, prepared
 from cyborg.conductor.leaks import holders_of, without_allocation
 from cyborg.conductor.offer import offer
 from cyborg.conductor.providers import Providers
@@ -41,7 +41,7 @@ class Audit:
         self._allowance, self._reckoned_at = min(self._allowance + earned, 2 * options.audit_rate), now
         if self._allowance <= 0:
             return
-        for ids in due_by_host(self._store, Deployable.audit_due, int(self._allowance) + _BATCH):
+        for ids in due_by_host(self._store, prepared.DUE_FOR_AUDIT, int(self._allowance) + _BATCH):
             for start in range(0, len(ids), _BATCH):
                 batch = ids[start : start + _BATCH]
                 if self._allowance <= 0:

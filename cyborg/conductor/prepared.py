@@ -1,11 +1,13 @@
-"""Statements that binds and releases run, built once: building one costs more than running it."""
+"""The statements that run most often, built once: building one costs more than running it."""
 
 from functools import cache
+from typing import Any
 
 import sqlalchemy as sa
 
 from cyborg.db import tenancy
 from cyborg.db.models import Deployable, Device, Handle, Host, Operation, Request
+from cyborg.db.types import Timestamp
 from cyborg.objects.states import UNFINISHED_STATES, HandleState
 
 _value = sa.bindparam
@@ -45,6 +47,24 @@ RECORDS = (
     .where(Deployable.id.in_(_value("ids")))
     .order_by(Deployable.id)
 )
+DEPLOYABLES_WITH_HOST = (
+    sa.select(Deployable, Host)
+    .select_from(Deployable)
+    .join(Device)
+    .join(Host)
+    .where(Deployable.id.in_(_value("ids")))
+    .order_by(Deployable.id)
+)
+# It also sets the columns that it is given values for.
+SETTLE = (
+    sa.update(Deployable)
+    .where(Deployable.id == _value("seen_id"), Deployable.revision == _value("seen_revision"))
+    .values(
+        publish_due=None,
+        publish_failures=0,
+        audit_due=sa.func.coalesce(Deployable.audit_due, _value("first_audit", type_=Timestamp)),
+    )
+)
 
 OPERATIONS_ON = (
     sa.select(Operation)
@@ -72,3 +92,23 @@ def requests_of_patch(kind: tenancy.Kind) -> sa.Select[Request, int]:
     of_consumers = Request.instance_uuid.in_(_value("consumers")) & (is_visible | Request.of_server)
     query = sa.select(Request, sa.case((is_named, 1), else_=0)).where(is_named | of_consumers)
     return query.order_by(Request.id)
+
+
+@cache
+def due(column: Any) -> sa.Select[int]:
+    """The ids of the rows whose time in `column` came first."""
+    return sa.select(column.class_.id).where(column <= _value("now")).order_by(column).limit(_value("limit"))
+
+
+@cache
+def postpone(column: Any) -> sa.Update:
+    is_still_due = column.class_.id.in_(_value("ids")) & (column <= _value("now"))
+    return sa.update(column.class_).where(is_still_due).values({column: _value("later")})
+
+
+# A join would let the database start from the hosts, and sort all that is due.
+_HOST_ID = sa.select(Device.host_id).where(Device.id == Deployable.device_id).scalar_subquery()
+DUE_FOR_AUDIT = due(Deployable.audit_due).add_columns(_HOST_ID)
+DUE_FOR_PUBLISHING = (
+    due(Deployable.publish_due).add_columns(_HOST_ID).where(Deployable.publish_urgent == _value("urgent"))
+)

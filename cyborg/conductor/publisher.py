@@ -10,11 +10,12 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from cyborg.conductor import prepared
 from cyborg.conductor.offer import Offer, offer, traits_to_publish
 from cyborg.conductor.providers import NoRoot, Providers
 from cyborg.conductor.records import due_by_host, load
 from cyborg.conductor.store import Change, Store
-from cyborg.db.models import Deployable, Device, Host
+from cyborg.db.models import Deployable, Host
 from cyborg.objects import names
 from cyborg.objects.errors import Unavailable
 from cyborg.openstack.placement import (
@@ -53,8 +54,7 @@ class Publisher:
 
     def publish_due(self, *, urgent: bool) -> bool:
         """Return whether there was anything to do."""
-        in_queue = Deployable.publish_urgent == urgent
-        hosts = due_by_host(self._store, Deployable.publish_due, _BATCH, in_queue)
+        hosts = due_by_host(self._store, prepared.DUE_FOR_PUBLISHING, _BATCH, urgent=urgent)
         publish = partial(self._publish_host, urgent=urgent)
         if len(hosts) == 1:
             publish(hosts[0])
@@ -67,9 +67,8 @@ class Publisher:
         """In turn, so that the root is looked for once, and no two calls lock one tree in Placement."""
         if not self._store.lease_together(Deployable.publish_due, _LEASE, ids):
             return
-        query = sa.select(Deployable, Host).select_from(Deployable).join(Device).join(Host)
         with self._store.autocommit() as session:
-            rows = session.execute(query.where(Deployable.id.in_(ids)).order_by(Deployable.id)).all()
+            rows = session.execute(prepared.DEPLOYABLES_WITH_HOST, {"ids": ids}).all()
         # A host's providers are audited together, and hosts that were found together are not.
         spread = timedelta(seconds=self._store.options.audit_interval * random.uniform(0.5, 1))
         first_audit = self._store.now() + spread
@@ -166,17 +165,15 @@ class Publisher:
         self, seen: Deployable, classes: list[str], digest: str | None, first_audit: datetime
     ) -> None:
         """It takes no lock: a change that commits after it has raised the revision and set the time anew."""
-        unchanged = (Deployable.id == seen.id) & (Deployable.revision == seen.revision)
+        unchanged = {"seen_id": seen.id, "seen_revision": seen.revision}
         values = {
-            "publish_due": None,
-            "publish_failures": 0,
             "published_digest": digest,
             "published_at": self._store.now(),
             "owned_traits": seen.traits,
             "owned_classes": classes,
-            "audit_due": sa.func.coalesce(Deployable.audit_due, first_audit),
+            "first_audit": first_audit,
         }
-        if not self._store.write(sa.update(Deployable).where(unchanged).values(values)):
+        if not self._store.write(prepared.SETTLE, **unchanged, **values):
             self._store.change(partial(_publish_again, seen=seen, classes=classes, first_audit=first_audit))
 
     def _back_off(self, deployables: Sequence[Deployable], error: Refused) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -34,13 +34,10 @@ def load(store: Store | Database, deployable_ids: Collection[int]) -> list[Recor
     return loaded
 
 
-def due_by_host(store: Store, column: Any, limit: int, *conditions: Any) -> list[list[int]]:
-    """The ids of the deployables whose time in `column` came first, with those of each host together."""
-    # A join would let the database start from the hosts, and sort all that is due.
-    host_id = sa.select(Device.host_id).where(Device.id == Deployable.device_id).scalar_subquery()
-    query = sa.select(Deployable.id, host_id).where(column <= store.now(), *conditions)
+def due_by_host(store: Store, query: sa.Select[int, int], limit: int, **values: object) -> list[list[int]]:
+    """The ids of the deployables whose time came first, with those of each host together."""
     by_host: dict[int, list[int]] = {}
     with store.autocommit() as session:
-        for deployable_id, host in session.execute(query.order_by(column).limit(limit)):
+        for deployable_id, host in session.execute(query, {"now": store.now(), "limit": limit, **values}):
             by_host.setdefault(host, []).append(deployable_id)
     return list(by_host.values())

@@ -139,18 +139,14 @@ class Store:
 
     def lease(self, column: Any, seconds: float, limit: int) -> Iterable[int]:
         """The ids of rows whose time in `column` has come, each postponed to keep other conductors off."""
-        table = column.class_
         with self.autocommit() as session:
-            query = sa.select(table.id, column).where(column <= self.now()).order_by(column).limit(limit)
-            due = session.execute(query).all()
-        for row_id, seen in due:
-            later = self.now() + timedelta(seconds=seconds)
-            if self.write(sa.update(table).where(table.id == row_id, column == seen).values({column: later})):
+            due = session.scalars(prepared.due(column), {"now": self.now(), "limit": limit}).all()
+        for row_id in due:
+            if self.lease_together(column, seconds, [row_id]):
                 yield row_id
 
     def lease_together(self, column: Any, seconds: float, ids: Iterable[int]) -> datetime | None:
         """Postpone those of these rows that are still due. Return until when, or None if none was."""
-        table, now = column.class_, self.now()
+        now = self.now()
         later = now + timedelta(seconds=seconds)
-        postpone = sa.update(table).where(table.id.in_(ids), column <= now).values({column: later})
-        return later if self.write(postpone) else None
+        return later if self.write(prepared.postpone(column), ids=list(ids), now=now, later=later) else None

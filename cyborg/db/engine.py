@@ -75,12 +75,12 @@ class Database:
 
         return _despite_races(attempt)
 
-    def write(self, statement: sa.Update | sa.Delete) -> int:
+    def write(self, statement: sa.Update | sa.Delete, **values: object) -> int:
         """Run one statement that needs no lock, and count the rows that it matched. Even one can deadlock."""
 
         def attempt() -> int:
-            with Session(self.autocommit_engine) as session:
-                return changed_rows(session, statement)
+            with self.autocommit_engine.connect() as connection:
+                return connection.execute(statement, values).rowcount
 
         return _despite_races(attempt)
 
