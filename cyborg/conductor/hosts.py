@@ -5,23 +5,15 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from cyborg.conductor import lifecycle, old_hosts
+from cyborg.conductor import lifecycle, old_hosts, prepared
 from cyborg.conductor.inventory import Inventory
 from cyborg.conductor.store import Change, Store
 from cyborg.db.engine import LostRace, changed_rows
-from cyborg.db.models import Host, Operation
+from cyborg.db.models import Host
 from cyborg.objects.errors import Conflict
 from cyborg.objects.reports import Heartbeat, HeartbeatReply, Report
-from cyborg.objects.states import UNFINISHED_STATES
 
 _MISSED_HEARTBEATS = 3
-# Built once, since it is the statement that a fleet runs most.
-_HOST_AND_ITS_WORK = (
-    sa.select(Host.id, Host.name, Host.digest, Host.silent, Host.report_sequence, Host.heartbeat_interval)
-    .add_columns(Host.inherits, Operation.target)
-    .outerjoin(Operation, (Operation.host_id == Host.id) & Operation.state.in_(UNFINISHED_STATES))
-    .where(Host.uuid == sa.bindparam("agent_uuid"))
-)
 
 
 def alive_until(now: datetime, heartbeat_interval: int) -> datetime:
@@ -39,15 +31,19 @@ def heartbeat(store: Store, has_room: Callable[[], bool], beat: Heartbeat) -> He
 def _hear(store: Store, beat: Heartbeat) -> HeartbeatReply:
     """Two statements, however many hosts and devices there are."""
     with store.autocommit() as session:
-        rows = session.connection().execute(_HOST_AND_ITS_WORK, {"agent_uuid": beat.agent_uuid}).all()
+        rows = session.connection().execute(prepared.HOST_AND_ITS_WORK, {"agent_uuid": beat.agent_uuid}).all()
         holdings = old_hosts.holdings(session, rows[0].id) if rows and rows[0].inherits else None
     if not rows:
         return HeartbeatReply(report_sequence=0, targets=[])
     host, now = rows[0], store.now()
     if host.name != beat.name:
         return HeartbeatReply(report_sequence=host.report_sequence, targets=[], holdings=holdings)
-    heard = {"heard_at": now, "alive_until": alive_until(now, host.heartbeat_interval)}
-    store.write(sa.update(Host).where(Host.id == host.id).values(heard))
+    store.write(
+        prepared.UPDATE_HOST,
+        host=host.id,
+        heard_at=now,
+        alive_until=alive_until(now, host.heartbeat_interval),
+    )
     wants_report = host.digest != beat.digest or host.silent
     return HeartbeatReply(
         report_sequence=host.report_sequence if wants_report else None,

@@ -1,4 +1,7 @@
-"""The statements that run most often, built once: building one costs more than running it."""
+"""The statements that run most often, built once: building one costs more than running it.
+
+An UPDATE also sets the columns that it is run with values for.
+"""
 
 from functools import cache
 from typing import Any
@@ -55,7 +58,6 @@ DEPLOYABLES_WITH_HOST = (
     .where(Deployable.id.in_(_value("ids")))
     .order_by(Deployable.id)
 )
-# It also sets the columns that it is given values for.
 SETTLE = (
     sa.update(Deployable)
     .where(Deployable.id == _value("seen_id"), Deployable.revision == _value("seen_revision"))
@@ -65,6 +67,14 @@ SETTLE = (
         audit_due=sa.func.coalesce(Deployable.audit_due, _value("first_audit", type_=Timestamp)),
     )
 )
+
+HOST_AND_ITS_WORK = (
+    sa.select(Host.id, Host.name, Host.digest, Host.silent, Host.report_sequence, Host.heartbeat_interval)
+    .add_columns(Host.inherits, Operation.target)
+    .outerjoin(Operation, (Operation.host_id == Host.id) & Operation.state.in_(UNFINISHED_STATES))
+    .where(Host.uuid == _value("agent_uuid"))
+)
+UPDATE_HOST = sa.update(Host).where(Host.id == _value("host"))
 
 OPERATIONS_ON = (
     sa.select(Operation)
