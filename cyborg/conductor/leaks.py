@@ -17,6 +17,8 @@ from cyborg.openstack.placement import Placement
 
 _BATCH = 10
 _MAX_PAUSE = 60
+# Nova's 404 says nothing of an imported request, until Nova has said that its consumer was a server.
+_IS_SURELY_A_SERVERS = Request.of_server & Request.owner_check_due.is_(None)
 
 
 def holders_of(session: Session, deployable_id: int) -> Sequence[Request]:
@@ -58,7 +60,7 @@ def release_leaked(store: Store, placement: Placement, nova: Nova) -> None:
     for request_id in store.lease(Request.leak_check_due, pause, _BATCH):
         query = sa.select(Request, Host).join(Device, Device.id == Request.device_id).join(Host)
         with store.autocommit() as session:
-            found = session.execute(query.where(Request.id == request_id, Request.of_server)).first()
+            found = session.execute(query.where(Request.id == request_id, _IS_SURELY_A_SERVERS)).first()
             if found is None:
                 continue
             request, host = found

@@ -58,10 +58,17 @@ class Nova:
         busy = server["OS-EXT-STS:task_state"] is not None or server["status"] in ("BUILD", "VERIFY_RESIZE")
         return Server(server["OS-EXT-SRV-ATTR:hypervisor_hostname"], busy, server["tenant_id"])
 
+    def has_deleted(self, uuid: str) -> bool:
+        """Nova remembers a deleted server until its database is archived."""
+        return any(one["id"] == uuid for one in self._list(uuid, deleted="true"))
+
     def _confirm_gone(self, uuid: str) -> None:
         """Nova also answers 404 to a caller who may not look; only one who sees every project may list so."""
-        response = self._service.request("GET", "/servers", all_tenants="1", uuid=uuid, limit="1")
+        if self._list(uuid):
+            raise Unavailable(f"Nova lists server {uuid} but does not show it to [nova]'s user.")
+
+    def _list(self, uuid: str, **filters: str) -> list[dict[str, object]]:
+        response = self._service.request("GET", "/servers", all_tenants="1", uuid=uuid, limit="1", **filters)
         if not response.ok:
             raise Unavailable("The user of [nova] may not see every project's servers.")
-        if response.json()["servers"]:
-            raise Unavailable(f"Nova lists server {uuid} but does not show it to [nova]'s user.")
+        return list(response.json()["servers"])

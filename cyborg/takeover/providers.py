@@ -11,6 +11,9 @@ from cyborg.openstack.placement import BadReference, Placement
 from cyborg.takeover.findings import Damage, Row
 from cyborg.takeover.plan import Plan
 
+# No list shows whether a provider that has no room is also reserved. Asking about this many takes seconds.
+_FULL_PROVIDERS_ASKED_ABOUT = 500
+
 
 class Survey:
     """A call for each provider would take minutes in a large cloud, so lists pick out the doubtful ones."""
@@ -19,6 +22,7 @@ class Survey:
         self._placement = placement
         self._providers = {provider.uuid: provider for provider in placement.providers()}
         self._with_room = cache(self._list_with_room)
+        self._full_providers = 0
 
     def root_names(self) -> dict[str, str]:
         return {
@@ -47,6 +51,9 @@ class Survey:
                 # A host's providers are audited together, and the hosts in turn.
                 deployable["audit_due"] += audit_interval * device["host_id"] / len(plan.hosts)
         self._name_strays(plan)
+        if (unasked := self._full_providers - _FULL_PROVIDERS_ASKED_ABOUT) > 0:
+            text = f"{unasked} more may be reserved as well. The conductors' audit corrects any that is."
+            plan.findings.add(Damage.NOT_CHECKED, "providers that are fully held", text)
 
     def _is_in_order(self, plan: Plan, deployable: Row, device: Row, held: Sequence[Row]) -> bool:
         uuid, resource_class = deployable["provider_uuid"], deployable["resource_class"]
@@ -54,17 +61,11 @@ class Survey:
         free = max(total - len(held), 0)
         has_enough = not free or uuid in self._with_room(resource_class, free)
         if is_enabled and has_enough and uuid not in self._with_room(resource_class, free + 1):
-            return True
-        before = len(plan.findings.all)
-        inventory = self._placement.inventories(uuid).get(resource_class)
-        found = (inventory.total, inventory.reserved) if inventory else (0, 0)
-        if found != (total, 0 if is_enabled else total):
-            text = (
-                f"Placement has {found[0]} of {resource_class} with {found[1]} reserved, but it has {total} "
-                f"and its device is {device['status']}. A conductor corrects Placement."
-            )
-            plan.findings.add(Damage.WRONG_INVENTORY, _label(deployable), text)
-            deployable["publish_due"] = plan.findings.now
+            self._full_providers += not free
+            if free or self._full_providers > _FULL_PROVIDERS_ASKED_ABOUT:
+                return True
+            return self._has_its_inventory(plan, deployable, device)
+        is_in_order = self._has_its_inventory(plan, deployable, device)
         allocations: Mapping[str, Mapping[str, int]] = self._placement.consumers_of(uuid) if held else {}
         left = Counter({server: has.get(resource_class, 0) for server, has in allocations.items()})
         for request in held:
@@ -72,10 +73,25 @@ class Survey:
             if left[request["instance_uuid"]] < 0:
                 text = (
                     f"Placement has nothing for its server {request['instance_uuid']!r}. It stays Bound, "
-                    "and is released if Nova says that the server is gone or elsewhere."
+                    "and is released if Nova says that the server is deleted or elsewhere."
                 )
                 plan.findings.add(Damage.NO_ALLOCATION, f"request {request['uuid']}", text)
-        return len(plan.findings.all) == before
+                is_in_order = False
+        return is_in_order
+
+    def _has_its_inventory(self, plan: Plan, deployable: Row, device: Row) -> bool:
+        total, resource_class = deployable["num_accelerators"], deployable["resource_class"]
+        inventory = self._placement.inventories(deployable["provider_uuid"]).get(resource_class)
+        found = (inventory.total, inventory.reserved) if inventory else (0, 0)
+        if found == (total, 0 if device["status"] is DeviceStatus.ENABLED else total):
+            return True
+        text = (
+            f"Placement has {found[0]} of {resource_class} with {found[1]} reserved, but it has {total} "
+            f"and its device is {device['status']}. A conductor corrects Placement."
+        )
+        plan.findings.add(Damage.WRONG_INVENTORY, _label(deployable), text)
+        deployable["publish_due"] = plan.findings.now
+        return False
 
     def _list_with_room(self, resource_class: str, amount: int) -> frozenset[str]:
         try:

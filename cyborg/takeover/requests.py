@@ -31,6 +31,7 @@ def plan(
         findings.add(Damage.MALFORMED, subject, text)
     deployable = deployables[handle["deployable_id"]] if handle else None
     instance_uuid = names.as_uuid(request.instance_uuid) or request.instance_uuid
+    may_be_novas = names.as_uuid(instance_uuid) is not None
     state, failure = _state(request, has_handle=handle is not None)
     blocks = f" Nova cannot start server {instance_uuid!r} while it is there." if instance_uuid else ""
     if failure and state != request.state:
@@ -53,13 +54,13 @@ def plan(
         "device_id": deployable and deployable["device_id"],
         "deployable_id": deployable and deployable["id"],
         "handle_id": handle and handle["id"],
-        # Cyborg 17 binds only for a caller with a service token.
-        "by_nova": instance_uuid is not None,
-        "of_server": instance_uuid is not None,
+        # Until Nova says that it never had that server.
+        "by_nova": may_be_novas,
+        "of_server": may_be_novas,
         "failure_reason": failure,
         "deadline": now + expiry if state in (RequestState.INITIAL, RequestState.BIND_FAILED) else None,
         # Even one that has an owner may have the admin's, who evacuated the server.
-        "owner_check_due": now if names.as_uuid(instance_uuid) else None,
+        "owner_check_due": now if may_be_novas else None,
         "generation": 1,
     }
     if state is RequestState.INITIAL and row["created_at"] + expiry < now:

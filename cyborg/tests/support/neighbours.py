@@ -120,6 +120,8 @@ class Nova(Neighbour):
         super().__init__()
         # The node of each server; None while it has no host.
         self.servers = {}
+        # Those that it still remembers.
+        self.deleted = set()
         self.events = []
         self.credentials_see_all_projects = True
 
@@ -130,8 +132,10 @@ class Nova(Neighbour):
             status = 200 if all(event["code"] == 200 for event in events) else 207
             return webob.Response(json_body={"events": events}, status=status)
         if request.path.endswith("/servers"):
+            found = self.deleted & {request.GET["uuid"]} if request.GET.get("deleted") else ()
             return webob.Response(
-                json_body={"servers": []}, status=200 if self.credentials_see_all_projects else 403
+                json_body={"servers": [{"id": one} for one in found]},
+                status=200 if self.credentials_see_all_projects else 403,
             )
         if "/servers/" in request.path:
             uuid = request.path.rpartition("/")[2]

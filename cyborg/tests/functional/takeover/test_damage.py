@@ -196,15 +196,20 @@ def test_hardware_that_may_be_in_use_or_unclean_is_off_offer_before_any_agent_ha
         assert site.placement.capacity(held["rp_uuid"]) == (1, 1)
 
 
-def test_placement_is_compared_and_then_corrected(site, old):
+def test_placement_is_compared_and_then_corrected(site, old, monkeypatch):
     profile = old.profile("fpga", FPGA)
     names = ("fine", "lost", "reserved", "short", "leaky")
     fine, lost, reserved, short, leaky = map(old.fake_device, names)
     offered = old.fake_device("offered", status="maintaining")
-    kept, gone = old.bound(profile, fine), old.bound(profile, leaky)
+    kept, gone, claim = (old.bound(profile, one) for one in (fine, leaky, leaky))
+    full = old.deployable(old.device("fine", "0000:01:00.0"), "full", "PGPU")
+    holder = old.bound(profile, full, old.handle(full, pci_info("0000:01:00.0")))
     publish(site.placement, old)
+    site.placement.replace(full["rp_uuid"], "inventories", {"PGPU": {"total": 1, "reserved": 1}})
+    site.nova_service.deleted.add(gone["instance_uuid"])
     site.placement.call("DELETE", f"/resource_providers/{lost['rp_uuid']}")
-    site.placement.call("DELETE", f"/allocations/{gone['instance_uuid']}")
+    for request in (gone, claim):
+        site.placement.call("DELETE", f"/allocations/{request['instance_uuid']}")
     for part, inventory in ((reserved, {"reserved": 16}), (short, {"total": 15}), (offered, {})):
         site.placement.replace(part["rp_uuid"], "inventories", {"FPGA": {"total": 16, **inventory}})
     site.placement.call("POST", "/resource_providers", {"name": "stray", "uuid": provider_uuid("stray")})
@@ -213,21 +218,31 @@ def test_placement_is_compared_and_then_corrected(site, old):
         site.placement_proxy.is_down = True
         assert "Placement is not available" in named(upgrade(site, dry_run=True), "not checked")
         site.placement_proxy.is_down = False
+        with monkeypatch.context() as as_in_a_large_cloud:
+            as_in_a_large_cloud.setattr("cyborg.takeover.providers._FULL_PROVIDERS_ASKED_ABOUT", 0)
+            assert "1 more may be reserved" in named(upgrade(site, dry_run=True), "not checked")
         report = upgrade(site)
-        assert "Found: missing provider 1, no allocation 1, stray provider 1, wrong inventory 3." in report
+        assert "Found: missing provider 1, no allocation 2, stray provider 1, wrong inventory 4." in report
         assert lost["rp_uuid"] in named(report, "missing provider")
         assert gone["uuid"] in named(report, "no allocation")
         assert "'stray'" in named(report, "stray provider")
-        assert all(one["rp_uuid"] in named(report, "wrong inventory") for one in (reserved, short, offered))
+        for one in (reserved, short, offered, full):
+            assert one["rp_uuid"] in named(report, "wrong inventory")
         assert not [path for _, path in site.placement_proxy.calls if fine["rp_uuid"] in path]
 
+        site.nova_service.is_down = True
         site.settle()
         capacities = [site.placement.capacity(one["rp_uuid"]) for one in (reserved, short, offered, leaky)]
-        assert capacities == [(16, 0), (16, 0), (16, 16), (16, 1)]
+        assert capacities == [(16, 0), (16, 0), (16, 16), (16, 2)]
         assert lost["name"] not in site.placement.providers()
         site.fake_node("lost", agent={"standalone": False, "resource_provider_name": "lost"})
         assert site.placement.capacity(lost["rp_uuid"]) == (16, 0)
 
-        site.pass_time(601)
-        site.settle()
-        assert states(site) == {kept["uuid"]: "Bound"}
+        site.nova_service.is_down = False
+        for seconds in (601, 61):
+            site.pass_time(seconds)
+            site.settle()
+        # Nova has never heard of the claim's consumer, so its 404 means nothing.
+        assert states(site) == {one["uuid"]: "Bound" for one in (kept, claim, holder)}
+        site.api("blue:member").delete(claim["uuid"], expect=403)
+        site.admin.delete(claim["uuid"])
