@@ -16,6 +16,8 @@ from cyborg.conductor.records import Records, due_by_host, load
 from cyborg.conductor.store import Change, Store
 from cyborg.db.models import Deployable, Device, Host, Request
 from cyborg.objects import names
+from cyborg.objects.commands import Done
+from cyborg.objects.maintenance import AuditNow
 from cyborg.openstack.placement import Gone, Placement, Provider, Refused
 
 LOG = logging.getLogger(__name__)
@@ -114,6 +116,18 @@ class Audit:
         )
 
 
+def audit_now(change: Change, command: AuditNow) -> Done:
+    """Only what the paced audit would do anyway, sooner."""
+    # One that was never published is due already, or waits for its agent after a take-over.
+    chosen = Deployable.provider_uuid.in_(command.provider_uuids) & Deployable.audit_due.is_not(None)
+    change.lock_found(sa.select(Deployable.device_id).where(chosen))
+    change.is_routine = True
+    for deployable in change.session.scalars(sa.select(Deployable).where(chosen)):
+        change.republish(deployable)
+        change.audit_next(deployable)
+    return Done()
+
+
 def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
     change.lock([seen.device_id])
     if (deployable := change.session.get(Deployable, seen.id)) is None:
@@ -131,6 +145,6 @@ def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
     deployable.unallocated = unallocated
     # A change of layout that failed is tried again at this pace.
     device = change.session.get_one(Device, seen.device_id)
-    device_operations.partition_if_idle(change, device, change.session.get_one(Host, device.host_id))
+    device_operations.partition_if_idle(change, device, change.host_of(device))
     # The publisher compares traits and inventories, and writes only what differs.
     change.republish(deployable)

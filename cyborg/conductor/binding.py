@@ -62,7 +62,7 @@ def record_refusal(change: Change, command: RefusedBinds) -> Done:
     # Placement may be offering what a leaked request holds, and would send the next server here too.
     was_asked = Deployable.provider_uuid.in_({bind.provider_uuid for bind in command.binds})
     is_published = Deployable.audit_due.is_not(None)
-    change.lock(change.session.scalars(sa.select(Deployable.device_id).where(was_asked)).all())
+    change.lock_found(sa.select(Deployable.device_id).where(was_asked))
     for deployable in change.session.scalars(sa.select(Deployable).where(was_asked, is_published)):
         change.audit_next(deployable)
     return Done()

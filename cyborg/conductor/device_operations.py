@@ -31,7 +31,7 @@ def create(change: Change, command: CreateOperation) -> Created:
         raise Invalid(f"Device {device.uuid} has no '{command.action}' capability.")
     if adoption.is_made_of_vfs(device):
         raise Invalid(f"Device {device.uuid} stands for separate VFs, which only its /clean route can clean.")
-    host, slots = change.session.get_one(Host, device.host_id), change.slots(Device.id == device.id)
+    host, slots = change.host_of(device), change.slots(Device.id == device.id)
     if command.bitstream:
         images.fitting([command.bitstream], device)
     if conflict := _conflict(change, device, host, slots, command.action) or _neighbours_conflict(

@@ -1,13 +1,10 @@
 """What an operator does to a device."""
 
-import sqlalchemy as sa
-
 from cyborg.conductor import announcements, lifecycle
 from cyborg.conductor.store import Change
-from cyborg.db.models import Deployable, Device, Handle, Host
+from cyborg.db.models import Device, Handle
 from cyborg.objects.commands import CleanDevice, Done, SetDeviceStatus
 from cyborg.objects.errors import Conflict, Invalid
-from cyborg.objects.maintenance import AuditNow
 from cyborg.objects.reports import Capability
 from cyborg.objects.states import UNFINISHED_STATES, Action, HandleEvent, HandleState
 
@@ -18,7 +15,7 @@ def set_status(change: Change, command: SetDeviceStatus) -> Done:
         device.status, device.disabled_reason = command.status, command.reason
         device.updated_at = change.now
         change.republish_devices([device.id])
-        announcements.device_changed(change, device, change.session.get_one(Host, device.host_id))
+        announcements.device_changed(change, device, change.host_of(device))
         change.log(f"Device {device.uuid} is now {device.status}.")
     return Done()
 
@@ -37,16 +34,4 @@ def clean(change: Change, command: CleanDevice) -> Done:
         lifecycle.move_handle(change, slot, HandleEvent.SET_ASIDE)
         lifecycle.enqueue_on(change, slot.host, device, slot.handle.uuid, Action.CLEAN, command.caller)
     change.log(f"An operator asked for device {device.uuid} to be cleaned.")
-    return Done()
-
-
-def audit_now(change: Change, command: AuditNow) -> Done:
-    """Only what the paced audit would do anyway, sooner."""
-    # One that was never published is due already, or waits for its agent after a take-over.
-    chosen = Deployable.provider_uuid.in_(command.provider_uuids) & Deployable.audit_due.is_not(None)
-    change.lock(change.session.scalars(sa.select(Deployable.device_id).where(chosen)).all())
-    change.is_routine = True
-    for deployable in change.session.scalars(sa.select(Deployable).where(chosen)):
-        change.republish(deployable)
-        change.audit_next(deployable)
     return Done()

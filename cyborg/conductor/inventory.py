@@ -37,7 +37,7 @@ class Inventory:
         self._host = host
         session = change.session
         on_host = Device.host_id == host.id
-        change.lock(session.scalars(sa.select(Device.id).where(on_host)).all())
+        change.lock_devices_of(host.id)
         self._devices = session.scalars(sa.select(Device).where(on_host).order_by(Device.id)).all()
         self._deployables: dict[int, dict[str, Deployable]] = defaultdict(dict)
         self._handles: dict[int, dict[str, Handle]] = defaultdict(dict)

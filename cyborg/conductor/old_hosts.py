@@ -21,7 +21,7 @@ def absorb(change: Change, host: Host, report: HostReport) -> list[str]:
     is_same = Host.name.in_(report.provider_names) | Host.id.in_(session.scalars(by_provider).all())
     query = sa.select(Host.id, Host.name).where(is_same, Host.boot_id == "", Host.id != host.id)
     for other in (others := session.execute(query).all()):
-        change.lock(session.scalars(sa.select(Device.id).where(Device.host_id == other.id)).all())
+        change.lock_devices_of(other.id)
         taken = session.scalars(sa.select(Device.address).where(Device.host_id == host.id)).all()
         theirs = sa.update(Device).where(Device.host_id == other.id)
         # The report decides which of two records of a card gets the address.

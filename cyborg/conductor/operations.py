@@ -69,7 +69,7 @@ def claim(change: Change, command: ClaimTask) -> ClaimedTask:
 
 def record_progress(change: Change, progress: Progress) -> Done:
     is_current = (Operation.uuid == progress.operation_uuid) & (Operation.token == progress.token)
-    change.lock(change.session.scalars(sa.select(Operation.device_id).where(is_current)).all())
+    change.lock_found(sa.select(Operation.device_id).where(is_current))
     if operation := change.session.scalars(sa.select(Operation).where(is_current)).first():
         operation.stage, operation.updated_at = progress.stage, change.now
         operation.percent = max(operation.percent, progress.percent)
@@ -136,7 +136,7 @@ def _locked_target(change: Change, query: sa.Select[int, str], **values: object)
     if slots := change.slots_from(prepared.SLOT_BY_UUID, uuid=uuid):
         return _Target(uuid, slots[0].device, slots[0].host, slots[0])
     device = change.session.get_one(Device, device_id)
-    return _Target(uuid, device, change.session.get_one(Host, device.host_id), None)
+    return _Target(uuid, device, change.host_of(device), None)
 
 
 def _must_wait(change: Change, prepare: Operation, device: Device) -> bool:
@@ -227,9 +227,7 @@ def _fail(
     *,
     untouched: bool = False,
 ) -> None:
-    lifecycle.move_operation(change, operation, OperationEvent.FAIL)
-    operation.error = reason
-    announcements.operation_changed(change, "error", operation, target.device, target.host)
+    _mark_failed(change, operation, target, reason)
     slot = target.slot
     if slot is None:
         change.log(f"The {operation.action} of device {target.uuid} failed: {shown(reason)}", logging.WARNING)
@@ -247,14 +245,18 @@ def _fail(
 def _abandon(change: Change, operation: Operation, target: _Target, reason: str) -> None:
     """Nobody knows what state the hardware is in, or whether the work still goes on."""
     if target.slot is None:
-        lifecycle.move_operation(change, operation, OperationEvent.FAIL)
-        operation.error = reason
-        announcements.operation_changed(change, "error", operation, target.device, target.host)
+        _mark_failed(change, operation, target, reason)
     else:
         _fail(change, operation, target, reason)
     for slot in [target.slot] if target.slot else device_operations.covered_by(change, operation):
         if slot.handle.state is HandleState.RECLAIMING:
             lifecycle.quarantine(change, slot, reason)
+
+
+def _mark_failed(change: Change, operation: Operation, target: _Target, reason: str) -> None:
+    lifecycle.move_operation(change, operation, OperationEvent.FAIL)
+    operation.error = reason
+    announcements.operation_changed(change, "error", operation, target.device, target.host)
 
 
 def _holder(change: Change, slot: Slot) -> Request:

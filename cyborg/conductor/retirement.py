@@ -79,7 +79,7 @@ def _retire_device(change: Change, name: str) -> Retired:
     if uuid is None or change.session.scalar(sa.select(Device.id).where(Device.uuid == uuid)) is None:
         raise NotFound(f"No device has the UUID or the provider {shown(name)}. {_MAYBE_DONE}")
     device = change.locked_device(uuid)
-    host = change.session.get_one(Host, device.host_id)
+    host = change.host_of(device)
     if not device.missing:
         advice = (
             "Take it out, or out of that agent's delegation, and try again once it shows as missing."
@@ -98,7 +98,7 @@ def _retire_device(change: Change, name: str) -> Retired:
 
 
 def _retire_host(change: Change, name: str) -> Retired:
-    found = change.session.scalars(sa.select(Host).where((Host.name == name) | (Host.hostname == name))).all()
+    found = change.session.scalars(sa.select(Host).where(Host.goes_by(name))).all()
     if not found:
         raise NotFound(f"There is no host {shown(name)}. {_MAYBE_DONE}")
     hosts = [one for one in found if one.name == name] or found
@@ -114,8 +114,8 @@ def _retire_host(change: Change, name: str) -> Retired:
             f"The agent {host.name} is alive. Stop it for good, and try again when it has missed three "
             f"heartbeats, which takes {3 * host.heartbeat_interval} s."
         )
+    change.lock_devices_of(host.id)
     on_host = Device.host_id == host.id
-    change.lock(change.session.scalars(sa.select(Device.id).where(on_host)).all())
     retired = _forget(change, host, change.session.scalars(sa.select(Device).where(on_host)).all())
     changed_rows(change.session, sa.delete(Host).where(Host.id == host.id))
     retired.lines.append(f"The host {host.name} is retired.")

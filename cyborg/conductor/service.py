@@ -27,7 +27,7 @@ from cyborg.conductor import (
     retirement,
     sweep,
 )
-from cyborg.conductor.audit import Audit
+from cyborg.conductor.audit import Audit, audit_now
 from cyborg.conductor.peers import Peers
 from cyborg.conductor.publisher import Publisher
 from cyborg.conductor.silence import SilenceWatch
@@ -121,7 +121,7 @@ class Conductor:
         serve_in_transaction(calls.CREATE_ATTRIBUTE, attributes.create)
         serve_in_transaction(calls.DELETE_ATTRIBUTE, attributes.delete)
         serve_in_transaction(calls.RETIRE, retirement.retire)
-        serve_in_transaction(calls.AUDIT_NOW, devices.audit_now)
+        serve_in_transaction(calls.AUDIT_NOW, audit_now)
         serve_in_transaction(calls.CLAIM_TASK, operations.claim)
         serve_in_transaction(calls.REPORT_PROGRESS, operations.record_progress)
         serve_in_transaction(calls.FINISH_TASK, operations.finish)

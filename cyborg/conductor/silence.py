@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from cyborg.conductor.hosts import alive_until
 from cyborg.conductor.store import Change, Store
 from cyborg.db.engine import changed_rows
-from cyborg.db.models import Device, Host
+from cyborg.db.models import Host
 
 _BATCH = 100
 
@@ -44,7 +44,5 @@ def _withdraw(change: Change, host: Host) -> None:
     still_silent = (Host.id == host.id) & (Host.heard_at == host.heard_at) & ~Host.silent
     if changed_rows(change.session, sa.update(Host).where(still_silent).values(silent=True)):
         change.is_routine = True
-        device_ids = change.session.scalars(sa.select(Device.id).where(Device.host_id == host.id)).all()
-        change.lock(device_ids)
-        change.republish_devices(device_ids)
+        change.republish_devices(change.lock_devices_of(host.id))
         change.log(f"The agent {host.name} is silent, so its devices are withdrawn.", logging.WARNING)

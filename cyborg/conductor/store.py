@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 
@@ -56,11 +56,23 @@ class Change:
         for device_id in sorted({one for one in device_ids if one is not None}):
             changed_rows(self.session, prepared.LOCK_DEVICE, device=device_id)
 
+    def lock_found(self, query: sa.Select[int]) -> Sequence[int]:
+        """`lock`, for the device ids that the query finds. Return those."""
+        device_ids = self.session.scalars(query).all()
+        self.lock(device_ids)
+        return device_ids
+
+    def lock_devices_of(self, host_id: int) -> Sequence[int]:
+        return self.lock_found(sa.select(Device.id).where(Device.host_id == host_id))
+
     def locked_device(self, uuid: str, beside: Iterable[int] = ()) -> Device:
         if (device_id := self.session.scalar(sa.select(Device.id).where(Device.uuid == uuid))) is None:
             raise NotFound(f"There is no device {uuid}.")
         self.lock([device_id, *beside])
         return self.session.get_one(Device, device_id)
+
+    def host_of(self, device: Device) -> Host:
+        return self.session.get_one(Host, device.host_id)
 
     def slots(self, *conditions: sa.ColumnElement[bool]) -> list[Slot]:
         return self.slots_from(prepared.SLOTS.where(*conditions))

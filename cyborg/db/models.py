@@ -73,6 +73,11 @@ class Host(Record):
     # It has imported holders whose handles no report has shown yet.
     inherits: Mapped[bool] = mapped_column(default=False, server_default=false())
 
+    @classmethod
+    def goes_by(cls, name: str) -> ColumnElement[bool]:
+        """Operators know a host by its agent's name or by its root provider's."""
+        return (cls.name == name) | (cls.hostname == name)
+
 
 class Device(Record):
     __tablename__ = "device"

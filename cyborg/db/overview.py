@@ -72,7 +72,7 @@ def tree(
     """The hosts that have such devices, with only those. `host` is an agent's name or a root provider's."""
     query = sa.select(Host)
     if host is not None:
-        query = query.where((Host.name == host) | (Host.hostname == host))
+        query = query.where(Host.goes_by(host))
     if of_devices:
         query = query.where(Host.id.in_(sa.select(Device.host_id).where(*conditions(Device, of_devices))))
     with queries.session() as session:

@@ -184,7 +184,7 @@ class Audit:
         return servers
 
     def _host(self, name: str) -> Host:
-        query = sa.select(Host).where((Host.name == name) | (Host.hostname == name))
+        query = sa.select(Host).where(Host.goes_by(name))
         with self._database.autocommit() as session:
             if host := max(session.scalars(query), key=lambda one: one.name == name, default=None):
                 return host
