@@ -24,7 +24,7 @@ from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
 from cyborg.objects.states import UNFINISHED_STATES, Action
 from cyborg.rpc.local import Bus
-from cyborg.sim.bitstreams import write_samples
+from cyborg.sim.hardware.fpga.bitstreams import write_samples
 from cyborg.sim.host import SimulatedHost
 from cyborg.sim.rack import HostDescription
 

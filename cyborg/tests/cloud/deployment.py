@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from cyborg.sim.bitstreams import gbs
+from cyborg.sim.hardware.fpga.bitstreams import gbs
 from cyborg.sim.host import SimulatedHost
 from cyborg.tests.cloud import hardware, images
 from cyborg.tests.cloud.processes import Process

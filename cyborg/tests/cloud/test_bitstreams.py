@@ -7,7 +7,7 @@ import openstack
 import pytest
 
 from cyborg.objects.names import new_uuid
-from cyborg.sim.bitstreams import gbs
+from cyborg.sim.hardware.fpga.bitstreams import gbs
 from cyborg.sim.hardware.fpga.intel import INTERFACE
 from cyborg.tests.cloud import images
 from cyborg.tests.cloud.accounts import Account

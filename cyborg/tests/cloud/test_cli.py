@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from cyborg.objects.names import new_uuid
-from cyborg.sim.bitstreams import gbs
+from cyborg.sim.hardware.fpga.bitstreams import gbs
 from cyborg.tests.cloud import images
 from cyborg.tests.cloud.books import check_books, provider_books
 from cyborg.tests.cloud.cli import logged_in

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from cyborg.host.errors import HostError
-from cyborg.sim import bitstreams, parts
+from cyborg.sim import parts
 from cyborg.sim.cards import Card
+from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.fpga.intel import upload_path
 from cyborg.sim.hardware.nic import ddp
 from cyborg.sim.hardware.nic.port import Nic

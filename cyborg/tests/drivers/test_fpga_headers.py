@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from cyborg.drivers.fpga import headers
 from cyborg.host.errors import Unfit
 from cyborg.objects.bitstreams import fit_name
-from cyborg.sim import bitstreams
+from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.tests.drivers.fpga_cards import GZIP, SECRET
 
 GBS, XCLBIN, FLASH = (

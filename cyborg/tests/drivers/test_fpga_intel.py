@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from cyborg.objects.errors import ConfigError
-from cyborg.sim import bitstreams
 from cyborg.sim.cards import Card
 from cyborg.sim.files import put
+from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.fpga.intel import FACTORY_FUNCTION, engine_path, port_path
 from cyborg.tests.drivers.fpga_bench import (
     bench_fixture,  # noqa: F401

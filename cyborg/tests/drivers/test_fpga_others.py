@@ -7,9 +7,10 @@ import pytest
 
 from cyborg.host.errors import HostError
 from cyborg.objects.errors import ConfigError
-from cyborg.sim import bitstreams, parts
+from cyborg.sim import parts
 from cyborg.sim.cards import Card
 from cyborg.sim.files import put
+from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.fpga.alveo import INTERFACE
 from cyborg.tests.drivers.fpga_bench import (
     bench_fixture,  # noqa: F401

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cyborg.sim import bitstreams
+from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.fpga.intel import FACTORY_FUNCTION, INTERFACE
 from cyborg.tests.drivers.fpga_bench import Killed
 from cyborg.tests.drivers.fpga_cards import (

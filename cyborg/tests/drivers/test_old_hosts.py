@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from cyborg.objects.errors import Unavailable
-from cyborg.sim import bitstreams
 from cyborg.sim.files import put
+from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.fpga.intel import FACTORY_FUNCTION
 from cyborg.tests.drivers import fpga_cards, nic_cards, nvidia_cards, nvme_rig
 from cyborg.tests.drivers.old_drivers import (

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from cyborg.sim import bitstreams
+from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.nic import ddp
 from cyborg.tests.drivers.fpga_bench import Killed, killed_at_a_load
 from cyborg.tests.drivers.fpga_cards import (

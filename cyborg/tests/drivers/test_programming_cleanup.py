@@ -2,7 +2,7 @@
 
 import pytest
 
-from cyborg.sim import bitstreams
+from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.nic import ddp
 from cyborg.tests.drivers.fpga_bench import (
     Killed,

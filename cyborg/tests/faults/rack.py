@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from cyborg.objects.names import provider_uuid
-from cyborg.sim import bitstreams
 from cyborg.sim.cards import Card
 from cyborg.sim.extents import StoreDescription
 from cyborg.sim.files import put
 from cyborg.sim.hardware import lvm
+from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.fpga.intel import INTERFACE
 from cyborg.sim.host import SimulatedHost
 from cyborg.tests.drivers import nvidia_cards, nvme_rig

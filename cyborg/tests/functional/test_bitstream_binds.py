@@ -2,7 +2,7 @@
 
 import pytest
 
-from cyborg.sim.bitstreams import gbs
+from cyborg.sim.hardware.fpga.bitstreams import gbs
 from cyborg.sim.hardware.fpga.intel import INTERFACE
 from cyborg.tests.drivers.fpga_cards import FPGA, arria10, history, running
 from cyborg.tests.support.clients import SERVICE_TOKEN, fault, new_uuid

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from cyborg.sim.bitstreams import gbs
+from cyborg.sim.hardware.fpga.bitstreams import gbs
 from cyborg.tests.drivers.fpga_cards import FPGA, GZIP, arria10
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.glance import put_in_directory

@@ -10,7 +10,7 @@ from importlib import metadata
 import pytest
 from cliff.commandmanager import CommandManager
 
-from cyborg.sim.bitstreams import gbs
+from cyborg.sim.hardware.fpga.bitstreams import gbs
 from cyborg.tests.drivers.fpga_cards import FPGA, arria10, running
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.glance import put_in_directory
