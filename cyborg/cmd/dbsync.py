@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import traceback
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from cyborg.db import engine
 from cyborg.db.backfills import BACKFILLS, Installed
 from cyborg.db.migration import Schema
 from cyborg.drivers.loading import tested_on_by_driver
-from cyborg.objects.errors import ConfigError, CyborgError
+from cyborg.objects.errors import ConfigError
 from cyborg.takeover import command as takeover
 
 
@@ -43,22 +44,33 @@ def _add_commands(subparsers: Any) -> None:
 
 
 def _migrate_data(database: engine.Database, max_count: int | None) -> int:
-    """Return the exit status: 1 if rows are left, and 2 on a failure."""
+    """Return the exit status: 1 if rows are left."""
     installed, is_finished = Installed(tested_on_by_driver()), True
-    try:
-        Schema(database).check()
-        for backfill in BACKFILLS:
-            done, left = backfill.run(database, installed, max_count), backfill.remaining(database)
-            print(f"{backfill.name}: {done} migrated, {left} left.")
-            is_finished &= not left
-    except CyborgError as error:
-        print(f"error: {error.detail}", file=sys.stderr)
-        return 2
+    Schema(database).check()
+    for backfill in BACKFILLS:
+        done, left = backfill.run(database, installed, max_count), backfill.remaining(database)
+        print(f"{backfill.name}: {done} migrated, {left} left.")
+        is_finished &= not left
     return 0 if is_finished else 1
 
 
-@startup.program
 def main() -> None:
+    # A script runs the data migrations again after a status of 1, so none of their failures may have it.
+    failure = 2 if "online_data_migrations" in sys.argv else 1
+    try:
+        _run()
+    except SystemExit as end:
+        if not isinstance(end.code, str):
+            raise
+        print(end.code, file=sys.stderr)
+        sys.exit(failure)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(failure)
+
+
+@startup.program
+def _run() -> None:
     cfg.CONF.register_cli_opt(cfg.SubCommandOpt("command", handler=_add_commands))
     conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options)
     startup.start_logging(conf)

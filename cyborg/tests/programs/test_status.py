@@ -53,6 +53,9 @@ def test_the_schema_the_policy_file_and_the_options_are_checked(tmp_path):
     ):
         result = run(tmp_path, "cyborg-status", *OPTIONS, *arguments)
         assert (result.returncode, cause in result.stderr) == (FAILURE, True)
+    # Its status 1 would tell a script to run it again.
+    result = run(tmp_path, "cyborg-dbsync", *OPTIONS, "online_data_migrations")
+    assert (result.returncode, "[upgrade_levels] api" in result.stderr) == (FAILURE, True)
     configure()
     for arguments in ([], ["upgrade", "now"]):
         assert "usage:" in refusal(tmp_path, "cyborg-status", *OPTIONS, *arguments)
