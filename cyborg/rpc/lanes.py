@@ -37,9 +37,9 @@ class _Lane:
         self._turns.submit(self._take_turn)
 
     def close(self) -> None:
-        """Those that still wait are dropped; their agents ask again."""
-        self._turns.shutdown(cancel_futures=True)
-        self._runners.shutdown(cancel_futures=True)
+        """Those that wait are answered: an agent would wait out its timeout, and might count as down."""
+        self._turns.shutdown()
+        self._runners.shutdown()
 
     def _take_turn(self) -> None:
         self._routine.give_way()

@@ -133,12 +133,21 @@ class Server:
 
     def _drain(self, servers: Sequence[Any]) -> None:
         # Together, since each takes up to a second to notice.
-        for stopper in [_in_background(server.stop) for server in servers]:
+        for stopper in [_in_background(_stop_listening, server) for server in servers]:
             stopper.join()
         if self._lanes:
             self._lanes.close()
         for server in servers:
             server.wait()
+
+
+def _stop_listening(server: Any) -> None:
+    """Give the broker back the calls that it has sent since. The library would acknowledge and drop them."""
+    server.stop()
+    if listener := getattr(server.listener, "_poll_style_listener", None):
+        for consumer in getattr(listener.conn, "_consumers", ()):
+            consumer.callback = lambda message: None
+        listener.cleanup()
 
 
 @contextmanager

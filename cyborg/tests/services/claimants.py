@@ -3,6 +3,7 @@
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 from cyborg.tests.support.clients import SERVICE_TOKEN, Api, new_uuid
 from cyborg.tests.support.waiting import eventually
@@ -14,6 +15,7 @@ class Claimants:
         self._pool = ThreadPoolExecutor()
         self._stopping = threading.Event()
         self._rounds = {}
+        self._turns = []
 
     def __enter__(self):
         return self
@@ -26,8 +28,16 @@ class Claimants:
 
     def add(self, profile, hostname, provider, use=lambda: None):
         """`use` is called while the claim is held."""
-        rounds = []
-        self._rounds[self._pool.submit(self._claim, rounds, profile, hostname, provider, use)] = rounds
+        rounds, turn = [], threading.Lock()
+        self._turns.append(turn)
+        self._rounds[self._pool.submit(self._claim, rounds, turn, profile, hostname, provider, use)] = rounds
+
+    @contextmanager
+    def paused(self):
+        with ExitStack() as stack:
+            for turn in self._turns:
+                stack.enter_context(turn)
+            yield
 
     def balance_over(self, *urls):
         """Return once no request is under way elsewhere."""
@@ -49,19 +59,20 @@ class Claimants:
     def count(self):
         return sum(map(len, self._rounds.values()))
 
-    def _claim(self, rounds, profile, hostname, provider, use):
-        turns = itertools.count()
+    def _claim(self, rounds, turn, profile, hostname, provider, use):
+        calls = itertools.count()
 
         def nova():
             urls = self._urls
-            return Api(urls[next(turns) % len(urls)], "blue:member,reader", service_token=SERVICE_TOKEN)
+            return Api(urls[next(calls) % len(urls)], "blue:member,reader", service_token=SERVICE_TOKEN)
 
         while not self._stopping.wait(0.2):
-            server = new_uuid()
-            nova().get("/device_profiles", name=profile)
-            (request,) = nova().create(profile)
-            nova().bind([request], hostname, provider, server)
-            assert [one["state"] for one in nova().requests(instance=server)] == ["Bound"]
-            use()
-            nova().delete(request)
+            with turn:
+                server = new_uuid()
+                nova().get("/device_profiles", name=profile)
+                (request,) = nova().create(profile)
+                nova().bind([request], hostname, provider, server)
+                assert [one["state"] for one in nova().requests(instance=server)] == ["Bound"]
+                use()
+                nova().delete(request)
             rounds.append(request)

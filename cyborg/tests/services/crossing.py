@@ -20,6 +20,12 @@ def without_expected_errors(log):
     return lines.sub("", log) if errors.count("Exception during message handling") <= expected else log
 
 
+def stop_old_conductor(conductor, claimants):
+    """Release 18 drops the calls that reach it as it stops, as doc/upgrades.md warns."""
+    with claimants.paused():
+        conductor.stop()
+
+
 def _rescan(admin, host):
     (agent,) = admin.get("/services", host=host)["services"]
     return admin.call("POST", f"/services/{agent['uuid']}/rescan")

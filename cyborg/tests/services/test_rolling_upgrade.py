@@ -77,9 +77,7 @@ def test_each_part_is_replaced_in_turn_and_no_request_fails(deploy, tmp_path):
         site.dbsync("upgrade")
         claimants.see_progress()
 
-        first.stop()
-        daemons += (start_conductor("first"),)
-        # Out of turn, an API and a new host's agent meet a conductor that is older than they are.
+        # Out of turn, an API and a new host's agent meet only conductors that are older than they are.
         port = free_port()
         new_url = f"http://{LOOPBACK}:{port}"
         daemons += all_ready(
@@ -91,11 +89,16 @@ def test_each_part_is_replaced_in_turn_and_no_request_fails(deploy, tmp_path):
             ),
         )
         new_admin = Api(new_url, version="latest")
-        eventually(lambda: running(site) == {"first": NEW, "second": OLD, HOST: OLD, "cn2": NEW})
+        eventually(lambda: running(site) == {"first": OLD, "second": OLD, HOST: OLD, "cn2": NEW})
         claimants.balance_over(site.url, new_url)
+
+        crossing.stop_old_conductor(first, claimants)
+        daemons += (renewed := start_conductor("first"),)
+        eventually(lambda: running(site) == {"first": NEW, "second": OLD, HOST: OLD, "cn2": NEW})
+        claimants.see_progress()
         crossing.with_an_old_conductor(site, new_admin)
 
-        second.stop()
+        crossing.stop_old_conductor(second, claimants)
         daemons += (start_conductor("second"),)
         claimants.see_progress()
 
@@ -112,6 +115,10 @@ def test_each_part_is_replaced_in_turn_and_no_request_fails(deploy, tmp_path):
         claimants.see_progress()
         site.dbsync("online_data_migrations")
         crossing.when_all_are_new(site)
+
+        # The next upgrade begins like this.
+        renewed.stop()
+        claimants.see_progress()
     print(f"{claimants.count} claims were made meanwhile.")
 
     assert status(site) == 0

@@ -1,5 +1,6 @@
 """When a fleet restarts, binds and releases go first. Work is held up by events here, never by the clock."""
 
+import queue
 import random
 import threading
 from collections import Counter
@@ -92,6 +93,14 @@ def test_a_conductor_that_is_behind_asks_for_reports_later_but_still_hears_heart
     assert states["cyborg-agent"] == "up"
     stuck.set()
     eventually(lambda: node.report() or len(site.admin.devices()) == 2)
+
+
+def test_a_conductor_that_stops_answers_the_heartbeats_that_wait(site):
+    site.node(cards=[gpu()])
+    replies = queue.SimpleQueue()
+    site.bus.flood("heartbeat", ROUTINE, replies)
+    site.restart_conductors()
+    eventually(lambda: replies.qsize() == 3 * MAX_WAITING_REPORTS, "every answer")
 
 
 def test_a_release_is_published_while_a_first_report_is_stuck_in_placement(site):
