@@ -20,9 +20,11 @@ def without_expected_errors(log):
     return lines.sub("", log) if errors.count("Exception during message handling") <= expected else log
 
 
-def stop_old_conductor(conductor, claimants):
+def stop_old_conductor(site, conductor, claimants):
     """Release 18 drops the calls that reach it as it stops, as doc/upgrades.md warns."""
     with claimants.paused():
+        for state in ("queued", "running"):
+            eventually(lambda state=state: not site.admin.get("/operations", state=state)["operations"])
         conductor.stop()
 
 

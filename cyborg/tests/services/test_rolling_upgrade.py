@@ -92,13 +92,13 @@ def test_each_part_is_replaced_in_turn_and_no_request_fails(deploy, tmp_path):
         eventually(lambda: running(site) == {"first": OLD, "second": OLD, HOST: OLD, "cn2": NEW})
         claimants.balance_over(site.url, new_url)
 
-        crossing.stop_old_conductor(first, claimants)
+        crossing.stop_old_conductor(site, first, claimants)
         daemons += (renewed := start_conductor("first"),)
         eventually(lambda: running(site) == {"first": NEW, "second": OLD, HOST: OLD, "cn2": NEW})
         claimants.see_progress()
         crossing.with_an_old_conductor(site, new_admin)
 
-        crossing.stop_old_conductor(second, claimants)
+        crossing.stop_old_conductor(site, second, claimants)
         daemons += (start_conductor("second"),)
         claimants.see_progress()
 
