@@ -69,6 +69,8 @@ class Publisher:
             return
         with self._store.autocommit() as session:
             rows = session.execute(prepared.DEPLOYABLES_WITH_HOST, {"ids": ids}).all()
+        # A failure can end the host's turn, so one that always fails must not come first.
+        rows = sorted(rows, key=lambda row: row[0].publish_failures)
         # A host's providers are audited together, and hosts that were found together are not.
         spread = timedelta(seconds=self._store.options.audit_interval * random.uniform(0.5, 1))
         first_audit = self._store.now() + spread
@@ -86,6 +88,7 @@ class Publisher:
                 self._back_off([deployable], error)
             except Unavailable:
                 self._retry_in(1, [one for one, _ in rows[index:]])
+                self._retry_in(1, [deployable], publish_failures=deployable.publish_failures + 1)
                 raise
 
     def _publish(self, earlier: Deployable, host: Host, first_audit: datetime) -> None:
@@ -117,7 +120,9 @@ class Publisher:
     def _read(self, uuid: str, *, with_traits: bool) -> _Published:
         if not with_traits:
             inventories, generation = self._placement.inventories_and_generation(uuid)
-            return _Published(generation, None, inventories)
+            # Without any, it was made again, and may not have its traits yet.
+            if inventories:
+                return _Published(generation, None, inventories)
         traits, generation = self._placement.traits(uuid)
         if names.NOVA_TRAIT in traits:
             raise Refused(f"Its provider has {names.NOVA_TRAIT}, so it is not ours to change.")

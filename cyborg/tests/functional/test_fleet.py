@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import webob
+
 from cyborg.tests.support import neighbours
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import gpu
@@ -86,3 +88,43 @@ def test_a_trait_that_changes_while_a_bind_waits_to_be_published_is_published_to
     site.settle()
     assert "CUSTOM_GOLD" in site.placement.traits(node.provider())
     assert site.placement.capacity(node.provider()) == (1, 1)
+
+
+def test_a_provider_that_placement_fails_on_keeps_no_other_of_its_host_waiting(site, monkeypatch):
+    node = site.node(cards=map(gpu, ADDRESSES[:3]))
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    *broken, sound = (node.provider(address) for address in ADDRESSES[:3])
+    for address in ADDRESSES[:2]:
+        hold(site, node, address)
+    answer = site.placement_proxy.answer
+
+    def fail_for_some(request):
+        return webob.Response(status=500) if any(one in request.path for one in broken) else answer(request)
+
+    def try_a_few_times(pause):
+        for _ in range(4):
+            site.conduct()
+            site.pass_time(pause)
+
+    monkeypatch.setattr(site.placement_proxy, "answer", fail_for_some)
+    for device in site.admin.devices():
+        site.admin.call("POST", f"/devices/{device['uuid']}/disable", expect=204)
+    try_a_few_times(2)
+    assert site.placement.capacity(sound) == (1, 1)
+
+
+def test_a_provider_that_is_made_again_gets_no_capacity_without_its_traits(site, node):
+    request = hold(site, node)
+    traits = site.placement.traits(node.provider())
+    site.placement.call("DELETE", f"/resource_providers/{node.provider()}")
+    site.nova.delete(request)
+    # The provider is made, and then Placement is away.
+    site.placement_proxy.before_next_write = lambda: setattr(site.placement_proxy, "is_down", True)
+    site.conduct()
+    site.placement_proxy.is_down = False
+    site.pass_time(2)
+    site.settle()
+    assert (site.placement.capacity(node.provider()), site.placement.traits(node.provider())) == (
+        (1, 0),
+        traits,
+    )
