@@ -21,14 +21,19 @@ def _family(process: Any) -> list[psutil.Process]:
     return [leader, *leader.children(recursive=True)]
 
 
-def memory(process: Any) -> float:
-    """PSS in MiB, with its children's and its privileged helper's, which has its files but no parent."""
+def with_helper(process: Any) -> set[psutil.Process]:
+    """It, its children and its privileged helper, which has its files but no parent."""
     family = _family(process)
     own_file = family[0].cmdline()[-1].removeprefix("--config-file=")
     for other in psutil.process_iter(["name", "cmdline"]):
         if other.info["name"] == "privsep-helper" and own_file in (other.info["cmdline"] or ()):
             family.append(other)
-    return round(sum(int(one.memory_full_info().pss) for one in family) / _MIB, 1)
+    return set(family)
+
+
+def memory(process: Any) -> float:
+    """PSS in MiB, of all those."""
+    return round(sum(int(one.memory_full_info().pss) for one in with_helper(process)) / _MIB, 1)
 
 
 def _counters(contender: Contender) -> Counter[str]:

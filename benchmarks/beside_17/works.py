@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.beside_17 import reports, seeding
 from benchmarks.beside_17.contenders import Contender, Ours, Sections
-from benchmarks.beside_17.meter import Figures, measure, memory
+from benchmarks.beside_17.meter import Figures, measure, memory, with_helper
 from benchmarks.beside_17.nova_client import NovaClient, Target
 from cyborg.sim.cards import Card
 from cyborg.sim.host import SimulatedHost
@@ -91,7 +91,9 @@ def _our_hosts(contender: Contender, seconds: float) -> Results:
     targets = card_targets(contender, "eight", 8)
     yield "cycle through an agent", cycles(contender, targets, seconds)
     time.sleep(3)
-    yield "idle agent and helper, 8 cards", {"PSS MiB": memory(contender.processes["agent-eight"])}
+    agent = contender.processes["agent-eight"]
+    # The count shows whether the helper is in the figure.
+    yield "idle agent and helper, 8 cards", {"PSS MiB": memory(agent), "processes": len(with_helper(agent))}
     yield "first report, 8 devices", _first_report(contender)
     card_targets(contender, "many", 64)
     card_targets(contender, "vfs", 8, vfs=64)
