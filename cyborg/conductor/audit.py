@@ -17,6 +17,7 @@ from cyborg.conductor.store import Change, Store
 from cyborg.db.models import Deployable, Device, Host, Request
 from cyborg.objects import names
 from cyborg.objects.commands import Done
+from cyborg.objects.errors import Unavailable
 from cyborg.objects.maintenance import AuditNow
 from cyborg.openstack.placement import Gone, Placement, Provider, Refused
 
@@ -62,18 +63,26 @@ class Audit:
         holders = self._holders(ids)
         root = loaded[0].host.root_provider_uuid
         tree = {one.uuid: one for one in self._placement.providers(in_tree=root)} if root else {}
+        failures: dict[int, Unavailable] = {}
         for records in loaded:
             self._give_way()
             deployable = records.deployable
             provider, held = tree.get(deployable.provider_uuid), holders[deployable.id]
-            place = provider and (provider.name, provider.parent_uuid)
-            lacking = self._without_allocation(records, held, is_in_place=place == (deployable.name, root))
+            is_in_place = bool(provider and (provider.name, provider.parent_uuid) == (deployable.name, root))
+            try:
+                lacking = self._without_allocation(records, held, is_in_place=is_in_place)
+            except Unavailable as error:
+                # Placement has just answered for the host, so the fault may be this provider's alone.
+                failures[deployable.id] = error
+                continue
             if lacking or provider is None or not self._is_unchanged(records, provider, held):
                 self._store.change(partial(_record, seen=deployable, lacking=lacking))
         # Not those that were asked for again meanwhile.
-        done = Deployable.id.in_(ids) & (Deployable.audit_due == leased_until)
+        done = Deployable.id.in_({*ids} - failures.keys()) & (Deployable.audit_due == leased_until)
         next_audit = self._store.now() + timedelta(seconds=self._store.options.audit_interval)
         self._store.write(sa.update(Deployable).where(done).values(audit_due=next_audit))
+        if failures:
+            raise failures.popitem()[1]
 
     def _holders(self, ids: Sequence[int]) -> Mapping[int | None, Sequence[Request]]:
         query = sa.select(Request).where(Request.deployable_id.in_(ids), Request.handle_id.is_not(None))

@@ -107,6 +107,11 @@ def test_a_provider_that_placement_fails_on_keeps_no_other_of_its_host_waiting(s
             site.pass_time(pause)
 
     monkeypatch.setattr(site.placement_proxy, "answer", fail_for_some)
+    site.placement.replace(sound, "inventories", {"CUSTOM_PCI": {"total": 9}})
+    site.pass_time(601)
+    try_a_few_times(10)
+    assert site.placement.capacity(sound) == (1, 0)
+
     for device in site.admin.devices():
         site.admin.call("POST", f"/devices/{device['uuid']}/disable", expect=204)
     try_a_few_times(2)
