@@ -153,6 +153,14 @@ class Cloud:
         )
         return [Card(*row) for row in self.mariadb.sql(query)]
 
+    def silence(self) -> tuple[int, int]:
+        """How many hosts count as down, and the most seconds since one was heard."""
+        age = "TIMESTAMPDIFF(SECOND, heard_at, UTC_TIMESTAMP())"
+        ((down, longest),) = self.mariadb.sql(
+            f"SELECT SUM(alive_until < UTC_TIMESTAMP()), MAX({age}) FROM cyborg.host"
+        )
+        return int(down), int(longest)
+
     def start_real_agent(self) -> None:
         """On a simulated host with one GPU and the fake driver."""
         host = SimulatedHost(self._directory / REAL_HOST)

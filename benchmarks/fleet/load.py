@@ -61,6 +61,8 @@ def _phase(
     say(f"  the fleet's calls: {dict(usage.answers)}")
     say(f"  Placement calls a second: {usage.placement_calls.total() / usage.seconds:.1f}")
     say(f"  {usage.cores()}")
+    down, silence = cloud.silence()
+    say(f"  at its end {down} hosts counted as down, and the longest unheard for {silence} s")
     if is_storm:
         heard = watched.all_heard_after
         say(f"  every host was heard after {heard:.0f} s" if heard else "  not every host was heard")
