@@ -93,6 +93,8 @@ def test_no_statement_of_an_allocation_a_heartbeat_or_a_sweep_reads_a_whole_tabl
     site.admin.profile("fpga", {"resources:FPGA": "1"})
     site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
     node = site.node(cards=[gpu()], drivers="pci_driver,fake_driver")
+    # An API's first read also looks for Cyborg 17's tables, in the database's own catalog.
+    site.admin.devices()
     queries = []
 
     def on_execute(connection, query, *arguments):
