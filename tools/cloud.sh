@@ -11,8 +11,8 @@ make_venv "$CYBORG_TEST_CLOUD_VENVS/services" --no-compile \
     pymysql python-memcached pyuwsgi
 # A later OpenStackClient has its own accelerator commands, and does not load python-cyborgclient's.
 make_venv "$CYBORG_TEST_CLOUD_VENVS/clients" --no-compile \
-    'tempest==47.*' 'cyborg-tempest-plugin==2.8.0' 'python-cyborgclient==3.0.0' 'python-openstackclient==9.*' \
-    -e .
+    'tempest==47.*' 'cyborg-tempest-plugin==2.8.0' 'python-cyborgclient==3.0.0' \
+    'python-openstackclient==9.*' -e .
 # The release that we take over. It needs eventlet, but does not say so.
 make_venv "$CYBORG_TEST_CLOUD_VENVS/cyborg-17" --no-compile \
     'openstack-cyborg==17.0.0' eventlet pymysql python-memcached pyuwsgi
