@@ -21,6 +21,7 @@ _NO_EXTRAS: Mapping[str, Parser] = {}
 _SELECTORS = ("vendor_id", "product_id", "pci_class", "address", "devname")
 _COMMON_KEYS = ("vendor_id", "product_id", "pci_class", "address", "resource_class", "traits")
 _MAX_COUNT = 1024
+_HEX_PREFIX = re.compile(r"\b0x(?=[0-9a-f])", re.IGNORECASE)
 _ADDRESS_LIMITS = {"domain": 0xFFFFFFFF, "bus": 0xFF, "slot": 0x1F, "function": 7}
 _HEX = re.compile(r"(0x)?[0-9a-f]{1,8}", re.ASCII | re.IGNORECASE)
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
@@ -185,7 +186,8 @@ def _address_from_patterns(given: Mapping[str, object]) -> tuple[re.Pattern[str]
         raise ValueError("is empty, so it would match every device")
     _check_keys(given, _ADDRESS_LIMITS)
     try:
-        return tuple(re.compile(text(given.get(part, ".*")), re.IGNORECASE) for part in _ADDRESS_LIMITS)
+        patterns = (_HEX_PREFIX.sub("", text(given.get(part, ".*"))) for part in _ADDRESS_LIMITS)
+        return tuple(re.compile(pattern, re.IGNORECASE) for pattern in patterns)
     except re.error as error:
         raise ValueError(f"has a bad regular expression: {error}") from None
 
