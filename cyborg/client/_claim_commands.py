@@ -9,7 +9,7 @@ from cyborg.client import Claim, ClaimError, Claims, _attach, _lookup
 from cyborg.client._command import Command, Fields, Lines, Lister, Rows, ShowOne, seconds
 
 _SUMMARY = ("uuid", "state", "device_profile_name", "hostname", "addresses")
-_CLAIM_HELP = "UUID; or its profile's name or a device that it holds, if no other claim has the same"
+_CLAIM_HELP = "UUID; or in your project, its profile's name or a device that it holds, if that is unambiguous"
 
 
 def _claims(running: Command) -> Claims:

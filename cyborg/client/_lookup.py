@@ -110,20 +110,22 @@ def claim_uuid(cyborg: Rest, text: str) -> str:
     """A claim has no name of its own, so it goes by its profile's, or by a device that it holds."""
     if uuid := names.as_uuid(text):
         return uuid
-    requests = cyborg.call("GET", "/accelerator_requests", standalone="true", device_profile_name=text)[
-        "arqs"
-    ]
-    found = {one["instance_uuid"]: f"on {one['hostname']}" for one in requests}
+    # An admin sees every project's, and a repeated delete must not go on to erase a stranger's.
+    own = {"project_id": project_id} if (project_id := cyborg.project_id()) else {}
+    answer = cyborg.call("GET", "/accelerator_requests", standalone="true", device_profile_name=text, **own)
+    found = {one["instance_uuid"]: f"on {one['hostname']}" for one in answer["arqs"]}
     try:
         for held in _devices_named(cyborg, text):
-            found |= {one["instance_uuid"]: f"on {held.name}" for one in held.holders if one["standalone"]}
+            claims = (one for one in held.holders if one["standalone"] and own.items() <= one.items())
+            found |= {one["instance_uuid"]: f"on {held.name}" for one in claims}
     except ClaimError as error:
         # The service role may claim, but not look at hardware; and an older API has no /hosts.
         if error.status not in (403, 406):
             raise
     if not found:
         raise NoSuchClaim(
-            f"There is no claim {text!r}. Name a claim by its UUID, its profile, or a device that it holds."
+            f"There is no claim {text!r}. Name a claim by its UUID or, in your own project, "
+            "by its profile or a device that it holds."
         )
     return _only("claim", text, found)
 

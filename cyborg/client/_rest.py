@@ -34,6 +34,10 @@ class Rest:
         self._service_type = service_type
         self._microversion = microversion
 
+    def project_id(self) -> str | None:
+        """The caller's. There is none without Keystone."""
+        return self._connection.session.get_project_id()
+
     @classmethod
     def cyborg(cls, connection: openstack.connection.Connection) -> Self:
         return cls(connection, "accelerator", "2.6")

@@ -3,7 +3,7 @@
 import shlex
 from xml.etree import ElementTree
 
-from cyborg.tests.support.clients import new_uuid
+from cyborg.tests.support.clients import Api, new_uuid
 from cyborg.tests.support.every_handle import CARD, GROUPS, report_instead, running_host
 from cyborg.tests.support.shell import Openstack
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
@@ -64,6 +64,17 @@ def test_each_type_of_handle_is_given_to_a_vm_in_its_own_way(site, openstack):
         assert f"CUDA_VISIBLE_DEVICES={of_type['MIG']['info']['mig_uuid']}" in result.errors
         assert f"--traddr=127.0.0.1 --trsvcid=4420 --nqn={remote['nqn']} --hostnqn={NQN}" in result.errors
         assert "memory must be shared" in result.errors
+
+
+def test_a_name_never_reaches_another_projects_claim(site, openstack):
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    node = site.node(cards=[gpu()])
+    site.run()
+    stranger, claim = Api(site.url, "green:admin"), new_uuid()
+    stranger.bind(stranger.create("gpu"), "cn1", node.provider(GPU), claim)
+    for name in ("gpu", f"cn1:{GPU}"):
+        assert "There is no claim" in openstack.refusal(f"claim delete {name}")
+    assert openstack.json(f"claim show {claim}")["state"] == "Bound"
 
 
 def test_a_claim_is_named_by_its_profile_or_its_device_while_that_is_unambiguous(site, openstack):
