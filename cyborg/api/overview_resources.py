@@ -1,12 +1,10 @@
 """The objects of /hosts and /capacity, as WSME types."""
 
-from wsme import types as wtypes
-
-from cyborg.api.resources import TEXT, Device, Field, choice_field, text_field, uuid_field
+from cyborg.api.resources import TEXT, Device, Field, View, choice_field, text_field, uuid_field
 from cyborg.objects.states import Obstacle, RequestState
 
 
-class Stock(wtypes.Base):
+class Stock(View):
     """What one deployable has: in units, or in gigabytes of a sized class."""
 
     resource_class = text_field("Its class.")
@@ -21,14 +19,14 @@ class Stock(wtypes.Base):
     obstacle = choice_field(Obstacle, "Why what is free cannot be had.", null=True)
 
 
-class Capacity(wtypes.Base):
+class Capacity(View):
     """Deployables that are alike in all that decides what they can give."""
 
     stock = Field(Stock, "What each of them has.")
     providers = Field({TEXT: TEXT}, "Their providers' names, by UUID.")
 
 
-class Holder(wtypes.Base):
+class Holder(View):
     """A request that holds part of a deployable, or waits for one."""
 
     request_uuid = uuid_field("The request.")
@@ -41,7 +39,7 @@ class Holder(wtypes.Base):
     handle_key = text_field("What the driver calls that part of the device.", null=True)
 
 
-class DeployableNode(wtypes.Base):
+class DeployableNode(View):
     """A deployable, and who holds its parts."""
 
     uuid = uuid_field("Its identity.")
@@ -50,7 +48,7 @@ class DeployableNode(wtypes.Base):
     holders = Field([Holder], "Those that the caller may see.")
 
 
-class DeviceNode(wtypes.Base):
+class DeviceNode(View):
     """A device and its deployables."""
 
     address = text_field("Where its host has it, or last had it.")
@@ -58,7 +56,7 @@ class DeviceNode(wtypes.Base):
     deployables = Field([DeployableNode], "Its deployables.")
 
 
-class Host(wtypes.Base):
+class Host(View):
     """An agent and its devices."""
 
     uuid = uuid_field("The agent's identity.")

@@ -1,8 +1,7 @@
 """The objects that the API shows, as WSME types. The OpenAPI document is made from these."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wsme import types as wtypes
 
@@ -18,21 +17,12 @@ class Date(wtypes.UserType):
     basetype = TEXT
     name = "date"
 
-    def tobasetype(self, value: datetime) -> str:
-        return value.replace(tzinfo=UTC).isoformat(timespec="seconds")
-
-    def validate(self, value: datetime) -> datetime:
-        return value
-
 
 class Scalar(wtypes.UserType):
     """A string, a boolean, a number or null."""
 
     basetype = TEXT
     name = "scalar"
-
-    def validate(self, value: object) -> object:
-        return value
 
 
 class Field(wtypes.wsattr):
@@ -42,12 +32,22 @@ class Field(wtypes.wsattr):
         self, datatype: Any, about: str, *, null: bool = False, since: Version = Version.BASE, **keywords: Any
     ) -> None:
         super().__init__(datatype)
+        # WSME would do this at the first use, and two threads at once would break it.
+        self.datatype = wtypes.registry.resolve_type(datatype)
         self.about, self.null, self.since, self.keywords = about, null, since, keywords
 
-    if TYPE_CHECKING:
+    def __get__(self, view: object, owner: type) -> Any:
+        return self if view is None else vars(view).get(self.key, wtypes.Unset)
 
-        def __get__(self, view: object, owner: type) -> Any: ...
-        def __set__(self, view: object, value: object) -> None: ...
+    def __set__(self, view: object, value: object) -> None:
+        vars(view)[self.key] = value
+
+
+class View(wtypes.Base):
+    """Its `vars` are what the answer has. WSME's own checking and copying would be half of a list's cost."""
+
+    def __init__(self, **values: object) -> None:
+        self.__dict__.update(values)
 
 
 def text_field(about: str, **options: Any) -> Field:
@@ -74,7 +74,7 @@ LINK = {
 }
 
 
-class Resource(wtypes.Base):
+class Resource(View):
     uuid = uuid_field("Its identity.")
     created_at = date_field("When it was made.")
     updated_at = date_field("When it last changed.", null=True)
@@ -89,7 +89,7 @@ class Profile(Resource):
     groups = Field([{TEXT: TEXT}], "Request groups, with `resources:`, `trait:` and `accel:` keys.")
 
 
-class Health(wtypes.Base):
+class Health(View):
     """Whether a device is fit to be offered."""
 
     status = choice_field(("healthy", "unhealthy"), "The verdict.")
@@ -174,7 +174,7 @@ class Request(Resource):
     failure_reason = text_field("Why its bind failed, or it cannot be attached.", null=True, since=_V2_6)
 
 
-class BindFailure(wtypes.Base):
+class BindFailure(View):
     """Why a bind failed. It outlives its requests."""
 
     uuid = uuid_field("Its identity.")
@@ -202,7 +202,7 @@ class Operation(Resource):
     finished_at = date_field("When it succeeded or failed.", null=True)
 
 
-class Bitstream(wtypes.Base):
+class Bitstream(View):
     """An FPGA image."""
 
     uuid = uuid_field("What `accel:bitstream_id` names.")
@@ -213,7 +213,7 @@ class Bitstream(wtypes.Base):
     size = Field(int, "In bytes.")
 
 
-class Service(wtypes.Base):
+class Service(View):
     """A conductor or an agent."""
 
     uuid = uuid_field("Its identity.")

@@ -4,8 +4,6 @@ import json
 from datetime import datetime
 from typing import Any
 
-from wsme.rest import json as wsme_json
-
 from cyborg.api.resources import (
     Attribute,
     BindFailure,
@@ -16,6 +14,7 @@ from cyborg.api.resources import (
     Profile,
     Request,
     Service,
+    View,
 )
 from cyborg.api.routing import Call
 from cyborg.api.versions import Version
@@ -27,10 +26,14 @@ _STAGES = {OperationState.QUEUED: "waiting for the agent", OperationState.SUCCEE
 
 
 def encode(document: object) -> bytes:
-    return json.dumps(document, default=lambda view: wsme_json.tojson(type(view), view)).encode()
+    return json.dumps(document, default=_plain, check_circular=False).encode()
 
 
-def _common(call: Call, collection: str, record: models.Record) -> dict[str, Any]:
+def _plain(value: View | datetime) -> object:
+    return f"{value.isoformat(timespec='seconds')}+00:00" if isinstance(value, datetime) else vars(value)
+
+
+def _common(call: Call, collection: str, record: models.Record | DeployableRow) -> dict[str, Any]:
     links = [{"href": f"{call.url}/v2/{collection}/{record.uuid}", "rel": "self"}]
     return {
         "uuid": record.uuid,
@@ -89,25 +92,24 @@ def _health(row: DeviceRow) -> Health:
 
 
 def deployable(call: Call, row: DeployableRow) -> Deployable:
-    record = row.deployable
-    common = _common(call, "deployables", record)
-    common["links"].append({"href": f"{call.url}/deployables/{record.uuid}", "rel": "bookmark"})
+    common = _common(call, "deployables", row)
+    common["links"].append({"href": f"{call.url}/deployables/{row.uuid}", "rel": "bookmark"})
     view = Deployable(
-        name=record.name,
+        name=row.name,
         parent_id=None,
         root_id=None,
-        num_accelerators=record.num_accelerators,
-        device_id=record.device_id,
-        attributes_list=json.dumps([{key: value} for key, value in row.attributes]),
+        num_accelerators=row.num_accelerators,
+        device_id=row.device_id,
+        attributes_list=json.dumps(row.attributes),
         # Existing scripts take a provider UUID to mean that Placement has the provider.
-        rp_uuid=record.provider_uuid if record.audit_due else None,
-        driver_name=record.driver_name,
-        bitstream_id=record.bitstream_id,
+        rp_uuid=row.provider_uuid if row.was_published else None,
+        driver_name=row.driver_name,
+        bitstream_id=row.bitstream_id,
         **common,
     )
     if call.version >= Version.OWN_ADDITIONS:
         view.device_uuid, view.hostname = row.device_uuid, row.hostname
-        view.resource_classes, view.traits = [record.resource_class], record.traits
+        view.resource_classes, view.traits = [row.resource_class], row.traits
     return view
 
 

@@ -147,10 +147,7 @@ class Embedded:
 
         def is_settled() -> bool:
             first_work = {"state": UNFINISHED_STATES, "action": (Action.PARTITION, Action.CLEAN)}
-            return not (
-                queries.operations(first_work)
-                or any(row.deployable.publish_due for row in queries.deployables({}))
-            )
+            return not (queries.operations(first_work) or any(row.is_due for row in queries.deployables({})))
 
         wait_until(is_settled, _PUBLISH_PATIENCE)
 

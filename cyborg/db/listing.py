@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, load_only
 
 from cyborg.db.device_state import DEVICE_STATE
 from cyborg.db.models import Deployable, Device, Host, Operation, Record, Request
@@ -39,6 +39,11 @@ class Page:
 
 
 EVERYTHING = Page()
+
+
+def only_columns(table: type[Record], names: str) -> Any:
+    """A query's option: each column costs time, even with one row."""
+    return load_only(*(getattr(table, name) for name in names.split()))
 
 
 def conditions(table: type[Record], filters: Filters) -> Iterable[sa.ColumnElement[bool]]:

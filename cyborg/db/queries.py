@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from oslo_db.exception import DBError
-from sqlalchemy.orm import Session, load_only
+from sqlalchemy.orm import Session
 
 from cyborg.db import old_tables, tenancy
 from cyborg.db.device_state import DEVICE_STATE
 from cyborg.db.engine import Database
-from cyborg.db.listing import EVERYTHING, Filters, Page, narrow
+from cyborg.db.listing import EVERYTHING, Filters, Page, narrow, only_columns
 from cyborg.db.migration import Schema
 from cyborg.db.models import (
     Attribute,
@@ -48,10 +48,26 @@ class DeviceRow(NamedTuple):
 
 
 class DeployableRow(NamedTuple):
-    deployable: Deployable
+    """Plain values, since the ORM's objects would make a long list much slower."""
+
+    id: int
+    uuid: str
+    created_at: datetime
+    updated_at: datetime | None
+    device_id: int
+    name: str
+    provider_uuid: str
+    driver_name: str
+    resource_class: str
+    num_accelerators: int
+    bitstream_id: str | None
+    traits: list[str]
+    was_published: bool
+    is_due: bool
     device_uuid: str
     hostname: str
-    attributes: list[tuple[str, str]]
+    # One pair in each.
+    attributes: list[dict[str, str]]
 
 
 class RequestRow(NamedTuple):
@@ -97,24 +113,26 @@ _HAS_USABLE_HANDLE = sa.exists().where(
     Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, Handle.is_usable
 )
 _DEVICES = sa.select(Device, Host.hostname, DEVICE_STATE, *_HANDLE_TROUBLES, _HAS_USABLE_HANDLE).join(Host)
-
-
-# Reading the other columns too would make a long list much slower.
-_LISTED_COLUMNS = (
-    *("uuid", "created_at", "updated_at", "device_id", "name", "provider_uuid", "driver_name"),
-    *("resource_class", "num_accelerators", "bitstream_id", "traits", "publish_due", "audit_due"),
-)
 _DEPLOYABLES = (
-    sa.select(Deployable, Device.uuid, Host.hostname)
+    sa.select(*(getattr(Deployable, name) for name in DeployableRow._fields if hasattr(Deployable, name)))
+    .add_columns(Deployable.audit_due.is_not(None), Deployable.publish_due.is_not(None))
+    .add_columns(Device.uuid, Host.hostname)
     .select_from(Deployable)
     .join(Device)
     .join(Host)
-    .options(load_only(*(getattr(Deployable, name) for name in _LISTED_COLUMNS), raiseload=True))
 )
 _REQUESTS = (
     sa.select(Request, Handle, Device.address, Device.host_id)
     .outerjoin(Handle, Handle.id == Request.handle_id)
     .outerjoin(Device, Device.id == Request.device_id)
+    .options(
+        only_columns(
+            Request,
+            "uuid created_at updated_at project_id state profile_name group_index hostname provider_uuid "
+            "instance_uuid additive failure_reason",
+        ),
+        only_columns(Handle, "uuid type info prepared_info stateful managed numa_node error"),
+    )
 )
 # What every allocation reads is built once: building a statement costs more than running it.
 _PROFILES_NAMED = sa.select(Profile).where(Profile.name.in_(sa.bindparam("names"))).order_by(Profile.id)
@@ -187,15 +205,15 @@ class Queries:
         with self.session() as session:
             query = narrow(session, _DEPLOYABLES, Deployable, filters, page)
             chosen = query.with_only_columns(Deployable.id).subquery()
-            rows = session.execute(query).all()
+            rows = session.connection().execute(query).all()
             attributes = defaultdict(list)
-            for deployable_id, key, value in session.execute(
+            for deployable_id, key, value in session.connection().execute(
                 sa.select(Attribute.deployable_id, Attribute.key, Attribute.value)
                 .join(chosen, chosen.c.id == Attribute.deployable_id)
                 .order_by(Attribute.id)
             ):
-                attributes[deployable_id].append((key, value))
-        return [DeployableRow(row, uuid, hostname, attributes[row.id]) for row, uuid, hostname in rows]
+                attributes[deployable_id].append({key: value})
+        return [DeployableRow._make((*row, attributes[row.id])) for row in rows]
 
     def requests(
         self, caller: Caller, filters: Filters, page: Page = EVERYTHING, *, instance_uuid: str | None = None

@@ -96,4 +96,4 @@ def _number_or_uuid(given: object) -> Any:
 
 
 def _deployable_id(call: Call, given: int | str) -> int:
-    return given if isinstance(given, int) else deployables.find(call, given).deployable.id
+    return given if isinstance(given, int) else deployables.find(call, given).id

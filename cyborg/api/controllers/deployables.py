@@ -100,13 +100,13 @@ def start_programming(call: Call, row: DeployableRow, image_uuid: object) -> str
     (device_row,) = call.backend.queries.devices({"uuid": row.device_uuid})
     # The conductor checks too, but this refusal must come before any about the image.
     if Capability.PROGRAM not in device_row.device.capabilities:
-        name = shown(row.deployable.name)
+        name = shown(row.name)
         raise Invalid(f"{name} cannot be programmed: its device has no 'program' capability.")
     command = CreateOperation(
         caller=call.caller,
         device_uuid=row.device_uuid,
         action=Action.PROGRAM,
-        arguments={"deployable_uuid": row.deployable.uuid},
+        arguments={"deployable_uuid": row.uuid},
         bitstream=call.backend.bitstreams.by_id(call, image_uuid),
     )
     return call.backend.conductor.call(calls.CREATE_OPERATION, command).uuid
