@@ -2,8 +2,9 @@
 
 import configparser
 import logging
+from collections.abc import Iterable
 from pathlib import Path
-from wsgiref.types import WSGIApplication
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from oslo_config import cfg
 from oslo_middleware import cors, http_proxy_to_wsgi, request_id
@@ -43,15 +44,21 @@ def create(conf: cfg.ConfigOpts, database: Database, transport: Transport) -> WS
 
 
 def app_factory(global_config: object = None, **local_config: str) -> WSGIApplication:
-    backend = BEING_LOADED.get()
-    logged: WSGIApplication = AccessLog(dispatch.Dispatcher(backend), backend.conf)
-    return logged
+    return AccessLog(dispatch.Dispatcher(BEING_LOADED.get()))
 
 
 def _built_in_pipeline(conf: cfg.ConfigOpts) -> WSGIApplication:
     authenticated = auth_token.AuthTokenMiddleware(app_factory(), conf, ["/", "/v2"])
     identified = request_id.RequestId(authenticated, conf)
-    pipeline: WSGIApplication = cors.CORS(http_proxy_to_wsgi.HTTPProxyToWSGI(identified, conf), conf)
+    proxied = http_proxy_to_wsgi.HTTPProxyToWSGI(identified, conf)
+    # A layer costs time even where it does nothing.
+    inner: WSGIApplication = proxied if conf.oslo_middleware.enable_proxy_headers_parsing else identified
+    for_browsers: WSGIApplication = cors.CORS(inner, conf)
+
+    def pipeline(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        is_browsers = "HTTP_ORIGIN" in environ or environ["REQUEST_METHOD"] == "OPTIONS"
+        return (for_browsers if is_browsers else inner)(environ, start_response)
+
     return pipeline
 
 

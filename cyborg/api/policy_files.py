@@ -1,15 +1,19 @@
 """Reading policy files as people save them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
+from cachetools import TTLCache
 from oslo_config import cfg
 from oslo_policy import policy
 
 from cyborg.common import text
 from cyborg.objects.errors import shown
+
+_SEARCH_INTERVAL = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,15 @@ class Enforcer(policy.Enforcer):
         super().__init__(conf)
         self.rules_by_file: dict[str, list[Rule]] = {}
         self._modified: dict[str, int | None] = {}
+        # Each request would search every configuration directory for the files that are not there.
+        self._absent = TTLCache[str, bool](math.inf, _SEARCH_INTERVAL)
+
+    def _get_policy_path(self, path: str) -> str:
+        if path not in self._absent:
+            if found := self.conf.find_file(path):
+                return found
+            self._absent[path] = True
+        raise cfg.ConfigFilesNotFoundError([path])
 
     def _load_policy_file(self, path: str, force_reload: bool, overwrite: bool = True) -> bool:
         try:

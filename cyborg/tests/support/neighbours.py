@@ -74,6 +74,7 @@ class Keystone(Neighbour):
         super().__init__()
         # URLs by service type, for the catalog.
         self.services = {"identity": f"{self.url}/v3"}
+        self.expires_at = "2999-01-01T00:00:00Z"
 
     def answer(self, request):
         version = {"id": "v3.14", "status": "stable", "links": [{"rel": "self", "href": f"{self.url}/v3/"}]}
@@ -107,7 +108,7 @@ class Keystone(Neighbour):
         return {
             "methods": ["password"],
             "issued_at": "2020-01-01T00:00:00Z",
-            "expires_at": "2999-01-01T00:00:00Z",
+            "expires_at": self.expires_at,
             "user": {"id": f"user-of-{project}", "name": project, "domain": domain},
             "roles": [{"id": role, "name": role} for role in roles.split(",") if role],
             "catalog": catalog,

@@ -10,6 +10,7 @@ import cyborg
 from cyborg.objects.errors import ConfigError
 from cyborg.tests.functional.api.wire import refused
 from cyborg.tests.support.clients import SERVICE_TOKEN, new_uuid
+from cyborg.tests.support.waiting import eventually
 
 PASTE = """
 [pipeline:main]
@@ -78,6 +79,41 @@ def test_policy_overrides_keep_their_meaning_and_a_broken_file_allows_nothing(si
             site.start_api()
     rewrite("")
     assert readable(site, url, "blue:member") == ["device_profiles", "accelerator_requests"]
+
+
+def test_a_policy_file_that_appears_later_is_noticed(site):
+    url = site.start_api()
+    assert "device_profiles" in readable(site, url, "blue:member")
+    (site.directory / "policy.yaml").write_text(POLICY)
+    eventually(lambda: readable(site, url, "blue:member") == ["deployables"])
+
+
+def test_a_remembered_token_is_still_checked_for_expiry_and_none_is_remembered_if_so_configured(site):
+    site.nova.requests()
+    site.keystone.expires_at = "2021-01-01T00:00:00Z"
+    site.api("late:member", service_token=SERVICE_TOKEN).call("GET", "/device_profiles", expect=200)
+    site.api("late:member").call("GET", "/device_profiles", expect=401)
+
+    site.keystone.expires_at = "2999-01-01T00:00:00Z"
+    caller = site.api("blue:member", url=site.start_api(keystone_authtoken={"token_cache_time": -1}))
+    caller.call("GET", "/device_profiles", expect=200)
+    site.keystone.is_down = True
+    caller.call("GET", "/device_profiles", expect=503)
+
+
+def test_cors_and_a_proxys_headers_are_honoured_when_they_are_configured(site):
+    dashboard = "https://dashboard.example"
+    url = site.start_api(
+        cors={"allowed_origin": dashboard}, oslo_middleware={"enable_proxy_headers_parsing": True}
+    )
+
+    def seen(url, **headers):
+        answer = requests.get(f"{url}/v2", headers={"X-Forwarded-Proto": "https", **headers}, timeout=120)
+        return "https://127.0.0.1" in answer.text, answer.headers.get("Access-Control-Allow-Origin")
+
+    assert seen(url, Origin=dashboard) == (True, dashboard)
+    assert seen(url) == (True, None)
+    assert seen(site.url, Origin=dashboard) == (False, None)
 
 
 def test_paste_files_load_and_one_without_authtoken_trusts_nobody(site, caplog):
