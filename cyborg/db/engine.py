@@ -3,8 +3,9 @@
 import math
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ _ATTEMPTS = 30
 _SQLITE_BUSY_TIMEOUT = 30
 # Seconds after its last use in which a connection is used again without a ping. No failover is quicker.
 _TRUSTED_FOR = 0.25
+_MYSQL_DATETIME = 12
 _EXTRAS = {"mysql": "mysql", "mariadb": "mysql", "postgresql": "postgresql"}
 
 
@@ -74,6 +76,11 @@ class Database:
                 return work(session)
 
         return _despite_races(attempt)
+
+    def read(self, query: sa.Select[*tuple[Any, ...]], **values: object) -> Sequence[Any]:
+        """Plain rows, without the cost of a session."""
+        with outages_as_unavailable(), self.autocommit_engine.connect() as connection:
+            return connection.execute(query, values).all()
 
     def write(self, statement: sa.Update | sa.Delete, **values: object) -> int:
         """Run one statement that needs no lock, and count the rows that it matched. Even one can deadlock."""
@@ -164,6 +171,8 @@ def _create_engine(options: Any, *, autocommit: bool) -> sa.Engine:
         raise ConfigError(f"[database] connection: {error}. Install cyborg-accel[{extra}].") from None
     sa.event.listen(engine, "checkin", _note_last_use)
     sa.event.listen(engine, "checkout", partial(_ping_if_idle, engine.dialect))
+    if engine.driver == "pymysql":
+        sa.event.listen(engine, "connect", _parse_times_quickly)
     if url.get_backend_name() == "sqlite":
         sa.event.listen(engine, "connect", _use_write_ahead_log)
         sa.event.listen(engine, "checkout", _suppress_plain_begin)
@@ -199,6 +208,19 @@ def _ping_if_idle(dialect: Any, connection: object, record: Any, proxy: object) 
             dialect.do_ping(connection)
         except dialect.loaded_dbapi.Error as error:
             raise sa.exc.InvalidatePoolError from error
+
+
+def _parse_times_quickly(connection: Any, record: object) -> None:
+    """PyMySQL's own way costs more than the rest of a row. It is kept for Cyborg 17's zero dates."""
+    lenient = connection.decoders[_MYSQL_DATETIME]
+
+    def parse(text: str) -> object:
+        try:
+            return datetime.fromisoformat(text)
+        except ValueError:
+            return lenient(text)
+
+    connection.decoders[_MYSQL_DATETIME] = parse
 
 
 def _use_write_ahead_log(connection: Any, record: object) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Any
 
@@ -25,6 +26,10 @@ def _text_type(dialect: sa.Dialect, length: int | None) -> sa.types.TypeEngine[s
     return mysql.VARCHAR(length, charset="utf8mb4", collation=collation)
 
 
+def _unescaped(value: str | None) -> str | None:
+    return value and _ESCAPED.sub(lambda escape: chr(int(escape[1])), value)
+
+
 class ExactText(sa.TypeDecorator[str]):
     """Any Unicode text, compared exactly. PostgreSQL cannot store NUL, so it is escaped there."""
 
@@ -43,10 +48,8 @@ class ExactText(sa.TypeDecorator[str]):
             return value
         return value.replace("\x01", "\x011").replace("\x00", "\x010")
 
-    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        if value is None or dialect.name != "postgresql":
-            return value
-        return _ESCAPED.sub(lambda escape: chr(int(escape[1])), value)
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], str | None] | None:
+        return _unescaped if dialect.name == "postgresql" else None
 
 
 class Json(sa.TypeDecorator[Any]):

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 
 from cyborg.db.migration import Schema
 from cyborg.tests.support.schemas import check_migrations, open_database, recording
@@ -39,6 +40,14 @@ def test_a_migration_gives_way_to_a_transaction_instead_of_stalling_every_servic
                         service.exec_driver_sql(f"SELECT id FROM {table}")
             upgrade.result()
         assert schema.is_current()
+
+
+def test_mariadbs_times_keep_their_fractions_and_a_zero_date_of_an_old_table_can_be_read(mariadb):
+    with open_database(mariadb.create_database("times")) as database, database.engine.connect() as connection:
+        connection.exec_driver_sql("SET sql_mode = ''")
+        times = "CAST('2024-02-29 23:59:58.012' AS DATETIME(6)), CAST('0000-00-00' AS DATETIME)"
+        row = connection.exec_driver_sql(f"SELECT {times}").one()
+    assert row == (datetime(2024, 2, 29, 23, 59, 58, 12000), "0000-00-00 00:00:00")
 
 
 def test_one_allocation_takes_at_most_20_statements_as_mariadb_counts_them(
