@@ -70,10 +70,10 @@ def wait_for(what: str, check: Callable[[], None]) -> None:
 
 def poll(read: Callable[[], T], is_final: Callable[[T], bool], seconds: float) -> T:
     """What was read last: when it was final, or the time was up."""
-    deadline, pause = time.monotonic() + seconds, _FIRST_POLL
-    while not is_final(latest := read()) and time.monotonic() < deadline:
-        time.sleep(pause)
-        pause = min(pause * 1.5, _LONGEST_POLL)
+    began = time.monotonic()
+    while not is_final(latest := read()) and (waited := time.monotonic() - began) < seconds:
+        # So the answer is late by at most a fifth.
+        time.sleep(min(max(waited / 5, _FIRST_POLL), _LONGEST_POLL))
     return latest
 
 

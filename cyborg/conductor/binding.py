@@ -131,7 +131,7 @@ def _abandoned(command: PatchRequests, earlier: Sequence[Request], answers: _Ans
 def _devices_of(change: Change, provider_uuids: Sequence[str]) -> list[int]:
     if not provider_uuids:
         return []
-    rows = change.session.execute(prepared.DEVICES_OF_PROVIDERS, {"providers": provider_uuids})
+    rows = change.session.connection().execute(prepared.DEVICES_OF_PROVIDERS, {"providers": provider_uuids})
     devices: Mapping[str, int] = dict(rows.all())
     for uuid in provider_uuids:
         if uuid not in devices:

@@ -30,12 +30,12 @@ def heartbeat(store: Store, has_room: Callable[[], bool], beat: Heartbeat) -> He
 
 def _hear(store: Store, beat: Heartbeat) -> HeartbeatReply:
     """Two statements, however many hosts and devices there are."""
-    with store.autocommit() as session:
-        rows = session.connection().execute(prepared.HOST_AND_ITS_WORK, {"agent_uuid": beat.agent_uuid}).all()
-        holdings = old_hosts.holdings(session, rows[0].id) if rows and rows[0].inherits else None
-    if not rows:
+    if not (rows := store.read(prepared.HOST_AND_ITS_WORK, agent_uuid=beat.agent_uuid)):
         return HeartbeatReply(report_sequence=0, targets=[])
-    host, now = rows[0], store.now()
+    host, now, holdings = rows[0], store.now(), None
+    if host.inherits:
+        with store.autocommit() as session:
+            holdings = old_hosts.holdings(session, host.id)
     if host.name != beat.name:
         return HeartbeatReply(report_sequence=host.report_sequence, targets=[], holdings=holdings)
     store.write(

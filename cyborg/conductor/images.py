@@ -5,13 +5,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from cyborg.conductor import prepared
 from cyborg.conductor.store import Change
 from cyborg.db.models import Deployable, Device, Operation, Request
 from cyborg.objects import profiles
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import ImageChoice
 from cyborg.objects.errors import Invalid, shown
-from cyborg.objects.states import UNFINISHED_STATES, OperationState
+from cyborg.objects.states import OperationState
 
 
 class NotLookedUp(Exception):
@@ -67,13 +68,10 @@ def disturbed_by(change: Change, device_uuid: str) -> list[int]:
 
 def is_about_to_be_disturbed(change: Change, device: Device) -> bool:
     """Only decides the order of work: the agent keeps programming away from holders by itself."""
-    query = sa.select(Device.id, Device.image, Operation.bitstream).join(
-        Operation, Operation.device_id == Device.id
-    )
-    query = query.where(Operation.host_id == device.host_id, Operation.state.in_(UNFINISHED_STATES))
+    work = change.session.execute(prepared.IMAGES_UNDER_WAY, {"host": device.host_id})
     return any(
         bitstream and image and (device_id == device.id or device.address in image["disturbs"])
-        for device_id, image, bitstream in change.session.execute(query)
+        for device_id, image, bitstream in work
     )
 
 

@@ -252,12 +252,7 @@ def _fail_hopeless_waiters(change: Change, slot: Slot, reason: str) -> None:
 
 def waiters(change: Change, deployable_id: int) -> Sequence[Request]:
     """Binds that wait for a handle to be reclaimed, oldest first."""
-    query = sa.select(Request).where(
-        Request.deployable_id == deployable_id,
-        Request.state == RequestState.BIND_STARTED,
-        Request.handle_id.is_(None),
-    )
-    return change.session.scalars(query.order_by(Request.deadline, Request.amount.desc(), Request.id)).all()
+    return change.session.scalars(prepared.WAITERS, {"deployable": deployable_id}).all()
 
 
 def count_reclaiming(change: Change, deployable_id: int) -> int:

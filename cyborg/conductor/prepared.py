@@ -9,28 +9,41 @@ from typing import Any
 import sqlalchemy as sa
 
 from cyborg.db import tenancy
+from cyborg.db.listing import only_columns
 from cyborg.db.models import Deployable, Device, Handle, Host, Operation, Request
 from cyborg.db.types import Timestamp
-from cyborg.objects.states import UNFINISHED_STATES, HandleState
+from cyborg.objects.states import UNFINISHED_STATES, HandleState, RequestState
 
 _value = sa.bindparam
 
 LOCK_DEVICE = sa.update(Device).where(Device.id == _value("device")).values(generation=Device.generation + 1)
 
-SLOTS = (
-    sa.select(Handle, Deployable, Device, Host).select_from(Handle).join(Deployable).join(Device).join(Host)
-).order_by(Handle.id)
+
+def _from_deployables(*selected: Any) -> sa.Select[*tuple[Any, ...]]:
+    return sa.select(*selected).select_from(Deployable).join(Device).join(Host)
+
+
+# What binds, releases and their operations read. Any other column is fetched when it is used.
+_SLOT = _from_deployables(Handle, Deployable, Device, Host).options(
+    only_columns(Host, "name hostname provider_names alive_until"),
+    only_columns(
+        Device,
+        "uuid host_id address last_address ids serial driver pending_layout image status missing problem",
+    ),
+    only_columns(
+        Deployable,
+        "device_id name resource_class pool inherited traits owned_traits owned_classes unallocated "
+        "revision capacity_revision publish_due publish_urgent",
+    ),
+)
+SLOTS = _SLOT.join(Handle).order_by(Handle.id)
 SLOTS_BY_IDS = SLOTS.where(Handle.id.in_(_value("ids")))
 SLOT_BY_UUID = SLOTS.where(Handle.uuid == _value("uuid"))
 
 _COULD_SERVE = Handle.state.in_((HandleState.FREE, HandleState.RECLAIMING)) & Handle.is_usable
 # The best first. A provider with none gives one row without a handle.
 CANDIDATE_SLOTS = (
-    sa.select(Handle, Deployable, Device, Host)
-    .select_from(Deployable)
-    .join(Device)
-    .join(Host)
-    .outerjoin(Handle, (Handle.deployable_id == Deployable.id) & (_COULD_SERVE | Handle.companion))
+    _SLOT.outerjoin(Handle, (Handle.deployable_id == Deployable.id) & (_COULD_SERVE | Handle.companion))
     .where(Deployable.provider_uuid == _value("provider"))
     .order_by(~Handle.companion, Handle.state != HandleState.FREE, Handle.id)
     .limit(_value("limit"))
@@ -39,24 +52,22 @@ DEVICES_OF_PROVIDERS = sa.select(Deployable.provider_uuid, Deployable.device_id)
     Deployable.provider_uuid.in_(_value("providers"))
 )
 HOLDER = sa.select(Request).where(Request.handle_id == _value("handle"))
+WAITERS = (
+    sa.select(Request)
+    .where(Request.deployable_id == _value("deployable"), Request.state == RequestState.BIND_STARTED)
+    .where(Request.handle_id.is_(None))
+    .order_by(Request.deadline, Request.amount.desc(), Request.id)
+)
 _HOLDS_IT = (Request.handle_id == Handle.id) & (Request.resource_class == Deployable.resource_class)
 RECORDS = (
-    sa.select(Host, Device, Deployable, Handle, Request.instance_uuid)
-    .select_from(Deployable)
-    .join(Device)
-    .join(Host)
+    _from_deployables(Host, Device, Deployable, Handle, Request.instance_uuid)
     .outerjoin(Handle)
     .outerjoin(Request, _HOLDS_IT)
     .where(Deployable.id.in_(_value("ids")))
     .order_by(Deployable.id)
 )
 DEPLOYABLES_WITH_HOST = (
-    sa.select(Deployable, Host)
-    .select_from(Deployable)
-    .join(Device)
-    .join(Host)
-    .where(Deployable.id.in_(_value("ids")))
-    .order_by(Deployable.id)
+    _from_deployables(Deployable, Host).where(Deployable.id.in_(_value("ids"))).order_by(Deployable.id)
 )
 SETTLE = (
     sa.update(Deployable)
@@ -83,6 +94,11 @@ OPERATIONS_ON = (
 )
 OPERATION_UNDER_TOKEN = sa.select(Operation).where(
     Operation.uuid == _value("uuid"), Operation.token == _value("token")
+)
+IMAGES_UNDER_WAY = (
+    sa.select(Device.id, Device.image, Operation.bitstream)
+    .join(Operation, Operation.device_id == Device.id)
+    .where(Operation.host_id == _value("host"), Operation.state.in_(UNFINISHED_STATES))
 )
 _TARGET = sa.select(Operation.device_id, Operation.target).limit(1)
 TARGET_BY_ID = _TARGET.where(Operation.id == _value("id"))

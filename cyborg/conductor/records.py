@@ -37,7 +37,6 @@ def load(store: Store | Database, deployable_ids: Collection[int]) -> list[Recor
 def due_by_host(store: Store, query: sa.Select[int, int], limit: int, **values: object) -> list[list[int]]:
     """The ids of the deployables whose time came first, with those of each host together."""
     by_host: dict[int, list[int]] = {}
-    with store.autocommit() as session:
-        for deployable_id, host in session.execute(query, {"now": store.now(), "limit": limit, **values}):
-            by_host.setdefault(host, []).append(deployable_id)
+    for deployable_id, host in store.read(query, now=store.now(), limit=limit, **values):
+        by_host.setdefault(host, []).append(deployable_id)
     return list(by_host.values())

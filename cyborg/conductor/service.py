@@ -8,7 +8,7 @@ from functools import partial
 from oslo_config import cfg
 
 from cyborg.common.clock import Clock, utcnow
-from cyborg.common.loop import Loop
+from cyborg.common.loop import Loop, Pace
 from cyborg.common.precedence import Precedence, Routine
 from cyborg.conductor import (
     attributes,
@@ -44,6 +44,8 @@ from cyborg.rpc.notifier import Notifier
 from cyborg.rpc.transport import Transport
 
 LOG = logging.getLogger(__name__)
+# A lone change goes out at once. Those that follow it closely go together, and take less from the binds.
+_COALESCING = Pace(1, rest=0.2)
 
 
 class Conductor:
@@ -63,10 +65,10 @@ class Conductor:
         self._server = self._endpoint(conf).server(transport, conf.host)
         publisher = Publisher(store, placement, Routine(precedence).give_way)
         self._publishers = {
-            urgent: Loop(name, partial(publisher.publish_due, urgent=urgent), 1)
+            urgent: Loop(name, partial(publisher.publish_due, urgent=urgent), _COALESCING)
             for urgent, name in ((True, "Placement publisher"), (False, "publisher of reports and audits"))
         }
-        self._events = Loop("Nova event sender", partial(events.send_due, store, nova), 1)
+        self._events = Loop("Nova event sender", partial(events.send_due, store, nova), _COALESCING)
         self._notifications = Loop("notifier", self._notifier.flush, 60)
         self.loops = (
             Loop("conductor's heartbeat", self._peers.heartbeat, conf.periodic_interval),

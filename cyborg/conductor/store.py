@@ -129,6 +129,7 @@ class Store:
         announces: bool,
     ) -> None:
         self.autocommit = database.autocommit
+        self.read = database.read
         self.write = database.write
         self.now = clock
         self.options = conf.conductor
@@ -151,9 +152,7 @@ class Store:
 
     def lease(self, column: Any, seconds: float, limit: int) -> Iterable[int]:
         """The ids of rows whose time in `column` has come, each postponed to keep other conductors off."""
-        with self.autocommit() as session:
-            due = session.scalars(prepared.due(column), {"now": self.now(), "limit": limit}).all()
-        for row_id in due:
+        for (row_id,) in self.read(prepared.due(column), now=self.now(), limit=limit):
             if self.lease_together(column, seconds, [row_id]):
                 yield row_id
 
