@@ -209,10 +209,14 @@ class ConductorClient:
                 self._avoids_routine_queue_until = time.monotonic() + _AVOID_ROUTINE_QUEUE_FOR
                 raise
         try:
-            return self._call(method, primitive, **options)
+            reply = self._call(method, primitive, **options)
         except BROKER_ERRORS:
             self._avoids_routine_queue_until = 0.0
             raise
+        if PIN in reply:
+            # This conductor reads the routine queue, so that was only slow.
+            self._avoids_routine_queue_until = 0.0
+        return reply
 
     def _call(self, method: Method[A, R], primitive: dict[str, Any], **options: Any) -> dict[str, Any]:
         context = self._client.prepare(version=method.since, **options)

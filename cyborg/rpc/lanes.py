@@ -19,7 +19,9 @@ URGENT: Final = "cyborg_object.urgent"
 # A call that waits for a lock, or cannot deliver its reply, loses its turn after this many seconds.
 _TURN = 1
 _THREADS = 16
-_HEARTBEATS_AT_ONCE, _REPORTS_AT_ONCE = 4, 1
+# A host whose heartbeat waited behind reports would count as down. A handle whose restore did could not be
+# cleaned meanwhile.
+_AT_ONCE = {"heartbeat": 4, "report": 1, "restore": 1}
 # Few enough that the last is answered well before its agent gives up.
 MAX_WAITING_REPORTS: Final = 100
 
@@ -63,14 +65,14 @@ class Lanes:
         threads, patience = conf.executor_thread_pool_size, conf.rpc_response_timeout
         self._precedence = precedence
         self._urgent = ThreadPoolExecutor(threads, "call")
-        # Apart, since a host whose heartbeat waited behind reports would count as down.
         self._routine = {
-            "heartbeat": _Lane("heartbeat", _HEARTBEATS_AT_ONCE, Routine(precedence), patience),
-            "report": _Lane("report", _REPORTS_AT_ONCE, Routine(precedence), patience),
+            name: _Lane(name, at_once, Routine(precedence), patience) for name, at_once in _AT_ONCE.items()
         }
 
     def has_room_for_reports(self) -> bool:
-        return self._routine["report"].waiting.qsize() < MAX_WAITING_REPORTS
+        return (
+            sum(self._routine[name].waiting.qsize() for name in ("report", "restore")) < MAX_WAITING_REPORTS
+        )
 
     def submit(self, process: Callable[[Sequence[Any]], None], incoming: Sequence[Any]) -> None:
         call = partial(process, incoming)
@@ -89,8 +91,7 @@ class Lanes:
             method = message["method"]
             if message["args"]["message"].get(URGENT, method not in self._routine):
                 return None
-            # Restores share the reports' lane, so that no reports are asked for while many wait.
-            return self._routine.get(method, self._routine["report"])
+            return self._routine.get(method, self._routine["restore"])
         except (AttributeError, KeyError, TypeError):
             # Not one of ours. An error here would end the listener; the dispatcher refuses it properly.
             return None

@@ -1,17 +1,20 @@
 """When a fleet restarts, binds and releases go first. Work is held up by events here, never by the clock."""
 
+import json
 import queue
 import random
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import oslo_messaging
 import pytest
 
 from cyborg.common.loop import SpreadPace
 from cyborg.objects.errors import Unavailable
+from cyborg.rpc.calls import PIN
 from cyborg.rpc.lanes import MAX_WAITING_REPORTS
 from cyborg.rpc.local import Bus
 from cyborg.tests.functional.test_cost import recording
@@ -29,16 +32,27 @@ class StuckReplies(threading.Event):
         self.wait(PATIENCE)
 
 
+def without_pins(replies):
+    def put(reply):
+        body = {key: value for key, value in json.loads(reply[0]).items() if key != PIN}
+        replies.put((json.dumps(body), reply[1]))
+
+    return SimpleNamespace(put=put)
+
+
 class WatchedBus(Bus):
     def __init__(self):
         super().__init__()
         self.sent = []
         self.routine_queue_raises = None
+        self.answers_as_18 = False
 
     def deliver(self, envelope):
         self.sent.append(envelope)
         if envelope.topic == ROUTINE and self.routine_queue_raises:
             raise self.routine_queue_raises("No conductor is there.")
+        if self.answers_as_18:
+            envelope = replace(envelope, replies=without_pins(envelope.replies))
         super().deliver(envelope)
 
     def flood(self, method, topic, replies):
@@ -140,13 +154,33 @@ def test_an_agent_falls_back_to_the_main_queue_of_conductors_that_have_no_other(
     site.bus.routine_queue_raises = oslo_messaging.MessageDeliveryFailure
     node.report()
     assert site.bus.take() == [("heartbeat", ROUTINE), ("heartbeat", MAIN)]
-    # After a downgrade the queue is still there, and nobody reads it.
-    site.bus.routine_queue_raises = oslo_messaging.MessagingTimeout
+
+
+@pytest.mark.parametrize(("answers_as_18", "then"), [(True, MAIN), (False, ROUTINE)])
+def test_after_a_timeout_an_agent_stays_on_the_main_queue_only_if_conductors_were_downgraded(
+    site, answers_as_18, then
+):
+    node = site.node(cards=[gpu()])
+    site.bus.take()
+    site.bus.routine_queue_raises, site.bus.answers_as_18 = oslo_messaging.MessagingTimeout, answers_as_18
     with pytest.raises(Unavailable):
         node.report()
+    site.bus.routine_queue_raises = None
     node.report()
     node.report()
-    assert site.bus.take() == [("heartbeat", ROUTINE), ("heartbeat", MAIN), ("heartbeat", MAIN)]
+    assert site.bus.take()[:3] == [("heartbeat", ROUTINE), ("heartbeat", MAIN), ("heartbeat", then)]
+
+
+def test_a_restore_does_not_wait_behind_reports_since_its_handle_may_be_released(site, stuck):
+    node = site.node(cards=[gpu()])
+    hold(site, node)
+    node.stop()
+    node.reboot()
+    node.start()
+    (target,) = node.report()
+    site.bus.flood("report", ROUTINE, stuck)
+    node.agent.worker(target).step(routine=True)
+    assert site.admin.get("/operations", action="restore", state="succeeded")["operations"]
 
 
 def test_heartbeats_at_the_same_time_never_put_an_older_scan_in_place_of_a_newer(site):
