@@ -14,11 +14,14 @@ class Stay:
         self._open = None
         self._may_be_blank = False
         self._image = None
+        # Its request is released, so only being open keeps the unit its own. A reboot ends that.
+        self.is_lingering = False
 
     def begin(self, wanted_image):
         """Return whether the tenant has it."""
         with self._host.running():
-            if rival := self._host.stays.get(self._unit.name):
+            rival = self._host.stays.get(self._unit.name)
+            if rival and (rival._open or not rival.is_lingering):
                 self._violation("double allocation", f"it still belongs to {rival._mark}")
                 return False
             if not self._start():
@@ -52,7 +55,8 @@ class Stay:
 
     def end(self):
         with self._host.running():
-            del self._host.stays[self._unit.name]
+            if self._host.stays.get(self._unit.name) is self:
+                del self._host.stays[self._unit.name]
             self._close()
 
     def lose_power(self):

@@ -153,6 +153,7 @@ class Tenants:
             self._lost(tenant, request)
         stay.use()
         if random.random() < _LINGERING:
+            stay.is_lingering = True
             self._release(tenant)
             # Long enough for a wrong reclaim, on a machine of any speed.
             self._sleep(min(2 * bind_seconds, _LONGEST_LINGER))
