@@ -5,19 +5,22 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from oslo_config import cfg
 
-from cyborg.conf import bitstreams, clients, services, upgrade_levels
+from cyborg.conf import bitstreams, services, upgrade_levels
 from cyborg.objects.errors import ConfigError
 
-_SECTIONS = {**services.SECTIONS, **bitstreams.SECTIONS, **clients.SECTIONS, **upgrade_levels.SECTIONS}
+_OWN_SECTIONS = {**services.SECTIONS, **bitstreams.SECTIONS, **upgrade_levels.SECTIONS}
 
 
-def register(conf: cfg.ConfigOpts) -> None:
-    for section, options in _SECTIONS.items():
+def register(conf: cfg.ConfigOpts, *, with_clients: bool = True) -> None:
+    for section, options in list_opts() if with_clients else _OWN_SECTIONS.items():
         conf.register_opts(options, group=None if section == "DEFAULT" else section)
 
 
 def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
-    return list(_SECTIONS.items())
+    # Only here, so that the privileged helper never loads an HTTP client.
+    from cyborg.conf import clients
+
+    return [*_OWN_SECTIONS.items(), *clients.SECTIONS.items()]
 
 
 def check(conf: cfg.ConfigOpts, sections: Iterable[str] | None = None) -> None:

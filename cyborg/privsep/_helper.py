@@ -16,7 +16,7 @@ _starting = threading.Lock()
 
 @cache
 def _registry() -> Registry:
-    options.register(cfg.CONF)
+    options.register(cfg.CONF, with_clients=False)
     return helpers_registry(cfg.CONF, Kernel())
 
 
