@@ -103,7 +103,7 @@ class Claims:
         """The claims whose requests the caller sees, and then its project's that have only an allocation."""
         where = {"hostname": host} if host else {}
         requests = self._cyborg.call("GET", _REQUESTS, standalone="true", **where)["arqs"]
-        leftovers = self._leftovers.find(self._project_id, requests, host)
+        leftovers = self._leftovers.find(self._cyborg.project_id(), requests, host)
         return [*_claims(requests), *filter(None, map(self._unbound, leftovers))]
 
     def get(self, uuid: str) -> Claim:
@@ -120,17 +120,12 @@ class Claims:
         if request_uuids:
             self._undo(consumer, request_uuids)
         # Another project's requests are invisible, but its allocation is not.
-        elif not self._allocations.remove(consumer, only_of_project=self._project_id):
+        elif not self._allocations.remove(consumer, only_of_project=self._cyborg.project_id()):
             raise NoSuchClaim(f"There is no claim {uuid}.")
-
-    @property
-    def _project_id(self) -> str | None:
-        """None without Keystone."""
-        return self._connection.session.get_project_id()
 
     def _unbound(self, uuid: str) -> Claim | None:
         try:
-            providers = self._allocations.providers_of(uuid, self._project_id)
+            providers = self._allocations.providers_of(uuid, self._cyborg.project_id())
         except ClaimError as error:
             # Whoever may not read allocations has made none.
             if error.status == 403:

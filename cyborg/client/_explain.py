@@ -8,7 +8,7 @@ from typing import Any
 from cyborg.client import _sieve
 from cyborg.client._allocations import Allocations, candidates_query, group_query
 from cyborg.client._rest import ClaimError, Rest
-from cyborg.client._sieve import Provider, Sifted, near_miss
+from cyborg.client._sieve import Provider, Sifted, did_you_mean
 from cyborg.objects import names, profiles
 
 # What Nova's scheduler asks of a host, for any profile.
@@ -132,16 +132,16 @@ class Explainer:
         where = f" on {self._host}" if self._host else ""
         if not providers:
             classes = {entry["stock"]["resource_class"] for entry in self._capacity(None)}
-            yield f"No device{where} has the class {resource_class}.{near_miss(resource_class, classes)}"
+            yield f"No device{where} has the class {resource_class}.{did_you_mean(resource_class, classes)}"
             return
         present = {trait for traits in {one.traits for one in providers} for trait in traits}
         for trait in sorted(profiles.traits(group, "required") - present):
-            hint = near_miss(trait, present)
+            hint = did_you_mean(trait, present)
             yield f"No provider of {resource_class}{where} has the required trait {trait}.{hint}"
         for trait in sorted(profiles.traits(group, "forbidden") - known):
             yield (
                 f"Placement has never heard of the forbidden trait {trait}, and so refuses the whole "
-                f"request.{near_miss(trait, present)}"
+                f"request.{did_you_mean(trait, present)}"
             )
 
     def _providers(self, resource_class: str, traits: set[str]) -> list[Provider]:

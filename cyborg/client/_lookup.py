@@ -135,8 +135,8 @@ def consumer_uuid(connection: openstack.connection.Connection, text: str) -> str
     if uuid := names.as_uuid(text):
         return uuid
     # Without Keystone, every service seems to be at the one endpoint that is given.
-    has_nova = connection.session.get_project_id() and connection.has_service("compute")
-    if has_nova and (found := _servers_named(Rest(connection, "compute", "2.1"), text)):
+    nova = Rest(connection, "compute", "2.1")
+    if nova.project_id() and connection.has_service("compute") and (found := _servers_named(nova, text)):
         return _only("server", text, found)
     try:
         return claim_uuid(Rest.cyborg(connection), text)

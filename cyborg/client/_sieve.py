@@ -1,11 +1,11 @@
 """Why each provider of a class can or cannot serve one group of a profile. No I/O."""
 
-import difflib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from cyborg.common.text import near_miss
 from cyborg.objects import profiles
 from cyborg.objects.states import Obstacle
 
@@ -77,11 +77,11 @@ def sift(group: profiles.Group, providers: Iterable[Provider], offered: Collecti
     return sifted
 
 
-def near_miss(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, or nothing. The prefix that they all have would make any two look alike."""
     stems = {one.removeprefix("CUSTOM_"): one for one in sorted(known) if one != name}
-    close = difflib.get_close_matches(name.removeprefix("CUSTOM_"), stems, n=1, cutoff=0.7)
-    return f" Did you mean {stems[close[0]]}?" if close else ""
+    close = near_miss(name.removeprefix("CUSTOM_"), stems, likeness=0.7)
+    return f" Did you mean {stems[close]}?" if close else ""
 
 
 def _why_never(stock: Mapping[str, Any], amount: int) -> str | None:
