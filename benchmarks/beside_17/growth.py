@@ -27,5 +27,6 @@ def sample(contender: Contender, cycles: int, *, through_agent: bool) -> works.R
         for step in range(1, _SAMPLES + 1):
             list(pool.map(work, range(_CLIENTS)))
             running = {name: process for name, process in contender.processes.items() if process.pid}
-            sizes = {f"{name} PSS MiB": memory(process) for name, process in running.items()}
+            # PSS would change with whatever else runs on the machine.
+            sizes = {f"{name} RSS MiB": memory(process, "rss") for name, process in running.items()}
             yield f"after {step * share * _CLIENTS:,} cycles", sizes
