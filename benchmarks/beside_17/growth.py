@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.beside_17 import works
 from benchmarks.beside_17.contenders import Contender
-from benchmarks.beside_17.meter import memory
+from benchmarks.beside_17.meter import own_memory
 from benchmarks.beside_17.nova_client import NovaClient
 
 _SAMPLES = 10
@@ -27,6 +27,5 @@ def sample(contender: Contender, cycles: int, *, through_agent: bool) -> works.R
         for step in range(1, _SAMPLES + 1):
             list(pool.map(work, range(_CLIENTS)))
             running = {name: process for name, process in contender.processes.items() if process.pid}
-            # PSS would change with whatever else runs on the machine.
-            sizes = {f"{name} RSS MiB": memory(process, "rss") for name, process in running.items()}
+            sizes = {f"{name} MiB": own_memory(process) for name, process in running.items()}
             yield f"after {step * share * _CLIENTS:,} cycles", sizes

@@ -31,9 +31,15 @@ def with_helper(process: Any) -> set[psutil.Process]:
     return set(family)
 
 
-def memory(process: Any, kind: str = "pss") -> float:
-    """In MiB, of all those."""
-    return round(sum(int(getattr(one.memory_full_info(), kind)) for one in with_helper(process)) / _MIB, 1)
+def memory(process: Any) -> float:
+    """PSS in MiB, of all those."""
+    return round(sum(int(one.memory_full_info().pss) for one in with_helper(process)) / _MIB, 1)
+
+
+def own_memory(process: Any) -> float:
+    """Anonymous memory in MiB. Unlike PSS, it does not change with what else the machine does."""
+    sizes = (one.memory_info() for one in with_helper(process))
+    return round(sum(int(size.rss - size.shared) for size in sizes) / _MIB, 1)
 
 
 def _counters(contender: Contender) -> Counter[str]:

@@ -11,7 +11,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from cyborg import conf as options
-from cyborg.common import release
+from cyborg.common import memory, release
 from cyborg.conf import files
 from cyborg.objects.errors import ConfigError, CyborgError
 
@@ -27,6 +27,7 @@ _QUIET = [
 def program(main: Callable[[], None]) -> Callable[[], None]:
     @functools.wraps(main)
     def run() -> None:
+        memory.use_one_arena()
         try:
             with naming_bad_options(cfg.CONF):
                 main()

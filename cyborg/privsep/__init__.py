@@ -3,6 +3,7 @@
 from oslo_config import cfg
 from oslo_privsep import capabilities, priv_context
 
+from cyborg.common import memory
 from cyborg.conf import files
 
 if "privsep_sock_path" in cfg.CONF:
@@ -10,6 +11,7 @@ if "privsep_sock_path" in cfg.CONF:
     files.use_our_parser()
     if not cfg.CONF.reload_config_files():
         raise SystemExit("The privileged helper cannot read its configuration.")
+    memory.use_one_arena()
 
 sys_admin_pctxt = priv_context.PrivContext(
     "cyborg.privsep",

@@ -1,0 +1,50 @@
+"""What keeps an agent and its helper small. Their sizes are in the benchmarks."""
+
+import subprocess
+import sys
+
+MANY_THREADS = """
+import ctypes, threading
+from cyborg.cmd import startup
+
+def allocate(together):
+    block = bytearray(4096)
+    together.wait()
+
+@startup.program
+def main():
+    together = threading.Barrier(5)
+    for _ in range(4):
+        threading.Thread(target=allocate, args=[together]).start()
+    together.wait()
+    ctypes.CDLL(None).malloc_stats()
+
+main()
+"""
+HELPER = """
+import sys
+from oslo_config import cfg
+from cyborg.privsep import _helper, sys_admin_pctxt
+from cyborg.host.errors import HostError
+
+cfg.CONF([], default_config_files=[])
+sys_admin_pctxt.set_client_mode(False)
+try:
+    _helper.call("nothing", "nothing", "[]")
+except HostError:
+    print(*sys.modules)
+"""
+
+
+def run(program):
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+
+
+def test_a_programs_threads_share_one_heap():
+    assert run(MANY_THREADS).stderr.count("Arena ") == 1
+
+
+def test_the_helper_loads_no_http_client_and_no_database_library():
+    loaded = {*run(HELPER).stdout.split()}
+    assert "cyborg.drivers.permits" in loaded
+    assert not loaded & {"requests", "keystoneauth1", "openstack", "sqlalchemy"}
