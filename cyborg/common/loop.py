@@ -3,6 +3,7 @@
 import logging
 import random
 import threading
+import time
 from collections.abc import Callable
 
 from cyborg.common.waiting import Backoff, Complaint
@@ -16,10 +17,12 @@ _RETRY_INTERVAL, _LONGEST_RETRY_INTERVAL = 2, 30
 class Pace:
     """The pauses between a loop's steps."""
 
-    def __init__(self, interval: float, rest: float = 0) -> None:
+    def __init__(self, interval: float, rest: float = 0, *, spacing: float = 0) -> None:
         self._interval = interval
         # Even a woken loop pauses this long, so that a burst of wakes makes one step.
         self.rest = rest
+        # After a step that found work, the next begins no sooner than this after that one began.
+        self.spacing = spacing
 
     def after_success(self) -> float:
         return self._interval
@@ -47,7 +50,7 @@ class SpreadPace(Pace):
 
 
 class Loop:
-    """Calls `step` every `interval` seconds, and again at once while it returns True."""
+    """Calls `step` every `interval` seconds, and again while it returns True."""
 
     def __init__(self, name: str, step: Callable[[], bool | None], interval: float | Pace) -> None:
         self.step = step
@@ -83,6 +86,7 @@ class Loop:
             self._woken.wait(max(pause - self._pace.rest, 0))
 
     def _step_and_choose_pause(self) -> float:
+        began = time.monotonic()
         try:
             has_more = self.step()
         except CyborgError as error:
@@ -92,7 +96,10 @@ class Loop:
             return self._pace.after_failure()
         else:
             self._complaint.clear(f"The {self._thread.name} is working again.")
-            return 0 if has_more else self._pace.after_success()
+            if not has_more:
+                return self._pace.after_success()
+            self._stopping.wait(began + self._pace.spacing - time.monotonic())
+            return 0
         # Outside the handler, where oslo.log would append the error a second time.
         self._complaint.log(f"The {self._thread.name} is waiting: {problem}")
         return self._pace.after_failure()

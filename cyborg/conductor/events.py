@@ -19,7 +19,7 @@ _SERVER_HAS_NO_HOST = 422
 
 
 def send_due(store: Store, nova: Nova) -> bool:
-    """Return whether more may be due."""
+    """Return whether any were due."""
     if not (due := list(store.lease(Request.event_due, _RETRY_AFTER, _BATCH))):
         return False
     with store.autocommit() as session:
@@ -39,7 +39,7 @@ def send_due(store: Store, nova: Nova) -> bool:
         # A server that gets its host later looks for itself, but would not notice a failure.
         if event.succeeded or codes.get(request.uuid) != _SERVER_HAS_NO_HOST:
             _forget(store, request)
-    return len(due) == _BATCH
+    return True
 
 
 def _forget(store: Store, request: Request) -> None:

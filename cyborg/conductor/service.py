@@ -45,7 +45,7 @@ from cyborg.rpc.transport import Transport
 
 LOG = logging.getLogger(__name__)
 # A lone change goes out at once. Those that follow it closely go together, and take less from the binds.
-_COALESCING = Pace(1, rest=0.2)
+_COALESCING = Pace(1, spacing=0.2)
 
 
 class Conductor:

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import oslo_messaging
 import pytest
 
-from cyborg.common.loop import SpreadPace
+from cyborg.common.loop import Loop, Pace, SpreadPace
 from cyborg.objects.errors import Unavailable
 from cyborg.rpc.calls import PIN
 from cyborg.rpc.lanes import MAX_WAITING_REPORTS
@@ -204,6 +204,18 @@ def test_hosts_that_start_or_fail_together_spread_out():
         assert longest / 2 <= min(pauses) < 0.6 * longest < 0.9 * longest < max(pauses) <= longest
     assert max(Counter(pace.after_success() // 10 for pace in paces).values()) < 130
     assert max(pace.after_failure() for pace in paces) <= 2
+
+
+def test_a_loop_lets_work_gather_only_after_a_step_that_found_some():
+    steps, answers = queue.SimpleQueue(), [False, False, True, False]
+    loop = Loop("test", lambda: steps.put(None) or answers.pop(0), Pace(3600, spacing=3600))
+    loop.start()
+    for _ in range(3):
+        steps.get(timeout=PATIENCE)
+        loop.wake()
+    with pytest.raises(queue.Empty):
+        steps.get(timeout=0.2)
+    loop.stop()
 
 
 def test_messages_and_statements_of_a_first_report_a_heartbeat_and_an_allocation(site):
