@@ -32,8 +32,8 @@ _SLOT = _from_deployables(Handle, Deployable, Device, Host).options(
     ),
     only_columns(
         Deployable,
-        "device_id name resource_class pool inherited traits owned_traits owned_classes unallocated "
-        "revision capacity_revision publish_due publish_urgent",
+        "device_id name resource_class pool bitstream_id inherited traits owned_traits owned_classes "
+        "unallocated revision capacity_revision publish_due publish_urgent",
     ),
 )
 SLOTS = _SLOT.join(Handle).order_by(Handle.id)

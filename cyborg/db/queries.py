@@ -113,14 +113,16 @@ _HAS_USABLE_HANDLE = sa.exists().where(
     Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, Handle.is_usable
 )
 _DEVICES = sa.select(Device, Host.hostname, DEVICE_STATE, *_HANDLE_TROUBLES, _HAS_USABLE_HANDLE).join(Host)
+_OWN_FIELDS = DeployableRow._fields[: DeployableRow._fields.index("was_published")]
 _DEPLOYABLES = (
-    sa.select(*(getattr(Deployable, name) for name in DeployableRow._fields if hasattr(Deployable, name)))
+    sa.select(*(getattr(Deployable, name) for name in _OWN_FIELDS))
     .add_columns(Deployable.audit_due.is_not(None), Deployable.publish_due.is_not(None))
     .add_columns(Device.uuid, Host.hostname)
     .select_from(Deployable)
     .join(Device)
     .join(Host)
 )
+# Its rows outlive their session, so it must name every column that the API reads.
 _REQUESTS = (
     sa.select(Request, Handle, Device.address, Device.host_id)
     .outerjoin(Handle, Handle.id == Request.handle_id)

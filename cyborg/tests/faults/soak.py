@@ -21,6 +21,8 @@ _AUDIT_INTERVAL = 20
 _LONG_SHARE = 0.03
 _FAULTS_PER_LINE = 20
 _CONVERGENCE_TARGET = 60
+# One pass of the audit, and then the publishing of what it found.
+_REPAIR_TARGET = _AUDIT_INTERVAL + 5
 
 
 def _arguments():
@@ -42,7 +44,7 @@ def _arguments():
 
 class _Soak:
     def __init__(self, run, given):
-        self.convergences = []
+        self.convergences, self.repairs = [], []
         self._run = run
         self._given = given
         self._began = time.monotonic()
@@ -77,7 +79,8 @@ class _Soak:
                 break
         self.convergences.append(run.converge())
         self.say(f"Converged {self.convergences[-1]:.0f} s after the last fault.")
-        self.say(f"Repaired edits in {run.edit_by_hand():.0f} s; an audit pass is {_AUDIT_INTERVAL} s.")
+        self.repairs.append(run.edit_by_hand())
+        self.say(f"Repaired edits in {self.repairs[-1]:.0f} s; an audit pass is {_AUDIT_INTERVAL} s.")
         run.empty()
 
 
@@ -113,6 +116,8 @@ def main():
         soak.say("No promise was broken.")
     if (slowest := max(soak.convergences)) > _CONVERGENCE_TARGET:
         sys.exit(f"But convergence took {slowest:.0f} s, and the target is {_CONVERGENCE_TARGET} s.")
+    if (slowest := max(soak.repairs)) > _REPAIR_TARGET:
+        sys.exit(f"But repairing edits took {slowest:.0f} s, and the target is {_REPAIR_TARGET} s.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import pytest
 import sqlalchemy as sa
 
 from cyborg.db.models import Handle, Request
@@ -80,12 +81,32 @@ def test_an_allocation_takes_at_most_20_statements_however_many_rows_there_are(s
     assert site.placement_proxy.calls == []
 
 
-def test_an_unchanged_host_costs_two_statements_and_no_report(site):
-    node = site.node(cards=[gpu(f"0000:0{number}:00.0") for number in range(8)])
+@pytest.mark.parametrize(("devices", "vfs"), [(8, 0), (64, 0), (8, 64)])
+def test_an_unchanged_host_costs_two_statements_and_no_report(site, devices, vfs):
+    cards = [gpu(f"0000:{2 * number + 16:02x}:00.0", total_vfs=vfs) for number in range(devices)]
+    node = site.node(cards=cards, spec={"vendor_id": "10de", **({"num_vfs": vfs} if vfs else {})})
+    assert sum(one["num_accelerators"] for one in site.admin.deployables()) == devices * (vfs or 1)
     site.placement_proxy.calls.clear()
     with recording(site) as statements:
         node.report()
     assert (len(statements), site.placement_proxy.calls) == (2, [])
+
+
+def test_a_list_takes_as_many_statements_however_long_it_is(site, fake_node):
+    def statements():
+        with recording(site) as recorded:
+            for name in ("devices", "deployables", "attributes", "accelerator_requests", "operations"):
+                site.admin.get(f"/{name}")
+        return len(recorded)
+
+    site.nova.bind(site.nova.create("fpga"), fake_node.name, fake_node.fake_provider)
+    for_one = statements()
+    site.admin.profile("cards", {"resources:CUSTOM_PCI": "1"})
+    node = site.node("cn2", cards=[gpu(f"0000:0{number}:00.0") for number in range(3)])
+    for number in range(3):
+        site.nova.bind(site.nova.create("cards"), node.name, node.provider(f"0000:0{number}:00.0"))
+    site.settle()
+    assert statements() == for_one == 6
 
 
 def test_no_statement_of_an_allocation_a_heartbeat_or_a_sweep_reads_a_whole_table(site):

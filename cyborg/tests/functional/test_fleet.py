@@ -51,6 +51,21 @@ def test_placement_calls_of_a_first_report_an_allocation_and_an_audit(site, node
     assert site.placement.capacity(provider) == (1, 0)
 
 
+def test_the_audit_keeps_to_its_rate_and_to_whole_hosts(site):
+    site.options.append({"conductor": {"audit_rate": 1}})
+    site.restart_conductors()
+    for name in ("a", "b", "c"):
+        site.node(name, cards=map(gpu, ADDRESSES[:4]))
+
+    def hosts_audited_after(seconds):
+        placement_calls(site)
+        site.pass_time(seconds)
+        site.settle()
+        return placement_calls(site)["GET", "resource_providers"]
+
+    assert [hosts_audited_after(seconds) for seconds in (601, 1, 2, 2, 2, 9)] == [1, 0, 1, 0, 1, 0]
+
+
 def test_calls_to_placement_go_through_the_environments_proxy(site, monkeypatch):
     proxy = neighbours.Neighbour()
     proxy.is_down = True

@@ -88,7 +88,7 @@ def test_a_policy_file_that_appears_later_is_noticed(site):
     eventually(lambda: readable(site, url, "blue:member") == ["deployables"])
 
 
-def test_a_remembered_token_is_still_checked_for_expiry_and_none_is_remembered_if_so_configured(site):
+def test_a_token_is_remembered_only_briefly_and_as_it_was_checked(site):
     site.nova.requests()
     site.keystone.expires_at = "2021-01-01T00:00:00Z"
     site.api("late:member", service_token=SERVICE_TOKEN).call("GET", "/device_profiles", expect=200)
@@ -96,9 +96,12 @@ def test_a_remembered_token_is_still_checked_for_expiry_and_none_is_remembered_i
 
     site.keystone.expires_at = "2999-01-01T00:00:00Z"
     caller = site.api("blue:member", url=site.start_api(keystone_authtoken={"token_cache_time": -1}))
-    caller.call("GET", "/device_profiles", expect=200)
+    brief = site.api("blue:member", url=site.start_api(keystone_authtoken={"token_cache_time": 1}))
+    for api in (caller, brief):
+        api.call("GET", "/device_profiles", expect=200)
     site.keystone.is_down = True
     caller.call("GET", "/device_profiles", expect=503)
+    eventually(lambda: brief.call("GET", "/device_profiles").status_code == 503, "it to be forgotten")
 
 
 def test_cors_and_a_proxys_headers_are_honoured_when_they_are_configured(site):
