@@ -70,9 +70,8 @@ class Lanes:
         }
 
     def has_room_for_reports(self) -> bool:
-        return (
-            sum(self._routine[name].waiting.qsize() for name in ("report", "restore")) < MAX_WAITING_REPORTS
-        )
+        """Heartbeats count too: reports would slow them until hosts counted as down."""
+        return sum(lane.waiting.qsize() for lane in self._routine.values()) < MAX_WAITING_REPORTS
 
     def submit(self, process: Callable[[Sequence[Any]], None], incoming: Sequence[Any]) -> None:
         call = partial(process, incoming)

@@ -13,6 +13,7 @@ import oslo_messaging
 import pytest
 
 from cyborg.common.loop import Loop, Pace, SpreadPace
+from cyborg.objects.base import DATA
 from cyborg.objects.errors import Unavailable
 from cyborg.rpc.calls import PIN
 from cyborg.rpc.lanes import MAX_WAITING_REPORTS
@@ -107,6 +108,24 @@ def test_a_conductor_that_is_behind_asks_for_reports_later_but_still_hears_heart
     assert states["cyborg-agent"] == "up"
     stuck.set()
     eventually(lambda: node.report() or len(site.admin.devices()) == 2)
+
+
+def test_a_conductor_asks_for_no_reports_until_it_has_caught_up_with_the_heartbeats(site, stuck):
+    node = site.node(cards=[gpu()])
+    outdated = site.bus.sent[:]
+    node.plug(gpu(OTHER_GPU))
+    node.report()
+    site.bus.sent, answers = outdated, queue.SimpleQueue()
+    replies = SimpleNamespace(put=lambda reply: stuck.put(reply) or answers.put(reply[0]))
+    site.bus.flood("heartbeat", MAIN, replies)
+    # This call follows them in the queue, so by its end they are all waiting.
+    site.admin.profile("another", {"resources:CUSTOM_PCI": "1"})
+    stuck.set()
+    asked = Counter(
+        json.loads(answers.get(timeout=PATIENCE))[DATA]["report_sequence"] is not None
+        for _ in range(3 * MAX_WAITING_REPORTS)
+    )
+    assert asked[False] > asked[True] >= MAX_WAITING_REPORTS
 
 
 def test_a_conductor_that_stops_answers_the_heartbeats_that_wait(site):
