@@ -56,6 +56,7 @@ def test_the_audit_keeps_to_its_rate_and_to_whole_hosts(site):
     site.restart_conductors()
     for name in ("a", "b", "c"):
         site.node(name, cards=map(gpu, ADDRESSES[:4]))
+    site.stop_clock()
 
     def hosts_audited_after(seconds):
         placement_calls(site)

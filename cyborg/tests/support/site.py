@@ -110,6 +110,7 @@ class Site:
         self.bus = bus or (None if transport_url else Bus())
         self._stack = ExitStack()
         self._time_passed = timedelta()
+        self._stopped_at = None
         self._rabbit = None
         self.placement = PlacementAdmin(placement_url)
         self.placement.clear()
@@ -222,7 +223,11 @@ class Site:
                 node.agent.start()
 
     def now(self):
-        return utcnow() + self._time_passed
+        return (self._stopped_at or utcnow()) + self._time_passed
+
+    def stop_clock(self):
+        """From now on only `pass_time` moves it, so that a slow machine reaches no deadline by itself."""
+        self._stopped_at = utcnow()
 
     def pass_time(self, seconds):
         """Agents that are up are heard at the new time, before any deadline is looked at."""
