@@ -12,7 +12,7 @@ from cyborg.cmd import startup
 from cyborg.db import engine
 from cyborg.db.backfills import BACKFILLS, Installed
 from cyborg.db.migration import Schema
-from cyborg.drivers.loading import tested_on_by_driver
+from cyborg.drivers.framework.loading import tested_on_by_driver
 from cyborg.objects.errors import ConfigError
 from cyborg.takeover import command as takeover
 

@@ -18,8 +18,8 @@ from cyborg.conductor.service import Conductor
 from cyborg.db import engine, old_tables
 from cyborg.db.migration import Schema
 from cyborg.db.queries import Queries
-from cyborg.drivers.loading import register_options
-from cyborg.drivers.permits import direct_machine
+from cyborg.drivers.framework.guard import direct_machine
+from cyborg.drivers.framework.loading import register_options
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, shown
 from cyborg.objects.states import UNFINISHED_STATES, Action

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from oslo_config import cfg
 
 from cyborg.common import release
-from cyborg.conductor import hosts
-from cyborg.conductor.store import Change, Store
+from cyborg.conductor.inventory import heartbeats
+from cyborg.conductor.transaction import Change, Store
 from cyborg.conf import upgrade_levels
 from cyborg.db.models import ConductorRecord
 from cyborg.objects import releases
@@ -39,6 +39,6 @@ class Peers:
         records = {one.name: one for one in change.session.scalars(sa.select(ConductorRecord).where(matters))}
         own = records.setdefault(name, ConductorRecord(name=name, created_at=change.now))
         own.version, own.heard_at = release.version(), change.now
-        own.alive_until = hosts.alive_until(change.now, self._conf.periodic_interval)
+        own.alive_until = heartbeats.alive_until(change.now, self._conf.periodic_interval)
         change.session.add(own)
         return min(releases.number_of(one.version) for one in records.values())

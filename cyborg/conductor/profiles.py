@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from cyborg.conductor.store import Change
+from cyborg.conductor.transaction import Change
 from cyborg.db.models import Profile, Request
 from cyborg.objects.commands import Created, CreateProfile, DeleteProfiles, Done
 from cyborg.objects.errors import Conflict, NotFound, ProfileUuidTaken, shown

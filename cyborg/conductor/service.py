@@ -10,28 +10,18 @@ from oslo_config import cfg
 from cyborg.common.clock import Clock, utcnow
 from cyborg.common.loop import Loop, Pace
 from cyborg.common.precedence import Precedence, Routine
-from cyborg.conductor import (
-    attributes,
-    binding,
-    device_operations,
-    devices,
-    events,
-    hosts,
-    leaks,
-    operations,
-    owners,
-    profiles,
-    removal,
-    requests,
-    rescans,
-    retirement,
-    sweep,
-)
-from cyborg.conductor.audit import Audit, audit_now
+from cyborg.conductor import profiles
+from cyborg.conductor.allocation import binding, requests
+from cyborg.conductor.imported import owners
+from cyborg.conductor.inventory import attributes, heartbeats, rescans, retirement
+from cyborg.conductor.inventory.liveness import SilenceWatch
+from cyborg.conductor.nova import events, leaks
+from cyborg.conductor.operations import deadlines, maintenance, queue, whole_device
 from cyborg.conductor.peers import Peers
-from cyborg.conductor.publisher import Publisher
-from cyborg.conductor.silence import SilenceWatch
-from cyborg.conductor.store import Change, Store
+from cyborg.conductor.placement import removal
+from cyborg.conductor.placement.audit import Audit, audit_now
+from cyborg.conductor.placement.publisher import Publisher
+from cyborg.conductor.transaction import Change, Store
 from cyborg.db.engine import Database
 from cyborg.objects.errors import CyborgError, Unavailable
 from cyborg.objects.tasks import Nudge
@@ -72,7 +62,7 @@ class Conductor:
         self._notifications = Loop("notifier", self._notifier.flush, 60)
         self.loops = (
             Loop("conductor's heartbeat", self._peers.heartbeat, conf.periodic_interval),
-            Loop("sweep", partial(sweep.sweep, store, Routine(precedence).give_way), 1),
+            Loop("sweep", partial(deadlines.sweep, store, Routine(precedence).give_way), 1),
             Loop("watch for silent hosts", SilenceWatch(store).withdraw_silent_hosts, 2),
             Loop("Placement audit", Audit(store, placement, Routine(precedence).give_way).audit_due, 1),
             Loop("search for leaks", partial(leaks.release_leaked, store, placement, nova), 2),
@@ -117,20 +107,22 @@ class Conductor:
         serve_in_transaction(calls.CREATE_REQUESTS, requests.create)
         serve_in_transaction(calls.RECORD_REFUSAL, binding.record_refusal)
         serve_in_transaction(calls.DELETE_REQUESTS, requests.delete)
-        serve_in_transaction(calls.SET_DEVICE_STATUS, devices.set_status)
-        serve_in_transaction(calls.CLEAN_DEVICE, devices.clean)
-        serve_in_transaction(calls.CREATE_OPERATION, device_operations.create)
+        serve_in_transaction(calls.SET_DEVICE_STATUS, maintenance.set_status)
+        serve_in_transaction(calls.CLEAN_DEVICE, maintenance.clean)
+        serve_in_transaction(calls.CREATE_OPERATION, whole_device.create)
         serve_in_transaction(calls.CREATE_ATTRIBUTE, attributes.create)
         serve_in_transaction(calls.DELETE_ATTRIBUTE, attributes.delete)
         serve_in_transaction(calls.RETIRE, retirement.retire)
         serve_in_transaction(calls.AUDIT_NOW, audit_now)
-        serve_in_transaction(calls.CLAIM_TASK, operations.claim)
-        serve_in_transaction(calls.REPORT_PROGRESS, operations.record_progress)
-        serve_in_transaction(calls.FINISH_TASK, operations.finish)
+        serve_in_transaction(calls.CLAIM_TASK, queue.claim)
+        serve_in_transaction(calls.REPORT_PROGRESS, queue.record_progress)
+        serve_in_transaction(calls.FINISH_TASK, queue.finish)
         endpoint.serve(calls.PATCH_REQUESTS, partial(binding.patch, store, self._placement))
         endpoint.serve(calls.RESCAN_HOST, partial(rescans.rescan, store, self._agents, conf))
-        endpoint.serve(calls.HEARTBEAT, partial(hosts.heartbeat, store, self._lanes.has_room_for_reports))
-        endpoint.serve(calls.REPORT, partial(hosts.report, store))
+        endpoint.serve(
+            calls.HEARTBEAT, partial(heartbeats.heartbeat, store, self._lanes.has_room_for_reports)
+        )
+        endpoint.serve(calls.REPORT, partial(heartbeats.report, store))
         return endpoint
 
     def _after_commit(self, change: Change) -> None:

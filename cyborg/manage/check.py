@@ -12,9 +12,9 @@ from cyborg.api.policy import Policy
 from cyborg.conductor.service import Conductor
 from cyborg.conf import files
 from cyborg.db.engine import Database
-from cyborg.drivers import loading, spelling
-from cyborg.drivers.delegation import Rules
-from cyborg.drivers.permits import direct_machine
+from cyborg.drivers.framework import loading, spelling
+from cyborg.drivers.framework.delegation import Rules
+from cyborg.drivers.framework.guard import direct_machine
 from cyborg.host.kernel import Kernel
 from cyborg.manage import option_names, policy_check
 from cyborg.manage.findings import Finding, Severity

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum, auto
 
-from cyborg.conductor.leaks import has_left, without_allocation
-from cyborg.conductor.offer import offer, traits_to_publish
-from cyborg.conductor.records import Records
+from cyborg.conductor.nova.leaks import has_left, without_allocation
+from cyborg.conductor.placement.desired import offer, traits_to_publish
+from cyborg.conductor.placement.loading import Records
 from cyborg.db.models import Request
 from cyborg.objects import names
 from cyborg.objects.errors import shown

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, replace
 import prettytable
 from oslo_config import cfg
 
-from cyborg.drivers.delegation import Rules, Survey, Verdict
-from cyborg.drivers.loading import load_drivers
-from cyborg.drivers.volumes import VolumeDriver
+from cyborg.drivers.framework.delegation import Rules, Survey, Verdict
+from cyborg.drivers.framework.loading import load_drivers
+from cyborg.drivers.storage.volumes import VolumeDriver
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from oslo_config import cfg
 
 from cyborg import conf as options
-from cyborg.drivers import loading
 from cyborg.drivers.base import Driver, FunctionDriver
-from cyborg.drivers.permits import direct_machine
-from cyborg.drivers.volumes import VolumeDriver
+from cyborg.drivers.framework import loading
+from cyborg.drivers.framework.guard import direct_machine
+from cyborg.drivers.storage.volumes import VolumeDriver
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Function

@@ -6,7 +6,7 @@ from functools import cache
 from oslo_config import cfg
 
 from cyborg import conf as options
-from cyborg.drivers.permits import helpers_registry
+from cyborg.drivers.framework.guard import helpers_registry
 from cyborg.host.kernel import Kernel
 from cyborg.host.privileged import Registry
 from cyborg.privsep import sys_admin_pctxt

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 
-from cyborg.drivers.inherited import Inherited, InheritedHandle
+from cyborg.drivers.imported import Inherited, InheritedHandle
 from cyborg.objects import inheritance
 from cyborg.objects.old_rows import OldDeployable, OldHandle, OldRecords, json_object
 from cyborg.objects.states import DeviceStatus, HandleState, RequestState

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import timedelta
 from itertools import permutations
 
-from cyborg.drivers.inherited import Inherited, describe
+from cyborg.drivers.imported import Inherited, describe
 from cyborg.objects import names, profiles
 from cyborg.objects.inheritance import NO_DRIVER, Inheritance
 from cyborg.objects.old_rows import OldDeployable, OldDevice

@@ -9,16 +9,16 @@ from typing import ClassVar
 from oslo_config import cfg
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers import device_spec
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
 from cyborg.drivers.fpga import dfl, headers, topology
 from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, TOOL_TIMEOUT, WRITE_PERCENT, Ids, ProgrammableDriver
 from cyborg.drivers.fpga.flash import FlashWrites
 from cyborg.drivers.fpga.intel_actions import ALLOW_UNDELEGATED, IntelActions
 from cyborg.drivers.fpga.intel_models import MODELS, model_of
-from cyborg.drivers.images import Image
-from cyborg.drivers.passthrough import WHOLE
-from cyborg.drivers.records import Records
+from cyborg.drivers.framework import device_spec
+from cyborg.drivers.framework.images import Image
+from cyborg.drivers.framework.records import Records
+from cyborg.drivers.pci.passthrough import WHOLE
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
 from cyborg.host.errors import HostError, InUse, Unfit, card_has_changed

@@ -8,9 +8,7 @@ from typing import ClassVar
 from oslo_config import cfg
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers import device_spec
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
-from cyborg.drivers.delegation import NO_RESET
 from cyborg.drivers.fpga import alveo, headers
 from cyborg.drivers.fpga.alveo import Alveo
 from cyborg.drivers.fpga.base import (
@@ -22,10 +20,12 @@ from cyborg.drivers.fpga.base import (
     board_names,
 )
 from cyborg.drivers.fpga.xilinx_actions import XilinxActions
-from cyborg.drivers.images import Image
-from cyborg.drivers.passthrough import WHOLE, check_can_reset
-from cyborg.drivers.pci_facts import address_info
-from cyborg.drivers.records import Records
+from cyborg.drivers.framework import device_spec
+from cyborg.drivers.framework.delegation import NO_RESET
+from cyborg.drivers.framework.images import Image
+from cyborg.drivers.framework.records import Records
+from cyborg.drivers.pci.passthrough import WHOLE, check_can_reset
+from cyborg.drivers.pci.pci_facts import address_info
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
 from cyborg.host.errors import HostError, InUse, OutOfReach

@@ -8,7 +8,7 @@ from pathlib import Path
 from oslo_config import cfg
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers.images import open_cached
+from cyborg.drivers.framework.images import open_cached
 from cyborg.drivers.nic import devlink, ports
 from cyborg.drivers.nic.ddp_package import I40E, ICE, Package, read_package
 from cyborg.host import pci

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from cyborg.drivers.base import Claim
-from cyborg.drivers.device_spec import DeviceSpec
+from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.drivers.nic.driver import NicDriver
 from cyborg.host import pci
 

@@ -7,14 +7,14 @@ from collections import defaultdict
 from oslo_config import cfg
 
 from cyborg import conf as options
-from cyborg.agent.overlap import function_of
-from cyborg.agent.restore import Restorer
-from cyborg.agent.runner import Runner
-from cyborg.agent.scanner import Scanner
+from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.state import State
-from cyborg.drivers.delegation import Rules
-from cyborg.drivers.loading import load_drivers, register_options
-from cyborg.drivers.permits import direct_machine
+from cyborg.agent.tasks.overlap import function_of
+from cyborg.agent.tasks.restore import Restorer
+from cyborg.agent.tasks.runner import Runner
+from cyborg.drivers.framework.delegation import Rules
+from cyborg.drivers.framework.guard import direct_machine
+from cyborg.drivers.framework.loading import load_drivers, register_options
 from cyborg.objects.names import new_uuid
 from cyborg.objects.tasks import Task
 

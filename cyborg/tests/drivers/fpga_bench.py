@@ -7,7 +7,7 @@ import pytest
 from oslo_config import cfg
 
 from cyborg import conf as options
-from cyborg.agent.bitstreams import BitstreamCache
+from cyborg.agent.images.bitstreams import BitstreamCache
 from cyborg.sim.host import SimulatedHost
 from cyborg.tests.conformance.bench import Bench
 from cyborg.tests.support.glance import put_in_directory

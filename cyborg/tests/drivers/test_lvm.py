@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cyborg.drivers.volume_actions import Scale
+from cyborg.drivers.storage.volume_actions import Scale
 from cyborg.objects.errors import ConfigError
 from cyborg.sim.disks import set_behaviour
 from cyborg.sim.extents import StoreDescription

@@ -7,7 +7,7 @@ import re
 import pynvml
 import pytest
 
-from cyborg.drivers.nvidia import nvml as drivers_nvml
+from cyborg.drivers.gpu.nvidia import nvml as drivers_nvml
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Address
 from cyborg.sim.hardware.nvidia.nvml import Nvml

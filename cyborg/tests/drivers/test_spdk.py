@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from cyborg.drivers.spdk.rpc import Target
+from cyborg.drivers.storage.spdk.rpc import Target
 from cyborg.objects.errors import ConfigError
 from cyborg.sim.disks import set_behaviour
 from cyborg.sim.extents import StoreDescription

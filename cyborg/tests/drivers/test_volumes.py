@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from cyborg.drivers.permits import helpers_registry
-from cyborg.drivers.spdk.rpc import Target
+from cyborg.drivers.framework.guard import helpers_registry
+from cyborg.drivers.storage.spdk.rpc import Target
 from cyborg.host.errors import HostError, OutOfReach
 from cyborg.sim.disks import set_behaviour
 from cyborg.sim.extents import StoreDescription

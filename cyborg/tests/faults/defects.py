@@ -3,8 +3,9 @@
 import time
 from contextlib import nullcontext
 
-from cyborg.conductor import lifecycle, store
-from cyborg.drivers.passthrough import PassthroughDriver
+from cyborg.conductor import transaction
+from cyborg.conductor.allocation import transitions
+from cyborg.drivers.pci.passthrough import PassthroughDriver
 from cyborg.host.control import Control
 
 # Wide enough for two binds to meet.
@@ -12,14 +13,14 @@ _RACE_SECONDS = 0.2
 
 
 def _break_the_lock():
-    take = lifecycle.take
+    take = transitions.take
 
     def take_slowly(*arguments):
         time.sleep(_RACE_SECONDS)
         take(*arguments)
 
-    store.Change.lock = lambda *arguments: None
-    lifecycle.take = take_slowly
+    transaction.Change.lock = lambda *arguments: None
+    transitions.take = take_slowly
 
 
 def _skip_the_clean():

@@ -2,7 +2,7 @@
 
 from cyborg.db.backfills import BACKFILLS, BATCH, Installed
 from cyborg.db.models import Device
-from cyborg.drivers import loading
+from cyborg.drivers.framework import loading
 from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import gpu

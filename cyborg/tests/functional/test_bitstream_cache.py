@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from oslo_config import cfg
 
-from cyborg.agent.bitstreams import BitstreamCache
+from cyborg.agent.images.bitstreams import BitstreamCache
 from cyborg.cmd.startup import load_options
 from cyborg.host.errors import Unfit
 from cyborg.tests.support.clients import new_uuid
@@ -250,7 +250,7 @@ def test_what_a_killed_download_leaves_is_never_used_and_goes(agent, glance):
     program = """if True:
         import sys, types
         from oslo_config import cfg
-        from cyborg.agent.bitstreams import BitstreamCache
+        from cyborg.agent.images.bitstreams import BitstreamCache
         from cyborg.cmd.startup import load_options
         cache = BitstreamCache(load_options(cfg.ConfigOpts(), sys.argv[2:], default_config_dirs=[]))
         cache.fetch(cache.describe(sys.argv[1]), types.SimpleNamespace(progress=lambda *_, **__: 0), "card")

@@ -14,7 +14,7 @@ from openapi_spec_validator import OpenAPIV31SpecValidator
 from cyborg.api import body
 from cyborg.api.controllers import ROUTES
 from cyborg.api.versions import HEADER, MAXIMUM, Version
-from cyborg.conductor.attributes import MAX_PER_DEPLOYABLE
+from cyborg.conductor.inventory.attributes import MAX_PER_DEPLOYABLE
 from cyborg.tests.support import described
 from cyborg.tests.support.clients import ADMIN, SERVICE_TOKEN, binding, fault, new_uuid
 from cyborg.tests.support.glance import put_in_directory
@@ -203,7 +203,9 @@ def _use_requests(site, stock, call, monkeypatch):
         call(f"GET {REQUESTS}?instance={server}&bind_state=resolved", gives=423)
         delete = f"DELETE {REQUESTS}{deletion}{request['uuid']}"
         with monkeypatch.context() as patch:
-            patch.setattr("cyborg.conductor.requests.time", SimpleNamespace(time=lambda: time.time() + 3600))
+            patch.setattr(
+                "cyborg.conductor.allocation.requests.time", SimpleNamespace(time=lambda: time.time() + 3600)
+            )
             call(delete, gives=409)
         call(delete, gives=204)
         call(delete, gives=404)

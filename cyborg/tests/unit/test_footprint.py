@@ -46,5 +46,5 @@ def test_a_programs_threads_share_one_heap():
 
 def test_the_helper_loads_no_http_client_and_no_database_library():
     loaded = {*run(HELPER).stdout.split()}
-    assert "cyborg.drivers.permits" in loaded
+    assert "cyborg.drivers.framework.guard" in loaded
     assert not loaded & {"requests", "keystoneauth1", "openstack", "sqlalchemy"}

@@ -9,9 +9,9 @@ from oslo_config import cfg
 from cyborg.api import policy
 from cyborg.api.policy_files import Enforcer
 from cyborg.cmd.startup import load_options, naming_bad_options
-from cyborg.drivers import loading
-from cyborg.drivers.delegation import Rules, Survey
-from cyborg.drivers.permits import direct_machine
+from cyborg.drivers.framework import loading
+from cyborg.drivers.framework.delegation import Rules, Survey
+from cyborg.drivers.framework.guard import direct_machine
 from cyborg.objects.errors import ConfigError
 from cyborg.sim import rack
 from cyborg.sim.cards import Card

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from cyborg.drivers.spdk.rpc import short_path
+from cyborg.drivers.storage.spdk.rpc import short_path
 from cyborg.sim.hardware.spdk.methods import INVALID_PARAMS, Methods, NotYet, Refusal
 from cyborg.sim.hardware.spdk.state import Files
 

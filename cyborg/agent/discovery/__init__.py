@@ -1,0 +1,1 @@
+"""Scanning the host's hardware for its report."""

@@ -1,0 +1,1 @@
+"""Fetching, verifying and loading the images of programmable devices."""

@@ -1,0 +1,143 @@
+"""Fetching and verifying images, into a bounded cache."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from oslo_config import cfg
+
+from cyborg.agent.images.files import ImageFiles
+from cyborg.bitstreams.directory import Directory
+from cyborg.bitstreams.source import Source, check, image_uuid, usable
+from cyborg.drivers.base import Work
+from cyborg.drivers.framework.images import Image
+from cyborg.host.errors import Unfit
+from cyborg.objects.bitstreams import Bitstream
+from cyborg.objects.errors import CyborgError, Invalid, Unavailable
+
+if TYPE_CHECKING:
+    from cyborg.openstack.glance import OwnGlance
+
+LOG = logging.getLogger(__name__)
+_DOWNLOADED_PERCENT = 15
+_VERIFIED_PERCENT = 20
+_RETRY_PAUSE = 1
+
+
+class SourceAway(Unfit):
+    """The images' source cannot be reached for now."""
+
+
+class BitstreamCache:
+    """Its methods may be called from several threads, and raise Unfit with a reason for people."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self._files = ImageFiles(conf)
+
+    def describe(self, uuid: str) -> Bitstream:
+        """An image that the operator named, as the agent's own account sees it."""
+        with _as_unfit():
+            canonical = image_uuid(uuid)
+            return usable(self._conf, self._source().entry(canonical))
+
+    def fetch(self, bitstream: Bitstream, work: Work, pin: str) -> Image:
+        """Stages download and verify, from 0 to 20%. It stays, across restarts, until `pin` is released."""
+        options = self._conf.bitstreams
+        with _as_unfit():
+            check(self._conf, bitstream)
+            deadline = time.monotonic() + options.download_timeout
+            # A read that begins just before the deadline can last as long as Glance's timeout.
+            work.progress("download", 0, patience=options.download_timeout + (self._conf.glance.timeout or 0))
+            with self._files.room_for(bitstream, patience=options.download_timeout) as slot:
+                is_cached = slot.path.exists() and _has_hash(slot.path, bitstream)
+                if not is_cached:
+                    slot.path.unlink(missing_ok=True)
+                    self._download(bitstream, slot.draft, work, deadline)
+                work.progress("verify", _DOWNLOADED_PERCENT)
+                if not is_cached and not _has_hash(slot.draft, bitstream):
+                    raise _corrupt(
+                        bitstream, f"its content does not have its {bitstream.hash_algorithm} hash"
+                    )
+                if options.require_signature:
+                    # Only hosts that need the library pay for its memory.
+                    from cyborg.bitstreams.signatures import verify
+
+                    verify(
+                        bitstream, slot.path if is_cached else slot.draft, Path(options.certificate_directory)
+                    )
+                self._files.keep(slot, pin)
+        work.progress("verify", _VERIFIED_PERCENT)
+        return Image(bitstream, slot.path)
+
+    def release(self, pin: str) -> None:
+        """Images that are not public go at once when nothing pins them; the others when room is needed."""
+        with _as_unfit():
+            self._files.release(pin)
+
+    @cached_property
+    def _glance(self) -> "OwnGlance":
+        # Its client libraries are large, and many hosts never download anything.
+        from cyborg.openstack.glance import OwnGlance
+
+        return OwnGlance(self._conf)
+
+    def _source(self) -> Source:
+        directory = self._conf.bitstreams.directory
+        return Directory(directory) if directory else self._glance.view()
+
+    def _download(self, bitstream: Bitstream, draft: Path, work: Work, deadline: float) -> None:
+        for _ in range(self._conf.glance.num_retries):
+            try:
+                return self._copy(bitstream, draft, work, deadline)
+            except Unavailable as error:
+                if time.monotonic() + _RETRY_PAUSE > deadline:
+                    raise
+                LOG.warning("%s Trying again.", error.detail)
+                time.sleep(_RETRY_PAUSE)
+        return self._copy(bitstream, draft, work, deadline)
+
+    def _copy(self, bitstream: Bitstream, draft: Path, work: Work, deadline: float) -> None:
+        size = 0
+        with closing(self._source().read(bitstream.uuid)) as pieces, draft.open("wb") as file:
+            for piece in pieces:
+                if (size := size + len(piece)) > bitstream.size:
+                    raise _corrupt(bitstream, f"it has more than its {bitstream.size} bytes")
+                if time.monotonic() > deadline:
+                    raise Unfit(
+                        f"The download of the image {bitstream.uuid} took longer than "
+                        f"[bitstreams] download_timeout, {self._conf.bitstreams.download_timeout} s."
+                    )
+                file.write(piece)
+                work.progress("download", _DOWNLOADED_PERCENT * size / bitstream.size)
+            if size < bitstream.size:
+                raise _corrupt(bitstream, f"it has only {size} of its {bitstream.size} bytes")
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _has_hash(path: Path, bitstream: Bitstream) -> bool:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, bitstream.hash_algorithm).hexdigest() == bitstream.hash
+
+
+def _corrupt(bitstream: Bitstream, sign: str) -> Invalid:
+    return Invalid(f"The image {bitstream.uuid} is corrupt: {sign}.")
+
+
+@contextmanager
+def _as_unfit() -> Iterator[None]:
+    try:
+        yield
+    except CyborgError as error:
+        # Tenants read the reason, and the cause may show internals.
+        LOG.warning("%s", error.detail)
+        raise (SourceAway if isinstance(error, Unavailable) else Unfit)(error.message) from None
+    except OSError as error:
+        raise Unfit(f"This host's cache of bitstreams cannot be used: {error.strerror}.") from None

@@ -1,0 +1,147 @@
+"""Putting one image into one device, with its record and the cache's pins true wherever that stops."""
+
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cyborg.agent.discovery.scanner import Scanner
+from cyborg.agent.images.bitstreams import BitstreamCache
+from cyborg.agent.images.loaded import Loaded
+from cyborg.agent.state import State
+from cyborg.agent.tasks.overlap import held_nearby
+from cyborg.drivers.base import Programs, Work
+from cyborg.drivers.framework.images import Image
+from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.objects.bitstreams import Bitstream
+from cyborg.objects.reports import DeviceReport, ImageReport
+
+_RESCAN_PERCENT = 95
+
+
+class WouldDisturb(Unfit):
+    """It ends when the neighbour's holder leaves."""
+
+
+@dataclass(frozen=True, slots=True)
+class ImageLoader:
+    """`keys` are of the handles that the task is on."""
+
+    scanner: Scanner
+    state: State
+    cache: BitstreamCache
+    driver: Programs
+    device: DeviceReport
+    facts: ImageReport
+    keys: Collection[str]
+    work: Work
+
+    def loaded(self) -> Loaded | None:
+        return self.scanner.images.get(self.device)
+
+    def load(
+        self,
+        bitstream: Bitstream,
+        begin: Callable[[], None] | None = None,
+        *,
+        private: bool = False,
+        beside_holders: bool = False,
+        is_for_a_bind: bool = False,
+    ) -> None:
+        """`begin` is called once nothing stands in the way, before the hardware is touched."""
+        before = self.loaded()
+        with ExitStack() as stack:
+            image = self._checked(bitstream, stack, is_for_a_bind=is_for_a_bind)
+            replacement = before.replacement if before else None
+            if private and is_for_a_bind:
+                replacement = self._checked_default(stack).plain()
+            for address in self.facts.disturbs:
+                stack.enter_context(self.scanner.activity.working_on(address, [None]))
+            if not beside_holders and (held := self.other_holder(self.facts.disturbs)):
+                raise WouldDisturb(
+                    f"Programming {self._address} would disturb {held}, which a request holds."
+                )
+            if begin:
+                begin()
+            # Pins go only when it is certain that `before` will not be put back.
+            pinned = before.pinned if before else set()
+            stack.callback(self._unpin, pinned)
+            begun = self._new_record(
+                bitstream,
+                self.facts,
+                replacement=replacement,
+                earlier=sorted(pinned),
+                private=private or bool(before and before.private),
+                finished=False,
+            )
+            self._program(image, begun, before)
+            self.work.progress("rescan", _RESCAN_PERCENT)
+            now, kept = self.look_again(), replacement if private else None
+            self._put(
+                self._new_record(bitstream, now, replacement=kept, private=private, running=now.running)
+            )
+
+    def record(self, bitstream: Bitstream | None, *, running: str | None) -> None:
+        """What the device runs without our loading it."""
+        before = self.loaded()
+        self._put(self._new_record(bitstream, self.facts, running=running))
+        self._unpin(before.pinned if before else ())
+
+    def look_again(self) -> ImageReport:
+        now = self.scanner.look_at(self.device.driver, self._address)
+        unknown: dict[str, Any] = {**self.facts.plain(), "running": None}
+        return now.image if now and now.image else ImageReport(**unknown)
+
+    def other_holder(self, neighbours: Collection[str] = ()) -> str | None:
+        return held_nearby(self.state, self.device.identity, self.keys, neighbours)
+
+    @property
+    def _address(self) -> str:
+        return self.device.identity.address
+
+    def _program(self, image: Image, begun: Loaded, before: Loaded | None) -> None:
+        self._put(begun)
+        self.scanner.on_change()
+        try:
+            self.driver.program(self.device, image, self.work)
+        except (InUse, OutOfReach):
+            self._put(before)
+            raise
+        except HostError as error:
+            reason = f"Programming {self._address} with {image.bitstream.uuid} failed: {error}"
+            self._put(replace(begun, error=reason))
+            raise HostError(reason) from None
+
+    def _checked_default(self, stack: ExitStack) -> Bitstream:
+        """A tenant's image goes in only when what is to overwrite it is at hand."""
+        if not self.facts.default_bitstream:
+            raise Unfit(f"{self._address} takes only public images, since it has no default_bitstream.")
+        try:
+            return self._checked(self.cache.describe(self.facts.default_bitstream), stack).bitstream
+        except Unfit as error:
+            raise Unfit(
+                f"{self._address} takes no private image now, for its default_bitstream: {error}"
+            ) from None
+
+    def _checked(self, bitstream: Bitstream, stack: ExitStack, *, is_for_a_bind: bool = False) -> Image:
+        stack.callback(self._unpin, [bitstream.uuid])
+        image = self.cache.fetch(bitstream, self.work, self._pin(bitstream.uuid))
+        self.driver.check_image(self.device, replace(image, is_for_a_bind=is_for_a_bind))
+        return image
+
+    def _new_record(self, bitstream: Bitstream | None, facts: ImageReport, **details: Any) -> Loaded:
+        identity, image = self.device.identity, bitstream.plain() if bitstream else None
+        where = (identity.key, identity.address, identity.ids, list(facts.disturbs))
+        return Loaded(self.scanner.images.boot_id(), *where, image, **details)
+
+    def _put(self, loaded: Loaded | None) -> None:
+        self.scanner.images.put(self.device, loaded)
+
+    def _pin(self, uuid: str) -> str:
+        return f"{self.device.identity.key} {uuid}"
+
+    def _unpin(self, uuids: Collection[str]) -> None:
+        """Those that the device's record names stay, so that a restore or an overwrite needs no download."""
+        loaded = self.loaded()
+        for uuid in {*uuids} - (loaded.needed if loaded else set()):
+            self.cache.release(self._pin(uuid))

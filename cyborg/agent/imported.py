@@ -1,0 +1,110 @@
+"""Writing the notes for holders that Cyborg 17 served. Nothing here changes the hardware."""
+
+import logging
+from collections.abc import Sequence
+
+from cyborg.agent.discovery.scanner import Scanner
+from cyborg.agent.images.loaded import Loaded
+from cyborg.agent.state import Note, State
+from cyborg.agent.tasks.overlap import function_of, parent_of
+from cyborg.drivers.base import Handle, Programs
+from cyborg.host.errors import HostError
+from cyborg.objects import inheritance
+from cyborg.objects.inheritance import Found, Places
+from cyborg.objects.reports import Hardware, Holding
+
+LOG = logging.getLogger(__name__)
+
+
+class Adoption:
+    def __init__(self, scanner: Scanner, state: State) -> None:
+        self._scanner = scanner
+        self._state = state
+        has_placeholders = any(one.is_placeholder for one in state.notes)
+        # Those of the last scan. None until a conductor has said which of the placeholders still stand.
+        self.holdings: Sequence[Holding] | None = None if has_placeholders else []
+        # The handles' UUIDs. After a lost reply, `holdings` may have one that is reclaimed by now.
+        self._adopted = {one.handle_uuid for one in state.notes if not one.is_placeholder}
+
+    def is_news(self, holdings: Sequence[Holding]) -> bool:
+        known = None if self.holdings is None else [one.plain() for one in self.holdings]
+        return [one.plain() for one in holdings] != known
+
+    def scan(self, holdings: Sequence[Holding] | None) -> Hardware:
+        """The conductor counts on a note for each of `holdings` that this shows."""
+        if holdings is not None:
+            self._keep_places(holdings)
+        failed: dict[str, str] = {}
+        while True:
+            hardware = self._scanner.scan()
+            hardware.devices = [one for one in hardware.devices if one.identity.address not in failed]
+            hardware.unreadable = {**hardware.unreadable, **failed}
+            if not (holdings and self._adopt_what_shows(holdings, hardware, failed)):
+                self.holdings = holdings
+                return hardware
+
+    def _keep_places(self, holdings: Sequence[Holding]) -> None:
+        """Until its handle shows, a holder is protected by address."""
+        wanted = [
+            _placeholder(one) for one in holdings if one.holder and one.handle_uuid not in self._adopted
+        ]
+        for note in wanted:
+            if note not in self._state.notes:
+                self._state.replace_note(None, note)
+        for note in self._state.notes:
+            if note.is_placeholder and note not in wanted:
+                self._state.replace_note(note, None)
+
+    def _adopt_what_shows(
+        self, holdings: Sequence[Holding], hardware: Hardware, failed: dict[str, str]
+    ) -> bool:
+        places, has_news = Places(hardware), False
+        for holding in (one for one in holdings if one.handle_uuid not in self._adopted):
+            found = places.find(holding.key, holding.card_address, holding.card_ids)
+            if found is None or self._state.note_for(found.device.identity, found.handle.key, None):
+                continue
+            has_news, address = True, found.device.identity.address
+            try:
+                self._adopt(holding, found)
+            except (HostError, OSError) as error:
+                failed[address] = f"{address} cannot be taken over: {error}"
+        return has_news
+
+    def _adopt(self, holding: Holding, found: Found) -> None:
+        device, function, images = found.device, function_of(found.handle), self._scanner.images
+        where, driver = device.identity, self._scanner.drivers[device.driver]
+        # Nothing says that what is on it is the holder's, so only an operator's clean may erase it.
+        if not (holding.was_away and found.handle.keeps_data):
+            driver.adopt(device, Handle(found.handle.key, holding.handle_uuid))
+        if isinstance(driver, Programs) and images.get(device) is None:
+            # Nobody saw what it ran before its tenant.
+            images.put(device, Loaded(images.boot_id(), where.key, where.address, where.ids))
+        note = Note(
+            address=where.address,
+            ids=where.ids,
+            serial=where.serial,
+            handle_key=found.handle.key,
+            handle_uuid=holding.handle_uuid,
+            function=function,
+            parent=parent_of(self._scanner.kernel, function or where.address),
+            holder=holding.holder,
+            is_bound=True,
+            card_key=where.key,
+        )
+        self._state.replace_note(_placeholder(holding), note)
+        self._adopted.add(holding.handle_uuid)
+        LOG.info("Took over %s of %s, as Cyborg 17 left it.", found.handle.key or "all", where.address)
+
+
+def _placeholder(holding: Holding) -> Note:
+    handle_type, address = inheritance.type_and_address(holding.key)
+    return Note(
+        address=address,
+        ids="",
+        serial=None,
+        handle_key=holding.key,
+        handle_uuid=holding.handle_uuid,
+        function=address if handle_type == "PCI" else None,
+        parent=holding.card_address,
+        holder=holding.holder,
+    )

@@ -1,0 +1,1 @@
+"""Pulling tasks from the conductor, and running them safely."""

@@ -1,0 +1,277 @@
+"""Doing one task, after checking on the host itself that it is safe."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cyborg.agent.images.programming import Programmer, Programming
+from cyborg.agent.state import Note, State
+from cyborg.agent.tasks.overlap import (
+    function_of,
+    overlap,
+    parent_of,
+    separate_vf_in_the_way,
+    slice_in_the_way,
+)
+from cyborg.drivers.base import Driver, FunctionDriver, Handle, Partitions, Powers, Programs, Resets, Work
+from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.kernel import Kernel
+from cyborg.objects.reports import DeviceReport
+from cyborg.objects.states import Action
+from cyborg.objects.tasks import NEVER_BOUND, Attachment, Task
+
+_CLOCK_SKEW = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    task: Task
+    driver: Driver
+    device: DeviceReport
+    state: State
+    programmer: Programmer
+    work: Work
+
+    @property
+    def handles(self) -> list[Handle]:
+        return [Handle(key, uuid) for key, uuid in self.task.handles.items()]
+
+    def perform(self) -> Attachment | None:
+        match self.task.action, self.driver:
+            case Action.PREPARE | Action.RESTORE, _:
+                (handle,) = self.handles
+                handle = replace(handle, amount=self.task.amount, settings=dict(self.task.arguments))
+                return self._prepare(handle) if self.task.action is Action.PREPARE else self._restore(handle)
+            case Action.RECLAIM, _:
+                self._reclaim()
+            case Action.CLEAN, _:
+                self._reclaim()
+                self.state.forgive_errors(self.device.identity.address)
+            case Action.RESET, Resets() as resets:
+                self._with_its_handles()._reset(resets)
+            case Action.POWER, Powers() as powers:
+                self._check_idle()
+                powers.set_power(self.device, awake=self.task.arguments["state"] == "on")
+            case Action.PARTITION, Partitions() as partitions:
+                self._partition(partitions)
+            case Action.PROGRAM, _ if (programming := self._programming()) and self.task.bitstream:
+                self._check_idle()
+                unclean = [handle for handle in self.handles if self._note(handle) or self._is_forced(handle)]
+                programming.for_operator(self.task.bitstream, lambda: self._clean(unclean))
+                self._forget(unclean)
+            case _:
+                raise OutOfReach(f"{self.driver.name} cannot {self.task.action}.")
+        return None
+
+    def is_busy(self) -> bool:
+        try:
+            return any(self.driver.why_busy(self.device, handle) for handle in self.handles)
+        except (HostError, LookupError):
+            return False
+
+    def has_notes(self) -> bool:
+        return any(map(self._note, self.handles))
+
+    @property
+    def _kernel(self) -> Kernel:
+        return self.driver.machine.kernel
+
+    def _look_again(self) -> DeviceReport:
+        return (
+            self.programmer.scanner.look_at(self.device.driver, self.device.identity.address) or self.device
+        )
+
+    def _programming(self) -> Programming | None:
+        if not (isinstance(self.driver, Programs) and self.device.image):
+            return None
+        keys = list(self.task.handles)
+        return Programming(self.programmer, self.driver, self.device, self.device.image, keys, self.work)
+
+    def _prepare(self, handle: Handle) -> Attachment | None:
+        self._check_own(handle)
+        programming = self._programming()
+        # An interrupted programming may have left the VFs out. It makes them again.
+        if not (programming and programming.was_interrupted(self.task.bitstream) and self._note(handle)):
+            self._check_on_offer()
+        if not programming and (stranded := self._stranded_image()):
+            raise OutOfReach(stranded)
+        if (reported := self.device.handle(handle.key)) and reported.unclean and not self._note(handle):
+            raise OutOfReach(reported.unclean)
+        self._check_closed(self.handles)
+        device = self.device
+        if programming:
+            function_id = handle.settings.get("function_id")
+            programming.for_holder(self.task.bitstream, function_id, lambda: self._write_note(handle))
+            device = self._look_again()
+        elif self.task.bitstream:
+            raise Unfit(f"{device.identity.address} cannot be programmed.")
+        else:
+            self._write_note(handle)
+        return self.driver.prepare(device, handle, self.work)
+
+    def _restore(self, handle: Handle) -> Attachment | None:
+        self._check_own(handle)
+        if not self.task.token and not self._note(handle):
+            raise OutOfReach("It was reclaimed meanwhile.")
+        self._write_note(handle)
+        # After a reboot, the holder may be running already.
+        if programming := self._programming():
+            programming.restore(is_bound=bool(self.task.token), is_open=self._is_any_of_it_open())
+        return self.driver.restore(self.device, handle, self.work)
+
+    def _is_any_of_it_open(self) -> bool:
+        held = (Handle(note.handle_key, note.handle_uuid) for note in self.state.notes_on(self.task.device))
+        return any(self.driver.why_busy(self.device, handle) for handle in held)
+
+    def _check_own(self, handle: Handle) -> None:
+        noted = self._note(handle)
+        if noted and noted.holder != self.task.holder:
+            raise HostError(_objection(noted))
+        if other := slice_in_the_way(self.state, self.device, handle.key):
+            raise HostError(_objection(other))
+
+    def _write_note(self, handle: Handle) -> None:
+        noted, where, function = self._note(handle), self.task.device, self._function(handle)
+        is_pci = isinstance(self.driver, FunctionDriver)
+        note = Note(
+            address=where.address,
+            ids=where.ids,
+            serial=where.serial or (noted.serial if noted else None),
+            handle_key=handle.key,
+            handle_uuid=handle.uuid,
+            function=function,
+            parent=parent_of(self._kernel, function or where.address) if is_pci else None,
+            holder=self.task.holder,
+            since=noted.since if noted else time.time(),
+            is_bound=bool(noted and noted.is_bound),
+            card_key=self.device.identity.key,
+            amount=handle.amount,
+            settings=dict(handle.settings),
+        )
+        # A VF that is gone for now is still the same one.
+        if noted and self.device.handle(handle.key) is None:
+            note = noted
+        self.state.replace_note(noted, note)
+
+    def _reclaim(self) -> None:
+        self._clean(self.handles)
+        self._leave_no_image()
+        self._forget(self.handles)
+
+    def _leave_no_image(self) -> None:
+        job = self
+        if isinstance(self.driver, Programs) and not self.device.image:
+            # A card that was first found on VFIO shows what it is only now.
+            job = replace(self, device=self._look_again())
+        if programming := job._programming():
+            if job is not self and self.task.action is Action.RECLAIM:
+                programming.doubt()
+            programming.leave_clean(by_operator=self.task.action is not Action.RECLAIM)
+        elif stranded := self._stranded_image():
+            raise HostError(stranded)
+
+    def _stranded_image(self) -> str | None:
+        loaded = self.programmer.scanner.images.get(self.device)
+        if loaded is None or loaded.is_fit_for_anybody:
+            return None
+        return (
+            f"{self.device.identity.address} has a tenant's image, or a part of one, and can no longer be "
+            "programmed. Delegate it as before, and clean it."
+        )
+
+    def _forget(self, handles: Sequence[Handle]) -> None:
+        for handle in handles:
+            self.state.replace_note(self._note(handle), None)
+
+    def _clean(self, handles: Sequence[Handle]) -> None:
+        notes = {handle: self._note(handle) for handle in handles}
+        for handle, noted in notes.items():
+            if noted and not (self._is_released(noted) or self._is_forced(handle)):
+                raise HostError(_objection(noted))
+        for handle in handles:
+            reported = self.device.handle(handle.key)
+            # No tenant of ours wrote what is on it, so only a clean may erase it.
+            if reported and reported.unclean and not notes[handle] and self.task.action is Action.RECLAIM:
+                raise HostError(reported.unclean)
+            if reported and (shared := overlap(self._kernel, self.state, self.device, reported)):
+                raise OutOfReach(f"{shared}.")
+        self._check_closed(handles)
+        for handle, noted in notes.items():
+            # It was never made, and what is in its place is another's.
+            if not noted and slice_in_the_way(self.state, self.device, handle.key):
+                continue
+            self.state.replace_note(noted, noted and replace(noted, holder=None))
+            uuid = noted.handle_uuid if noted else handle.uuid
+            is_asked_for = self.task.action is not Action.RECLAIM
+            is_inherited = bool(noted and not noted.since)
+            own = Handle(handle.key, uuid, is_asked_for=is_asked_for, is_inherited=is_inherited)
+            self.driver.reclaim(self.device, own, self.work)
+
+    def _with_its_handles(self) -> "Job":
+        """A reboot, or a crash in the middle of an earlier attempt, may have taken the VFs away."""
+        lacks_one = any(self.device.handle(handle.key) is None for handle in self.handles)
+        if not (lacks_one and self.device.pending_layout and isinstance(self.driver, Partitions)):
+            return self
+        self._partition(self.driver)
+        return replace(self, device=self._look_again())
+
+    def _reset(self, driver: Resets) -> None:
+        self._check_idle()
+        driver.reset(self.device)
+        self.state.forgive_errors(self.device.identity.address)
+        if self.device.reset_cleans:
+            self._leave_no_image()
+            self._forget(self.handles)
+
+    def _partition(self, driver: Partitions) -> None:
+        if held := separate_vf_in_the_way(self.state, self.task.device):
+            raise InUse(_objection(held))
+        driver.partition(self.device, [note.handle_key for note in self.state.notes_on(self.task.device)])
+
+    def _check_idle(self) -> None:
+        forced = [self._note(handle) for handle in self.handles if self._is_forced(handle)]
+        notes = (*self.state.notes_on(self.task.device), *filter(None, map(self._note, self.handles)))
+        if held := next((note for note in notes if note.holder and note not in forced), None):
+            raise OutOfReach(_objection(held))
+        # An interrupted programming may have left the VFs out. It makes them again.
+        if not (self.task.action is Action.PROGRAM and self.device.pending_layout):
+            self._check_on_offer()
+        self._check_closed(self.handles)
+
+    def _is_forced(self, handle: Handle) -> bool:
+        """A database that was restored may repeat an operator's decision about an earlier holder."""
+        noted = self._note(handle)
+        return handle.key in self.task.forced and not (noted and noted.since > self.task.asked_at)
+
+    def _is_released(self, note: Note) -> bool:
+        """Likewise, it may repeat a release, or take a bind for failed that went on to succeed."""
+        is_outdated = NEVER_BOUND in self.task.arguments or note.since > self.task.asked_at + _CLOCK_SKEW
+        return note.holder is None or (
+            note.holder == self.task.holder and not (note.is_bound and is_outdated)
+        )
+
+    def _check_on_offer(self) -> None:
+        makes_handles = any(one.pool and one.pool.template for one in self.device.deployables)
+        is_repair = self.task.action is Action.PROGRAM
+        for handle in (one for one in self.handles if not (is_repair and self._is_forced(one))):
+            reported = self.device.handle(handle.key)
+            if reported is None and not makes_handles:
+                raise OutOfReach(f"{self.task.device.address} has no room for {handle.key or 'it'} now.")
+            if reported and reported.withheld:
+                raise OutOfReach(f"{reported.withheld}.")
+
+    def _check_closed(self, handles: Sequence[Handle]) -> None:
+        for handle in handles:
+            if reason := self.driver.why_busy(self.device, handle):
+                raise InUse(reason)
+
+    def _note(self, handle: Handle) -> Note | None:
+        return self.state.note_for(self.task.device, handle.key, self._function(handle))
+
+    def _function(self, handle: Handle) -> str | None:
+        return function_of(self.device.handle(handle.key))
+
+
+def _objection(note: Note) -> str:
+    what = "another request still holds" if note.holder else "no clean has succeeded on"
+    return f"The host's own note says that {what} {note.function or note.address}."

@@ -1,0 +1,74 @@
+"""Putting held handles back, from the host's own notes, before anybody has to ask.
+
+A failure is only logged: the conductor's own restore after a reboot tries again, and records it.
+"""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from cyborg.agent.discovery.probes import Probes
+from cyborg.agent.discovery.scanner import Scanner
+from cyborg.agent.state import Note, State
+from cyborg.agent.tasks.runner import Runner
+from cyborg.drivers.base import Partitions
+from cyborg.host.errors import InUse
+from cyborg.objects.names import new_uuid
+from cyborg.objects.reports import DeviceReport
+from cyborg.objects.states import Action
+from cyborg.objects.tasks import Task
+
+LOG = logging.getLogger(__name__)
+_PATIENCE = 120
+# A scan waits this long for what it has set off.
+_SCANS_PATIENCE = 2
+
+
+class Restorer:
+    def __init__(self, scanner: Scanner, state: State, runner: Runner) -> None:
+        self._scanner = scanner
+        self._state = state
+        self._runner = runner
+        self._threads = Probes[None](lambda: None)
+
+    def restore_all(self) -> None:
+        if self._state.notes:
+            devices = [one for one in self._scanner.scan().devices if not one.problem]
+            work = {one.identity.address: partial(self._restore_device, one) for one in devices}
+            for address, answer in self._threads.run(work, _PATIENCE).items():
+                if error := answer.exception() if answer.done() else "it does not answer":
+                    LOG.error("The held handles of %s are not all restored: %s", address, error)
+
+    def restore_lapsed(self, devices: Iterable[DeviceReport]) -> None:
+        work = {}
+        for device in devices:
+            handles = (one for part in device.deployables for one in part.handles)
+            lapsed = {one.key for one in handles if one.lapsed}
+            if notes := [one for one in self._state.notes_on(device.identity) if one.handle_key in lapsed]:
+                work[device.identity.address] = partial(self._restore, device, notes)
+        self._threads.run(work, _SCANS_PATIENCE)
+
+    def _restore_device(self, device: DeviceReport) -> None:
+        driver, notes = self._scanner.drivers[device.driver], self._state.notes_on(device.identity)
+        if isinstance(driver, Partitions) and any(device.handle(note.handle_key) is None for note in notes):
+            with suppress(InUse):
+                driver.partition(device, [note.handle_key for note in notes])
+        self._restore(device, notes)
+
+    def _restore(self, device: DeviceReport, notes: Iterable[Note]) -> None:
+        for note in notes:
+            if note.holder:
+                task = Task(
+                    operation_uuid=new_uuid(),
+                    token="",
+                    action=Action.RESTORE,
+                    holder=note.holder,
+                    driver=device.driver,
+                    device=device.identity,
+                    handles={note.handle_key: note.handle_uuid},
+                    arguments={**note.settings},
+                    forced=[],
+                    amount=note.amount,
+                )
+                self._runner.run(task)

@@ -1,0 +1,105 @@
+"""Finding a task's device, and turning what becomes of the task into an outcome."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from oslo_config import cfg
+
+from cyborg.agent.discovery.scanner import Scanner
+from cyborg.agent.images.programming import Programmer
+from cyborg.agent.state import State
+from cyborg.agent.tasks.job import Job
+from cyborg.agent.tasks.progress import Reporter, Send
+from cyborg.drivers.base import Programs
+from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.objects.reports import DeviceReport
+from cyborg.objects.states import OPERATORS_ACTIONS, Action, OperationEvent
+from cyborg.objects.tasks import Outcome, Task
+
+LOG = logging.getLogger(__name__)
+_ON_ALL_HANDLES = (Action.RESET, Action.POWER, Action.PARTITION, Action.PROGRAM)
+
+
+@dataclass(slots=True)
+class Result:
+    outcome: Outcome
+    # Set while the device is open; it says whether that is still so.
+    is_still_busy: Callable[[], bool] | None = None
+    # The last report may be out of date, or from the middle of the work.
+    changed_the_device: bool = False
+
+
+class Runner:
+    def __init__(self, conf: cfg.ConfigOpts, scanner: Scanner, state: State) -> None:
+        self._scanner = scanner
+        self._state = state
+        self._programmer = Programmer(conf, scanner, state)
+        self._erases = threading.Semaphore(conf.agent.max_parallel_erases)
+
+    def run(self, task: Task, send: Send = lambda progress: None) -> Result:
+        work = Reporter(task, send, self._erases)
+        try:
+            result = self._attempt(task, work)
+        finally:
+            work.close()
+        result.changed_the_device = work.was_used or task.action in (Action.PARTITION, *OPERATORS_ACTIONS)
+        return result
+
+    def note_bound(self, holder: str) -> None:
+        self._state.mark_bound(holder)
+
+    def _attempt(self, task: Task, work: Reporter) -> Result:
+        activity, address = self._scanner.activity, task.device.address
+        keys = [None] if task.action in _ON_ALL_HANDLES else list(task.handles)
+        job = None
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(activity.working_on(address, keys))
+                device = self._locate(task)
+                driver = self._scanner.drivers[task.driver]
+                if isinstance(driver, Programs) and device.image:
+                    stack.enter_context(self._programmer.turn(address))
+                    device = self._locate(task)
+                job = Job(task, driver, device, self._state, self._programmer, work)
+                attachment = job.perform()
+        except OutOfReach as error:
+            outcome = _outcome(task, OperationEvent.DEFER, str(error))
+            outcome.untouched = isinstance(error, Unfit) and job is not None and not job.has_notes()
+            return Result(outcome)
+        except InUse as error:
+            is_still_busy = job.is_busy if job else partial(activity.is_busy, address, keys)
+            return Result(_outcome(task, OperationEvent.DEFER, str(error)), is_still_busy)
+        except HostError as error:
+            return Result(_outcome(task, OperationEvent.FAIL, str(error)))
+        except Exception:
+            LOG.exception("The %s of %s failed unexpectedly.", task.action, task.device.address)
+            return Result(_outcome(task, OperationEvent.FAIL, "The agent failed; its log has the details."))
+        outcome = _outcome(task, OperationEvent.SUCCEED, None)
+        outcome.attachment = attachment
+        return Result(outcome)
+
+    def _locate(self, task: Task) -> DeviceReport:
+        """Look afresh: the delegation, the card or the host's use of it may have changed since the report."""
+        wanted = task.device
+        try:
+            device = self._scanner.look_at(task.driver, wanted.address)
+        except (HostError, OSError) as error:
+            raise OutOfReach(f"{wanted.address} cannot be read: {error}") from None
+        if device is None or not device.identity.could_be(wanted.ids, wanted.serial):
+            raise OutOfReach(f"The device is no longer at {wanted.address}, or no longer delegated.")
+        if problem := device.problem or (device.fault if task.action is Action.PREPARE else None):
+            raise OutOfReach(f"{wanted.address} is withheld: {problem}.")
+        return device
+
+
+def _outcome(task: Task, event: OperationEvent, reason: str | None) -> Outcome:
+    if event is OperationEvent.SUCCEED:
+        LOG.info("The %s of %s succeeded.", task.action, task.device.address)
+    else:
+        ending = "failed" if event is OperationEvent.FAIL else "cannot start"
+        LOG.warning("The %s of %s %s: %s", task.action, task.device.address, ending, reason)
+    return Outcome(operation_uuid=task.operation_uuid, token=task.token, event=event, reason=reason)

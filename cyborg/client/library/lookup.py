@@ -1,0 +1,185 @@
+"""From what a user typed, a UUID or a name, to the one thing that it means."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import openstack.connection
+
+from cyborg.client.library.rest import ClaimError, NoSuchClaim, Rest
+from cyborg.objects import names
+
+DEVICE_HELP = "UUID, HOST:ADDRESS, or the name of one of its deployables"
+_SHORT_PCI_ADDRESS = re.compile(r"[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_MOST_CANDIDATES = 10
+_PAGE = 500
+
+
+class Device(NamedTuple):
+    """A device's part of the answer to GET /hosts."""
+
+    host: Mapping[str, Any]
+    node: Mapping[str, Any]
+
+    @property
+    def uuid(self) -> str:
+        return str(self.node["device"]["uuid"])
+
+    @property
+    def name(self) -> str:
+        return f"{self.host['hostname']}:{self.node['address']}"
+
+    @property
+    def holders(self) -> list[Any]:
+        return [holder for one in self.node["deployables"] for holder in one["holders"]]
+
+    def amount(self, condition: str) -> int:
+        return sum(one["stock"][condition] for one in self.node["deployables"])
+
+
+def hostname(cyborg: Rest, text: str) -> str:
+    """The root provider's name, from that or from an agent's."""
+    found = cyborg.with_overview.call("GET", "/hosts", host=text)["hosts"]
+    if not found:
+        raise ClaimError(f"There is no host {text!r}.", 404)
+    return str(found[0]["hostname"])
+
+
+def agent_uuid(cyborg: Rest, text: str) -> str:
+    if uuid := names.as_uuid(text):
+        return uuid
+    hosts = cyborg.with_overview.call("GET", "/hosts", host=text)["hosts"]
+    hosts = [one for one in hosts if one["name"] == text] or hosts
+    return _only("agent", text, {one["uuid"]: one["name"] for one in hosts})
+
+
+def devices(cyborg: Rest, **filters: str) -> list[Device]:
+    hosts = cyborg.with_overview.call("GET", "/hosts", **filters)["hosts"]
+    return [Device(host, node) for host in hosts for node in host["devices"]]
+
+
+def device(cyborg: Rest, text: str) -> Device:
+    found = {one.uuid: one for one in _devices_named(cyborg, text)}
+    described = {uuid: _describe(one) for uuid, one in found.items()}
+    return found[_only("device", text, described, f" Name a device by its {DEVICE_HELP}.")]
+
+
+def deployable_uuid(cyborg: Rest, text: str) -> str:
+    """A deployable's own UUID or name, or else its device's."""
+    nodes = [node for one in _devices_named(cyborg, text) for node in one.node["deployables"]]
+    if not nodes and (uuid := names.as_uuid(text)):
+        return uuid
+    nodes = [node for node in nodes if node["name"] == text] or nodes
+    return _only("deployable", text, {node["uuid"]: node["name"] for node in nodes})
+
+
+def bitstream_uuid(cyborg: Rest, text: str) -> str:
+    if uuid := names.as_uuid(text):
+        return uuid
+    found = (one for one in cyborg.items("bitstreams", _PAGE) if one["name"] == text)
+    return _only(
+        "bitstream", text, {one["uuid"]: f"for {', '.join(one['fits']) or 'any card'}" for one in found}
+    )
+
+
+def operation_uuid(cyborg: Rest, text: str) -> str:
+    """An operation has no name, so a device's stands for its latest."""
+    if uuid := names.as_uuid(text):
+        return uuid
+    if not (found := latest_operations(cyborg, device(cyborg, text), 1)):
+        raise ClaimError(f"The device {text} has no operations.")
+    return str(found[0]["uuid"])
+
+
+def latest_operations(cyborg: Rest, of: Device, limit: int) -> Any:
+    query = {"device_uuid": of.uuid, "sort_dir": "desc", "limit": str(limit)}
+    return cyborg.with_overview.call("GET", "/operations", **query)["operations"]
+
+
+def profile(cyborg: Rest, text: str) -> Any:
+    if uuid := names.as_uuid(text):
+        return cyborg.call("GET", f"/device_profiles/{uuid}")["device_profile"]
+    # In a path, a name could lose a ".json" or lead elsewhere.
+    for found in cyborg.call("GET", "/device_profiles", name=text)["device_profiles"]:
+        if found["name"].lower() == text.lower():
+            return found
+    raise ClaimError(f"There is no device profile {text!r}.", 404)
+
+
+def claim_uuid(cyborg: Rest, text: str) -> str:
+    """A claim has no name of its own, so it goes by its profile's, or by a device that it holds."""
+    if uuid := names.as_uuid(text):
+        return uuid
+    # An admin sees every project's, and a repeated delete must not go on to erase a stranger's.
+    own = {"project_id": project_id} if (project_id := cyborg.project_id()) else {}
+    answer = cyborg.call("GET", "/accelerator_requests", standalone="true", device_profile_name=text, **own)
+    found = {one["instance_uuid"]: f"on {one['hostname']}" for one in answer["arqs"]}
+    try:
+        for held in _devices_named(cyborg, text):
+            claims = (one for one in held.holders if one["standalone"] and own.items() <= one.items())
+            found |= {one["instance_uuid"]: f"on {held.name}" for one in claims}
+    except ClaimError as error:
+        # The service role may claim, but not look at hardware; and an older API has no /hosts.
+        if error.status not in (403, 406):
+            raise
+    if not found:
+        raise NoSuchClaim(
+            f"There is no claim {text!r}. Name a claim by its UUID or, in your own project, "
+            "by its profile or a device that it holds."
+        )
+    return _only("claim", text, found)
+
+
+def consumer_uuid(connection: openstack.connection.Connection, text: str) -> str:
+    """A server, or else a claim."""
+    if uuid := names.as_uuid(text):
+        return uuid
+    # Without Keystone, every service seems to be at the one endpoint that is given.
+    nova = Rest(connection, "compute", "2.1")
+    if nova.project_id() and connection.has_service("compute") and (found := _servers_named(nova, text)):
+        return _only("server", text, found)
+    try:
+        return claim_uuid(Rest.cyborg(connection), text)
+    except NoSuchClaim:
+        raise ClaimError(f"There is no server or claim {text!r}. Give its UUID.") from None
+
+
+def _servers_named(nova: Rest, text: str) -> dict[str, str]:
+    # Nova takes the name for a regular expression, in its database's dialect.
+    pattern = f"^{re.sub(r'[^A-Za-z0-9_-]', '.+', text)}$"
+    try:
+        servers = nova.call("GET", "/servers", name=pattern, all_tenants="1")["servers"]
+    except ClaimError as error:
+        if error.status != 403:
+            raise
+        servers = nova.call("GET", "/servers", name=pattern)["servers"]
+    return {one["id"]: one["name"] for one in servers if one["name"] == text}
+
+
+def _devices_named(cyborg: Rest, text: str) -> list[Device]:
+    if uuid := names.as_uuid(text):
+        return devices(cyborg, device_uuid=uuid)
+    name, _, address = text.partition(":")
+    spellings = {address, address.lower()}
+    if _SHORT_PCI_ADDRESS.fullmatch(address.lower()):
+        spellings.add(f"0000:{address.lower()}")
+    found = [one for one in devices(cyborg, host=name) if one.node["address"] in spellings] if address else []
+    for deployable in cyborg.call("GET", "/deployables", name=text)["deployables"]:
+        found += devices(cyborg, device_uuid=deployable["device_uuid"])
+    return found
+
+
+def _describe(one: Device) -> str:
+    facts = one.node["device"]
+    return f"{facts['model']} at {one.name}{', missing' if facts['missing'] else ''}"
+
+
+def _only(kind: str, text: str, candidates: Mapping[str, str], hint: str = "") -> str:
+    """The UUID of the one candidate. Each has a description."""
+    if not candidates:
+        raise ClaimError(f"There is no {kind} {text!r}.{hint}", 404)
+    if len(candidates) > 1:
+        listed = [f"{uuid} ({about})" for uuid, about in candidates.items()][:_MOST_CANDIDATES]
+        rest = "; ..." if len(candidates) > len(listed) else "."
+        raise ClaimError(f"{text!r} could be {len(candidates)} {kind}s: {'; '.join(listed)}{rest}")
+    return next(iter(candidates))

@@ -1,0 +1,1 @@
+"""Internal: the `openstack accelerator` commands."""

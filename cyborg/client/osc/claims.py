@@ -1,0 +1,119 @@
+"""openstack accelerator claim ..."""
+
+import argparse
+import json
+from dataclasses import asdict
+from typing import Any
+
+from cyborg.client import Claim, ClaimError, Claims
+from cyborg.client.library import attach, lookup
+from cyborg.client.osc.command import Command, Fields, Lines, Lister, Rows, ShowOne, seconds
+
+_SUMMARY = ("uuid", "state", "device_profile_name", "hostname", "addresses")
+_CLAIM_HELP = "UUID; or in your project, its profile's name or a device that it holds, if that is unambiguous"
+
+
+def _claims(running: Command) -> Claims:
+    return Claims(running.app.client_manager.sdk_connection)
+
+
+def _summary(claim: Claim) -> list[object]:
+    addresses = [one.address for one in claim.attachments if one.address]
+    shown = Lines(addresses, [", ".join(sorted(addresses))])
+    return [claim.uuid, claim.state, claim.device_profile_name, claim.hostname, shown]
+
+
+def _details(claim: Claim) -> Fields:
+    lines = [
+        f"{one.type or one.state} {one.failure_reason or json.dumps(one.info)}" for one in claim.attachments
+    ]
+    attachments = Lines([asdict(one) for one in claim.attachments], lines)
+    return (*_SUMMARY, "attachments"), [*_summary(claim), attachments]
+
+
+class CreateClaim(ShowOne):
+    """Claim the accelerators of a device profile, without Nova"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("profile", metavar="<device-profile>", help="Name or UUID of the device profile")
+        parser.add_argument("--host", metavar="<host>", help="Take the devices from this host")
+        parser.add_argument("--host-nqn", metavar="<nqn>", help="The consumer's NQN, for an NVMe-oF volume")
+        parser.add_argument(
+            "--timeout",
+            metavar="<seconds>",
+            type=seconds,
+            default=300,
+            help="Give up after this long (default: 300)",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Fields:
+        return _details(
+            _claims(self).create(
+                parsed_args.profile,
+                host=parsed_args.host,
+                timeout=parsed_args.timeout,
+                host_nqn=parsed_args.host_nqn,
+            )
+        )
+
+
+class ListClaims(Lister):
+    """List accelerator claims"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("--host", metavar="<host>", help="Only those on this host")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        return _SUMMARY, [_summary(claim) for claim in _claims(self).list(host=parsed_args.host)]
+
+
+class ShowClaim(ShowOne):
+    """Show an accelerator claim and how to attach its devices"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("claim", metavar="<claim>", help=_CLAIM_HELP)
+        parser.add_argument(
+            "--attach",
+            choices=("libvirt", "qemu"),
+            help="Print libvirt's device XML, or QEMU's arguments as a shell reads them",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Fields:
+        claim = _claims(self).get(lookup.claim_uuid(self.cyborg, parsed_args.claim))
+        if not parsed_args.attach:
+            return _details(claim)
+        recipe = attach.recipe(claim, parsed_args.attach)
+        self.failures += recipe.refusals
+        for note in recipe.notes:
+            self.tell(note)
+        if parsed_args.attach == "qemu" and parsed_args.formatter in ("json", "yaml"):
+            return ("qemu",), [recipe.arguments]
+        return (parsed_args.attach,), [recipe.text()]
+
+    def produce_output(self, parsed_args: argparse.Namespace, column_names: Any, data: Any) -> int:
+        if parsed_args.attach and parsed_args.formatter in ("table", "value"):
+            print(*data, file=self.app.stdout)
+            return 0
+        return super().produce_output(parsed_args, column_names, data)
+
+
+class DeleteClaim(Command):
+    """Release accelerator claims"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("claims", metavar="<claim>", nargs="+", help=_CLAIM_HELP)
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        for claim in parsed_args.claims:
+            try:
+                _claims(self).delete(lookup.claim_uuid(self.cyborg, claim))
+            except ClaimError as error:
+                self.failures.append(str(error))

@@ -1,0 +1,182 @@
+"""openstack accelerator operation ..., and device reset and clean"""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+from cyborg.client import ClaimError
+from cyborg.client.library import lookup
+from cyborg.client.osc import waiting
+from cyborg.client.osc.command import Fields, PagedLister, Rows, ShowOne, given
+from cyborg.objects.states import OPERATORS_ACTIONS, UNFINISHED_STATES, Action, OperationState
+
+_BRIEF = ("uuid", "action", "hostname", "device_uuid", "state", "percent", "stage", "created_at")
+_ALL = (
+    *_BRIEF,
+    "started_at",
+    "finished_at",
+    "error",
+    "deployable_uuid",
+    "image_uuid",
+    "user_id",
+    "project_id",
+)
+_MOST_HANDLES = 1000
+
+
+class ListOperations(PagedLister):
+    """List the work on accelerator devices, newest first"""
+
+    things = "operations"
+    default_limit = 100
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("--device", metavar="<device>", help=f"Only this device's ({lookup.DEVICE_HELP})")
+        parser.add_argument("--host", metavar="<host>", help="Only those on this host")
+        parser.add_argument("--action", choices=list(map(str, Action)), help="Only those of this kind")
+        parser.add_argument(
+            "--state", choices=list(map(str, OperationState)), help="Only those in this state"
+        )
+        parser.add_argument("--long", action="store_true", help="Show every field")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        query = given(
+            device_uuid=parsed_args.device and lookup.device(self.cyborg, parsed_args.device).uuid,
+            hostname=parsed_args.host and lookup.hostname(self.cyborg, parsed_args.host),
+            action=parsed_args.action,
+            state=parsed_args.state,
+            marker=parsed_args.marker,
+            sort_dir="desc",
+        )
+        columns = _ALL if parsed_args.long else _BRIEF
+        found = self.listed(parsed_args.limit, query, self.cyborg.with_overview)
+        return columns, [[one[name] for name in columns] for one in found]
+
+
+class _OperationCommand(ShowOne):
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        waiting.add_options(parser, "it has finished, with a progress bar, and fail if it does")
+        return parser
+
+    def start(self, body: Mapping[str, str]) -> Any:
+        return self.cyborg.call("POST", "/operations", body)
+
+    def outcome(self, operations: Sequence[Any], options: argparse.Namespace) -> Fields:
+        """Of several, the one shown is the first that has not succeeded."""
+        if waiting.is_wanted(options):
+            operations = self._follow(operations, options.timeout)
+            self.failures += filter(None, map(_failure, operations))
+        shown = next((one for one in operations if one["state"] != OperationState.SUCCEEDED), operations[0])
+        return _ALL, [shown[name] for name in _ALL]
+
+    def _follow(self, operations: Sequence[Any], timeout: float | None) -> Sequence[Any]:
+        def read() -> list[Any]:
+            return [
+                self.cyborg.call("GET", f"/operations/{one['uuid']}") if _is_unfinished(one) else one
+                for one in operations
+            ]
+
+        with waiting.progress_bar(self.app.stderr) as show:
+            for reading in waiting.readings(read, timeout):
+                operations = reading
+                current = next(filter(_is_unfinished, operations), operations[0])
+                stage = "failed" if current["state"] == OperationState.FAILED else current["stage"]
+                show(stage, sum(one["percent"] for one in operations) // len(operations))
+                if not _is_unfinished(current):
+                    break
+        return operations
+
+
+def _is_unfinished(operation: Mapping[str, Any]) -> bool:
+    return operation["state"] in UNFINISHED_STATES
+
+
+def _failure(operation: Mapping[str, Any]) -> str | None:
+    if _is_unfinished(operation):
+        return f"The time is up. Operation {operation['uuid']} goes on: {operation['stage']}"
+    if operation["state"] == OperationState.FAILED:
+        return f"The {operation['action']} failed: {operation['error']}"
+    return None
+
+
+class ShowOperation(_OperationCommand):
+    """Show an operation on an accelerator device"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "operation", metavar="<operation>", help="UUID, or a device's name for its latest"
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Fields:
+        uuid = lookup.operation_uuid(self.cyborg, parsed_args.operation)
+        return self.outcome([self.cyborg.call("GET", f"/operations/{uuid}")], parsed_args)
+
+
+class CreateOperation(_OperationCommand):
+    """Reset, clean, power or program an accelerator device that nobody holds"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("action", choices=list(map(str, OPERATORS_ACTIONS)), help="What to do")
+        parser.add_argument("device", metavar="<device>", help=lookup.DEVICE_HELP)
+        parser.add_argument("--state", choices=("low", "on"), help="For power (default: low)")
+        parser.add_argument(
+            "--image", metavar="<bitstream>", help="For program: the bitstream's name or UUID"
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Fields:
+        action, image = parsed_args.action, parsed_args.image
+        if (action == Action.PROGRAM) != (image is not None):
+            raise ClaimError("The action 'program' needs --image, and no other takes it.")
+        if parsed_args.state and action != Action.POWER:
+            raise ClaimError("Only the action 'power' takes --state.")
+        if image is None:
+            body = given(
+                device_uuid=lookup.device(self.cyborg, parsed_args.device).uuid, state=parsed_args.state
+            )
+        else:
+            body = {
+                "deployable_uuid": lookup.deployable_uuid(self.cyborg, parsed_args.device),
+                "image_uuid": lookup.bitstream_uuid(self.cyborg, image),
+            }
+        return self.outcome([self.start({"action": action, **body})], parsed_args)
+
+
+class _DeviceCommand(_OperationCommand):
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("device", metavar="<device>", help=lookup.DEVICE_HELP)
+        return parser
+
+
+class ResetDevice(_DeviceCommand):
+    """Reset an accelerator device that nobody holds"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Fields:
+        device = lookup.device(self.cyborg, parsed_args.device)
+        return self.outcome([self.start({"action": Action.RESET, "device_uuid": device.uuid})], parsed_args)
+
+
+class CleanDevice(_DeviceCommand):
+    """Erase or reset all of an accelerator device; or, while others use it, its quarantined parts"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Fields:
+        device = lookup.device(self.cyborg, parsed_args.device)
+        if device.amount("quarantined") and (device.amount("held") or device.amount("cleaning")):
+            return self.outcome(self._clean_parts(device), parsed_args)
+        return self.outcome([self.start({"action": Action.CLEAN, "device_uuid": device.uuid})], parsed_args)
+
+    def _clean_parts(self, device: lookup.Device) -> list[Any]:
+        """That call does not name its operations, one for each part."""
+        earlier = {one["uuid"] for one in lookup.latest_operations(self.cyborg, device, 1)}
+        self.cyborg.call("POST", f"/devices/{device.uuid}/clean")
+        latest = lookup.latest_operations(self.cyborg, device, _MOST_HANDLES)
+        new = takewhile(lambda one: one["uuid"] not in earlier, latest)
+        return [one for one in new if one["action"] == Action.CLEAN]

@@ -1,0 +1,129 @@
+"""openstack accelerator device tree"""
+
+import argparse
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from cyborg.client.library import lookup
+from cyborg.client.osc.command import PagedLister, Rows, given
+from cyborg.objects import names, profiles
+from cyborg.objects.states import DeviceState, DeviceStatus
+
+_BRIEF = ("name", "what", "capacity", "state", "health")
+_LONG = (*_BRIEF, "kind", "uuid", "parent_uuid")
+Row = dict[str, Any]
+
+
+class ShowTree(PagedLister):
+    """Show hosts, their accelerator devices, and who holds each part"""
+
+    things = "hosts"
+    default_limit = 100
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add = parser.add_argument
+        add("--host", metavar="<host>", help="Only this host")
+        add("--device", metavar="<device>", help=f"Only this device ({lookup.DEVICE_HELP})")
+        add("--type", metavar="<type>", type=str.upper, help="Only devices of this type, such as GPU")
+        add("--state", choices=list(map(str, DeviceState)), help="Only devices in this state")
+        add("--disabled", action="store_true", help="Only devices that are disabled")
+        add("--long", action="store_true", help="Add each row's kind, UUID and parent")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        query = given(
+            host=parsed_args.host,
+            device_uuid=parsed_args.device and lookup.device(self.cyborg, parsed_args.device).uuid,
+            type=parsed_args.type,
+            device_state=parsed_args.state,
+            status=DeviceStatus.MAINTAINING if parsed_args.disabled else None,
+            marker=parsed_args.marker and lookup.agent_uuid(self.cyborg, parsed_args.marker),
+        )
+        hosts = self.listed(parsed_args.limit, query, self.cyborg.with_overview)
+        # A misspelt host should not look like one with no such devices.
+        if not hosts and parsed_args.host is not None:
+            lookup.hostname(self.cyborg, parsed_args.host)
+        is_drawn = parsed_args.formatter == "table"
+        columns = _LONG if parsed_args.long or parsed_args.columns or not is_drawn else _BRIEF
+        rows = (row for host in hosts for row in _flattened(_host(host), None, "", "", is_drawn=is_drawn))
+        return columns, [[row.get(name, "") for name in columns] for row in rows]
+
+
+def _flattened(row: Row, parent: str | None, branch: str, stem: str, *, is_drawn: bool) -> Iterator[Row]:
+    yield {**row, "name": branch * is_drawn + row["name"], "parent_uuid": parent or ""}
+    children = row.get("children", ())
+    for number, child in enumerate(children, 1):
+        fork, below = ("`- ", "   ") if number == len(children) else ("|- ", "|  ")
+        yield from _flattened(child, row["uuid"], stem + fork, stem + below, is_drawn=is_drawn)
+
+
+def _host(host: Mapping[str, Any]) -> Row:
+    return {
+        "kind": "host",
+        "uuid": host["uuid"],
+        "name": host["hostname"],
+        "what": "host" if host["name"] == host["hostname"] else f"host of agent {host['name']}",
+        "state": host["state"],
+        "children": [_device(node) for node in sorted(host["devices"], key=lambda node: node["address"])],
+    }
+
+
+def _device(node: Mapping[str, Any]) -> Row:
+    device, deployables = node["device"], [_deployable(one) for one in node["deployables"]]
+    state, health = device["device_state"], device["health"]
+    if device["status"] != DeviceStatus.ENABLED:
+        state = _with_reason(f"{state}, disabled", device["disabled_reason"])
+    row = {
+        "kind": "device",
+        "uuid": device["uuid"],
+        "name": node["address"],
+        "what": f"{device['type']} {device['vendor']}:{device['model']}",
+        "state": state,
+        "health": _with_reason(health["status"], health["reason"]),
+        "children": deployables,
+    }
+    # Most cards are one deployable, which needs no row of its own.
+    if len(deployables) == 1:
+        row.update(capacity=deployables[0]["capacity"], children=deployables[0]["children"])
+    return row
+
+
+def _deployable(node: Mapping[str, Any]) -> Row:
+    stock = node["stock"]
+    unit = " GB" if stock["resource_class"] in profiles.SIZED_CLASSES else ""
+    rest = "".join(f", {stock[name]} {name}" for name in ("cleaning", "quarantined") if stock[name])
+    if stock["obstacle"] and stock["free"]:
+        rest += ", off offer"
+    return {
+        "kind": "deployable",
+        "uuid": node["uuid"],
+        "name": node["name"],
+        "what": stock["resource_class"],
+        "capacity": f"{stock['free']} of {stock['total']}{unit} free{rest}",
+        "children": _holders(node["holders"], unit),
+    }
+
+
+def _holders(holders: Sequence[Mapping[str, Any]], unit: str) -> list[Row]:
+    return [
+        {
+            "kind": "holder",
+            "uuid": one["request_uuid"],
+            "name": f"{'claim' if one['standalone'] else 'server'} {one['instance_uuid']}",
+            "what": _part(one),
+            "capacity": f"{one['amount']}{unit} {'held' if one['handle_type'] else 'awaited'}",
+            "state": one["state"],
+        }
+        for one in holders
+    ]
+
+
+def _part(holder: Mapping[str, Any]) -> str:
+    # A volume's key is only its UUID.
+    key = None if names.as_uuid(holder["handle_key"]) else holder["handle_key"]
+    return " ".join(filter(None, (holder["handle_type"], key)))
+
+
+def _with_reason(verdict: str, reason: str | None) -> str:
+    return f"{verdict}: {reason}" if reason else verdict

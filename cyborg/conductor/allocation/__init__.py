@@ -1,0 +1,1 @@
+"""Accelerator requests: creating, binding and releasing them."""

@@ -1,0 +1,120 @@
+"""Creating and deleting accelerator requests."""
+
+import time
+from collections.abc import Iterable
+from functools import cache
+
+import sqlalchemy as sa
+
+from cyborg.conductor.allocation import transitions
+from cyborg.conductor.transaction import Change
+from cyborg.db import tenancy
+from cyborg.db.engine import changed_rows
+from cyborg.db.models import Profile, Project, Request
+from cyborg.objects import profiles
+from cyborg.objects.commands import (
+    Caller,
+    CreatedRequests,
+    CreateRequests,
+    Deleted,
+    DeleteRequests,
+    NewRequest,
+)
+from cyborg.objects.errors import Conflict, Forbidden, NotFound, shown
+from cyborg.objects.names import new_uuid
+from cyborg.objects.states import UNBOUND_STATES, RequestState
+
+_MAX_DELAY = 300
+_COUNT_UNBOUND = sa.select(sa.func.count()).where(
+    Request.project_id == sa.bindparam("project"), Request.state.in_(UNBOUND_STATES)
+)
+_PROFILE_AND_UNBOUND = sa.select(Profile, _COUNT_UNBOUND.scalar_subquery()).where(
+    Profile.name == sa.bindparam("name")
+)
+_LOCK_PROJECT = (
+    sa.update(Project).where(Project.id == sa.bindparam("project")).values(generation=Project.generation + 1)
+)
+_INSERT = sa.insert(Request)
+
+
+def create(change: Change, command: CreateRequests) -> CreatedRequests:
+    project_id = command.caller.project_id
+    _lock_project(change, project_id)
+    values = {"project": project_id, "name": command.profile_name}
+    if (found := change.session.execute(_PROFILE_AND_UNBOUND, values).first()) is None:
+        raise NotFound(f"There is no device profile named {shown(command.profile_name)}.")
+    profile, unbound = found
+    profiles.check_usable(profile.groups)
+    rows = _rows_for(change, profile, project_id)
+    if unbound + len(rows) > (limit := change.options.max_unbound_requests):
+        raise Forbidden(
+            f"A project may have at most {limit} unbound requests. This one has {unbound}, "
+            f"and the profile asks for {len(rows)}."
+        )
+    if rows:
+        change.session.connection().execute(_INSERT, rows)
+    created = [NewRequest(uuid=str(row["uuid"]), group_index=int(str(row["group_index"]))) for row in rows]
+    return CreatedRequests(requests=created, created_at=change.now.isoformat())
+
+
+def _lock_project(change: Change, project_id: str) -> None:
+    if not changed_rows(change.session, _LOCK_PROJECT, project=project_id):
+        change.session.add(Project(id=project_id, generation=0))
+
+
+def _rows_for(change: Change, profile: Profile, project_id: str) -> list[dict[str, object]]:
+    return [
+        {
+            "uuid": new_uuid(),
+            "created_at": change.now,
+            "project_id": project_id,
+            "state": RequestState.INITIAL,
+            "profile_id": profile.id,
+            "profile_name": profile.name,
+            "group_index": demand.group_index,
+            "request_group": profile.groups[demand.group_index],
+            "resource_class": demand.resource_class,
+            "amount": demand.amount,
+            "deadline": change.after(change.options.request_expiry),
+            "generation": 1,
+        }
+        for demand in profiles.demands(profile.groups)
+        for _ in range(demand.count)
+    ]
+
+
+def delete(change: Change, command: DeleteRequests) -> Deleted:
+    """Delete those that exist: Nova takes a 404 to mean that the others are gone."""
+    check_is_recent(command.caller)
+    query = _to_delete(tenancy.kind_of(command.caller), by_instance=command.instance_uuid is not None)
+    values = tenancy.values(command.caller, instance=command.instance_uuid, uuids=command.uuids)
+    requests = change.session.scalars(query, values).all()
+    check_may_release(command.caller, requests)
+    change.lock(request.device_id for request in requests)
+    transitions.delete(change, requests)
+    found = {request.uuid for request in requests}
+    return Deleted(not_found=[uuid for uuid in command.uuids if uuid not in found])
+
+
+@cache
+def _to_delete(kind: tenancy.Kind, *, by_instance: bool) -> sa.Select[Request]:
+    if by_instance:
+        return sa.select(Request).where(tenancy.of_instance(kind, sa.bindparam("instance")))
+    return sa.select(Request).where(Request.uuid.in_(sa.bindparam("uuids")), tenancy.visible_to(kind))
+
+
+def check_is_recent(caller: Caller) -> None:
+    """A release that a frozen conductor kept must not hit the server's next bind."""
+    if time.time() - caller.asked_at > _MAX_DELAY:
+        raise Conflict(
+            f"The call is over {_MAX_DELAY} s old, or the API's and the conductor's clocks differ."
+        )
+
+
+def check_may_release(caller: Caller, requests: Iterable[Request]) -> None:
+    """No policy file can waive this: a tenant could otherwise free a device under its running server."""
+    for request in requests:
+        if request.instance_uuid is None or caller.has_service_token:
+            continue
+        if request.by_nova or not caller.may_bind:
+            raise Forbidden(f"Request {request.uuid} is bound, so releasing it requires a service token.")

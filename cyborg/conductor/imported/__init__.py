@@ -1,0 +1,1 @@
+"""Finishing a take-over: matching the records of Cyborg 17 to the agents' first reports."""

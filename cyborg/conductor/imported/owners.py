@@ -1,0 +1,33 @@
+"""Asking Nova which imported requests are a server's, and whose. The old rows may not say, or be wrong."""
+
+import logging
+
+import sqlalchemy as sa
+
+from cyborg.conductor.transaction import Store
+from cyborg.db.models import Request
+from cyborg.openstack.nova import Nova
+
+LOG = logging.getLogger(__name__)
+_BATCH = 50
+_ASK_AGAIN_AFTER = 300
+
+
+def ask_nova(store: Store, nova: Nova) -> None:
+    """One batch at a time, so that Nova is not flooded."""
+    for request_id in store.lease(Request.owner_check_due, _ASK_AGAIN_AFTER, _BATCH):
+        is_due = (Request.id == request_id) & Request.owner_check_due.is_not(None)
+        with store.autocommit() as session:
+            instance_uuid = session.scalar(sa.select(Request.instance_uuid).where(is_due))
+        facts = _novas_word(nova, instance_uuid) if instance_uuid else {}
+        unchanged = is_due & (Request.instance_uuid == instance_uuid)
+        store.write(sa.update(Request).where(unchanged).values(owner_check_due=None, **facts))
+
+
+def _novas_word(nova: Nova, consumer: str) -> dict[str, object]:
+    if server := nova.server(consumer):
+        return {"project_id": server.project_id}
+    if nova.has_deleted(consumer):
+        return {}
+    LOG.warning("Nova has never heard of %s, so its imported request is kept until it is deleted.", consumer)
+    return {"by_nova": False, "of_server": False, "leak_check_due": None}

@@ -1,0 +1,1 @@
+"""Making the records of hosts and devices follow the agents' reports."""

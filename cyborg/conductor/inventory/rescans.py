@@ -1,0 +1,31 @@
+"""Asking an agent to look at its hardware now."""
+
+import sqlalchemy as sa
+from oslo_config import cfg
+
+from cyborg.conductor.transaction import Store
+from cyborg.conf import upgrade_levels
+from cyborg.db.models import Host
+from cyborg.objects import releases
+from cyborg.objects.commands import Done, RescanHost
+from cyborg.objects.errors import Conflict, NotFound, TooOld
+from cyborg.objects.tasks import Nudge
+from cyborg.rpc.calls import AgentClient
+
+
+def rescan(store: Store, agents: AgentClient, conf: cfg.ConfigOpts, command: RescanHost) -> Done:
+    """Nothing is stored: if the nudge is lost, the agent's timed scan does the same."""
+    with store.autocommit() as session:
+        host = session.scalars(sa.select(Host).where(Host.uuid == command.agent_uuid)).first()
+    if host is None:
+        raise NotFound(f"There is no agent {command.agent_uuid}.")
+    if host.alive_until < store.now():
+        raise Conflict(f"The agent on {host.name} is down.")
+    own = releases.at_most(releases.number_of(host.version))
+    release = upgrade_levels.level(conf, "agent") or own
+    try:
+        agents.nudge(host.name, Nudge(targets=[], rescan=True), min(own, release))
+    except TooOld as error:
+        remedy = "Unset [upgrade_levels] agent" if release < own else f"Upgrade the agent on {host.name}"
+        raise TooOld(f"{error.message} {remedy} first.") from None
+    return Done()

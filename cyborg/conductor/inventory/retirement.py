@@ -1,0 +1,190 @@
+"""Forgetting a device or a host that is gone for good, and knowing a card that comes back all the same."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from cyborg.conductor.allocation import transitions
+from cyborg.conductor.imported import adoption
+from cyborg.conductor.transaction import Change
+from cyborg.db.engine import changed_rows
+from cyborg.db.models import (
+    Attribute,
+    Deployable,
+    Device,
+    Handle,
+    Host,
+    Operation,
+    Request,
+    RetiredCard,
+    RetiredProvider,
+)
+from cyborg.objects import names
+from cyborg.objects.errors import Conflict, NotFound, shown
+from cyborg.objects.inheritance import NO_DRIVER, address_in
+from cyborg.objects.maintenance import Retire, Retired
+from cyborg.objects.states import HandleState, RequestState
+
+_HOLDERS_SHOWN = 5
+# The ids of a retired card that is known only by the address of its handle.
+_ANY_MODEL = ""
+_MAYBE_DONE = "If it was retired, 'cyborg-manage audit' lists any of its providers that are left."
+
+
+def retire(change: Change, command: Retire) -> Retired:
+    """One transaction forgets the records, and notes the providers that are to be removed."""
+    if command.host is not None:
+        retired = _retire_host(change, command.host)
+    else:
+        retired = _retire_device(change, command.device or "")
+    for line in retired.lines:
+        change.log(line)
+    return retired
+
+
+def recall_provider(change: Change, deployable: Deployable) -> None:
+    """A new deployable may have the name of a provider that is not removed yet. It takes that over."""
+    query = sa.select(RetiredProvider).where(RetiredProvider.uuid == deployable.provider_uuid)
+    if retired := change.session.scalars(query).first():
+        deployable.owned_traits, deployable.owned_classes = retired.owned_traits, retired.owned_classes
+        change.session.delete(retired)
+
+
+def recall_card(change: Change, host: Host, device: Device) -> None:
+    """Quarantine an arrival that may be a card which was retired before it was clean."""
+    query = sa.select(RetiredCard).where(RetiredCard.ids.in_((device.ids, _ANY_MODEL)))
+    for card in change.session.scalars(query).all():
+        if card.serial and device.serial:
+            could_be = is_surely = card.serial == device.serial
+        else:
+            could_be = card.host_name in (host.name, *host.provider_names)
+            is_surely = (card.serial, card.address) == (device.serial, device.address)
+        if not could_be:
+            continue
+        reason = (
+            f"It may be the card that was at {card.address} on {card.host_name}, retired while not clean."
+        )
+        slots = change.slots(Device.id == device.id, Handle.state == HandleState.FREE)
+        if card.ids == _ANY_MODEL:
+            slots, is_surely = [one for one in slots if address_in(one.handle.info) == card.address], True
+        for slot in slots:
+            transitions.distrust(change, slot, reason)
+        if slots and is_surely:
+            change.session.delete(card)
+
+
+def _retire_device(change: Change, name: str) -> Retired:
+    uuid = names.as_uuid(name) or change.session.scalar(
+        sa.select(Device.uuid).join(Deployable).where(Deployable.name == name)
+    )
+    if uuid is None or change.session.scalar(sa.select(Device.id).where(Device.uuid == uuid)) is None:
+        raise NotFound(f"No device has the UUID or the provider {shown(name)}. {_MAYBE_DONE}")
+    device = change.locked_device(uuid)
+    host = change.host_of(device)
+    if not device.missing:
+        advice = (
+            "Take it out, or out of that agent's delegation, and try again once it shows as missing."
+            if host.alive_until >= change.now
+            else "That agent is down: start it, so that it finds the device gone, or retire the whole host."
+        )
+        raise Conflict(
+            f"Device {uuid} is at {device.last_address} on {host.name}, by its last report. {advice}"
+        )
+    retired = _forget(change, host, [device])
+    if not host.standalone:
+        retired.lines.append(
+            f"Restart nova-compute on {host.name}: boots fail while it has the provider cached."
+        )
+    return retired
+
+
+def _retire_host(change: Change, name: str) -> Retired:
+    found = change.session.scalars(sa.select(Host).where(Host.goes_by(name))).all()
+    if not found:
+        raise NotFound(f"There is no host {shown(name)}. {_MAYBE_DONE}")
+    hosts = [one for one in found if one.name == name] or found
+    if len(hosts) > 1:
+        raise Conflict(f"{shown(name)} has several agents; name one of {', '.join(h.name for h in hosts)}.")
+    host = hosts[0]
+    # This is also the lock against its reports.
+    is_down = (Host.id == host.id) & (Host.alive_until < change.now)
+    if not changed_rows(
+        change.session, sa.update(Host).where(is_down).values(report_sequence=Host.report_sequence + 1)
+    ):
+        raise Conflict(
+            f"The agent {host.name} is alive. Stop it for good, and try again when it has missed three "
+            f"heartbeats, which takes {3 * host.heartbeat_interval} s."
+        )
+    change.lock_devices_of(host.id)
+    on_host = Device.host_id == host.id
+    retired = _forget(change, host, change.session.scalars(sa.select(Device).where(on_host)).all())
+    changed_rows(change.session, sa.delete(Host).where(Host.id == host.id))
+    retired.lines.append(f"The host {host.name} is retired.")
+    if host.standalone and (root := host.root_provider_uuid):
+        changed_rows(change.session, sa.delete(RetiredProvider).where(RetiredProvider.uuid == root))
+        change.insert(RetiredProvider(uuid=root, name=host.hostname, is_root=True, due=change.now))
+        retired.provider_uuids.append(root)
+    return retired
+
+
+def _forget(change: Change, host: Host, devices: Sequence[Device]) -> Retired:
+    session, ids = change.session, [device.id for device in devices]
+    _release_failed_requests(change, ids)
+    unclean = change.slots(Device.id.in_(ids), Handle.state != HandleState.FREE)
+    lines = []
+    for device in devices:
+        lines.append(f"Device {device.uuid} at {device.last_address} on {host.name} is retired.")
+        if handles := [slot.handle for slot in unclean if slot.device is device]:
+            lines.append(_remember(change, host, device, handles))
+    deployables = session.scalars(sa.select(Deployable).where(Deployable.device_id.in_(ids))).all()
+    for one in deployables:
+        owned = {"owned_traits": one.owned_traits, "owned_classes": one.owned_classes}
+        # They are due before their root.
+        change.insert(RetiredProvider(uuid=one.provider_uuid, name=one.name, due=change.after(-1), **owned))
+    deployable_ids = [one.id for one in deployables]
+    for table, column, values in (
+        (Operation, Operation.device_id, ids),
+        (Attribute, Attribute.deployable_id, deployable_ids),
+        (Handle, Handle.deployable_id, deployable_ids),
+        (Deployable, Deployable.id, deployable_ids),
+        (Device, Device.id, ids),
+    ):
+        changed_rows(session, sa.delete(table).where(column.in_(values)))
+    return Retired(lines=lines, provider_uuids=[one.provider_uuid for one in deployables])
+
+
+def _release_failed_requests(change: Change, device_ids: Sequence[int]) -> None:
+    """They still point at the device. Any other request refuses the retirement."""
+    deployable_ids = sa.select(Deployable.id).where(Deployable.device_id.in_(device_ids))
+    query = sa.select(Request).where(Request.deployable_id.in_(deployable_ids)).order_by(Request.id)
+    requests = change.session.scalars(query).all()
+    if holders := [one for one in requests if one.state in (RequestState.BOUND, RequestState.BIND_STARTED)]:
+        named = [f"request {one.uuid} of {one.instance_uuid}" for one in holders[:_HOLDERS_SHOWN]]
+        more = f" and {len(holders) - len(named)} more" if len(holders) > len(named) else ""
+        raise Conflict(
+            f"It is held by {', '.join(named)}{more}. Delete or evacuate each server, or delete each claim, "
+            "and try again."
+        )
+    for request in requests:
+        request.device_id = request.deployable_id = None
+
+
+def _remember(change: Change, host: Host, device: Device, unclean: Sequence[Handle]) -> str:
+    """Return what will become of it if it comes back."""
+    addresses = sorted({address for one in unclean if (address := address_in(one.info))})
+    if addresses and (device.driver == NO_DRIVER or adoption.is_made_of_vfs(device)):
+        # Cyborg 17's rows may have the ids of another function than the one that an agent will report.
+        for address in addresses:
+            change.insert(RetiredCard(ids=_ANY_MODEL, serial=None, host_name=host.name, address=address))
+        return (
+            f"It was not clean: what shows up at {', '.join(addresses)} on {host.name} will be quarantined. "
+            "Clean it yourself before it goes anywhere else."
+        )
+    where = {"host_name": host.name, "address": device.last_address}
+    change.insert(RetiredCard(ids=device.ids, serial=device.serial, **where))
+    if device.serial:
+        return "It was not clean: if its serial number shows up on any host, it will be quarantined."
+    return (
+        f"It was not clean, and has no serial number: a card of its model that shows up on {host.name} will "
+        "be quarantined. Clean it yourself before it goes into another host."
+    )

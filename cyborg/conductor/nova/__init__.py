@@ -1,0 +1,1 @@
+"""What the conductor tells Nova, and asks it."""

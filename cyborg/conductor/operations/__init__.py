@@ -1,0 +1,1 @@
+"""The agents' work: its queue, its deadlines, and what operators start."""

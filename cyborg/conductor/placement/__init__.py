@@ -1,0 +1,1 @@
+"""Making Placement follow the records."""

@@ -1,0 +1,160 @@
+"""The paced comparison of every provider with Placement, which repairs outside edits."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+
+import sqlalchemy as sa
+
+from cyborg.conductor import prepared
+from cyborg.conductor.nova.leaks import holders_of, without_allocation
+from cyborg.conductor.operations import whole_device
+from cyborg.conductor.placement.desired import offer
+from cyborg.conductor.placement.loading import Records, due_by_host, load
+from cyborg.conductor.placement.providers import Providers
+from cyborg.conductor.transaction import Change, Store
+from cyborg.db.models import Deployable, Device, Host, Request
+from cyborg.objects import names
+from cyborg.objects.commands import Done
+from cyborg.objects.errors import Unavailable
+from cyborg.objects.maintenance import AuditNow
+from cyborg.openstack.placement import Gone, Placement, Provider, Refused
+
+LOG = logging.getLogger(__name__)
+_LEASE = 30
+_BATCH = 64
+# A provider that is deleted and made again by hand can reach its old generation with other contents.
+_TRUST_GENERATIONS_FOR = timedelta(days=1)
+
+
+class Audit:
+    def __init__(self, store: Store, placement: Placement, give_way: Callable[[], None]) -> None:
+        self._store = store
+        self._placement = placement
+        self._providers = Providers(store, placement)
+        self._give_way = give_way
+        self._allowance = 0.0
+        self._reckoned_at = datetime.min
+
+    def audit_due(self) -> None:
+        """Audit whole hosts, for as long as `audit_rate` allows. It is called about once a second."""
+        options, now = self._store.options, self._store.now()
+        earned = max((now - self._reckoned_at).total_seconds(), 0) * options.audit_rate
+        self._allowance, self._reckoned_at = min(self._allowance + earned, 2 * options.audit_rate), now
+        if self._allowance <= 0:
+            return
+        for ids in due_by_host(self._store, prepared.DUE_FOR_AUDIT, int(self._allowance) + _BATCH):
+            for start in range(0, len(ids), _BATCH):
+                batch = ids[start : start + _BATCH]
+                if self._allowance <= 0:
+                    return
+                self._give_way()
+                lease = min(_LEASE, options.audit_interval)
+                if leased_until := self._store.lease_together(Deployable.audit_due, lease, batch):
+                    self._allowance -= len(batch)
+                    self._audit_host(batch, leased_until)
+
+    def _audit_host(self, ids: Sequence[int], leased_until: datetime) -> None:
+        """While nothing changes: a call for the host, one for each held provider, and four statements."""
+        if not (loaded := load(self._store, ids)):
+            return
+        # Read first: a request bound after Placement was asked would seem to have no allocation.
+        holders = self._holders(ids)
+        root = loaded[0].host.root_provider_uuid
+        tree = {one.uuid: one for one in self._placement.providers(in_tree=root)} if root else {}
+        failures: dict[int, Unavailable] = {}
+        for records in loaded:
+            self._give_way()
+            deployable = records.deployable
+            provider, held = tree.get(deployable.provider_uuid), holders[deployable.id]
+            is_in_place = bool(provider and (provider.name, provider.parent_uuid) == (deployable.name, root))
+            try:
+                lacking = self._without_allocation(records, held, is_in_place=is_in_place)
+            except Unavailable as error:
+                # Placement has just answered for the host, so the fault may be this provider's alone.
+                failures[deployable.id] = error
+                continue
+            if lacking or provider is None or not self._is_unchanged(records, provider, held):
+                self._store.change(partial(_record, seen=deployable, lacking=lacking))
+        # Not those that were asked for again meanwhile.
+        done = Deployable.id.in_({*ids} - failures.keys()) & (Deployable.audit_due == leased_until)
+        next_audit = self._store.now() + timedelta(seconds=self._store.options.audit_interval)
+        self._store.write(sa.update(Deployable).where(done).values(audit_due=next_audit))
+        if failures:
+            raise failures.popitem()[1]
+
+    def _holders(self, ids: Sequence[int]) -> Mapping[int | None, Sequence[Request]]:
+        query = sa.select(Request).where(Request.deployable_id.in_(ids), Request.handle_id.is_not(None))
+        holders = defaultdict(list)
+        with self._store.autocommit() as session:
+            for request in session.scalars(query.order_by(Request.id)):
+                holders[request.deployable_id].append(request)
+        return holders
+
+    def _without_allocation(
+        self, records: Records, holders: Sequence[Request], *, is_in_place: bool
+    ) -> set[int]:
+        deployable = records.deployable
+        try:
+            if not is_in_place:
+                self._put_back(deployable, records.host)
+            # Removing an allocation leaves the generation as it was, so there is no way round asking.
+            allocations = self._placement.consumers_of(deployable.provider_uuid) if holders else {}
+        except Gone:
+            return {request.id for request in holders}
+        return without_allocation(records, holders, allocations)
+
+    def _put_back(self, deployable: Deployable, host: Host) -> None:
+        try:
+            if names.NOVA_TRAIT not in self._placement.traits(deployable.provider_uuid)[0]:
+                self._providers.put_back(deployable, host)
+        except Gone:
+            raise
+        except Refused as error:
+            LOG.warning("The provider %s cannot be put back in its place: %s", deployable.name, error.message)
+
+    def _is_unchanged(self, records: Records, provider: Provider, holders: Sequence[Request]) -> bool:
+        """Every write of traits or inventories raises a provider's generation."""
+        deployable = records.deployable
+        return (
+            deployable.published_digest == offer(*records).digest(provider.generation)
+            and (deployable.published_at or datetime.min) + _TRUST_GENERATIONS_FOR > self._store.now()
+            and not (deployable.unallocated or records.device.pending_layout)
+            and not any(request.leak_check_due for request in holders)
+        )
+
+
+def audit_now(change: Change, command: AuditNow) -> Done:
+    """Only what the paced audit would do anyway, sooner."""
+    # One that was never published is due already, or waits for its agent after a take-over.
+    chosen = Deployable.provider_uuid.in_(command.provider_uuids) & Deployable.audit_due.is_not(None)
+    change.lock_found(sa.select(Deployable.device_id).where(chosen))
+    change.is_routine = True
+    for deployable in change.session.scalars(sa.select(Deployable).where(chosen)):
+        change.republish(deployable)
+        change.audit_next(deployable)
+    return Done()
+
+
+def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
+    change.lock([seen.device_id])
+    if (deployable := change.session.get(Deployable, seen.id)) is None:
+        return
+    holders = holders_of(change.session, seen.id)
+    for request in holders:
+        if request.id not in lacking:
+            request.leak_check_due = None
+        elif request.of_server and request.leak_check_due is None:
+            request.leak_check_due = change.after(change.options.leak_grace)
+    unallocated = sum(request.amount for request in holders if request.id in lacking)
+    if unallocated > deployable.unallocated:
+        change.log(f"{deployable.name} has {unallocated} held units with no allocation.", logging.WARNING)
+    change.is_routine = unallocated == deployable.unallocated
+    deployable.unallocated = unallocated
+    # A change of layout that failed is tried again at this pace.
+    device = change.session.get_one(Device, seen.device_id)
+    whole_device.partition_if_idle(change, device, change.host_of(device))
+    # The publisher compares traits and inventories, and writes only what differs.
+    change.republish(deployable)

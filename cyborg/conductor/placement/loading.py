@@ -1,0 +1,42 @@
+"""Reading all that a provider is made from."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from cyborg.conductor import prepared
+from cyborg.conductor.transaction import Store
+from cyborg.db.engine import Database
+from cyborg.db.models import Deployable, Device, Handle, Host
+
+
+class Records(NamedTuple):
+    host: Host
+    device: Device
+    deployable: Deployable
+    handles: Sequence[Handle]
+    # By the id of the handle that each holds. Placement counts none that came for an earlier class.
+    consumers: Mapping[int, str]
+
+
+def load(store: Store | Database, deployable_ids: Collection[int]) -> list[Records]:
+    """One statement, so that the records agree with each other. A retired deployable is left out."""
+    with store.autocommit() as session:
+        found = session.execute(prepared.RECORDS, {"ids": list(deployable_ids)}).all()
+    loaded = []
+    for (host, device, deployable), group in groupby(found, lambda row: tuple(row[:3])):
+        rows = list(group)
+        handles = [handle for *_, handle, _ in rows if handle is not None]
+        consumers = {handle.id: consumer for *_, handle, consumer in rows if consumer}
+        loaded.append(Records(host, device, deployable, handles, consumers))
+    return loaded
+
+
+def due_by_host(store: Store, query: sa.Select[int, int], limit: int, **values: object) -> list[list[int]]:
+    """The ids of the deployables whose time came first, with those of each host together."""
+    by_host: dict[int, list[int]] = {}
+    for deployable_id, host in store.read(query, now=store.now(), limit=limit, **values):
+        by_host.setdefault(host, []).append(deployable_id)
+    return list(by_host.values())

@@ -1,0 +1,210 @@
+"""Bringing Placement in line with the database."""
+
+import logging
+import random
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+
+import sqlalchemy as sa
+
+from cyborg.conductor import prepared
+from cyborg.conductor.placement.desired import Offer, offer, traits_to_publish
+from cyborg.conductor.placement.loading import due_by_host, load
+from cyborg.conductor.placement.providers import NoRoot, Providers
+from cyborg.conductor.transaction import Change, Store
+from cyborg.db.models import Deployable, Host
+from cyborg.objects import names
+from cyborg.objects.errors import Unavailable
+from cyborg.openstack.placement import (
+    BadReference,
+    Gone,
+    Inventory,
+    InventoryInUse,
+    Placement,
+    Refused,
+    StaleGeneration,
+)
+
+LOG = logging.getLogger(__name__)
+_BATCH = 32
+# How long a dead conductor's providers wait for another.
+_LEASE = 15
+_MAX_BACKOFF = 15
+
+
+@dataclass(frozen=True, slots=True)
+class _Published:
+    generation: int
+    # None if they were not read, since only the capacity has changed.
+    traits: frozenset[str] | None
+    inventories: Mapping[str, Inventory]
+
+
+class Publisher:
+    """There are two queues, so that a release never waits behind a fleet's reports or audits."""
+
+    def __init__(self, store: Store, placement: Placement, give_way: Callable[[], None]) -> None:
+        self._store = store
+        self._placement = placement
+        self._providers = Providers(store, placement)
+        self._give_way = give_way
+
+    def publish_due(self, *, urgent: bool) -> bool:
+        """Return whether there was anything to do."""
+        hosts = due_by_host(self._store, prepared.DUE_FOR_PUBLISHING, _BATCH, urgent=urgent)
+        publish = partial(self._publish_host, urgent=urgent)
+        if len(hosts) == 1:
+            publish(hosts[0])
+        elif hosts:
+            with ThreadPoolExecutor(self._store.options.publisher_threads, "publisher") as pool:
+                list(pool.map(publish, hosts))
+        return bool(hosts)
+
+    def _publish_host(self, ids: Sequence[int], *, urgent: bool) -> None:
+        """In turn, so that the root is looked for once, and no two calls lock one tree in Placement."""
+        if not self._store.lease_together(Deployable.publish_due, _LEASE, ids):
+            return
+        with self._store.autocommit() as session:
+            rows = session.execute(prepared.DEPLOYABLES_WITH_HOST, {"ids": ids}).all()
+        # A failure can end the host's turn, so one that always fails must not come first.
+        rows = sorted(rows, key=lambda row: row[0].publish_failures)
+        # A host's providers are audited together, and hosts that were found together are not.
+        spread = timedelta(seconds=self._store.options.audit_interval * random.uniform(0.5, 1))
+        first_audit = self._store.now() + spread
+        for index, (deployable, host) in enumerate(rows):
+            if not urgent:
+                self._give_way()
+            try:
+                self._publish(deployable, host, first_audit)
+            except StaleGeneration:
+                self._retry_in(0, [deployable])
+            except NoRoot as error:
+                self._back_off([one for one, _ in rows[index:]], error)
+                return
+            except Refused as error:
+                self._back_off([deployable], error)
+            except Unavailable:
+                self._retry_in(1, [one for one, _ in rows[index:]])
+                self._retry_in(1, [deployable], publish_failures=deployable.publish_failures + 1)
+                raise
+
+    def _publish(self, earlier: Deployable, host: Host, first_audit: datetime) -> None:
+        published = self._read_or_create(earlier, host)
+        # Read after Placement's generation: a conductor that knew more has raised that, or will.
+        if not (loaded := load(self._store, [earlier.id])):
+            return
+        deployable, wanted = loaded[0].deployable, offer(*loaded[0])
+        if published.traits is None and not _is_only_capacity_due(deployable):
+            raise StaleGeneration("More than its capacity has changed meanwhile.")
+        generation = self._write_traits(deployable, wanted, published)
+        generation, classes = self._write_inventories(
+            deployable, wanted, replace(published, generation=generation)
+        )
+        # An old class is still to be removed, and unread traits may have been edited.
+        is_whole = published.traits is not None and classes == list(wanted.inventories)
+        self._settle(deployable, classes, wanted.digest(generation) if is_whole else None, first_audit)
+
+    def _read_or_create(self, deployable: Deployable, host: Host) -> _Published:
+        if deployable.audit_due is not None:
+            try:
+                return self._read(deployable.provider_uuid, with_traits=not _is_only_capacity_due(deployable))
+            except Gone:
+                LOG.warning("The provider %s has vanished from Placement.", deployable.name)
+        if created := self._providers.create(deployable, host):
+            return _Published(created.generation, frozenset(), {})
+        return self._read(deployable.provider_uuid, with_traits=True)
+
+    def _read(self, uuid: str, *, with_traits: bool) -> _Published:
+        if not with_traits:
+            inventories, generation = self._placement.inventories_and_generation(uuid)
+            # Without any, it was made again, and may not have its traits yet.
+            if inventories:
+                return _Published(generation, None, inventories)
+        traits, generation = self._placement.traits(uuid)
+        if names.NOVA_TRAIT in traits:
+            raise Refused(f"Its provider has {names.NOVA_TRAIT}, so it is not ours to change.")
+        return _Published(generation, traits, self._placement.inventories(uuid))
+
+    def _write_traits(self, deployable: Deployable, wanted: Offer, published: _Published) -> int:
+        """They go first, so that new capacity is never matched by its old description."""
+        if published.traits is None:
+            return published.generation
+        if (traits := traits_to_publish(published.traits, deployable, wanted)) == published.traits:
+            return published.generation
+        try:
+            return self._placement.set_traits(deployable.provider_uuid, published.generation, traits)
+        except BadReference:
+            # A trait that this Placement does not know must not keep a device on offer.
+            if all(one.reserved == one.total for one in wanted.inventories.values()):
+                self._write_inventories(deployable, wanted, published)
+            raise
+
+    def _write_inventories(
+        self, deployable: Deployable, wanted: Offer, published: _Published
+    ) -> tuple[int, list[str]]:
+        """Return the generation, and the classes that are ours, afterwards."""
+        old = {name: one for name, one in published.inventories.items() if name not in wanted.inventories}
+        retired = {
+            name: replace(one, reserved=one.total)
+            for name, one in old.items()
+            if name in deployable.owned_classes
+        }
+        inventories = {**{name: old[name] for name in old.keys() - retired.keys()}, **wanted.inventories}
+        generation = published.generation
+        write = partial(self._placement.set_inventories, deployable.provider_uuid, generation)
+        try:
+            if inventories != published.inventories:
+                generation = write(inventories)
+                LOG.info("Published %s: %s.", deployable.name, dict(wanted.inventories))
+        except InventoryInUse:
+            # A class that still has allocations stays, reserved, until an audit can remove it.
+            if inventories | retired != published.inventories:
+                generation = write(inventories | retired)
+            return generation, [*wanted.inventories, *retired]
+        return generation, list(wanted.inventories)
+
+    def _settle(
+        self, seen: Deployable, classes: list[str], digest: str | None, first_audit: datetime
+    ) -> None:
+        """It takes no lock: a change that commits after it has raised the revision and set the time anew."""
+        unchanged = {"seen_id": seen.id, "seen_revision": seen.revision}
+        values = {
+            "published_digest": digest,
+            "published_at": self._store.now(),
+            "owned_traits": seen.traits,
+            "owned_classes": classes,
+            "first_audit": first_audit,
+        }
+        if not self._store.write(prepared.SETTLE, **unchanged, **values):
+            self._store.change(partial(_publish_again, seen=seen, classes=classes, first_audit=first_audit))
+
+    def _back_off(self, deployables: Sequence[Deployable], error: Refused) -> None:
+        failures = deployables[0].publish_failures + 1
+        if failures.bit_count() == 1:
+            LOG.warning("%s is not published: %s", deployables[0].name, error.message)
+        self._retry_in(min(failures, _MAX_BACKOFF), deployables, publish_failures=failures)
+
+    def _retry_in(self, seconds: float, deployables: Sequence[Deployable], **values: int) -> None:
+        due = self._store.now() + timedelta(seconds=seconds)
+        chosen = Deployable.id.in_([one.id for one in deployables])
+        self._store.write(sa.update(Deployable).where(chosen).values(publish_due=due, **values))
+
+
+def _is_only_capacity_due(deployable: Deployable) -> bool:
+    return deployable.capacity_revision == deployable.revision
+
+
+def _publish_again(change: Change, seen: Deployable, classes: list[str], first_audit: datetime) -> None:
+    """What was just written may have overwritten, or followed, a newer state that another published."""
+    change.lock([seen.device_id])
+    if (deployable := change.session.get(Deployable, seen.id)) is None:
+        return
+    deployable.publish_failures = 0
+    deployable.audit_due = deployable.audit_due or first_audit
+    deployable.owned_traits = [*deployable.owned_traits, *seen.traits]
+    deployable.owned_classes = [*deployable.owned_classes, *classes]
+    change.is_routine = not deployable.publish_urgent
+    change.republish(deployable, only_capacity=_is_only_capacity_due(seen))

@@ -1,0 +1,1 @@
+"""Loading drivers, and deciding which devices the operator has delegated to each."""

@@ -1,0 +1,90 @@
+"""Intel's data centre GPUs: whole, or as VFs that each have a part of the memory."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Final
+
+from oslo_config import cfg
+
+from cyborg.drivers.base import Delegation, Made
+from cyborg.drivers.framework.records import Records
+from cyborg.drivers.gpu import intel_quotas
+from cyborg.drivers.gpu.base import GpuDriver
+from cyborg.drivers.pci.passthrough import vfs_needed_by
+from cyborg.host.errors import InUse
+from cyborg.host.machine import Machine
+from cyborg.objects.errors import ConfigError
+from cyborg.objects.maturity import TestedOn
+from cyborg.objects.reports import DeviceIdentity, DeviceReport
+
+_MEMORY_KEY: Final = "vf_memory_mb"
+_MODELS: Final = {
+    "0bd5": "MAX_1550",
+    "0bda": "MAX_1100",
+    "56c0": "FLEX_170",
+    "56c1": "FLEX_140",
+    "56c2": "FLEX_170V",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    count: int
+    megabytes: int | None
+
+
+def _megabytes(value: object) -> int:
+    # The kernel would round an odd number up, and the card would never match its delegation.
+    if not re.fullmatch("[0-9]{0,6}[02468]", digits := str(value).strip()) or not (
+        0 < int(digits) <= intel_quotas.MAX_MEGABYTES
+    ):
+        raise ValueError(f"must be an even number from 2 to {intel_quotas.MAX_MEGABYTES}")
+    return int(digits)
+
+
+class IntelGpuDriver(GpuDriver):
+    name = "intel_gpu_driver"
+    tested_on = TestedOn.KERNEL
+    vendor = "INTEL"
+    models: ClassVar = {f"8086:{product}": model for product, model in _MODELS.items()}
+    extra_keys: ClassVar = {_MEMORY_KEY: _megabytes}
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        if any(_MEMORY_KEY in spec.extras and not spec.num_vfs for spec in self.specs):
+            raise ConfigError(f"{self.spec_option}: '{_MEMORY_KEY}' needs a 'num_vfs' of 1 or more.")
+        actions = intel_quotas.QuotaActions(machine.kernel, machine.permits, self.name)
+        self._quotas = machine.privileged(self.name, actions)
+        self._layouts = Records(conf, "intel-gpu-layouts", _Layout)
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        report = super().describe(delegation, identity, made)
+        function = delegation.function
+        if wanted := delegation.claim.spec.extras.get(_MEMORY_KEY):
+            found = {size // intel_quotas.MEGABYTE for size in intel_quotas.memory_of_vfs(function)}
+            if not (function.is_on_vfio() or intel_quotas.can_set_memory(function)):
+                report.problem = report.problem or f"its kernel driver cannot set {_MEMORY_KEY}"
+            elif (others := found - {wanted}) and not report.pending_layout:
+                report.pending_layout = f"it has a VF of {min(others)} MB, and {_MEMORY_KEY} is {wanted}"
+        return report
+
+    def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
+        address, spec, control = device.identity.address, self.spec_of(device), self.machine.control
+        if self.has_any_of(device, keep):
+            raise InUse(f"{address} keeps its VFs as they are until all of it is free.")
+        layout = _Layout(spec.num_vfs or 0, spec.extras.get(_MEMORY_KEY))
+        if keep:
+            # Holders get back what they had, whatever is delegated by now.
+            layout = self._layouts.get(device.identity.key) or layout
+        else:
+            self._layouts.put(device.identity.key, layout)
+        count = max(layout.count, vfs_needed_by(keep))
+        # The quotas are files of the host's driver, and are set while there are no VFs.
+        control.set_vf_count(address, 0)
+        if count and self.function_of(device).is_on_vfio():
+            control.bind_to_host([address])
+        self._quotas.provision(address, count, layout.megabytes)
+        control.set_vf_count(address, count)

@@ -1,0 +1,262 @@
+"""Which NVIDIA functions are delegated as what, and who does the work on each."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from oslo_config import cfg
+
+from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.framework.device_spec import DeviceSpec, excluded_addresses
+from cyborg.drivers.framework.records import Records
+from cyborg.drivers.gpu.nvidia import options
+from cyborg.drivers.gpu.nvidia.actions import Actions
+from cyborg.drivers.gpu.nvidia.ledger import Ledger
+from cyborg.drivers.gpu.nvidia.models import MODELS, VENDOR_ID
+from cyborg.drivers.gpu.nvidia.offer import offer_of
+from cyborg.drivers.gpu.nvidia.options import Plan, plan_of
+from cyborg.drivers.gpu.nvidia.slicer import Slicer
+from cyborg.drivers.gpu.nvidia.turns import Turns
+from cyborg.drivers.gpu.nvidia.whole import StoredModes
+from cyborg.drivers.pci.passthrough import WHOLE, check_can_reset, first_match
+from cyborg.drivers.pci.pci_facts import board_fields
+from cyborg.drivers.vendor import VendorDriver
+from cyborg.host import pci
+from cyborg.host.errors import OutOfReach
+from cyborg.host.machine import Machine
+from cyborg.objects import names
+from cyborg.objects.maturity import TestedOn
+from cyborg.objects.profiles import MEMORY_CLASS
+from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport
+from cyborg.objects.tasks import Attachment
+
+# VGA and 3D controllers. An NVSwitch is neither.
+_GPU_CLASSES = (0x0300, 0x0302)
+
+
+class NvidiaGpuDriver(VendorDriver):
+    name = "nvidia_gpu_driver"
+    tested_on = TestedOn.KERNEL
+    device_type = "GPU"
+    resource_class = "PGPU"
+    vendor = "NVIDIA"
+    models = MODELS
+    delegated_by_name = tuple(MODELS)
+    extra_keys = options.SPEC_KEYS
+
+    @classmethod
+    def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
+        return {**super().options(), "gpu_devices": options.GPU_DEVICES}
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        for spec in self.specs:
+            options.check(spec, self.spec_option)
+        self._listed = options.listed_types(conf)
+        self._excluded = excluded_addresses(conf)
+        actions = Actions(machine, self.name, lambda one: self._plan(one) is not None, self._excluded)
+        self._actions = machine.privileged(self.name, actions)
+        self._modes = StoredModes(conf, machine, self._actions)
+        self._ledgers = Records(conf, "nvidia-slices", Ledger)
+        self._turns = Turns()
+
+    def knows(self, card: pci.Function) -> bool:
+        return card.vendor_id == VENDOR_ID and card.device_class in _GPU_CLASSES
+
+    def is_delegated_by_name(self, card: pci.Function) -> bool:
+        return True
+
+    def claim(self, function: pci.Function) -> Claim | None:
+        if function.vendor_id != VENDOR_ID:
+            return None
+        if not self.knows(function):
+            return self._claim_companion(function)
+        is_vf = function.parent_address() is not None
+        if is_vf and self.conf.gpu_devices.filter_sriov_vfs:
+            return None
+        if listed := self._listed.get(function.address):
+            spec = first_match(self.specs, function) or DeviceSpec()
+            reason, extras = f"[vgpu_{listed}] device_addresses names it.", {"vgpu_type": listed}
+            clash = f"{reason} But {self.spec_option} slices it in another way."
+            refusal = clash if spec.extras not in ({}, extras) else None
+            claim = Claim((replace(spec, extras=extras),), reason, refusal=refusal)
+        elif (found := super().claim(function)) is None:
+            return None
+        else:
+            claim = found
+        if (plan := plan_of(claim.spec)) is None:
+            return replace(claim, refusal=claim.refusal or self._why_not_whole(function))
+        refusal = (
+            "Only a GPU can be elastic, not one of its VFs." if is_vf and plan.elastic else claim.refusal
+        )
+        return replace(claim, stays_on_host=True, keeps_vfs=not is_vf, refusal=refusal)
+
+    def may_make_mdev(self, claim: Claim, mdev_type: str) -> bool:
+        # Any type, since those of an earlier delegation must still be removed.
+        return plan_of(claim.spec) is not None
+
+    def traits(self, delegation: Delegation) -> list[str]:
+        return [names.custom(self.vendor, delegation.function.product_id), *super().traits(delegation)]
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        is_sliced = plan_of(delegation.claim.spec) is not None
+        report = (self._describe_sliced if is_sliced else self._describe_whole)(delegation, identity, made)
+        if any((key == WHOLE) == is_sliced for key in made):
+            was = "whole" if is_sliced else "in slices"
+            report.problem = f"it is still held {was}; delegate it as before until it is released"
+        return report
+
+    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+        if handle.key == WHOLE:
+            return super().why_busy(device, handle)
+        with self._turns.lock(function := self.function_of(device)):
+            return self._slicer(function, device.identity).why_busy(handle)
+
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        if handle.key == WHOLE:
+            self._modes.remember(self.function_of(device), device.identity)
+            # A guest would find no CUDA device.
+            if self._modes.has_mig_on(device.identity):
+                self._clean_whole(device)
+        return self.restore(device, handle, work)
+
+    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+        if handle.key != WHOLE:
+            with self._turns.lock(function := self.function_of(device)):
+                self._slicer(function, device.identity).adopt(handle)
+
+    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        if handle.key == WHOLE:
+            return super().prepare(device, handle, work)
+        with self._turns.lock(function := self.function_of(device)):
+            return self._slicer(function, device.identity).make(handle)
+
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+        if handle.key != WHOLE:
+            with self._turns.lock(function := self.function_of(device)):
+                self._slicer(function, device.identity).remove(handle)
+            return
+        self._clean_whole(device)
+        self.machine.control.keep_awake(self.group_of(device, WHOLE), self.spec_of(device).keep_awake)
+
+    def reset(self, device: DeviceReport) -> None:
+        if self._plan(function := self.function_of(device)) is None:
+            self._clean_whole(device)
+            return
+        with self._turns.slow_work(function):
+            self._slicer(function, device.identity).reset()
+
+    def set_power(self, device: DeviceReport, *, awake: bool) -> None:
+        # It goes to vfio-pci, where its modes cannot be read.
+        self._modes.remember(self.function_of(device), device.identity)
+        super().set_power(device, awake=awake)
+
+    def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
+        """It changes nothing while any slice exists, and those in `keep` are restored afterwards."""
+        with self._turns.slow_work(function := self.function_of(device)):
+            self._slicer(function, device.identity).lay_out(keep)
+
+    def _claim_companion(self, function: pci.Function) -> Claim | None:
+        """Its audio and USB functions go with a whole GPU, if they cannot be assigned without it."""
+        address = function.address._replace(function=0)
+        if function.parent_address() or address not in function.group_members():
+            return None
+        gpu = pci.function_at(self.machine.kernel, address)
+        claim = self.claim(gpu) if self.knows(gpu) else None
+        is_excluded = address in self._excluded
+        return None if claim is None or claim.stays_on_host or claim.refusal or is_excluded else claim
+
+    def _why_not_whole(self, function: pci.Function) -> str | None:
+        # After a reboot its VFs are not there yet, and a tenant of the whole GPU would keep them away.
+        beside = (one for one in self._listed if one[:2] == function.address[:2])
+        if function.total_vfs() and (vf := min(beside, default=None)):
+            return f"[vgpu_{self._listed[vf]}] device_addresses names its virtual function {vf}."
+        return None
+
+    def _plan(self, function: pci.Function) -> Plan | None:
+        claim = self.claim(function)
+        return plan_of(claim.spec) if claim and not claim.refusal else None
+
+    def _slicer(self, function: pci.Function, identity: DeviceIdentity) -> Slicer:
+        """It is good for one turn."""
+        if (plan := self._plan(function)) is None:
+            raise OutOfReach(f"{function.address} is not delegated for slicing.")
+        return Slicer(self.machine, self._actions, self._ledgers, identity.key, function, plan)
+
+    def _clean_whole(self, device: DeviceReport) -> None:
+        gpu, group, spec = self.function_of(device), self.group_of(device, WHOLE), self.spec_of(device)
+        if gpu.parent_address():
+            raise OutOfReach(f"{gpu.address} is a VF, which only NVIDIA's driver may touch.")
+        check_can_reset(gpu, spec)
+
+        def reset_on_vfio() -> None:
+            # A reset by the kernel must not happen under NVIDIA's own driver.
+            self.machine.control.bind_to_vfio(group, not spec.managed)
+            self.machine.control.reset(group)
+
+        reset_on_vfio()
+        self._modes.put_back(gpu, device.identity, reset_on_vfio)
+
+    def _describe_whole(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        function, report = delegation.function, super().describe(delegation, identity, made)
+        if function.parent_address():
+            report.capabilities = []
+            handle = report.deployables[0].handles[0]
+            handle.withheld = (
+                f"{function.address} is withheld: a VF has no memory until it is given a vGPU type"
+            )
+        elif function.vf_count():
+            report.problem = f"it has virtual functions, which `sriov-manage -d {function.address}` removes"
+        elif not made:
+            facts = self._turns.look(function, identity.key, lambda: self._modes.facts(function))
+            report.fault = facts.fault
+            if facts.instances:
+                report.problem = report.problem or "it has MIG instances that Cyborg did not make"
+        return report
+
+    def _describe_sliced(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        function, spec = delegation.function, delegation.claim.spec
+        offer = self._turns.look(
+            function,
+            identity.key,
+            lambda: offer_of(self._slicer(function, identity), delegation, made, self._type_of),
+        )
+        if elastic := (plan_of(spec) or Plan()).elastic:
+            traits = [*self.traits(delegation), names.custom(self.device_type, self.vendor, elastic)]
+        else:
+            # Cyborg 17 took the second word of a type's name, which in longer names is not the last.
+            labels = (slot.label.split() for slot in offer.slots[:1])
+            words = dict.fromkeys(word for label in labels for word in (*label[1:2], label[-1]))
+            traits = [names.custom(self.vendor, function.product_id, word) for word in words]
+            traits += super().traits(delegation)
+        deployable = DeployableReport(
+            key="",
+            name=f"{self.conf.host}_{function.address}",
+            driver_name=self.vendor,
+            resource_class=MEMORY_CLASS if elastic else spec.resource_class or "VGPU",
+            traits=[*traits, *spec.traits],
+            handles=offer.handles,
+            pool=offer.pool,
+        )
+        of_a_gpu = [] if function.parent_address() else [Capability.RESET, Capability.PARTITION]
+        return DeviceReport(
+            identity=identity,
+            driver=self.name,
+            type=self.device_type,
+            capabilities=[Capability.CLEAN, *of_a_gpu],
+            reset_cleans=True,
+            deployables=[deployable],
+            problem=delegation.problem or offer.problem,
+            fault=offer.fault,
+            pending_layout=offer.pending_layout,
+            **board_fields(function),
+        )
+
+    def _type_of(self, vf: pci.Function) -> str | None:
+        plan = self._plan(vf)
+        return plan.vgpu_type if plan else None

@@ -1,0 +1,104 @@
+"""How an operator says what a GPU is to be divided into."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Final
+
+from oslo_config import cfg
+
+from cyborg import conf as options
+from cyborg.drivers.framework import device_spec
+from cyborg.drivers.framework.device_spec import DeviceSpec
+from cyborg.host.pci import Address
+from cyborg.objects.errors import ConfigError, shown
+
+GPU_DEVICES: Final = (
+    cfg.ListOpt(
+        "enabled_vgpu_types",
+        default=[],
+        help="vGPU types, such as nvidia-230. Each needs a section [vgpu_<type>], whose option "
+        "device_addresses lists the GPUs, or the virtual functions, that serve it.",
+    ),
+    cfg.BoolOpt(
+        "filter_sriov_vfs", default=False, help="Never report a virtual function as a device of its own."
+    ),
+)
+_ADDRESSES = cfg.ListOpt("device_addresses", default=[], help="The GPUs that serve this vGPU type.")
+_MAX_SHAPES = 32
+
+
+class Elastic(StrEnum):
+    MIG = auto()
+    MIG_VGPU = auto()
+    VGPU = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Either one vGPU type, or a kind of slices that are made in any size."""
+
+    vgpu_type: str | None = None
+    elastic: Elastic | None = None
+    shapes: tuple[int, ...] = ()
+    vgpu_series: str | None = None
+
+
+def plan_of(spec: DeviceSpec) -> Plan | None:
+    """None for a GPU that is passed through whole."""
+    return Plan(**spec.extras) if spec.extras else None
+
+
+def check(spec: DeviceSpec, option: str) -> None:
+    plan = plan_of(spec) or Plan()
+    mistakes = {
+        "'num_vfs' does not apply: NVIDIA's driver decides the number of VFs": spec.num_vfs is not None,
+        "an entry has 'vgpu_type' or 'elastic', not both": plan.vgpu_type and plan.elastic,
+        "'shapes' needs 'elastic'": plan.shapes and not plan.elastic,
+        "'vgpu_series' needs 'elastic' to be vgpu or mig_vgpu": plan.vgpu_series
+        and plan.elastic in (None, Elastic.MIG),
+        "an elastic GPU offers its memory, so it takes no 'resource_class'": plan.elastic
+        and spec.resource_class,
+    }
+    if mistake := next((text for text, is_made in mistakes.items() if is_made), None):
+        raise ConfigError(f"{option}: {mistake}.")
+
+
+def listed_types(conf: cfg.ConfigOpts) -> dict[Address, str]:
+    """What [gpu_devices] and its [vgpu_*] sections say."""
+    types: dict[Address, str] = {}
+    for name in dict.fromkeys(filter(None, conf.gpu_devices.enabled_vgpu_types)):
+        try:
+            section = f"vgpu_{_vgpu_type(name)}"
+        except ValueError as error:
+            raise ConfigError(f"[gpu_devices] enabled_vgpu_types: {shown(name)} {error}.") from None
+        conf.register_opt(_ADDRESSES, group=section)
+        options.check(conf, [section])
+        option = f"[{section}] device_addresses"
+        if not (addresses := device_spec.parse_addresses(conf[section].device_addresses, option)):
+            raise ConfigError(f"{option} is empty, though [gpu_devices] enabled_vgpu_types names {name}.")
+        for address in sorted(addresses):
+            if types.setdefault(address, name) != name:
+                raise ConfigError(f"{option}: {address} is also in [vgpu_{types[address]}]; it has one type.")
+    return types
+
+
+def _vgpu_type(value: object) -> str:
+    if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name := device_spec.text(value)):
+        raise ValueError("must be a vGPU type such as nvidia-230")
+    return name
+
+
+def _shapes(value: object) -> tuple[int, ...]:
+    if not (isinstance(value, list) and 0 < len(value) <= _MAX_SHAPES):
+        raise ValueError(f"must be an array of 1 to {_MAX_SHAPES} sizes in GB, such as [10, 20, 40]")
+    return tuple(sorted({device_spec.count(size, least=1) for size in value}))
+
+
+SPEC_KEYS: Final[Mapping[str, device_spec.Parser]] = {
+    "vgpu_type": _vgpu_type,
+    "elastic": lambda value: Elastic(device_spec.one_of(*Elastic)(value)),
+    "shapes": _shapes,
+    "vgpu_series": lambda value: device_spec.one_of("q", "c", "b", "a")(value).upper(),
+}

@@ -1,0 +1,107 @@
+"""Slices that are not ours, and which of ours they leave no room for."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from cyborg.drivers.gpu.nvidia.slots import Slot
+from cyborg.drivers.gpu.nvidia.vgpus import Vgpu
+from cyborg.drivers.gpu.nvidia.view import View
+from cyborg.host import mdev
+from cyborg.host.pci import Function
+
+
+def parent_of(slot: Slot, view: View) -> Function | None:
+    """The function that its vGPU is on. None while that VF is gone."""
+    return view.function if slot.vf is None else view.vfs.get(slot.vf)
+
+
+def vgpu_of(slot: Slot, uuid: str, view: View) -> Vgpu | None:
+    """What its vGPU is, or would be."""
+    if slot.vgpu_type is None or (parent := parent_of(slot, view)) is None:
+        return None
+    return Vgpu(str(parent.address), slot.vgpu_type, uuid if slot.handle_type == "MDEV" else None)
+
+
+class Others:
+    def __init__(self, view: View, ours: Mapping[Slot, str], our_uuids: Collection[str]) -> None:
+        """`ours` has the UUID of each slot that we have begun to make since the host booted."""
+        self._view = view
+        own_vgpus = {vgpu_of(slot, uuid, view) for slot, uuid in ours.items()}
+        own_instances = {slot.instance for slot in ours}
+        self.vgpus = [one for one in view.vgpus if one not in own_vgpus and one.uuid not in our_uuids]
+        self.instances = [one for one in view.facts.instances if one not in own_instances]
+
+    def gigabytes(self, total: int, cell_count: int) -> int:
+        if self._view.facts.modes.mig:
+            taken = total * sum(len(one.cells) for one in self.instances) // cell_count
+        else:
+            taken = sum(kind.gigabytes for one in self.vgpus if (kind := self._view.types.get(one.type)))
+        return min(taken, total)
+
+    def in_the_way(self, slots: Sequence[Slot], taken: Collection[str]) -> dict[str, str]:
+        """Why each slot cannot be made, by its key. The slots in `taken` have their room."""
+        free = [one for one in slots if one.key not in taken]
+        reasons = {one.key: reason for one in free if (reason := self.why_not(one))}
+        # A time-sliced vGPU takes one's room wherever it is, even on a VF that has no slot.
+        for name, count in Counter(one.type for one in self.vgpus).items():
+            alike = [one.key for one in free if one.vgpu_type == name and one.profile_id is None]
+            left = [key for key in alike if key not in reasons]
+            for key in left[::-1][: max(count - (len(alike) - len(left)), 0)]:
+                reasons[key] = "a vGPU that Cyborg did not make has its room"
+        return reasons
+
+    def why_not(self, slot: Slot) -> str | None:
+        if (parent := parent_of(slot, self._view)) is None:
+            return "its VF is gone"
+        is_on_vf = slot.vgpu_type is not None and parent.parent_address() is not None
+        if is_on_vf and any(one.parent == str(parent.address) for one in self.vgpus):
+            return f"{parent.address} has a vGPU that Cyborg did not make"
+        if slot.profile_id is None:
+            return self._why_not_time_sliced(slot, parent)
+        if any(set(one.cells) & set(slot.cells) for one in self.instances):
+            return "a MIG instance that Cyborg did not make is in its place"
+        if slot.vgpu_type and self._bare_instances(slot.profile_id) > 0:
+            return "its vGPU could land on a MIG instance that Cyborg did not make"
+        return None
+
+    def _why_not_time_sliced(self, slot: Slot, parent: Function) -> str | None:
+        view, name = self._view, str(slot.vgpu_type)
+        if name in view.types and view.types[name].is_mig_backed:
+            return None
+        if any(one.type != name for one in self.vgpus):
+            return "the GPU has a vGPU of another type that Cyborg did not make"
+        # Without NVML, this is the only sign that MIG mode is on.
+        if slot.handle_type == "MDEV" and not view.vgpus and not mdev.available(parent, name):
+            return "the GPU is empty, and yet NVIDIA's driver has no room for it"
+        return None
+
+    def _bare_instances(self, profile_id: int) -> int:
+        types = {one.name for one in self._view.types.values() if one.profile_id == profile_id}
+        instances = sum(one.profile_id == profile_id for one in self.instances)
+        return instances - sum(one.type in types for one in self.vgpus)
+
+
+def why_no_room_for_vf(view: View, type_of: Callable[[Function], str | None]) -> str | None:
+    """VFs that are delegated one by one still share their GPU: those that have a vGPU come first."""
+    existing = {one.parent: one.type for one in view.vgpus}
+    if (address := str(view.function.address)) in existing:
+        return None
+    admitted = list(existing.values())
+    for vf in view.vfs.values():
+        if str(vf.address) in existing or (kind := view.types.get(type_of(vf) or "")) is None:
+            continue
+        if kind.is_mig_backed and view.facts.unknown:
+            # The files say only that there is room for one more.
+            is_first = admitted.count(kind.name) == list(existing.values()).count(kind.name)
+            fits = is_first and mdev.available(vf, kind.name) > 0
+        elif kind.is_mig_backed:
+            # Their instances are the operator's to make, since the GPU itself is not delegated.
+            alike = {one.name for one in view.types.values() if one.profile_id == kind.profile_id}
+            instances = sum(one.profile_id == kind.profile_id for one in view.facts.instances)
+            fits = sum(name in alike for name in admitted) < instances
+        else:
+            fits = not view.facts.modes.mig and set(admitted) <= {kind.name} and len(admitted) < kind.most
+        if str(vf.address) == address and fits:
+            return None
+        admitted += [kind.name] if fits else []
+    return "its GPU has no room for its type, beside the VFs before it and the vGPUs that exist"

@@ -1,0 +1,95 @@
+"""SR-IOV cards that the host's own programs drive through VFIO too, as DPDK's do."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from oslo_config import cfg
+
+from cyborg.drivers.base import Claim, Delegation, Made
+from cyborg.drivers.pci.passthrough import VF, WHOLE
+from cyborg.drivers.vendor import VendorDriver
+from cyborg.host import pci
+from cyborg.host.health import is_off_the_bus
+from cyborg.host.kernel import names_in, read
+from cyborg.host.machine import Machine
+from cyborg.host.usage import open_names
+from cyborg.objects.reports import DeviceIdentity, DeviceReport
+
+
+class VfioUsers:
+    """Opening a group to find out would make it busy for a program that is just starting."""
+
+    def __init__(self, driver_name: str, machine: Machine) -> None:
+        self._driver_name = driver_name
+        self._machine = machine
+
+    def find_open(self, addresses: list[str]) -> list[str]:
+        nodes = {}
+        for address in addresses:
+            function = self._machine.permits.function_of(self._driver_name, address)
+            nodes[f"/dev/vfio/{function.iommu_group()}"] = address
+            nodes.update(
+                {f"/dev/vfio/devices/{one}": address for one in names_in(function.path / "vfio-dev")}
+            )
+        targets = set(open_names(self._machine.kernel, apart_from=os.getpid()))
+        return sorted({address for node, address in nodes.items() if node in targets})
+
+
+class DpdkDriver(VendorDriver):
+    """A device_spec without num_vfs that names a PF takes the VFs that it has, each as a device."""
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self._users = machine.privileged(f"{self.name} users", VfioUsers(self.name, machine))
+
+    def claim(self, function: pci.Function) -> Claim | None:
+        claim = super().claim(function)
+        if claim is None and function.parent_address():
+            claim = super().claim(self.card_of(function))
+            return replace(claim, refusal=None) if claim and claim.spec.num_vfs is None else None
+        if claim is None or claim.spec.num_vfs is not None:
+            return claim
+        if function.vf_count():
+            return replace(claim, refusal="It has virtual functions, which are offered in its place.")
+        if claim.spec.devname:
+            return replace(claim, refusal="It loses its devname when it is handed over; name it by address.")
+        return claim
+
+    def traits(self, delegation: Delegation) -> list[str]:
+        return [*super().traits(delegation), "CUSTOM_DPDK"]
+
+    def card_fault(self, card: pci.Function) -> str | None:
+        """Why none of this PF's VFs can be offered."""
+        if is_off_the_bus(card):
+            return f"{card.address} has fallen off the bus"
+        if card.is_on_vfio() and card.vf_count():
+            return (
+                f"{card.address} is on vfio-pci, so its VFs need a VF token, which Nova cannot give a guest"
+            )
+        return None
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        report = super().describe(delegation, identity, made)
+        if offers_vfs(delegation):
+            report.fault = self.card_fault(self.card_of(delegation.function))
+        units = {f"{VF}{vf.index}": vf.function for vf in delegation.vfs} or {WHOLE: delegation.function}
+        handles = {
+            str(units[handle.key].address): handle
+            for handle in report.deployables[0].handles
+            if not (handle.key in made or handle.withheld) and _may_be_open(units[handle.key])
+        }
+        for address in self._users.find_open(list(handles)) if handles else ():
+            handles[address].withheld = f"{address} is withheld: a process on the host has it open"
+        return report
+
+
+def offers_vfs(delegation: Delegation) -> bool:
+    return bool(delegation.claim.spec.num_vfs or delegation.function.parent_address())
+
+
+def _may_be_open(function: pci.Function) -> bool:
+    # vfio-pci enables a device only while it is open, so an idle one costs no walk through /proc.
+    return function.is_on_vfio() and read(function.path / "enable") != "0"

@@ -1,0 +1,52 @@
+"""Any PCI function that the operator names."""
+
+from oslo_config import cfg
+
+from cyborg.drivers.base import Claim, Delegation
+from cyborg.drivers.framework import device_spec
+from cyborg.drivers.pci.passthrough import SPEC_KEYS, PassthroughDriver, first_match
+from cyborg.host import pci
+from cyborg.host.machine import Machine
+from cyborg.objects.maturity import TestedOn
+
+# Existing profiles rely on a vendor trait for exactly these.
+_VENDORS = {
+    "10de": "NVIDIA",
+    "102b": "MATROX",
+    "8086": "INTEL",
+    "1bd4": "INSPUR",
+    "10ee": "XILINX",
+    "19e5": "HUAWEI",
+}
+_OPTION = "[pci] device_spec"
+
+
+class PciDriver(PassthroughDriver):
+    name = "pci_driver"
+    tested_on = TestedOn.KERNEL
+    is_generic = True
+    device_type = "PCI"
+    resource_class = "CUSTOM_PCI"
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self._specs = device_spec.parse(conf.pci.device_spec, _OPTION, SPEC_KEYS)
+
+    def claim(self, function: pci.Function) -> Claim | None:
+        if (spec := first_match(self._specs, function)) is None:
+            return None
+        refusal = None
+        if function.is_nvme and not self.conf.workarounds.allow_unsafe_devices:
+            refusal = (
+                f"It is an NVMe disk, which {self.name} cannot erase; see [workarounds] allow_unsafe_devices."
+            )
+        return Claim((spec,), f"{_OPTION} names it.", stays_on_host=bool(spec.num_vfs), refusal=refusal)
+
+    def vendor_name(self, function: pci.Function) -> str:
+        return _VENDORS.get(function.vendor_id, function.vendor_id.upper())
+
+    def traits(self, delegation: Delegation) -> list[str]:
+        function = delegation.function
+        vendor = _VENDORS.get(function.vendor_id)
+        product_id = function.vf_product_id() if delegation.claim.spec.num_vfs else function.product_id
+        return [*([f"CUSTOM_PCI_{vendor}"] if vendor else []), f"CUSTOM_PCI_PRODUCT_ID_{product_id.upper()}"]

@@ -1,0 +1,123 @@
+"""Mediated devices of any parent: made at bind, and removed at release."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from itertools import count, islice
+
+from oslo_config import cfg
+
+from cyborg.common.waiting import acquired_within
+from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle, Made, Work
+from cyborg.drivers.framework import device_spec
+from cyborg.drivers.framework.device_spec import DeviceSpec
+from cyborg.drivers.pci.pci_facts import address_info, board_fields
+from cyborg.host import mdev
+from cyborg.host.machine import Machine
+from cyborg.host.pci import Function
+from cyborg.objects import names
+from cyborg.objects.errors import ConfigError
+from cyborg.objects.maturity import TestedOn
+from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, HandleReport
+
+_OPTION = "[mdev] device_spec"
+# Some parents claim to have room for millions.
+_MAX_INSTANCES = 1024
+_TURN_PATIENCE = 2
+
+
+class MdevDriver(FunctionDriver):
+    """Each type is a deployable. A handle's key is TYPE/NUMBER, and its UUID is the mdev's."""
+
+    name = "mdev_driver"
+    capabilities = frozenset({Capability.CLEAN})
+    tested_on = TestedOn.KERNEL
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self._specs = device_spec.parse(conf.mdev.device_spec, _OPTION, ("mdev_type", "max_instances"))
+        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        if not all(spec.mdev_type for spec in self._specs):
+            raise ConfigError(f"{_OPTION}: each entry needs an 'mdev_type'.")
+
+    def claim(self, function: Function) -> Claim | None:
+        by_type: dict[str | None, DeviceSpec] = {}
+        for spec in self._specs:
+            if spec.matches(function):
+                by_type.setdefault(spec.mdev_type, spec)
+        if not by_type:
+            return None
+        types = mdev.types_of(function)
+        refusal = None
+        if by_type.keys().isdisjoint(types):
+            refusal = f"{_OPTION} names it, but its mdev types are: {', '.join(types) or 'none'}."
+        return Claim(tuple(by_type.values()), f"{_OPTION} names it.", stays_on_host=True, refusal=refusal)
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        parent = delegation.function
+        specs = [spec for spec in delegation.claim.specs if spec.mdev_type in mdev.types_of(parent)]
+        return DeviceReport(
+            identity=identity,
+            driver=self.name,
+            type="MDEV",
+            capabilities=list(self.capabilities),
+            deployables=[self._deployable(parent, spec, made) for spec in specs],
+            problem=delegation.problem,
+            **board_fields(parent),
+        )
+
+    def may_make_mdev(self, claim: Claim, mdev_type: str) -> bool:
+        return any(spec.mdev_type == mdev_type for spec in claim.specs)
+
+    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+        return self.machine.control.why_mdev_busy(device.identity.address, _type_of(handle.key), handle.uuid)
+
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+        with self._alone(device.identity.address):
+            self.machine.control.create_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
+
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+        with self._alone(device.identity.address):
+            self.machine.control.remove_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
+
+    def _alone(self, address: str) -> AbstractContextManager[bool]:
+        """An mdev that is half made or removed would be counted twice, or not at all. None waits for long."""
+        return acquired_within(self._turns[address], _TURN_PATIENCE)
+
+    def _deployable(self, parent: Function, spec: DeviceSpec, made: Mapping[str, Made]) -> DeployableReport:
+        """Its handles are ours that exist, and as many more as still fit beside everybody's."""
+        mdev_type = str(spec.mdev_type)
+        ours = [key for key in made if _type_of(key) == mdev_type]
+        # Those of a stopped server may be gone for now, and need their room again.
+        with self._alone(str(parent.address)):
+            absent = [key for key, one in made.items() if mdev.find(self.machine.kernel, one.uuid) is None]
+            available = mdev.available(parent, mdev_type)
+        room = min(
+            available - sum(key in ours for key in absent),
+            (spec.max_instances or _MAX_INSTANCES) - len(ours),
+        )
+        # How much of the pool another type needs is not known.
+        if any(made[key].is_settled and key not in ours for key in absent):
+            room = 0
+        unused = (key for number in count() if (key := f"{mdev_type}/{number}") not in ours)
+        keys = sorted([*ours, *islice(unused, max(room, 0))], key=lambda key: (len(key), key))
+        return DeployableReport(
+            key=mdev_type,
+            name=f"{self.conf.host}_{parent.address}_{mdev_type}",
+            driver_name="mdev",
+            resource_class=spec.resource_class or names.custom("mdev", mdev_type),
+            traits=list(spec.traits),
+            handles=[_handle(parent, key) for key in keys],
+        )
+
+
+def _type_of(key: str) -> str:
+    return key.partition("/")[0]
+
+
+def _handle(parent: Function, key: str) -> HandleReport:
+    info = {**address_info(parent), "asked_type": _type_of(key), "vgpu_mark": key.replace("/", "_")}
+    return HandleReport(key=key, type="MDEV", info=info, numa_node=parent.numa_node())

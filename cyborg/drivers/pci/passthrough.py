@@ -1,0 +1,180 @@
+"""PCI functions, whole or as their VFs: bound to VFIO at bind, and reset at release."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from typing import ClassVar, Final
+
+from cyborg.drivers.base import Delegation, FunctionDriver, Handle, Made, Work
+from cyborg.drivers.framework.device_spec import DeviceSpec
+from cyborg.drivers.pci.pci_facts import address_info, board_fields
+from cyborg.host import pci
+from cyborg.host.errors import InUse, OutOfReach
+from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, HandleReport
+from cyborg.objects.tasks import Attachment
+
+SPEC_KEYS: Final = ("devname", "managed", "physical_network", "allow_no_reset", "keep_awake", "num_vfs")
+# Handle keys: the function itself, and vf0, vf1 and so on.
+WHOLE: Final = ""
+VF: Final = "vf"
+
+
+def first_match(specs: Iterable[DeviceSpec], function: pci.Function) -> DeviceSpec | None:
+    fitting = (spec for spec in specs if spec.num_vfs is None or not function.parent_address())
+    return next((spec for spec in fitting if spec.matches(function)), None)
+
+
+def vfs_needed_by(keys: Iterable[str]) -> int:
+    """How many VFs a card must have for all of these handles to exist."""
+    return max((_vf_index(key) + 1 for key in keys), default=0)
+
+
+def check_can_reset(function: pci.Function, spec: DeviceSpec) -> None:
+    if not (spec.allow_no_reset or function.can_reset()):
+        raise OutOfReach(f"{function.address} has no way to reset.")
+
+
+class PassthroughDriver(FunctionDriver):
+    capabilities = frozenset({Capability.CLEAN, Capability.RESET, Capability.POWER, Capability.PARTITION})
+    device_type: ClassVar[str]
+    resource_class: ClassVar[str]
+
+    @abstractmethod
+    def vendor_name(self, function: pci.Function) -> str:
+        """The deployable's driver_name."""
+
+    @abstractmethod
+    def traits(self, delegation: Delegation) -> list[str]:
+        """Beside those of the device_spec."""
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        function, spec = delegation.function, delegation.claim.spec
+        units = [vf.function for vf in delegation.vfs] or [function]
+        possible = {
+            Capability.CLEAN: True,
+            Capability.RESET: all(unit.can_reset() for unit in units),
+            Capability.POWER: all(unit.can_sleep() for unit in units),
+            Capability.PARTITION: spec.num_vfs is not None,
+        }
+        deployable = DeployableReport(
+            key="",
+            name=f"{self.conf.host}_{function.address}",
+            driver_name=self.vendor_name(function),
+            resource_class=spec.resource_class or self.resource_class,
+            traits=[*self.traits(delegation), *spec.traits],
+            handles=_handles(delegation),
+        )
+        is_laid_out = spec.num_vfs in (None, count := len(delegation.vfs))
+        return DeviceReport(
+            identity=identity,
+            driver=self.name,
+            type=self.device_type,
+            capabilities=[one for one, has_it in possible.items() if has_it and one in self.capabilities],
+            reset_cleans=True,
+            deployables=[deployable],
+            problem=delegation.problem,
+            pending_layout=None if is_laid_out else f"it has {count} VFs, and num_vfs is {spec.num_vfs}",
+            **board_fields(function),
+        )
+
+    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+        if self.is_removed_vf(device, handle.key):
+            return None
+        return self.machine.control.why_busy(self.group_of(device, handle.key))
+
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+        group = self.group_of(device, handle.key)
+        self.machine.control.bind_to_vfio(group, not self.spec_of(device).managed)
+        self.machine.control.keep_awake(group, True)
+        return None
+
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+        # All that a VF held went with it.
+        if self.is_removed_vf(device, handle.key):
+            return
+        # It stays on VFIO: a host driver has no business with what a tenant left behind.
+        group, spec = self.group_of(device, handle.key), self.spec_of(device)
+        check_can_reset(pci.function_named(self.machine.kernel, group[0]), spec)
+        if handle.is_inherited:
+            # libvirt has given it back to the host's driver, which would not expect a reset.
+            self.machine.control.bind_to_vfio(group, not spec.managed)
+        self.machine.control.reset(group)
+        self.machine.control.keep_awake(group, spec.keep_awake)
+
+    def reset(self, device: DeviceReport) -> None:
+        self.machine.control.reset(self._offered(device))
+
+    def set_power(self, device: DeviceReport, *, awake: bool) -> None:
+        # Many host drivers never let a device sleep; vfio-pci does.
+        self.machine.control.bind_to_vfio(self._offered(device), not self.spec_of(device).managed)
+        self.machine.control.keep_awake(self._offered(device), awake)
+
+    def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
+        function = self.function_of(device)
+        if self.has_any_of(device, keep):
+            raise InUse(f"{function.address} keeps its number of VFs until all of it is free.")
+        count = max(self.spec_of(device).num_vfs or 0, vfs_needed_by(keep))
+        self.machine.control.set_vf_count(str(function.address), count)
+
+    def has_any_of(self, device: DeviceReport, keys: Iterable[str]) -> bool:
+        """Whether one of these handles exists, so that a new layout would take it away."""
+        return not all(self.is_removed_vf(device, key) for key in keys)
+
+    def is_removed_vf(self, device: DeviceReport, key: str) -> bool:
+        return key != WHOLE and _vf_index(key) >= self.function_of(device).vf_count()
+
+    def spec_of(self, device: DeviceReport) -> DeviceSpec:
+        if (claim := self.claim(self.function_of(device))) is None:
+            raise OutOfReach(f"{device.identity.address} is no longer delegated.")
+        return claim.spec
+
+    def function_of(self, device: DeviceReport) -> pci.Function:
+        return pci.function_named(self.machine.kernel, device.identity.address)
+
+    def group_of(self, device: DeviceReport, key: str) -> list[str]:
+        """A handle's function, and those that share its IOMMU group."""
+        if device.handle(key) is None:
+            raise OutOfReach(f"{device.identity.address} does not have {key or 'its whole function'} now.")
+        function = self.function_of(device)
+        if key != WHOLE:
+            return [str(function.vf_addresses()[_vf_index(key)])]
+        others = (pci.function_at(self.machine.kernel, address) for address in function.group_members())
+        return [str(one.address) for one in (function, *others) if not one.is_bridge]
+
+    def _offered(self, device: DeviceReport) -> list[str]:
+        handles = (handle for handle in device.deployables[0].handles if not handle.withheld)
+        if not (
+            addresses := [address for handle in handles for address in self.group_of(device, handle.key)]
+        ):
+            raise OutOfReach(f"No function of {device.identity.address} is on offer.")
+        return addresses
+
+
+def _vf_index(key: str) -> int:
+    return int(key.removeprefix(VF))
+
+
+def _handles(delegation: Delegation) -> list[HandleReport]:
+    """What exists but is no longer wanted is reported as withheld, so that it can still be reclaimed."""
+    spec = delegation.claim.spec
+    if not delegation.vfs:
+        unwanted = "it is delegated as VFs, not whole" if delegation.claim.stays_on_host else None
+        return [_handle(WHOLE, delegation.function, spec, unwanted)]
+    unwanted = None if delegation.claim.stays_on_host else "num_vfs is 0"
+    return [_handle(f"{VF}{vf.index}", vf.function, spec, unwanted or vf.problem) for vf in delegation.vfs]
+
+
+def _handle(key: str, function: pci.Function, spec: DeviceSpec, problem: str | None) -> HandleReport:
+    return HandleReport(
+        key=key,
+        type="PCI",
+        info={
+            **address_info(function),
+            **({"physical_network": spec.physical_network} if spec.physical_network else {}),
+        },
+        stateful=function.parent_address() is None,
+        managed=spec.managed,
+        numa_node=function.numa_node(),
+        withheld=problem and f"{function.address} is withheld: {problem}",
+    )

@@ -1,0 +1,1 @@
+"""Crypto and compression cards."""

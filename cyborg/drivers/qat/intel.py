@@ -1,0 +1,142 @@
+"""Intel QuickAssist: crypto and compression, whole or as VFs."""
+
+import re
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+from oslo_config import cfg
+
+from cyborg.drivers.base import Delegation, Made
+from cyborg.drivers.framework.shared_answers import SharedAnswers
+from cyborg.drivers.pci.dpdk import DpdkDriver, offers_vfs
+from cyborg.drivers.pci.passthrough import VF, WHOLE
+from cyborg.host.errors import InUse
+from cyborg.host.kernel import read
+from cyborg.host.machine import Machine
+from cyborg.objects import names
+from cyborg.objects.reports import DeviceIdentity, DeviceReport
+
+# vfio-pci refuses these and their VFs.
+_DENIED = ("8086:0435", "8086:37c8", "8086:19e2")
+_DENIAL = (
+    "vfio-pci refuses this model, for errata that an untrusted guest could exploit; "
+    "to accept that risk, load vfio-pci with disable_denylist=1"
+)
+_SERVICES = {
+    "cy": ("CRYPTO", "SYM", "ASYM"),
+    "sym": ("CRYPTO", "SYM"),
+    "asym": ("CRYPTO", "ASYM"),
+    "dc": ("COMPRESSION",),
+    "dcc": ("COMPRESSION",),
+}
+_DEFAULT_PERIOD_MS, _LONGEST_PAUSE = 500, 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Engine:
+    services: str
+    is_silent: bool
+
+
+class QatActions:
+    """debugfs is for root alone."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._silences = SharedAnswers[bool]()
+
+    def engine(self, address: str) -> Engine:
+        """Of a delegated function's PF."""
+        function = self._machine.permits.function_of(IntelQatDriver.name, address)
+        card = function.physical_address()
+        debug = next((self._machine.kernel.sys / "kernel/debug").glob(f"qat_*_{card}"), None)
+        if debug is None:
+            return Engine("", is_silent=False)
+        services = re.search(r"^ServicesEnabled\s*=\s*(\S+)", read(debug / "dev_cfg") or "", re.MULTILINE)
+        period = read(debug / "heartbeat/config") or ""
+        # Reading is the check, and one that comes within the period of the last can fail for no reason.
+        pause = 1.5 * (int(period) if period.isdecimal() else _DEFAULT_PERIOD_MS) / 1000
+        is_silent = self._silences.get(str(card), lambda: _is_silent(debug, pause), good_for=pause)
+        return Engine(services[1] if services else "", is_silent)
+
+
+def _is_silent(debug: Path, pause: float) -> bool:
+    if read(debug / "heartbeat/status") != "-1":
+        return False
+    # Somebody else may just have asked.
+    time.sleep(min(pause, _LONGEST_PAUSE))
+    return read(debug / "heartbeat/status") == "-1"
+
+
+class IntelQatDriver(DpdkDriver):
+    name = "intel_qat_driver"
+    device_type = "QAT"
+    resource_class = "CUSTOM_QAT"
+    vendor = "intel"
+    models: ClassVar[Mapping[str, str]] = {
+        "8086:0435": "DH895XCC",
+        "8086:37c8": "C62X",
+        "8086:19e2": "C3000",
+        "8086:4940": "4XXX",
+        "8086:4942": "401XX",
+        "8086:4944": "402XX",
+        "8086:4946": "420XX",
+        "8086:4948": "6XXX",
+    }
+    delegated_by_name = ("8086:37c8",)
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        self._actions = machine.privileged(self.name, QatActions(machine))
+
+    def describe(
+        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+    ) -> DeviceReport:
+        function, card = delegation.function, self.card_of(delegation.function)
+        report = super().describe(_first_vfs(delegation, made), identity, made)
+        if offers_vfs(delegation):
+            engine = self._actions.engine(identity.address)
+            services = (read(card.path / "qat/cfg_services") or engine.services).split(";")
+            words = sorted({word for service in services for word in _SERVICES.get(service, ())})
+            report.deployables[0].traits += [names.custom("QAT", word) for word in words]
+            if read(card.path / "qat/state") == "down":
+                report.fault = report.fault or f"{card.address} is down"
+            elif engine.is_silent:
+                report.fault = report.fault or f"{card.address} does not answer its heartbeat"
+        elif function.driver() and not (function.is_on_vfio() or function.vf_count()):
+            report.problem = report.problem or self._kernels_use()
+        allowed = read(self.machine.kernel.sys / "module/vfio_pci/parameters/disable_denylist") == "Y"
+        if card.ids in _DENIED and not allowed:
+            report.fault = _DENIAL
+        return report
+
+    def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
+        card = self.function_of(device)
+        if WHOLE in keep or (keep and card.vf_count()):
+            raise InUse(f"{card.address} keeps its number of VFs until all of it is free.")
+        # The kernel's driver makes all of them or none.
+        count = card.total_vfs() if keep or self.spec_of(device).num_vfs else 0
+        self.machine.control.set_vf_count(str(card.address), count)
+
+    def _kernels_use(self) -> str | None:
+        """The kernel does not say which card serves a cipher, so none is taken from it."""
+        for entry in (read(self.machine.kernel.proc / "crypto") or "").split("\n\n"):
+            fields = dict(re.findall(r"^(\w+)\s*: (.*)$", entry, re.MULTILINE))
+            if fields.get("module") == "intel_qat" and fields.get("refcnt", "1") != "1":
+                return f"the host is using QuickAssist, for {fields.get('name')}"
+        return None
+
+
+def _first_vfs(delegation: Delegation, made: Collection[str]) -> Delegation:
+    """Only num_vfs of them are delegated. One beyond those is reported until it has been reclaimed."""
+    if not (count := delegation.claim.spec.num_vfs):
+        return delegation
+    vfs = [
+        vf if vf.index < count else replace(vf, problem=f"num_vfs is {count}")
+        for vf in delegation.vfs
+        if vf.index < count or f"{VF}{vf.index}" in made
+    ]
+    return replace(delegation, vfs=vfs)

@@ -1,0 +1,1 @@
+"""NVMe disks, and stores of volumes."""

@@ -1,0 +1,185 @@
+"""Privileged work on NVMe disks. Each action finds the disk afresh, and checks its serial number."""
+
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO
+
+from cyborg.common.files import remove_durably
+from cyborg.drivers.storage.nvme import answers, canaries, host_data, leftovers, namespaces
+from cyborg.drivers.storage.nvme.answers import Identity, Sanitize, Shape
+from cyborg.drivers.storage.nvme.controller import Controller
+from cyborg.drivers.storage.nvme.disk import Disk, wait_for_kernel
+from cyborg.drivers.storage.nvme.leftovers import Setup
+from cyborg.drivers.storage.nvme.policy import FORMAT_SETTINGS, SANITIZE_ACTIONS, Method
+from cyborg.host import usage
+from cyborg.host.errors import HostError, InUse
+from cyborg.host.machine import Machine
+from cyborg.host.pci import Function
+
+_EXIT_FAILURE_MODE = 1
+_ZEROING_SECONDS = 2
+_LEAST_ZEROED, _MOST_ZEROED = 1 << 20, 256 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    address: str
+    serial: str
+    # The action's time limit.
+    seconds: float
+
+
+class NvmeActions:
+    """Each may be repeated. `shapes` are all of the disk's namespaces, by NSID."""
+
+    def __init__(self, driver_name: str, machine: Machine) -> None:
+        self._driver_name = driver_name
+        self._machine = machine
+        self._kernel = machine.kernel
+
+    def identify(self, target: Target) -> Identity:
+        """It takes no lock, since scans go on beside an erase."""
+        function, deadline = self._function(target.address), time.monotonic() + target.seconds
+        return Disk(self._kernel, function, target.serial, self._badge, deadline).identify()
+
+    def why_busy(self, address: str) -> str | None:
+        try:
+            with self._lock(self._function(address)):
+                return self._machine.control.why_busy([address])
+        except InUse as error:
+            return str(error)
+
+    def take_back(self, address: str, seconds: float) -> str:
+        """Give it to the host's driver, and return its serial number."""
+        function, control = self._function(address), self._machine.control
+
+        def serial() -> str | None:
+            if function.driver() != "nvme":
+                raise HostError(f"{address} is bound to {function.driver() or 'no driver'}, not to nvme.")
+            controller = Controller.of(self._kernel, function)
+            return controller.serial() if controller else None
+
+        with self._lock(function):
+            if function.is_on_vfio():
+                control.reset([address])
+            control.bind_to_host([address])
+            return wait_for_kernel(serial, f"{address} does not answer.", time.monotonic() + seconds)
+
+    def hand_over(self, target: Target) -> None:
+        """The mark keeps the host from activating the volumes and arrays that a tenant makes on it."""
+        with self._disk(target) as disk:
+            mark, had_it = disk.mark, disk.mark.exists()
+            disk.put_mark()
+            try:
+                self._machine.control.bind_to_vfio([target.address], False)
+            except HostError:
+                if not had_it:
+                    remove_durably(mark)
+                raise
+
+    def refuse_the_hosts_data(self, target: Target, owed: Setup | None) -> Setup:
+        """`owed` is from an earlier clean that did not finish. Return what this one must put back."""
+        with self._disk(target) as disk:
+            found = host_data.refuse_any(disk, may_be_unreadable=owed is not None)
+            return owed or leftovers.setup_of(disk, found)
+
+    def setup_as_found(self, target: Target) -> Setup:
+        """Of a tenant's disk that nobody saw before the tenant had it."""
+        with self._disk(target) as disk:
+            return leftovers.setup_of(disk, namespaces.reach_all(disk))
+
+    def setup_unless_used(self, target: Target, writes: int) -> Setup | None:
+        """None unless it is as a clean left it. It changes nothing."""
+        with self._disk(target) as disk:
+            found = host_data.unless_used(disk, writes)
+            return None if found is None else leftovers.setup_of(disk, found)
+
+    def check_unlocked(self, target: Target) -> None:
+        with self._disk(target) as disk:
+            leftovers.check_unlocked(disk)
+
+    def lay_out(self, target: Target, setup: Setup, with_the_rest: bool) -> dict[int, Shape]:
+        """Restore its namespaces. `with_the_rest` has them cover its unallocated capacity too."""
+        with self._disk(target) as disk:
+            found = namespaces.reach_all(disk)
+            leftovers.clear_reservations(disk, found)
+            restored = namespaces.restore(disk, found, setup.layout)
+            if with_the_rest:
+                restored = namespaces.allocate_the_rest(disk, restored)
+            return namespaces.shapes_of(restored)
+
+    def plant(self, target: Target, shapes: dict[int, Shape], word: str) -> None:
+        with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
+            if not all(canaries.plant(device, word) for device in devices.values()):
+                raise HostError(f"{target.address} does not give back what is written to it.")
+
+    def sanitize_log(self, target: Target) -> Sanitize:
+        with self._disk(target) as disk:
+            return disk.ask(answers.sanitize, "sanitize-log")
+
+    def start_sanitize(self, target: Target, method: Method) -> None:
+        """A method that is no sanitize only asks to leave a failed one behind."""
+        with self._disk(target) as disk, disk.alone():
+            disk.do("sanitize", f"--sanact={SANITIZE_ACTIONS.get(method, _EXIT_FAILURE_MODE)}")
+
+    def format(self, target: Target, nsid: int, shape: Shape, method: Method) -> None:
+        with self._disk(target) as disk:
+            namespaces.format_namespace(disk, nsid, shape, FORMAT_SETTINGS[method])
+
+    def zero_some(self, target: Target, shapes: dict[int, Shape], nsid: int, offset: int) -> int:
+        """Return how far it got."""
+        with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
+            device, until = devices[nsid], time.monotonic() + min(_ZEROING_SECONDS, target.seconds)
+            step = min(max(device.size >> 26 << 20, _LEAST_ZEROED), _MOST_ZEROED)
+            while offset < device.size:
+                device.zero(offset, length := min(step, device.size - offset))
+                offset += length
+                if time.monotonic() > until:
+                    break
+            return offset
+
+    def verify(self, target: Target, shapes: dict[int, Shape], word: str, method: Method) -> None:
+        with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
+            for nsid, device in devices.items():
+                offset = canaries.first_survivor(device, word, expect_zeroes=method is Method.ZEROES)
+                if offset is not None:
+                    raise HostError(
+                        f"{target.address} reported success for '{method}', but namespace {nsid} "
+                        f"is not erased at byte {offset}."
+                    )
+
+    def finish(self, target: Target, setup: Setup) -> int:
+        """Return its count of write commands."""
+        with self._disk(target) as disk:
+            restored = namespaces.restore(disk, namespaces.reach_all(disk), setup.layout)
+            with disk.opened(namespaces.sizes(namespaces.shapes_of(restored))) as devices:
+                for device in devices.values():
+                    canaries.blank(device)
+                if not all(map(canaries.is_blank, devices.values())):
+                    raise HostError(f"{target.address} does not give back the zeroes that are written to it.")
+            leftovers.restore_features(disk, setup)
+            leftovers.check_firmware(disk, setup)
+            health = disk.ask(answers.health, "smart-log")
+            if health.warnings:
+                raise HostError(f"{target.address} is erased, but {' and '.join(health.warnings)}.")
+            remove_durably(disk.mark)
+            return health.writes
+
+    @cached_property
+    def _badge(self) -> IO[str]:
+        return usage.own_badge(self._kernel)
+
+    def _function(self, address: str) -> Function:
+        return self._machine.permits.function_of(self._driver_name, address)
+
+    def _lock(self, function: Function) -> AbstractContextManager[IO[str]]:
+        return self._kernel.lock(str(function.address))
+
+    @contextmanager
+    def _disk(self, target: Target) -> Iterator[Disk]:
+        function = self._function(target.address)
+        with self._lock(function) as lock:
+            yield Disk(self._kernel, function, target.serial, lock, time.monotonic() + target.seconds)

@@ -1,0 +1,176 @@
+"""One disk in the privileged helper's hands: its commands, and the checks that come before each."""
+
+import errno
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, TypeVar
+
+from cyborg.common.files import write_durably
+from cyborg.drivers.storage.nvme import answers
+from cyborg.drivers.storage.nvme.controller import BlockNode, Controller
+from cyborg.host import usage
+from cyborg.host.blocks import BlockDevice
+from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.kernel import Kernel
+from cyborg.host.pci import Function
+from cyborg.host.tools import Ran
+from cyborg.objects.errors import shown
+
+T = TypeVar("T")
+_KERNELS_PATIENCE = 60
+_PAUSE, _RESCAN_PAUSE = 0.02, 2
+_STATUS_MASK = 0x7FF
+# It must be readable early in a boot.
+_MARKS = "etc/cyborg/tenant-disks"
+
+
+def status_of(ran: Ran) -> int | None:
+    """The disk's own reason for refusing a command. None if it did not refuse."""
+    found = re.search(r"status:.*\((0x[0-9a-f]+)\)", ran.stderr + ran.stdout, re.IGNORECASE)
+    return int(found[1], 16) & _STATUS_MASK if ran.status and found else None
+
+
+def wait_for_kernel(check: Callable[[], T | None], complaint: str, deadline: float) -> T:
+    deadline = min(deadline, time.monotonic() + _KERNELS_PATIENCE)
+    while (result := check()) is None:
+        if time.monotonic() > deadline:
+            raise HostError(complaint)
+        time.sleep(_PAUSE)
+    return result
+
+
+class Disk:
+    """Tools inherit `lock`, and are given up on at `deadline`."""
+
+    def __init__(
+        self, kernel: Kernel, function: Function, serial: str, lock: IO[str], deadline: float
+    ) -> None:
+        self.address = str(function.address)
+        self._kernel = kernel
+        self._function = function
+        self._serial = serial
+        self._lock = lock
+        self._deadline = deadline
+
+    @cached_property
+    def identity(self) -> answers.Identity:
+        return self.identify()
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self._deadline - time.monotonic(), 0)
+
+    @property
+    def mark(self) -> Path:
+        """While this file exists, etc/udev/rules.d/59-cyborg-nvme.rules hides the disk's contents."""
+        return self._kernel.sys.parent / _MARKS / f"{self._controller().udevs_serial()}.mark"
+
+    def put_mark(self) -> None:
+        self.mark.parent.mkdir(parents=True, exist_ok=True)
+        write_durably(self.mark, "")
+
+    def identify(self) -> answers.Identity:
+        found = self.ask(answers.identity, "id-ctrl")
+        self._check_serial(found.serial)
+        return found
+
+    def run(self, *command: str) -> Ran:
+        if not self.seconds_left:
+            raise HostError(f"There was no time left to run {command[0]}.")
+        return self._kernel.run(command, self.seconds_left, self._lock)
+
+    def attempt(self, command: str, *options: str, node: Path | None = None) -> Ran:
+        return self.run("nvme", command, str(node or self._controller().node), *options)
+
+    def do(self, command: str, *options: str, node: Path | None = None) -> str:
+        return self.attempt(command, *options, node=node).check(f"nvme {command} on {self.address}").stdout
+
+    def ask(self, parser: Callable[[str], T], command: str, *options: str, node: Path | None = None) -> T:
+        return answers.understood(
+            parser, self.do(command, *options, "--output-format=json", node=node), command
+        )
+
+    def wait_for_node(self, nsid: int) -> Path:
+        def shown_by_now() -> Path | None:
+            node = self._controller().block_nodes().get(nsid)
+            return node.path if node and node.path.exists() else None
+
+        return self._after_rescan(shown_by_now, f"namespace {nsid} of {self.address}")
+
+    def wait_for_nodes(self, sizes: Mapping[int, int]) -> dict[int, BlockNode]:
+        """Until the kernel shows exactly these namespaces, by NSID, and writable."""
+
+        def shown_so() -> dict[int, BlockNode] | None:
+            nodes = self._controller().block_nodes()
+            is_usable = all(one.is_writable and one.path.exists() for one in nodes.values())
+            return nodes if is_usable and {nsid: one.size for nsid, one in nodes.items()} == sizes else None
+
+        return self._after_rescan(shown_so, f"the namespaces of {self.address} as writable disks")
+
+    def alone(self) -> AbstractContextManager[object]:
+        """Every destructive command is sent within this. Raises InUse."""
+        return self._claimed(self._kernel.hold)
+
+    @contextmanager
+    def opened(self, sizes: Mapping[int, int]) -> Iterator[dict[int, BlockDevice]]:
+        """As `alone`, and gives each namespace by its NSID."""
+        self.wait_for_nodes(sizes)
+        with self._claimed(self._kernel.open_block) as devices:
+            if {nsid: one.size for nsid, one in devices.items()} != sizes:
+                raise HostError(f"The namespaces of {self.address} have changed.")
+            try:
+                yield devices
+            except OSError as error:
+                raise HostError(f"Reading or writing {self.address} failed: {error.strerror}.") from None
+
+    @contextmanager
+    def _claimed(self, claim: Callable[[Path], AbstractContextManager[T]]) -> Iterator[dict[int, T]]:
+        if use := usage.host_use(self._kernel, self._function):
+            raise InUse(f"The host is using {self.address}: {use}.")
+        with ExitStack() as stack:
+            claimed, nodes = {}, self._controller().block_nodes()
+            for nsid, node in nodes.items():
+                try:
+                    claimed[nsid] = stack.enter_context(claim(node.path))
+                except OSError as error:
+                    if error.errno == errno.EBUSY:
+                        raise InUse(f"The host is using the disk {node.path.name}.") from None
+                    if error.errno in (errno.ENOENT, errno.ENXIO):
+                        raise InUse(f"The kernel is still adding or removing {node.path.name}.") from None
+                    raise HostError(f"{node.path} cannot be opened: {error.strerror}.") from None
+            # Names are reused, but not while they are open.
+            now = self._controller().block_nodes()
+            if {nsid: one.path for nsid, one in now.items()} != {n: one.path for n, one in nodes.items()}:
+                raise InUse(f"The kernel is still scanning the namespaces of {self.address}.")
+            yield claimed
+
+    def _after_rescan(self, check: Callable[[], T | None], what: str) -> T:
+        next_rescan = 0.0
+
+        def check_or_rescan() -> T | None:
+            # A namespace whose identifiers have changed goes at one scan, and comes at the next.
+            nonlocal next_rescan
+            if (found := check()) is None and time.monotonic() > next_rescan:
+                self.do("ns-rescan")
+                next_rescan = time.monotonic() + _RESCAN_PAUSE
+            return found
+
+        return wait_for_kernel(check_or_rescan, f"The kernel does not show {what}.", self._deadline)
+
+    def _controller(self) -> Controller:
+        def live() -> tuple[Controller, str] | None:
+            if (found := Controller.of(self._kernel, self._function)) is None:
+                raise OutOfReach(f"The nvme driver no longer has {self.address}.")
+            return None if (serial := found.serial()) is None else (found, serial)
+
+        controller, serial = wait_for_kernel(live, f"{self.address} does not answer.", self._deadline)
+        self._check_serial(serial)
+        return controller
+
+    def _check_serial(self, found: str) -> None:
+        if found != self._serial:
+            raise OutOfReach(f"{self.address} is now the disk {shown(found)}, not {shown(self._serial)}.")

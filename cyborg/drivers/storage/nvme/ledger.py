@@ -1,0 +1,114 @@
+"""What the agent remembers of each disk, by its serial number, and of where it last saw one."""
+
+import threading
+from dataclasses import dataclass, replace
+
+from oslo_config import cfg
+
+from cyborg.drivers.framework.records import Records
+from cyborg.drivers.storage.nvme.answers import Shape
+from cyborg.drivers.storage.nvme.leftovers import Setup
+from cyborg.drivers.storage.nvme.policy import Method
+from cyborg.host.kernel import Kernel
+from cyborg.host.pci import Function
+
+
+@dataclass(frozen=True, slots=True)
+class OwnSanitize:
+    """One that the disk accepted from us, and whose result is not yet verified."""
+
+    method: Method
+    canary: str
+    shapes: dict[int, Shape]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    address: str
+    model: str
+    methods: list[Method]
+    was_cleaned: bool = False
+    # From a hand-over until a clean succeeds. Only then is what is on it ours to destroy unasked.
+    was_lent: bool = False
+    # Its count of write commands when the last clean ended.
+    writes: int = 0
+    # What a clean puts back. It is set from a hand-over, or from the start of an erase.
+    owed: Setup | None = None
+    sanitize: OwnSanitize | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """VFIO does not show a disk's serial number."""
+
+    ids: str
+    serial: str
+    plugging: str
+
+
+class Ledger:
+    def __init__(self, conf: cfg.ConfigOpts, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._entries = Records(conf, "nvme", Entry)
+        self._sightings = Records(conf, "nvme-addresses", Sighting)
+        # Apart from the entries, since scans write these while tasks write those.
+        self._host_uses = Records(conf, "nvme-host-uses", str)
+        # By address: the plugging of a disk that Cyborg 17 lent, until its serial number shows.
+        self._inherited = Records(conf, "nvme-inherited", str)
+        self._inheriting = threading.Lock()
+
+    def entry(self, function: Function, serial: str) -> Entry | None:
+        return self._entries.get(_key(function, serial))
+
+    def write(self, function: Function, serial: str, entry: Entry) -> None:
+        self._entries.put(_key(function, serial), entry)
+
+    def was_used_by_host(self, function: Function, serial: str) -> bool:
+        """Since its last clean."""
+        return self._host_uses.get(_key(function, serial)) is not None
+
+    def note_host_use(self, function: Function, serial: str, use: str) -> None:
+        if not self.was_used_by_host(function, serial):
+            self._host_uses.put(_key(function, serial), use)
+
+    def write_clean(self, function: Function, serial: str, entry: Entry) -> None:
+        self.write(function, serial, entry)
+        self._host_uses.remove(_key(function, serial))
+
+    def saw(self, function: Function, serial: str) -> None:
+        sighting = Sighting(function.ids, serial, self._plugging(function))
+        if self._sightings.get(str(function.address)) != sighting:
+            self._sightings.put(str(function.address), sighting)
+
+    def last_seen(self, function: Function) -> str | None:
+        """The serial number of the disk that was there, perhaps before a reboot."""
+        sighting = self._sightings.get(str(function.address))
+        return sighting.serial if sighting and sighting.ids == function.ids else None
+
+    def known_serial(self, function: Function) -> str | None:
+        """Only if it has stayed plugged in since."""
+        sighting = self._sightings.get(str(function.address))
+        return sighting.serial if sighting and sighting.plugging == self._plugging(function) else None
+
+    def inherit(self, function: Function) -> None:
+        self._inherited.put(str(function.address), self._plugging(function))
+
+    def is_inherited(self, function: Function) -> bool:
+        """Only if it has stayed plugged in since: another disk may have taken its place."""
+        return self._inherited.get(str(function.address)) == self._plugging(function)
+
+    def name_inherited(self, function: Function, serial: str, facts: Entry) -> None:
+        """Record it as lent, now that it is known which disk it is. Scans and tasks both do this."""
+        with self._inheriting:
+            if self.is_inherited(function):
+                self.saw(function, serial)
+                if self.entry(function, serial) is None:
+                    self.write(function, serial, replace(facts, was_lent=True))
+                self._inherited.remove(str(function.address))
+
+    def _plugging(self, function: Function) -> str:
+        return f"{self._kernel.boot_id()} {function.ids} {function.plugging().inode}"
+
+
+def _key(function: Function, serial: str) -> str:
+    return f"{function.vendor_id}-{function.product_id}-{serial}"

@@ -1,0 +1,71 @@
+"""Which erase a disk gets."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Final
+
+from cyborg.drivers.framework import device_spec
+from cyborg.drivers.framework.device_spec import DeviceSpec
+
+
+class Method(StrEnum):
+    """Strongest first."""
+
+    SANITIZE_CRYPTO = "sanitize with crypto erase"
+    SANITIZE_BLOCK = "sanitize with block erase"
+    FORMAT_CRYPTO = "format with crypto erase"
+    FORMAT_ERASE = "format with user data erase"
+    ZEROES = "write zeroes"
+
+
+# What the controller calls each: a sanitize action, or a format's secure erase setting.
+SANITIZE_ACTIONS: Final = {Method.SANITIZE_CRYPTO: 4, Method.SANITIZE_BLOCK: 2}
+FORMAT_SETTINGS: Final = {Method.FORMAT_CRYPTO: 2, Method.FORMAT_ERASE: 1}
+TRAITS: Final = {
+    Method.SANITIZE_CRYPTO: "HW_NVME_CES",
+    Method.SANITIZE_BLOCK: "HW_NVME_BES",
+    Method.ZEROES: "HW_NVME_WZS",
+}
+
+_CRYPTO = {Method.SANITIZE_CRYPTO, Method.FORMAT_CRYPTO}
+_ACTIONS = {"auto": {*Method}, "sanitize": {*SANITIZE_ACTIONS}, "zero": {Method.ZEROES}}
+_STRATEGIES = {"auto": {*Method}, "crypto": _CRYPTO, "block": {*Method} - _CRYPTO}
+
+MAX_TIMEOUT: Final = 7 * 86400
+
+
+def _seconds(value: object) -> int:
+    if not re.fullmatch("[0-9]{1,6}", digits := str(value).strip()) or not 1 <= int(digits) <= MAX_TIMEOUT:
+        raise ValueError(f"must be a whole number of seconds from 1 to {MAX_TIMEOUT}")
+    return int(digits)
+
+
+SPEC_KEYS: Final = {
+    "clear_action": device_spec.one_of(*_ACTIONS),
+    "clear_strategy": device_spec.one_of(*_STRATEGIES),
+    "clean_unasked": device_spec.boolean,
+    "cleanup_timeout": _seconds,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    action: str
+    strategy: str
+
+    @classmethod
+    def of(cls, spec: DeviceSpec) -> "Policy":
+        return cls(spec.extras.get("clear_action", "auto"), spec.extras.get("clear_strategy", "auto"))
+
+    def choose(self, offered: list[Method]) -> Method | None:
+        allowed = _ACTIONS[self.action] & _STRATEGIES[self.strategy]
+        return next((method for method in Method if method in allowed and method in offered), None)
+
+    def why_none(self, offered: list[Method]) -> str:
+        if not offered:
+            return "it offers no way to erase it"
+        return f"{self} allows none of its ways to erase it ({', '.join(offered)})"
+
+    def __str__(self) -> str:
+        return f"clear_action {self.action} with clear_strategy {self.strategy}"

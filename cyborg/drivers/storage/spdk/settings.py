@@ -1,0 +1,116 @@
+"""What a delegation and a request may say about an SPDK volume."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from pathlib import PurePosixPath
+from typing import Final, Self
+
+from cyborg.drivers.framework import device_spec
+from cyborg.drivers.framework.device_spec import DeviceSpec
+from cyborg.drivers.storage.volumes import store_name
+from cyborg.host.errors import HostError
+from cyborg.objects.errors import shown
+
+_LONGEST_NAME = 63
+_LONGEST_NQN = 223
+_LABEL = "[A-Za-z]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+_UUID_NQN = "nqn.2014-08.org.nvmexpress:uuid:"
+_NQN = re.compile(
+    rf"{re.escape(_UUID_NQN)}[0-9a-fA-F]{{8}}(-[0-9a-fA-F]{{4}}){{3}}-[0-9a-fA-F]{{12}}"
+    rf"|(?!{re.escape(_UUID_NQN)})nqn\.[0-9]{{4}}-[0-9]{{2}}\.{_LABEL}(\.{_LABEL})*:[!-~]+"
+)
+
+
+class Export(StrEnum):
+    VHOST = auto()
+    NVMEOF = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class StoreSettings:
+    socket: str
+    # The first is the default.
+    exports: tuple[Export, ...]
+    # As SPDK takes it.
+    listener: Mapping[str, str] | None
+
+    @classmethod
+    def of(cls, spec: DeviceSpec) -> Self:
+        """Raises ValueError."""
+        given = spec.extras
+        exports = given.get("exports", (Export.VHOST,))
+        if (Export.NVMEOF in exports) != ("listen_address" in given):
+            raise ValueError("needs both or neither of 'listen_address' and the export nvmeof")
+        listener = None
+        if address := given.get("listen_address"):
+            listener = {
+                "trtype": given.get("transport", "tcp").upper(),
+                "adrfam": f"IPv{address.version}",
+                "traddr": str(address),
+                "trsvcid": given.get("listen_port", "4420"),
+            }
+        return cls(given.get("socket", "var/tmp/spdk.sock"), exports, listener)
+
+    def checked_export(self, asked: str | None, host_nqn: str | None) -> Export:
+        if asked is not None and asked not in self.exports:
+            raise HostError(
+                f"accel:export is {shown(asked)}, and this store has {' and '.join(self.exports)}."
+            )
+        export = Export(asked or self.exports[0])
+        if export is Export.NVMEOF:
+            _check_nqn(host_nqn)
+        return export
+
+
+def _check_nqn(nqn: str | None) -> None:
+    if not nqn:
+        raise HostError("An NVMe-oF volume needs its consumer's NQN: bind it with /host_nqn.")
+    if len(nqn) > _LONGEST_NQN or not _NQN.fullmatch(nqn):
+        raise HostError(
+            f"The host NQN {shown(nqn)} is not like nqn.2026-01.com.example:name or {_UUID_NQN}UUID, "
+            f"in at most {_LONGEST_NQN} ASCII characters with no spaces."
+        )
+
+
+def _socket(value: object) -> str:
+    """Relative to the host's root."""
+    path = PurePosixPath(device_spec.text(value))
+    if not (path.root and ".." not in path.parts and re.fullmatch(r"[ -~]{1,80}", path.name)):
+        raise ValueError("must be an absolute path without '..', with a file name of at most 80 characters")
+    return str(path).lstrip("/")
+
+
+def _exports(value: object) -> tuple[Export, ...]:
+    given = value.split(",") if isinstance(value, str) else value
+    if not (isinstance(given, list) and given):
+        raise ValueError(f"must be an array of {' and '.join(Export)}")
+    return tuple(dict.fromkeys(Export(device_spec.one_of(*Export)(one)) for one in given))
+
+
+def _listen_address(value: object) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    try:
+        address = ipaddress.ip_address(device_spec.text(value))
+    except ValueError:
+        raise ValueError("must be an IP address") from None
+    if address.is_unspecified:
+        raise ValueError("must be an address that consumers can connect to")
+    return address
+
+
+def _port(value: object) -> str:
+    if not re.fullmatch("[1-9][0-9]{0,4}", digits := str(value).strip()) or int(digits) > 0xFFFF:
+        raise ValueError("must be a whole number from 1 to 65535")
+    return digits
+
+
+SPEC_KEYS: Final[Mapping[str, device_spec.Parser]] = {
+    "lvstore": store_name(_LONGEST_NAME),
+    "socket": _socket,
+    "exports": _exports,
+    "transport": device_spec.one_of("tcp", "rdma"),
+    "listen_address": _listen_address,
+    "listen_port": _port,
+}

@@ -1,0 +1,205 @@
+"""Stores of volumes: a bind makes a volume and zeroes it, and a release zeroes it and removes it."""
+
+import json
+import math
+import re
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import ClassVar, TypeVar
+
+from oslo_config import cfg
+
+from cyborg.drivers.base import Driver, Handle, Made, Work
+from cyborg.drivers.framework import device_spec
+from cyborg.drivers.framework.device_spec import DeviceSpec
+from cyborg.drivers.storage.volume_actions import GIB, PREFIX, Scale, Volume, VolumeActions
+from cyborg.drivers.vendor import model_traits
+from cyborg.host.errors import HostError, InUse
+from cyborg.host.machine import Machine
+from cyborg.objects.errors import ConfigError
+from cyborg.objects.profiles import STORAGE_CLASS
+from cyborg.objects.reports import (
+    Capability,
+    DeployableReport,
+    DeviceIdentity,
+    DeviceReport,
+    HandleReport,
+    PoolReport,
+)
+from cyborg.objects.tasks import Attachment
+
+T = TypeVar("T")
+# Between these, the helper checks the volume again and the agent reports progress.
+_STEP_SECONDS = 5
+# udev opens a device for a moment whenever a writer has closed it.
+_UDEV_SECONDS = 5
+_PAUSE = 0.1
+
+
+def store_name(longest: int) -> device_spec.Parser:
+    def parse(value: object) -> str:
+        if not re.fullmatch(
+            rf"[A-Za-z0-9_+][A-Za-z0-9_+.-]{{0,{longest - 1}}}", name := device_spec.text(value)
+        ):
+            raise ValueError(
+                f"must have at most {longest} letters, digits and '_+.-', and not start with '.' or '-'"
+            )
+        return name
+
+    return parse
+
+
+class VolumeDriver(Driver):
+    capabilities = frozenset({Capability.CLEAN})
+    # Its section, and the first part of its devices' addresses.
+    kind: ClassVar[str]
+    # The key of a device_spec that names the store, and the parsers of that key and any others.
+    named_by: ClassVar[str]
+    spec_keys: ClassVar[Mapping[str, device_spec.Parser]]
+    spec_help: ClassVar[str]
+    actions: VolumeActions
+
+    @classmethod
+    def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
+        return {
+            cls.kind: [
+                cfg.MultiStrOpt("device_spec", default=[], help=f"{cls.spec_help} Repeatable."),
+                cfg.FloatOpt(
+                    "erase_timeout_per_gib",
+                    default=120,
+                    min=0.001,
+                    help="Seconds that zeroing a volume and reading it back may take, for each GiB of it.",
+                ),
+            ]
+        }
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
+        super().__init__(conf, machine)
+        option, lines = f"[{self.kind}] device_spec", conf[self.kind].device_spec
+        self.specs: dict[str, DeviceSpec] = {}
+        for spec in device_spec.parse(lines, option, ["traits"], self.spec_keys, named_by=self.named_by):
+            if self.specs.setdefault(store := spec.extras[self.named_by], spec) is not spec:
+                raise ConfigError(f"{option}: {store} is named twice.")
+
+    @abstractmethod
+    def handle_type(self, store: str) -> str:
+        """Of a request that does not say."""
+
+    @abstractmethod
+    def attach(self, store: str, handle: Handle) -> Attachment:
+        """Make a ready volume attachable, and fail for any other."""
+
+    def all_stores(self) -> Mapping[str, str] | None:
+        """A few words on each that the host has, delegated or not; None if that cannot be known."""
+        return None
+
+    def traits(self, store: str) -> list[str]:
+        return model_traits("storage", self.kind, store)
+
+    def addresses(self) -> Sequence[str]:
+        return [f"{self.kind}:{store}" for store in self.specs]
+
+    def store_of(self, device: DeviceReport) -> str:
+        return device.identity.address.partition(":")[2]
+
+    def discover(self, address: str, made: Mapping[str, Made]) -> DeviceReport | None:
+        name = address.partition(":")[2]
+        if (store := self.actions.look(name)) is None:
+            return None
+        scale = Scale(store.unit_size)
+        handles = [self._handle(name, one, scale, made.get(one.uuid)) for one in store.volumes]
+        room = scale.room_in(store.units)
+        # Placement has no inventory of nothing.
+        total = max(room, scale.step)
+        others = total - scale.room_in(store.free_units) - sum(one.amount for one in handles)
+        template = HandleReport(key="", type=self.handle_type(name), info={}, stateful=True)
+        deployable = DeployableReport(
+            key="",
+            name=f"{self.conf.host}_{self.kind}_{name}",
+            driver_name=self.kind.upper(),
+            resource_class=STORAGE_CLASS,
+            traits=[*self.traits(name), *self.specs[name].traits],
+            handles=handles,
+            pool=PoolReport(total=total, taken_by_others=max(others, 0), step=scale.step, template=template),
+        )
+        return DeviceReport(
+            identity=DeviceIdentity(address=address, ids=self.kind, serial=store.uuid),
+            driver=self.name,
+            type="STORAGE",
+            vendor=self.kind,
+            model=name,
+            std_board_info=json.dumps({"address": address, "uuid": store.uuid}),
+            vendor_board_info="miss_vb_info",
+            capabilities=list(self.capabilities),
+            deployables=[deployable],
+            problem=store.problem,
+            fault=store.fault or (None if room else f"it is smaller than {scale.step} GiB"),
+        )
+
+    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+        return self.actions.why_busy(self.store_of(device), handle.uuid)
+
+    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment:
+        store = self.store_of(device)
+        work.progress("create", 0)
+        volume = self.actions.create(store, handle.uuid, handle.amount)
+        if not volume.is_ready:
+            self.wipe(store, volume, work, wait_for_others=math.inf)
+            self.actions.mark_ready(store, handle.uuid)
+        return self.attach(store, handle)
+
+    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment:
+        return self.attach(self.store_of(device), handle)
+
+    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+        store = self.store_of(device)
+        if volume := self.actions.withdraw(store, handle.uuid):
+            with work.erasing():
+                self.wipe(store, volume, work, wait_for_others=_UDEV_SECONDS)
+                work.progress("remove", 98, patience=self.time_limit(volume.size))
+                _once_closed(partial(self.actions.remove, store, handle.uuid), _UDEV_SECONDS)
+
+    def time_limit(self, size: int) -> float:
+        return float(self.conf[self.kind].erase_timeout_per_gib * max(size / GIB, 1))
+
+    def wipe(self, store: str, volume: Volume, work: Work, *, wait_for_others: float) -> None:
+        """Always from the start: anybody may have written to it since an earlier attempt."""
+        limit = self.time_limit(volume.size)
+        deadline = time.monotonic() + limit
+        for stage, action, percent in (("erase", self.actions.zero, 0), ("verify", self.actions.verify, 49)):
+            offset = 0
+            while offset < volume.size:
+                if (left := deadline - time.monotonic()) < 0:
+                    raise HostError(
+                        f"Erasing {store}/{PREFIX}{volume.uuid} did not finish in {limit:g} s, which is what "
+                        f"[{self.kind}] erase_timeout_per_gib allows."
+                    )
+                work.progress(stage, percent + 49 * offset / volume.size, patience=self.time_limit(GIB))
+                step = partial(action, store, volume.uuid, offset, min(_STEP_SECONDS, left))
+                offset = _once_closed(step, min(wait_for_others, left))
+
+    def _handle(self, store: str, volume: Volume, scale: Scale, made: Made | None) -> HandleReport:
+        is_held = bool(made and made.is_held and made.is_settled)
+        amount = scale.amount_of(volume.size)
+        return HandleReport(
+            key=volume.uuid,
+            type=self.handle_type(store),
+            info={},
+            stateful=True,
+            # What an operator has added to it counts as others'.
+            amount=min(amount, made.amount) if made else amount,
+            lapsed=is_held and volume.is_ready and not volume.is_attachable,
+        )
+
+
+def _once_closed(step: Callable[[], T], patience: float) -> T:
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return step()
+        except InUse:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_PAUSE)
