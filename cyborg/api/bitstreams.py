@@ -12,7 +12,7 @@ from cyborg.api.identity import is_noauth, validated_token
 from cyborg.bitstreams.directory import Directory
 from cyborg.bitstreams.source import NoSource, Source, image_uuid, usable
 from cyborg.objects.bitstreams import Bitstream, fit_name
-from cyborg.objects.errors import ConfigError, Invalid, NotFound, Unavailable, shown
+from cyborg.objects.errors import ConfigError, Invalid, NotFound, Unavailable, quoted
 
 if TYPE_CHECKING:
     from cyborg.api.routing import Call
@@ -39,7 +39,7 @@ class Catalogue:
         """The trusted images of a function: at least one, and no two for the same kind of card."""
         if not fit_name(function_id) or len(function_id) > _MAX_FUNCTION_ID:
             raise Invalid(
-                f"The function id {shown(function_id)} must have a letter or a digit, "
+                f"The function id {quoted(function_id)} must have a letter or a digit, "
                 f"and at most {_MAX_FUNCTION_ID} characters."
             )
         owners = self._conf.bitstreams.trusted_owners
@@ -53,7 +53,7 @@ class Catalogue:
                 continue
             if (other := by_kind.setdefault(tuple(bitstream.fits), bitstream)) is not bitstream:
                 raise Invalid(
-                    f"The images {other.uuid} and {bitstream.uuid} both give {shown(function_id)} for the "
+                    f"The images {other.uuid} and {bitstream.uuid} both give {quoted(function_id)} for the "
                     "same cards. Remove one, or tell them apart by region_uuid or board."
                 )
         if by_kind:
@@ -62,7 +62,7 @@ class Catalogue:
             raise refusals[0]
         rule = "those of [bitstreams] trusted_owners" if owners else "public images"
         raise NotFound(
-            f"No trusted image has the function {shown(function_id)}: only {rule} count. "
+            f"No trusted image has the function {quoted(function_id)}: only {rule} count. "
             "Ask for any other by its accel:bitstream_id."
         )
 

@@ -7,7 +7,7 @@ from typing import Any, Final, NoReturn
 import webob
 
 from cyborg.objects import names
-from cyborg.objects.errors import Invalid, TooLarge, UnsupportedMediaType, shown
+from cyborg.objects.errors import Invalid, TooLarge, UnsupportedMediaType, quoted
 
 Schema = Mapping[str, Any]
 
@@ -38,7 +38,7 @@ def parse(request: webob.Request) -> Any:
     if not (raw := request.body):
         raise Invalid("The request needs a JSON body.")
     if request.content_type.lower() != "application/json":
-        raise UnsupportedMediaType(f"The body must be application/json, not {shown(request.content_type)}.")
+        raise UnsupportedMediaType(f"The body must be application/json, not {quoted(request.content_type)}.")
     try:
         body = json.loads(
             raw.decode(json.detect_encoding(raw)), parse_constant=_refuse_constant, object_pairs_hook=_object
@@ -63,7 +63,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
-            raise Invalid(f"The body has the key {shown(key)} twice in one object.")
+            raise Invalid(f"The body has the key {quoted(key)} twice in one object.")
         members[key] = value
     return members
 
@@ -73,7 +73,7 @@ def _check(value: object, levels_left: int) -> None:
         try:
             value.encode()
         except UnicodeEncodeError:
-            raise Invalid(f"{shown(value)} is not Unicode text: it has half a surrogate pair.") from None
+            raise Invalid(f"{quoted(value)} is not Unicode text: it has half a surrogate pair.") from None
     elif isinstance(value, dict | list):
         if not levels_left:
             raise Invalid(_TOO_DEEP)
@@ -93,17 +93,19 @@ def members(value: object, what: str, schema: Schema) -> dict[str, Any]:
     if schema.get("additionalProperties") is False:
         for key in given:
             if key not in known:
-                raise Invalid(f"The key {shown(key)} is unknown; the keys here are {', '.join(known)}.")
+                raise Invalid(f"The key {quoted(key)} is unknown; the keys here are {', '.join(known)}.")
     return {key: given[key] for key in known if key in given}
 
 
 def text(value: object, name: str, *, shortest: int = 1, longest: int = MAX_NAME) -> str:
     if not isinstance(value, str) or not shortest <= len(value) <= longest:
-        raise Invalid(f"'{name}' must be a string of {shortest} to {longest} characters, not {shown(value)}.")
+        raise Invalid(
+            f"'{name}' must be a string of {shortest} to {longest} characters, not {quoted(value)}."
+        )
     return value
 
 
 def uuid(value: object, name: str) -> str:
     if (canonical := names.as_uuid(value)) is None:
-        raise Invalid(f"'{name}' must be a UUID, not {shown(value)}.")
+        raise Invalid(f"'{name}' must be a UUID, not {quoted(value)}.")
     return canonical

@@ -16,7 +16,7 @@ from cyborg.api.controllers import ROUTES, discovery
 from cyborg.api.identity import identify
 from cyborg.api.routing import Call, Route, api_url
 from cyborg.api.versions import Version
-from cyborg.objects.errors import CyborgError, NotFound, Unavailable, shown
+from cyborg.objects.errors import CyborgError, NotFound, Unavailable, quoted
 
 LOG = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def _find(segments: Sequence[str], method: str, version: Version) -> tuple[Route
     routes = (route for route in ROUTES if route.path.startswith(segments[0], 1))
     matches = [(route, found) for route in routes if (found := route.match(segments)) is not None]
     if not matches:
-        raise NotFound(f"There is no resource at {shown('/'.join(segments))}.")
+        raise NotFound(f"There is no resource at {quoted('/'.join(segments))}.")
     for route, arguments in matches:
         if route.method == method:
             if version < route.since:
@@ -91,7 +91,7 @@ def _find(segments: Sequence[str], method: str, version: Version) -> tuple[Route
 
 
 def _wrong_method(method: str, allowed: Sequence[str]) -> Exception:
-    detail = f"The method {shown(method)} is not allowed here."
+    detail = f"The method {quoted(method)} is not allowed here."
     error: Exception = webob.exc.HTTPMethodNotAllowed(detail, headers={"Allow": ", ".join(sorted(allowed))})
     return error
 

@@ -11,7 +11,7 @@ from wsme.rest import args
 
 from cyborg.api.versions import Version
 from cyborg.objects import names
-from cyborg.objects.errors import Invalid, shown
+from cyborg.objects.errors import Invalid, quoted
 
 MAX_INTEGER: Final = 2**31 - 1
 MAX_LIST: Final = 1024
@@ -94,7 +94,7 @@ def convert(wsme_type: Any, name: str, value: str) -> Any:
     try:
         return args.from_param(wsme_type, value)
     except ValueError:
-        raise Invalid(f"'{name}' must be {wsme_type.name}, not {shown(value)}.") from None
+        raise Invalid(f"'{name}' must be {wsme_type.name}, not {quoted(value)}.") from None
 
 
 def parse(request: webob.Request, known: Mapping[str, Parameter], version: Version) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def parse(request: webob.Request, known: Mapping[str, Parameter], version: Versi
     parsed = {}
     for name, values in given.items():
         if name not in known:
-            raise Invalid(f"Unknown query parameter {shown(name)}.")
+            raise Invalid(f"Unknown query parameter {quoted(name)}.")
         if version < known[name].since:
             raise Invalid(f"The query parameter '{name}' needs microversion {known[name].since}.")
         if known[name].type is REPEATED:

@@ -11,7 +11,7 @@ from oslo_config import cfg
 from oslo_policy import policy
 
 from cyborg.common import text
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 _SEARCH_INTERVAL = 1
 
@@ -78,7 +78,7 @@ def _rules(path: str, root: yaml.Node) -> Iterator[Rule]:
         name, line = str(key.value).strip(), key.start_mark.line + 1
         if value.tag.endswith(":null"):
             # A bare ! is a tag to YAML.
-            raise ValueError(f'line {line}: {shown(name)} has no check; write "@" for all or "!" for nobody')
+            raise ValueError(f'line {line}: {quoted(name)} has no check; write "@" for all or "!" for nobody')
         yield Rule(path, line, name, _check(value))
 
 

@@ -8,7 +8,7 @@ import microversion_parse
 from oslo_config import cfg
 
 from cyborg.conf import upgrade_levels
-from cyborg.objects.errors import CyborgError, NotAcceptable, shown
+from cyborg.objects.errors import CyborgError, NotAcceptable, quoted
 
 LOG = logging.getLogger(__name__)
 HEADER = "OpenStack-API-Version"
@@ -62,11 +62,11 @@ def negotiate(header: str, maximum: Version) -> Version:
         if len(header.split()) != 1:
             return MINIMUM
         wanted = header.strip()
-        LOG.warning("A client sent %s without the service type: %s", HEADER, shown(wanted))
+        LOG.warning("A client sent %s without the service type: %s", HEADER, quoted(wanted))
     if wanted.lower() == "latest":
         return maximum
     if not (number := _NUMBER.fullmatch(wanted)):
-        raise Unparsable(f"{HEADER} must be like '{SERVICE_TYPE} {maximum}', not {shown(header)}.")
+        raise Unparsable(f"{HEADER} must be like '{SERVICE_TYPE} {maximum}', not {quoted(header)}.")
     if int(number[1]) != 2 or int(number[2]) > maximum:
         raise NotAcceptable(f"Version {wanted} is not supported; this API has {MINIMUM} to {maximum}.")
     return Version(int(number[2]))

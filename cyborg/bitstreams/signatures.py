@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 
 from cyborg.objects.bitstreams import Bitstream
-from cyborg.objects.errors import Invalid, shown
+from cyborg.objects.errors import Invalid, quoted
 from cyborg.objects.names import as_uuid
 
 _METHODS: dict[str, hashes.HashAlgorithm] = {
@@ -37,7 +37,7 @@ def verify(bitstream: Bitstream, content: Path, certificates: Path) -> None:
 def _verify(properties: Mapping[str, str], content: Path, certificates: Path) -> None:
     key_type, method_name = properties["img_signature_key_type"], properties["img_signature_hash_method"]
     if (method := _METHODS.get(method_name)) is None:
-        raise ValueError(f"the hash method {shown(method_name)} is not one of {', '.join(_METHODS)}")
+        raise ValueError(f"the hash method {quoted(method_name)} is not one of {', '.join(_METHODS)}")
     try:
         signature = base64.b64decode("".join(properties["img_signature"].split()), validate=True)
     except ValueError:
@@ -53,13 +53,13 @@ def _verify(properties: Mapping[str, str], content: Path, certificates: Path) ->
         key.verify(signature, digest, ec.ECDSA(utils.Prehashed(method)))
     else:
         raise ValueError(
-            f"the key type {shown(key_type)} is not its certificate's, or is neither RSA-PSS nor ECC_<curve>"
+            f"the key type {quoted(key_type)} is not its certificate's, or is neither RSA-PSS nor ECC_<curve>"
         )
 
 
 def _trusted_key(certificates: Path, name: str) -> CertificatePublicKeyTypes:
     if (uuid := as_uuid(name)) is None:
-        raise ValueError(f"the certificate id {shown(name)} is not a UUID")
+        raise ValueError(f"the certificate id {quoted(name)} is not a UUID")
     where = f"{uuid}.pem in [bitstreams] certificate_directory"
     try:
         certificate = x509.load_pem_x509_certificate((certificates / f"{uuid}.pem").read_bytes())

@@ -9,7 +9,7 @@ from typing import Final, Protocol
 from oslo_config import cfg
 
 from cyborg.objects.bitstreams import Bitstream, fit_name
-from cyborg.objects.errors import Invalid, NotFound, shown
+from cyborg.objects.errors import Invalid, NotFound, quoted
 from cyborg.objects.names import as_uuid
 
 MIB: Final = 2**20
@@ -68,7 +68,7 @@ def describes_a_bitstream(entry: Entry) -> bool:
 
 def image_uuid(text: str) -> str:
     if (uuid := as_uuid(text)) is None:
-        raise Invalid(f"The bitstream id {shown(text)} is not a UUID.")
+        raise Invalid(f"The bitstream id {quoted(text)} is not a UUID.")
     return uuid
 
 
@@ -108,9 +108,9 @@ def _flaw(conf: cfg.ConfigOpts, bitstream: Bitstream) -> str | None:
     if not (algorithm and bitstream.hash):
         return "it has no hash to check it by"
     if algorithm not in _HASHES:
-        return f"its hash is a {shown(algorithm)}, not one of {', '.join(_HASHES)}"
+        return f"its hash is a {quoted(algorithm)}, not one of {', '.join(_HASHES)}"
     if not re.fullmatch(f"[0-9a-f]{{{hashlib.new(algorithm).digest_size * 2}}}", bitstream.hash):
-        return f"{shown(bitstream.hash)} is not a {algorithm} hash"
+        return f"{quoted(bitstream.hash)} is not a {algorithm} hash"
     if bitstream.size <= 0:
         return "it is empty"
     if bitstream.size > limit * MIB:

@@ -21,7 +21,7 @@ from cyborg.db.queries import Queries
 from cyborg.drivers.framework.guard import direct_machine
 from cyborg.drivers.framework.loading import register_options
 from cyborg.host.machine import Machine
-from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.errors import ConfigError, quoted
 from cyborg.objects.states import UNFINISHED_STATES, Action
 from cyborg.rpc.local import Bus
 from cyborg.sim.hardware.fpga.bitstreams import write_samples
@@ -166,4 +166,4 @@ def _override(conf: cfg.ConfigOpts, sections: Mapping[str, Mapping[str, list[str
                 texts = [text.replace("$", "$$") for text in given]
                 conf.set_override(option, texts if option == "device_spec" else ",".join(texts), group)
             except (cfg.Error, ValueError, TypeError) as error:
-                raise ConfigError(f"[{section}] {shown(option)}: {error}") from None
+                raise ConfigError(f"[{section}] {quoted(option)}: {error}") from None

@@ -20,7 +20,7 @@ from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
 from cyborg.manage import audit, check, findings, retire
 from cyborg.manage.discovery import Discovery
-from cyborg.objects.errors import ConfigError, Unavailable, shown
+from cyborg.objects.errors import ConfigError, Unavailable, quoted
 from cyborg.objects.maintenance import Retire
 from cyborg.rpc import transport
 from cyborg.rpc.calls import ConductorClient
@@ -32,13 +32,13 @@ _PROVIDERS_LEFT = 3
 
 def _number(text: str, least: int) -> int:
     if not (text.isascii() and text.isdecimal() and least <= int(text[:7]) <= 100_000):
-        raise argparse.ArgumentTypeError(f"{shown(text)} is not a whole number from {least} to 100000")
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a whole number from {least} to 100000")
     return int(text)
 
 
 def _name(text: str) -> str:
     if not (text.isprintable() and 0 < len(text) <= 255):
-        raise argparse.ArgumentTypeError(f"{shown(text)} is not a name of 1 to 255 printable characters")
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a name of 1 to 255 printable characters")
     return text
 
 

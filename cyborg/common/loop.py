@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from cyborg.common.waiting import Backoff, Complaint
+from cyborg.common.waiting import Backoff, ThrottledWarning
 from cyborg.objects.errors import CyborgError
 
 LOG = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Loop:
         self._pace = interval if isinstance(interval, Pace) else Pace(interval)
         self._woken = threading.Event()
         self._stopping = threading.Event()
-        self._complaint = Complaint()
+        self._warning = ThrottledWarning()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
@@ -95,11 +95,11 @@ class Loop:
             LOG.exception("The %s failed, and will try again.", self._thread.name)
             return self._pace.after_failure()
         else:
-            self._complaint.clear(f"The {self._thread.name} is working again.")
+            self._warning.clear(f"The {self._thread.name} is working again.")
             if not has_more:
                 return self._pace.after_success()
             self._stopping.wait(began + self._pace.spacing - time.monotonic())
             return 0
         # Outside the handler, where oslo.log would append the error a second time.
-        self._complaint.log(f"The {self._thread.name} is waiting: {problem}")
+        self._warning.log(f"The {self._thread.name} is waiting: {problem}")
         return self._pace.after_failure()

@@ -17,7 +17,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 _FIRST_POLL, _LONGEST_POLL = 0.01, 0.25
 
 
-class Complaint:
+class ThrottledWarning:
     """Logs a lasting problem once a minute, and its end once."""
 
     def __init__(self) -> None:
@@ -51,19 +51,19 @@ class Backoff:
 
 def wait_for(what: str, check: Callable[[], None]) -> None:
     """Return once `check` no longer raises Unavailable."""
-    complaint, pause, last_reason = Complaint(), _FIRST_PAUSE, None
+    warning, pause, last_reason = ThrottledWarning(), _FIRST_PAUSE, None
     while True:
         try:
             check()
         except Unavailable as error:
             reason, detail = error.message, error.detail
         else:
-            complaint.clear(f"Done waiting for {what}.")
+            warning.clear(f"Done waiting for {what}.")
             return
         if reason != last_reason:
-            complaint, last_reason = Complaint(), reason
+            warning, last_reason = ThrottledWarning(), reason
         # Outside the handler, where oslo.log would append the error a second time.
-        complaint.log(f"Waiting for {what}: {detail}")
+        warning.log(f"Waiting for {what}: {detail}")
         time.sleep(pause)
         pause = min(pause * 1.2, _LONGEST_PAUSE)
 

@@ -5,13 +5,13 @@ import sqlalchemy as sa
 from cyborg.conductor.transaction import Change
 from cyborg.db.models import Profile, Request
 from cyborg.objects.commands import Created, CreateProfile, DeleteProfiles, Done
-from cyborg.objects.errors import Conflict, NotFound, ProfileUuidTaken, shown
+from cyborg.objects.errors import Conflict, NotFound, ProfileUuidTaken, quoted
 
 
 def create(change: Change, command: CreateProfile) -> Created:
     folded_name = command.name.lower()
     if taken := change.session.scalar(sa.select(Profile.name).where(Profile.folded_name == folded_name)):
-        raise Conflict(f"A device profile named {shown(taken)} exists already.")
+        raise Conflict(f"A device profile named {quoted(taken)} exists already.")
     if change.session.scalar(sa.select(Profile.id).where(Profile.uuid == command.uuid)):
         raise ProfileUuidTaken(f"A device profile with the uuid {command.uuid} exists already.")
     change.session.add(
@@ -36,10 +36,10 @@ def delete(change: Change, command: DeleteProfiles) -> Done:
     found = {profile.name if command.uuid is None else profile.uuid for profile, _ in rows}
     for wanted in command.names if command.uuid is None else [command.uuid]:
         if wanted not in found:
-            raise NotFound(f"There is no device profile {shown(wanted)}.")
+            raise NotFound(f"There is no device profile {quoted(wanted)}.")
     for profile, is_in_use in rows:
         if is_in_use:
-            raise Conflict(f"The device profile {shown(profile.name)} is used by accelerator requests.")
+            raise Conflict(f"The device profile {quoted(profile.name)} is used by accelerator requests.")
         change.session.delete(profile)
         change.log(f"Deleted the device profile {profile.name}.")
     return Done()

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from oslo_config import cfg, iniparser
 
 from cyborg.common import text
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 _StockParser = cfg.ConfigParser
 _ENTRIES = "cyborg_entries"
@@ -37,7 +37,7 @@ class Entry:
     @property
     def name(self) -> str:
         name = f"[{self.section}] {self.option}" if self.option else f"[{self.section}]"
-        return name if name.isprintable() and len(name) < 80 else shown(name)
+        return name if name.isprintable() and len(name) < 80 else quoted(name)
 
 
 def use_our_parser() -> None:
@@ -63,7 +63,7 @@ def sources(conf: cfg.ConfigOpts, message: str) -> list[Entry]:
     own = [one for one in entries(conf) if (one.section, one.option) in _names(section, option, known)]
     if known and not known.multi:
         return own[-1:]
-    return [one for one in own if shown(one.value) in message][:1] or own
+    return [one for one in own if quoted(one.value) in message][:1] or own
 
 
 def located(conf: cfg.ConfigOpts, message: str) -> str:

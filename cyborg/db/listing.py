@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, load_only
 
 from cyborg.db.device_state import DEVICE_STATE
 from cyborg.db.models import Deployable, Device, Host, Operation, Record, Request
-from cyborg.objects.errors import Invalid, shown
+from cyborg.objects.errors import Invalid, quoted
 
 S = TypeVar("S", bound=sa.Select[*tuple[Any, ...]])
 # A field's name, and the value that it must have or a collection of those that it may have.
@@ -64,7 +64,7 @@ def narrow(
     if page.marker is not None:
         marker_id = session.scalar(sa.select(table.id).where(table.uuid == page.marker, *allowed))
         if marker_id is None:
-            raise Invalid(f"The marker {shown(page.marker)} was not found.")
+            raise Invalid(f"The marker {quoted(page.marker)} was not found.")
         query = query.where(table.id < marker_id if page.descending else table.id > marker_id)
     keys = [_column(table, field) for field in dict.fromkeys((page.sort_key, "id"))]
     return query.order_by(*(key.desc() if page.descending else key for key in keys)).limit(page.limit)

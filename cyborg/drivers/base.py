@@ -102,7 +102,7 @@ class Driver(ABC):
     """Turns one kind of hardware into devices and handles.
 
     A crash repeats any step, so each must be safe to repeat. A step that fails raises HostError. One that
-    finds the device in use or gone raises InUse or OutOfReach, before it changes anything.
+    finds the device in use or gone raises InUse or DeviceUnavailable, before it changes anything.
     """
 
     name: ClassVar[str]
@@ -202,7 +202,7 @@ class Programs(Protocol):
     """
 
     def check_image(self, device: DeviceReport, image: Image) -> None:
-        """Raise Unfit unless it is a workload image for this very card. Touch no hardware."""
+        """Raise ImageUnusable unless it is a workload image for this very card. Touch no hardware."""
 
     def program(self, device: DeviceReport, image: Image, work: Work) -> None:
         """Load it and leave the device in its delegated layout; stages write and activate, from 20 to 95%.

@@ -9,14 +9,14 @@ from typing import Protocol
 from cyborg.host import health, mdev, pci, usage, vfio
 from cyborg.host.errors import HostError, InUse
 from cyborg.host.kernel import Kernel
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 from cyborg.objects.names import as_uuid
 
 _NO_OVERRIDE = "\n"
 
 
-class Permits(Protocol):
-    """What the operator delegated. Each method raises OutOfReach for anything else."""
+class DelegationGuard(Protocol):
+    """What the operator delegated. Each method raises DeviceUnavailable for anything else."""
 
     def check_functions(self, functions: Sequence[pci.Function], *, to_change: bool) -> None: ...
 
@@ -31,9 +31,9 @@ class Permits(Protocol):
 class Control:
     """Each method may be repeated. It raises HostError if it fails, or InUse having changed nothing."""
 
-    def __init__(self, kernel: Kernel, permits: Permits) -> None:
+    def __init__(self, kernel: Kernel, guard: DelegationGuard) -> None:
         self._kernel = kernel
-        self._permits = permits
+        self._guard = guard
 
     def serial_number(self, address: str) -> str | None:
         return pci.serial_number(*self._functions([address]))
@@ -91,7 +91,7 @@ class Control:
 
     def set_vf_count(self, address: str, count: int) -> None:
         (function,) = self._functions([address])
-        self._permits.check_vf_count(function)
+        self._guard.check_vf_count(function)
         if not 0 <= count <= function.total_vfs():
             raise HostError(f"{function.address} can have 0 to {function.total_vfs()} VFs, not {count}.")
         if function.vf_count() == count:
@@ -134,14 +134,14 @@ class Control:
 
     def _functions(self, addresses: Sequence[str], *, to_change: bool = False) -> list[pci.Function]:
         functions = [pci.function_named(self._kernel, one) for one in addresses]
-        self._permits.check_functions(functions, to_change=to_change)
+        self._guard.check_functions(functions, to_change=to_change)
         return functions
 
     def _mdev(self, address: str, mdev_type: str, uuid: str) -> tuple[pci.Function, mdev.Mdev | None]:
         (parent,) = self._functions([address])
-        self._permits.check_mdev_type(parent, mdev_type)
+        self._guard.check_mdev_type(parent, mdev_type)
         if as_uuid(uuid) != uuid:
-            raise HostError(f"{shown(uuid)} is not a UUID.")
+            raise HostError(f"{quoted(uuid)} is not a UUID.")
         found = mdev.find(self._kernel, uuid)
         if found and (found.parent_address, found.type) != (str(parent.address), mdev_type):
             raise HostError(
@@ -180,12 +180,12 @@ class Control:
     @contextmanager
     def _holding(self, complaints: Mapping[Path, str]) -> Iterator[None]:
         with ExitStack() as held:
-            for node, complaint in complaints.items():
+            for node, warning in complaints.items():
                 try:
                     held.enter_context(self._kernel.hold(node))
                 except OSError as error:
                     if error.errno == errno.EBUSY:
-                        raise InUse(complaint) from None
+                        raise InUse(warning) from None
                     raise HostError(f"Cannot tell whether {node} is in use: {error.strerror}.") from None
             yield
 

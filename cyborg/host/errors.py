@@ -10,18 +10,18 @@ class InUse(HostError):
     """Something on the host is using the device, so nothing was done to it."""
 
 
-class OutOfReach(HostError):
+class DeviceUnavailable(HostError):
     """The device is gone, or not ours to touch, so nothing was done to it."""
 
 
-class Unfit(OutOfReach):
+class ImageUnusable(DeviceUnavailable):
     """An image cannot be had, or cannot go onto the device now, so nothing was done to it."""
 
 
 @contextmanager
 def card_has_changed() -> Iterator[None]:
-    """Around work that follows a change: InUse and OutOfReach would say that nothing was done to it."""
+    """Around work that follows a change: InUse and DeviceUnavailable would say that it is untouched."""
     try:
         yield
-    except (InUse, OutOfReach) as error:
+    except (InUse, DeviceUnavailable) as error:
         raise HostError(str(error)) from None

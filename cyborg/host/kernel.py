@@ -72,7 +72,7 @@ class Kernel:
     def run(self, command: Sequence[str], timeout: float, lock: IO[str] | None = None) -> tools.Ran:
         """The program holds `lock` until it ends, even if this process dies first.
 
-        Raises OutOfReach if it is not installed, and HostError if it runs out of time.
+        Raises DeviceUnavailable if it is not installed, and HostError if it runs out of time.
         """
         return tools.execute(command, timeout, lock)
 

@@ -1,7 +1,7 @@
 from typing import TypeVar
 
 from cyborg.host import privileged
-from cyborg.host.control import Control, Permits
+from cyborg.host.control import Control, DelegationGuard
 from cyborg.host.kernel import Kernel
 
 T = TypeVar("T")
@@ -10,12 +10,12 @@ T = TypeVar("T")
 class Machine:
     """All that a driver can reach of its host. Without a channel, this process is privileged itself."""
 
-    def __init__(self, kernel: Kernel, permits: Permits, channel: privileged.Channel | None) -> None:
+    def __init__(self, kernel: Kernel, guard: DelegationGuard, channel: privileged.Channel | None) -> None:
         self.kernel = kernel
-        self.permits = permits
+        self.guard = guard
         self.registry = privileged.Registry()
         self._channel = channel or self.registry.call
-        self.control = self.privileged("pci", Control(kernel, permits))
+        self.control = self.privileged("pci", Control(kernel, guard))
 
     def privileged(self, name: str, actions: T) -> T:
         """A stand-in for `actions` whose public methods run as root. Call it in the driver's constructor.

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel, link_name, names_in, read, read_count
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([01][0-9a-f])\.([0-7])", re.ASCII | re.IGNORECASE)
 _PART = r"\s*(?:0x)?([0-9a-f]{1,8})\s*"
@@ -28,7 +28,7 @@ class Address(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         if not (parts := _ADDRESS.fullmatch(text)):
-            raise ValueError(f"{shown(text)} is not a PCI address like 0000:3b:00.0")
+            raise ValueError(f"{quoted(text)} is not a PCI address like 0000:3b:00.0")
         return cls(*(int(part or "0", 16) for part in parts.groups()))
 
     @classmethod

@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from cyborg.host.errors import HostError, OutOfReach
-from cyborg.objects.errors import shown
+from cyborg.host.errors import DeviceUnavailable, HostError
+from cyborg.objects.errors import quoted
 
 T = TypeVar("T")
 # Takes the object's name, the method's, and the arguments; gives the result.
@@ -39,8 +39,8 @@ class Registry:
         actions = self._objects.get(name)
         method = getattr(type(actions), method_name, None)
         if method_name.startswith("_") or not inspect.isfunction(method):
-            raise OutOfReach(
-                f"The privileged helper's configuration gives it no {shown(method_name)} for {shown(name)}."
+            raise DeviceUnavailable(
+                f"The privileged helper's configuration gives it no {quoted(method_name)} for {quoted(name)}."
             )
         parameters, _ = _types(method)
         try:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Self
 from urllib.parse import quote
 
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 
 # Never the caller's own: these run as root.
 _ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
@@ -33,7 +33,7 @@ class Ran:
 
 def execute(command: Sequence[str], timeout: float, lock: IO[str] | None) -> Ran:
     if (program := shutil.which(command[0], path=_ENVIRONMENT["PATH"])) is None:
-        raise OutOfReach(f"{command[0]} is not installed on this host.")
+        raise DeviceUnavailable(f"{command[0]} is not installed on this host.")
     process = subprocess.Popen(
         [program, *command[1:]],
         stdin=subprocess.DEVNULL,

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Final
 
-from cyborg.host.errors import OutOfReach
+from cyborg.host.errors import DeviceUnavailable
 from cyborg.host.kernel import Kernel, names_in, read
 from cyborg.host.pci import Function
 
@@ -26,7 +26,7 @@ def driver_for(kernel: Kernel, function: Function, *, variant: bool) -> str:
         module or GENERIC_DRIVER,
     )
     if not (kernel.sys / "bus/pci/drivers" / driver).exists():
-        raise OutOfReach(f"The {driver} driver is not loaded on this host; run 'modprobe {driver}'.")
+        raise DeviceUnavailable(f"The {driver} driver is not loaded on this host; run 'modprobe {driver}'.")
     return driver
 
 

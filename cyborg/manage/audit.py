@@ -16,7 +16,7 @@ from cyborg.db.models import Deployable, Device, Host, RetiredProvider
 from cyborg.manage.comparison import Difference, Kind, Published, compare
 from cyborg.manage.retire import still_there
 from cyborg.objects import names
-from cyborg.objects.errors import CyborgError, NotFound, Unavailable, shown
+from cyborg.objects.errors import CyborgError, NotFound, Unavailable, quoted
 from cyborg.objects.maintenance import AuditNow
 from cyborg.openstack.nova import Nova, Server
 from cyborg.openstack.placement import Gone, Placement, Refused
@@ -159,7 +159,7 @@ class Audit:
         if retired:
             return Difference(retired.name, uuid, Kind.RETIRED_PROVIDER, still_there(retired), False)
         return Difference(
-            name if name.isprintable() else shown(name), uuid, Kind.UNKNOWN_PROVIDER, _UNKNOWN, False
+            name if name.isprintable() else quoted(name), uuid, Kind.UNKNOWN_PROVIDER, _UNKNOWN, False
         )
 
     def _published(self, uuid: str) -> Published | None:
@@ -188,7 +188,7 @@ class Audit:
         with self._database.autocommit() as session:
             if host := max(session.scalars(query), key=lambda one: one.name == name, default=None):
                 return host
-        raise NotFound(f"There is no host {shown(name)}.")
+        raise NotFound(f"There is no host {quoted(name)}.")
 
     def _provider_uuids(self, host: Host | None) -> Iterator[str]:
         query = sa.select(Deployable.id, Deployable.provider_uuid).order_by(Deployable.id).limit(_BATCH)

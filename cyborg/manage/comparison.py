@@ -10,7 +10,7 @@ from cyborg.conductor.placement.desired import offer, traits_to_publish
 from cyborg.conductor.placement.loading import Records
 from cyborg.db.models import Request
 from cyborg.objects import names
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 from cyborg.openstack.nova import Server
 from cyborg.openstack.placement import Inventory, Provider
 
@@ -75,7 +75,7 @@ def _provider(records: Records, published: Published | None) -> _Found:
         yield Kind.PROVIDER, f"It has {names.NOVA_TRAIT}. Is the device in Nova's device_spec too?", False
         return
     if published.provider.name != deployable.name:
-        yield Kind.PROVIDER, f"Placement calls it {shown(published.provider.name)}.", True
+        yield Kind.PROVIDER, f"Placement calls it {quoted(published.provider.name)}.", True
     if published.provider.parent_uuid != host.root_provider_uuid:
         yield Kind.PROVIDER, f"It is not under the root provider of {host.name}.", True
     wanted = offer(*records)
@@ -152,4 +152,4 @@ def _novas_word(server: Server | None) -> str:
         return "Nova has no such server."
     if server.busy:
         return "Nova is working on that server."
-    return f"Nova has that server on {shown(server.node) if server.node else 'no host'}."
+    return f"Nova has that server on {quoted(server.node) if server.node else 'no host'}."

@@ -10,7 +10,7 @@ from cyborg.api.policy import list_rules
 from cyborg.api.policy_files import Enforcer, Rule
 from cyborg.common.text import near_miss
 from cyborg.manage.findings import Finding, Severity
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 _REFERENCE = re.compile(r"\brule:([^\s()'\"]+)")
 
@@ -36,7 +36,7 @@ def findings(conf: cfg.ConfigOpts) -> Iterator[Finding]:
 def _problems_of_check(check: str, defined: Collection[str]) -> Iterator[str]:
     # The library turns what it cannot parse into "!".
     if not check.startswith("[") and str(policy.RuleDefault("", check).check).count("!") > check.count("!"):
-        yield f"{shown(check)} cannot be understood, and lets nobody pass. A check is like role:admin."
+        yield f"{quoted(check)} cannot be understood, and lets nobody pass. A check is like role:admin."
     for name in _REFERENCE.findall(check):
         if name not in defined:
             yield f"rule:{name} is not defined, so the rule 'default' stands in for it{_hint(name, defined)}"
@@ -47,4 +47,4 @@ def _hint(name: str, known: Collection[str]) -> str:
 
 
 def _finding(rule: Rule, problem: str) -> Finding:
-    return Finding(rule.file, rule.line, Severity.WARNING, f"{shown(rule.name)}: {problem}")
+    return Finding(rule.file, rule.line, Severity.WARNING, f"{quoted(rule.name)}: {problem}")

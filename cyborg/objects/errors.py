@@ -2,13 +2,13 @@
 
 from typing import ClassVar
 
-_SHOWN_LENGTH = 80
+_QUOTED_LENGTH = 80
 
 
-def shown(value: object) -> str:
+def quoted(value: object) -> str:
     """Quote a user's value for a message or a log line: escaped, and cut if long."""
     text = repr(value)
-    return text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}..."
+    return text if len(text) <= _QUOTED_LENGTH else f"{text[:_QUOTED_LENGTH]}..."
 
 
 class CyborgError(Exception):

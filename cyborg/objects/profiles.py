@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from cyborg.objects import names
-from cyborg.objects.errors import Invalid, InvalidProfileName, shown
+from cyborg.objects.errors import Invalid, InvalidProfileName, quoted
 
 Group = Mapping[str, str]
 
@@ -93,9 +93,9 @@ def parse_name(name: object) -> str:
     if not 0 < len(name) <= MAX_TEXT:
         raise InvalidProfileName(f"A device profile's name must have 1 to {MAX_TEXT} characters.")
     if not _NAME.fullmatch(name):
-        raise Invalid(f"The profile name {shown(name)} may use only ASCII letters, digits, '-' and '_'.")
+        raise Invalid(f"The profile name {quoted(name)} may use only ASCII letters, digits, '-' and '_'.")
     if names.as_uuid(name):
-        raise Invalid(f"The profile name {shown(name)} would be taken for a UUID.")
+        raise Invalid(f"The profile name {quoted(name)} would be taken for a UUID.")
     return name
 
 
@@ -124,7 +124,7 @@ def _parse_group(group: object, standard_traits: bool) -> dict[str, str]:
     parsed: dict[str, str] = {}
     for given_key, given_value in group.items():
         if isinstance(given_value, bool) or not isinstance(given_value, str | int | float):
-            raise Invalid(f"the value of {shown(given_key)} must be a string or a number.")
+            raise Invalid(f"the value of {quoted(given_key)} must be a string or a number.")
         value = str(given_value)
         if isinstance(given_value, float) and given_key.startswith("resources:"):
             # Some JSON writers have only floating-point numbers.
@@ -133,7 +133,7 @@ def _parse_group(group: object, standard_traits: bool) -> dict[str, str]:
         if not key.startswith("accel:"):
             value = value.strip(" ")
         if key in parsed:
-            raise Invalid(f"{shown(key)} is given twice.")
+            raise Invalid(f"{quoted(key)} is given twice.")
         parsed[key] = value
     if all(key in parsed for key in _IMAGE_KEYS):
         raise Invalid("give either 'accel:bitstream_id' or 'accel:function_id', not both.")
@@ -144,24 +144,24 @@ def _parse_entry(key: str, value: str, standard_traits: bool) -> str:
     """Check one key and its value; return the key without stray spaces."""
     kind, colon, name = key.partition(":")
     if not colon or kind not in ("resources", "trait", "accel"):
-        raise Invalid(f"the key {shown(key)} must start with 'resources:', 'trait:' or 'accel:'.")
+        raise Invalid(f"the key {quoted(key)} must start with 'resources:', 'trait:' or 'accel:'.")
     if kind == "accel":
         if max(len(key), len(value)) > MAX_TEXT:
-            raise Invalid(f"{shown(key)} and its value may each have at most {MAX_TEXT} characters.")
+            raise Invalid(f"{quoted(key)} and its value may each have at most {MAX_TEXT} characters.")
         return key
     name = name.strip()
     if kind == "resources":
         if not names.is_resource_class(name):
             known = ", ".join(names.STANDARD_CLASSES)
-            raise Invalid(f"the class in {shown(key)} must be {known}, or {names.CUSTOM_RULE}.")
+            raise Invalid(f"the class in {quoted(key)} must be {known}, or {names.CUSTOM_RULE}.")
         if not _AMOUNT.fullmatch(value) or not 0 < int(value) <= MAX_AMOUNT:
-            raise Invalid(f"{shown(key)} needs a whole number from 1 to {MAX_AMOUNT}, not {shown(value)}.")
+            raise Invalid(f"{quoted(key)} needs a whole number from 1 to {MAX_AMOUNT}, not {quoted(value)}.")
     else:
         if not (names.is_trait(name) if standard_traits else names.is_custom(name)):
             raise Invalid(
-                f"the trait in {shown(key)} must be {names.CUSTOM_RULE}, "
+                f"the trait in {quoted(key)} must be {names.CUSTOM_RULE}, "
                 "or a standard trait from microversion 2.6."
             )
         if value.strip(" ") not in ("required", "forbidden"):
-            raise Invalid(f"{shown(key)} must be 'required' or 'forbidden', not {shown(value)}.")
+            raise Invalid(f"{quoted(key)} must be 'required' or 'forbidden', not {quoted(value)}.")
     return f"{kind}:{name}"

@@ -8,7 +8,7 @@ import oslo_messaging
 from oslo_config import cfg
 
 from cyborg.objects.base import Message
-from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.errors import ConfigError, quoted
 from cyborg.rpc.transport import opening
 
 LOG = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class Notifier:
         if unknown := drivers - known:
             # The library would go on without it, and send nothing.
             raise ConfigError(
-                f"[{_SECTION}] driver: {shown(min(unknown))} is not one of {', '.join(sorted(known))}."
+                f"[{_SECTION}] driver: {quoted(min(unknown))} is not one of {', '.join(sorted(known))}."
             )
         self.enabled = bool(drivers - {"noop"})
         self._backlog: queue.Queue[tuple[str, Message]] = queue.Queue(_BACKLOG)

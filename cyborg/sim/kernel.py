@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from cyborg.common.loop import Loop
 from cyborg.host.blocks import BlockDevice
-from cyborg.host.errors import HostError, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.kernel import Kernel, read
 from cyborg.host.tools import Ran
 from cyborg.sim import parts
@@ -106,7 +106,7 @@ class SimulatedKernel(Kernel):
     def run(self, command: Sequence[str], timeout: float, lock: IO[str] | None = None) -> Ran:
         parts.load()
         if (tool := parts.TOOLS.get(Path(command[0]).name)) is None:
-            raise OutOfReach(f"{command[0]} is not installed on this host.")
+            raise DeviceUnavailable(f"{command[0]} is not installed on this host.")
         answer: futures.Future[Ran] = futures.Future()
         # As a child process would, it keeps the lock after it has been given up on.
         inherited = [os.dup(lock.fileno())] if lock else []

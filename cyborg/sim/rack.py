@@ -12,7 +12,7 @@ import yaml
 
 from cyborg.common.text import plain_spaces, read
 from cyborg.host.pci import Address
-from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.errors import ConfigError, quoted
 from cyborg.sim.cards import Card
 from cyborg.sim.parts import Inside, Software
 
@@ -61,9 +61,9 @@ def _mapping(
     for key_node, value in node.value:
         key = _text(key_node)
         if key in found:
-            raise _Mistake(key_node, f"{shown(key)} is given twice.")
+            raise _Mistake(key_node, f"{quoted(key)} is given twice.")
         if keys and key not in keys:
-            raise _Mistake(key_node, f"{shown(key)} is unknown; the keys here are {', '.join(keys)}.")
+            raise _Mistake(key_node, f"{quoted(key)} is unknown; the keys here are {', '.join(keys)}.")
         found[key] = value
     if missing := [key for key in required if key not in found]:
         raise _Mistake(node, f"'{missing[0]}' is missing.")
@@ -94,7 +94,7 @@ def _plain(node: yaml.Node, depth: int = 0) -> object:
 
 def _host(name: str, node: yaml.Node) -> HostDescription:
     if not re.fullmatch(_NAME, name):
-        raise _Mistake(node, f"the host name {shown(name)} may have only letters, digits, '_', '.' and '-'.")
+        raise _Mistake(node, f"the host name {quoted(name)} may have only letters, digits, '_', '.' and '-'.")
     parts = _mapping(node, ["options", "devices", *Software.kinds()])
     sections = _mapping(parts["options"]) if "options" in parts else {}
     options = {
@@ -148,7 +148,7 @@ def _card(node: yaml.Node) -> Card:
 def _like(pattern: str, example: str, convert: Callable[[str], Any] = str) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
         if not re.fullmatch(pattern, text, re.ASCII | re.IGNORECASE):
-            raise ValueError(f"{shown(text)} is not like {example}")
+            raise ValueError(f"{quoted(text)} is not like {example}")
         return convert(text)
 
     return parse

@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import Any
 
 from cyborg.objects import names
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 from cyborg.objects.old_rows import OldRow
 
 # The values of one row of our tables, by column.
@@ -47,7 +47,7 @@ class Finding:
 
 
 def label(kind: str, row: OldRow) -> str:
-    text = f"{kind} {row.uuid if names.as_uuid(row.uuid) else shown(row.uuid)}"
+    text = f"{kind} {row.uuid if names.as_uuid(row.uuid) else quoted(row.uuid)}"
     return f"{text} ({name!r})" if (name := getattr(row, "name", None)) else text
 
 

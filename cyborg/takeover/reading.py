@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from cyborg.db.old_tables import REQUESTS
-from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.errors import ConfigError, quoted
 from cyborg.objects.old_rows import (
     OldAttribute,
     OldDeployable,
@@ -83,7 +83,7 @@ def _check_revision(session: Session) -> None:
         return
     revision = session.scalar(sa.select(sa.table("alembic_version", sa.column("version_num"))))
     if revision is not None and revision not in _REVISIONS:
-        raise ConfigError(f"The old tables are at revision {shown(revision)}. {_ONLY_4_TO_17}")
+        raise ConfigError(f"The old tables are at revision {quoted(revision)}. {_ONLY_4_TO_17}")
 
 
 def _rows(session: Session, table: str, record: type[OldRow], *derived: str, optional: str = "") -> list[Row]:

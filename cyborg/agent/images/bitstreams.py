@@ -17,7 +17,7 @@ from cyborg.bitstreams.directory import Directory
 from cyborg.bitstreams.source import Source, check, image_uuid, usable
 from cyborg.drivers.base import Work
 from cyborg.drivers.framework.images import Image
-from cyborg.host.errors import Unfit
+from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.errors import CyborgError, Invalid, Unavailable
 
@@ -30,12 +30,12 @@ _VERIFIED_PERCENT = 20
 _RETRY_PAUSE = 1
 
 
-class SourceAway(Unfit):
+class SourceAway(ImageUnusable):
     """The images' source cannot be reached for now."""
 
 
 class BitstreamCache:
-    """Its methods may be called from several threads, and raise Unfit with a reason for people."""
+    """Its methods may be called from several threads, and raise ImageUnusable with a reason for people."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
@@ -110,7 +110,7 @@ class BitstreamCache:
                 if (size := size + len(piece)) > bitstream.size:
                     raise _corrupt(bitstream, f"it has more than its {bitstream.size} bytes")
                 if time.monotonic() > deadline:
-                    raise Unfit(
+                    raise ImageUnusable(
                         f"The download of the image {bitstream.uuid} took longer than "
                         f"[bitstreams] download_timeout, {self._conf.bitstreams.download_timeout} s."
                     )
@@ -138,6 +138,6 @@ def _as_unfit() -> Iterator[None]:
     except CyborgError as error:
         # Tenants read the reason, and the cause may show internals.
         LOG.warning("%s", error.detail)
-        raise (SourceAway if isinstance(error, Unavailable) else Unfit)(error.message) from None
+        raise (SourceAway if isinstance(error, Unavailable) else ImageUnusable)(error.message) from None
     except OSError as error:
-        raise Unfit(f"This host's cache of bitstreams cannot be used: {error.strerror}.") from None
+        raise ImageUnusable(f"This host's cache of bitstreams cannot be used: {error.strerror}.") from None

@@ -11,7 +11,7 @@ from oslo_config import cfg
 from cyborg.bitstreams.source import MIB, image_uuid
 from cyborg.drivers.framework.images import cache_directory
 from cyborg.drivers.framework.records import Records
-from cyborg.host.errors import HostError, Unfit
+from cyborg.host.errors import HostError, ImageUnusable
 from cyborg.objects.bitstreams import Bitstream
 
 _PUBLIC, _PRIVATE, _DRAFT = "public-", "private-", "draft-"
@@ -47,7 +47,7 @@ class ImageFiles:
         )
         with self._changed:
             if not self._changed.wait_for(lambda: name not in self._busy, patience):
-                raise Unfit(
+                raise ImageUnusable(
                     f"Another card's download of the image {bitstream.uuid} took longer than "
                     "[bitstreams] download_timeout."
                 )
@@ -88,7 +88,7 @@ class ImageFiles:
         needed = bitstream.size + sum(self._busy.values()) + sum(file.st_size for file in files.values())
         excess = needed - self._limit_mb * MIB
         if excess > sum(files[one].st_size for one in spare):
-            raise Unfit(
+            raise ImageUnusable(
                 f"This host has no room for the image {bitstream.uuid}, of {bitstream.size} bytes, beside "
                 f"those in use: [bitstreams] cache_size_mb is {self._limit_mb}."
             )
@@ -118,10 +118,10 @@ class ImageFiles:
         try:
             return self._records.get(_PINS) or {}
         except HostError as error:
-            raise Unfit(str(error)) from None
+            raise ImageUnusable(str(error)) from None
 
     def _save(self, pins: dict[str, list[str]]) -> None:
         try:
             self._records.put(_PINS, pins)
         except HostError as error:
-            raise Unfit(str(error)) from None
+            raise ImageUnusable(str(error)) from None

@@ -12,14 +12,14 @@ from cyborg.agent.state import State
 from cyborg.agent.tasks.overlap import held_nearby
 from cyborg.drivers.base import Programs, Work
 from cyborg.drivers.framework.images import Image
-from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceReport, ImageReport
 
 _RESCAN_PERCENT = 95
 
 
-class WouldDisturb(Unfit):
+class WouldDisturb(ImageUnusable):
     """It ends when the neighbour's holder leaves."""
 
 
@@ -104,7 +104,7 @@ class ImageLoader:
         self.scanner.on_change()
         try:
             self.driver.program(self.device, image, self.work)
-        except (InUse, OutOfReach):
+        except (InUse, DeviceUnavailable):
             self._put(before)
             raise
         except HostError as error:
@@ -115,11 +115,13 @@ class ImageLoader:
     def _checked_default(self, stack: ExitStack) -> Bitstream:
         """A tenant's image goes in only when what is to overwrite it is at hand."""
         if not self.facts.default_bitstream:
-            raise Unfit(f"{self._address} takes only public images, since it has no default_bitstream.")
+            raise ImageUnusable(
+                f"{self._address} takes only public images, since it has no default_bitstream."
+            )
         try:
             return self._checked(self.cache.describe(self.facts.default_bitstream), stack).bitstream
-        except Unfit as error:
-            raise Unfit(
+        except ImageUnusable as error:
+            raise ImageUnusable(
                 f"{self._address} takes no private image now, for its default_bitstream: {error}"
             ) from None
 

@@ -14,7 +14,7 @@ from cyborg.agent.images.loader import ImageLoader, WouldDisturb
 from cyborg.agent.state import State
 from cyborg.common.waiting import acquired_within
 from cyborg.drivers.base import Programs, Work
-from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.objects.bitstreams import Bitstream, fit_name
 from cyborg.objects.reports import DeviceReport, ImageReport
 
@@ -76,7 +76,7 @@ class Programming:
         elif wanted and not has_function:
             self._loader.load(wanted, begin, private=not wanted.public, is_for_a_bind=True)
         elif not is_pristine:
-            raise OutOfReach(f"{self._address} still has another request's image, or a part of one.")
+            raise DeviceUnavailable(f"{self._address} still has another request's image, or a part of one.")
         else:
             if not runs or (loaded and loaded.running is None):
                 # To notice afterwards if the tenant has loaded something.
@@ -96,7 +96,7 @@ class Programming:
         if (loaded := self._loader.loaded()) is None:
             return
         if not (loaded.finished or is_bound):
-            raise OutOfReach(f"The programming of {self._address} has not finished.")
+            raise DeviceUnavailable(f"The programming of {self._address} has not finished.")
         if loaded.finished and not self._images.is_lost_to_a_reboot(self._device, loaded):
             return
         if loaded.bitstream and is_open:
@@ -129,7 +129,7 @@ class Programming:
                 self._load_if_possible(loaded.bitstream)
         except (WouldDisturb, SourceAway):
             raise
-        except Unfit as error:
+        except ImageUnusable as error:
             # Waiting might be for ever, and would keep an operator from programming it.
             raise HostError(
                 f"{self._address} is not clean, and its image cannot be replaced: {error}"
@@ -160,5 +160,5 @@ class Programming:
     def _load_if_possible(self, bitstream: Bitstream) -> None:
         try:
             self._loader.load(bitstream)
-        except Unfit:
+        except ImageUnusable:
             self._loader.record(None, running="")

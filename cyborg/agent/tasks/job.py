@@ -14,7 +14,7 @@ from cyborg.agent.tasks.overlap import (
     slice_in_the_way,
 )
 from cyborg.drivers.base import Driver, FunctionDriver, Handle, Partitions, Powers, Programs, Resets, Work
-from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.host.kernel import Kernel
 from cyborg.objects.reports import DeviceReport
 from cyborg.objects.states import Action
@@ -60,7 +60,7 @@ class Job:
                 programming.for_operator(self.task.bitstream, lambda: self._clean(unclean))
                 self._forget(unclean)
             case _:
-                raise OutOfReach(f"{self.driver.name} cannot {self.task.action}.")
+                raise DeviceUnavailable(f"{self.driver.name} cannot {self.task.action}.")
         return None
 
     def is_busy(self) -> bool:
@@ -94,9 +94,9 @@ class Job:
         if not (programming and programming.was_interrupted(self.task.bitstream) and self._note(handle)):
             self._check_on_offer()
         if not programming and (stranded := self._stranded_image()):
-            raise OutOfReach(stranded)
+            raise DeviceUnavailable(stranded)
         if (reported := self.device.handle(handle.key)) and reported.unclean and not self._note(handle):
-            raise OutOfReach(reported.unclean)
+            raise DeviceUnavailable(reported.unclean)
         self._check_closed(self.handles)
         device = self.device
         if programming:
@@ -104,7 +104,7 @@ class Job:
             programming.for_holder(self.task.bitstream, function_id, lambda: self._write_note(handle))
             device = self._look_again()
         elif self.task.bitstream:
-            raise Unfit(f"{device.identity.address} cannot be programmed.")
+            raise ImageUnusable(f"{device.identity.address} cannot be programmed.")
         else:
             self._write_note(handle)
         return self.driver.prepare(device, handle, self.work)
@@ -112,7 +112,7 @@ class Job:
     def _restore(self, handle: Handle) -> Attachment | None:
         self._check_own(handle)
         if not self.task.token and not self._note(handle):
-            raise OutOfReach("It was reclaimed meanwhile.")
+            raise DeviceUnavailable("It was reclaimed meanwhile.")
         self._write_note(handle)
         # After a reboot, the holder may be running already.
         if programming := self._programming():
@@ -194,7 +194,7 @@ class Job:
             if reported and reported.unclean and not notes[handle] and self.task.action is Action.RECLAIM:
                 raise HostError(reported.unclean)
             if reported and (shared := overlap(self._kernel, self.state, self.device, reported)):
-                raise OutOfReach(f"{shared}.")
+                raise DeviceUnavailable(f"{shared}.")
         self._check_closed(handles)
         for handle, noted in notes.items():
             # It was never made, and what is in its place is another's.
@@ -232,7 +232,7 @@ class Job:
         forced = [self._note(handle) for handle in self.handles if self._is_forced(handle)]
         notes = (*self.state.notes_on(self.task.device), *filter(None, map(self._note, self.handles)))
         if held := next((note for note in notes if note.holder and note not in forced), None):
-            raise OutOfReach(_objection(held))
+            raise DeviceUnavailable(_objection(held))
         # An interrupted programming may have left the VFs out. It makes them again.
         if not (self.task.action is Action.PROGRAM and self.device.pending_layout):
             self._check_on_offer()
@@ -256,9 +256,11 @@ class Job:
         for handle in (one for one in self.handles if not (is_repair and self._is_forced(one))):
             reported = self.device.handle(handle.key)
             if reported is None and not makes_handles:
-                raise OutOfReach(f"{self.task.device.address} has no room for {handle.key or 'it'} now.")
+                raise DeviceUnavailable(
+                    f"{self.task.device.address} has no room for {handle.key or 'it'} now."
+                )
             if reported and reported.withheld:
-                raise OutOfReach(f"{reported.withheld}.")
+                raise DeviceUnavailable(f"{reported.withheld}.")
 
     def _check_closed(self, handles: Sequence[Handle]) -> None:
         for handle in handles:

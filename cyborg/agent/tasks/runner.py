@@ -15,7 +15,7 @@ from cyborg.agent.state import State
 from cyborg.agent.tasks.job import Job
 from cyborg.agent.tasks.progress import Reporter, Send
 from cyborg.drivers.base import Programs
-from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.objects.reports import DeviceReport
 from cyborg.objects.states import OPERATORS_ACTIONS, Action, OperationEvent
 from cyborg.objects.tasks import Outcome, Task
@@ -66,9 +66,9 @@ class Runner:
                     device = self._locate(task)
                 job = Job(task, driver, device, self._state, self._programmer, work)
                 attachment = job.perform()
-        except OutOfReach as error:
+        except DeviceUnavailable as error:
             outcome = _outcome(task, OperationEvent.DEFER, str(error))
-            outcome.untouched = isinstance(error, Unfit) and job is not None and not job.has_notes()
+            outcome.untouched = isinstance(error, ImageUnusable) and job is not None and not job.has_notes()
             return Result(outcome)
         except InUse as error:
             is_still_busy = job.is_busy if job else partial(activity.is_busy, address, keys)
@@ -88,11 +88,11 @@ class Runner:
         try:
             device = self._scanner.look_at(task.driver, wanted.address)
         except (HostError, OSError) as error:
-            raise OutOfReach(f"{wanted.address} cannot be read: {error}") from None
+            raise DeviceUnavailable(f"{wanted.address} cannot be read: {error}") from None
         if device is None or not device.identity.could_be(wanted.ids, wanted.serial):
-            raise OutOfReach(f"The device is no longer at {wanted.address}, or no longer delegated.")
+            raise DeviceUnavailable(f"The device is no longer at {wanted.address}, or no longer delegated.")
         if problem := device.problem or (device.fault if task.action is Action.PREPARE else None):
-            raise OutOfReach(f"{wanted.address} is withheld: {problem}.")
+            raise DeviceUnavailable(f"{wanted.address} is withheld: {problem}.")
         return device
 
 

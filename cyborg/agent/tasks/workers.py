@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from cyborg.agent.tasks.runner import Result, Runner
-from cyborg.common.waiting import Backoff, Complaint
+from cyborg.common.waiting import Backoff, ThrottledWarning
 from cyborg.objects.errors import CyborgError
 from cyborg.objects.states import Action
 from cyborg.objects.tasks import ClaimTask
@@ -89,7 +89,11 @@ class Workers:
         return not any(thread.is_alive() for thread, _ in running)
 
     def _run(self, target: str, woken: threading.Event) -> None:
-        worker, complaint, backoff = self._make_worker(target), Complaint(), Backoff(_PAUSE, _LONGEST_PAUSE)
+        worker, warning, backoff = (
+            self._make_worker(target),
+            ThrottledWarning(),
+            Backoff(_PAUSE, _LONGEST_PAUSE),
+        )
         while not self._stopping.is_set():
             woken.clear()
             try:
@@ -97,7 +101,7 @@ class Workers:
                     continue
             except Exception as error:
                 detail = error.detail if isinstance(error, CyborgError) else repr(error)
-                complaint.log(f"The worker of {target} is waiting: {detail}")
+                warning.log(f"The worker of {target} is waiting: {detail}")
                 self._stopping.wait(backoff.pause())
                 continue
             with self._lock:

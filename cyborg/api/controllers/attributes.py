@@ -10,7 +10,7 @@ from cyborg.api.routing import Call, Errors, Routes
 from cyborg.db.models import Attribute
 from cyborg.objects import names
 from cyborg.objects.commands import CreateAttribute, DeleteAttribute
-from cyborg.objects.errors import Conflict, NotFound, shown
+from cyborg.objects.errors import Conflict, NotFound, quoted
 from cyborg.rpc import calls
 
 routes = Routes()
@@ -85,7 +85,7 @@ def create(call: Call) -> object:
 def delete(call: Call, uuid: str) -> None:
     """Delete an attribute."""
     if (canonical := names.as_uuid(uuid)) is None:
-        raise NotFound(f"There is no attribute {shown(uuid)}.")
+        raise NotFound(f"There is no attribute {quoted(uuid)}.")
     call.backend.conductor.call(calls.DELETE_ATTRIBUTE, DeleteAttribute(uuid=canonical))
 
 

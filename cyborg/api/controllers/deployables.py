@@ -8,7 +8,7 @@ from cyborg.common.waiting import poll
 from cyborg.db.queries import DeployableRow
 from cyborg.objects import names
 from cyborg.objects.commands import CreateOperation
-from cyborg.objects.errors import Conflict, Invalid, NotFound, ProgrammingFailed, Unavailable, shown
+from cyborg.objects.errors import Conflict, Invalid, NotFound, ProgrammingFailed, Unavailable, quoted
 from cyborg.objects.reports import Capability
 from cyborg.objects.states import UNFINISHED_STATES, Action, OperationState
 from cyborg.rpc import calls
@@ -100,7 +100,7 @@ def start_programming(call: Call, row: DeployableRow, image_uuid: object) -> str
     (device_row,) = call.backend.queries.devices({"uuid": row.device_uuid})
     # The conductor checks too, but this refusal must come before any about the image.
     if Capability.PROGRAM not in device_row.device.capabilities:
-        name = shown(row.name)
+        name = quoted(row.name)
         raise Invalid(f"{name} cannot be programmed: its device has no 'program' capability.")
     command = CreateOperation(
         caller=call.caller,
@@ -119,4 +119,4 @@ def find(call: Call, uuid_or_name: str) -> DeployableRow:
         return rows[0]
     if uuid:
         raise NotFound(f"There is no deployable {uuid}.")
-    raise Invalid(f"'deployable' must be a UUID or a deployable's name, not {shown(uuid_or_name)}.")
+    raise Invalid(f"'deployable' must be a UUID or a deployable's name, not {quoted(uuid_or_name)}.")

@@ -7,7 +7,7 @@ from cyborg.api.routing import Call, Errors, Routes
 from cyborg.api.versions import Version
 from cyborg.objects import names
 from cyborg.objects.commands import CleanDevice, SetDeviceStatus
-from cyborg.objects.errors import Conflict, Invalid, NotFound, shown
+from cyborg.objects.errors import Conflict, Invalid, NotFound, quoted
 from cyborg.objects.states import DeviceState, DeviceStatus
 from cyborg.rpc import calls
 
@@ -90,5 +90,5 @@ def _reason(call: Call) -> str | None:
 def _device_uuid(segment: str) -> str:
     """Here, unlike elsewhere, a malformed id is 404."""
     if (uuid := names.as_uuid(segment)) is None:
-        raise NotFound(f"There is no device {shown(segment)}.")
+        raise NotFound(f"There is no device {quoted(segment)}.")
     return uuid

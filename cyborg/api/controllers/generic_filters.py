@@ -7,7 +7,7 @@ from typing import Any
 from cyborg.api.parameters import REPEATED, OneOf, Parameter, Positive, convert
 from cyborg.api.routing import Call
 from cyborg.db.listing import Page
-from cyborg.objects.errors import Invalid, shown
+from cyborg.objects.errors import Invalid, quoted
 
 PARAMETERS = {
     "filters.field": Parameter(
@@ -50,5 +50,5 @@ def parse(
         elif field in fields:
             filters[field] = value
         elif field not in _WITHOUT_EFFECT:
-            raise Invalid(f"Unknown filter {shown(field)}.")
+            raise Invalid(f"Unknown filter {quoted(field)}.")
     return filters, page

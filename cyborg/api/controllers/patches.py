@@ -7,7 +7,7 @@ from cyborg.api.bodies import BIND_NEEDS, BIND_PATHS, BIND_SETTINGS
 from cyborg.api.routing import Call
 from cyborg.api.versions import Version
 from cyborg.objects.commands import Bind, PatchRequests
-from cyborg.objects.errors import Forbidden, Invalid, NotAcceptable, shown
+from cyborg.objects.errors import Forbidden, Invalid, NotAcceptable, quoted
 
 
 def parse(call: Call) -> PatchRequests:
@@ -43,7 +43,7 @@ def _parse_operations(call: Call, uuid: str, operations: object) -> tuple[bool, 
     for operation in operations:
         field = body.text(operation.get("path"), "path").removeprefix("/")
         if field not in BIND_PATHS:
-            raise Invalid(f"The path {shown(operation['path'])} cannot be changed.")
+            raise Invalid(f"The path {quoted(operation['path'])} cannot be changed.")
         _, since = BIND_PATHS[field]
         if call.version < since:
             raise NotAcceptable(f"The path /{field} needs microversion {since}.")

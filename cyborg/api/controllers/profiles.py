@@ -9,7 +9,7 @@ from cyborg.api.versions import Version
 from cyborg.db.models import Profile
 from cyborg.objects import names, profiles
 from cyborg.objects.commands import CreateProfile, DeleteProfiles
-from cyborg.objects.errors import Conflict, Invalid, InvalidProfileName, NotFound, ProfileUuidTaken, shown
+from cyborg.objects.errors import Conflict, Invalid, InvalidProfileName, NotFound, ProfileUuidTaken, quoted
 from cyborg.rpc import calls
 
 routes = Routes()
@@ -42,7 +42,7 @@ def show(call: Call, uuid_or_name: str) -> object:
     """
     uuid = names.as_uuid(uuid_or_name)
     if not (rows := call.backend.queries.profiles({"uuid": uuid} if uuid else {"name": uuid_or_name})):
-        raise NotFound(f"There is no device profile {shown(uuid_or_name)}.")
+        raise NotFound(f"There is no device profile {quoted(uuid_or_name)}.")
     return {"device_profile": views.profile(call, rows[0])}
 
 

@@ -31,7 +31,7 @@ from cyborg.objects.errors import (
     NotFound,
     StillBinding,
     Unavailable,
-    shown,
+    quoted,
 )
 from cyborg.objects.states import RESOLVED_STATES, RequestState
 from cyborg.rpc import calls
@@ -190,7 +190,9 @@ def delete(call: Call, arqs: str | None = None) -> None:
     uuids = [names.as_uuid(one) or one for one in listed]
     command = DeleteRequests(caller=call.caller, instance_uuid=instance_uuid, uuids=uuids)
     if unknown := call.backend.conductor.call(calls.DELETE_REQUESTS, command).not_found:
-        raise NotFound(f"There is no accelerator request {shown(unknown[0])}; those that exist were deleted.")
+        raise NotFound(
+            f"There is no accelerator request {quoted(unknown[0])}; those that exist were deleted."
+        )
 
 
 @routes.add(

@@ -7,7 +7,7 @@ from cyborg.api.versions import Version
 from cyborg.common.clock import utcnow
 from cyborg.objects import names
 from cyborg.objects.commands import RescanHost
-from cyborg.objects.errors import Conflict, Invalid, NotFound, shown
+from cyborg.objects.errors import Conflict, Invalid, NotFound, quoted
 from cyborg.rpc import calls
 
 routes = Routes()
@@ -51,5 +51,5 @@ def list_services(call: Call) -> object:
 def rescan(call: Call, uuid: str) -> None:
     """Ask an agent to scan its hardware now, for a change that no event announces."""
     if (agent_uuid := names.as_uuid(uuid)) is None:
-        raise NotFound(f"There is no agent {shown(uuid)}.")
+        raise NotFound(f"There is no agent {quoted(uuid)}.")
     call.backend.conductor.call(calls.RESCAN_HOST, RescanHost(agent_uuid=agent_uuid))

@@ -16,7 +16,7 @@ from cyborg.db import tenancy
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.objects import profiles
 from cyborg.objects.commands import Bind, Done, Patched, PatchRequests, RefusedBinds
-from cyborg.objects.errors import Conflict, Invalid, NoFreeHandle, NotFound, shown
+from cyborg.objects.errors import Conflict, Invalid, NoFreeHandle, NotFound, quoted
 from cyborg.objects.inheritance import is_provisional
 from cyborg.objects.states import NEXT_REQUEST_STATE, HandleState, RequestEvent, RequestState
 from cyborg.openstack.placement import Gone, Placement
@@ -221,7 +221,7 @@ def _bind_amounts(
 
 def _check_fits(request: Request, bind: Bind, deployable: Deployable, host: Host, answers: _Answers) -> None:
     if bind.hostname not in (host.name, *host.provider_names):
-        raise Invalid(f"Provider {bind.provider_uuid} is not on the host {shown(bind.hostname)}.")
+        raise Invalid(f"Provider {bind.provider_uuid} is not on the host {quoted(bind.hostname)}.")
     if request.resource_class != deployable.resource_class:
         raise Invalid(
             f"Request {request.uuid} is for {request.resource_class}, "

@@ -11,7 +11,7 @@ from cyborg.db.models import Deployable, Device, Operation, Request
 from cyborg.objects import profiles
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import ImageChoice
-from cyborg.objects.errors import Invalid, shown
+from cyborg.objects.errors import Invalid, quoted
 from cyborg.objects.states import OperationState
 
 
@@ -52,7 +52,7 @@ def fitting(bitstreams: Sequence[Bitstream], device: Device) -> Bitstream:
         return max(candidates, key=lambda one: len(takes.intersection(one.fits)))
     first = bitstreams[0]
     raise Invalid(
-        f"The image {first.uuid} is for another card: it fits {shown(', '.join(first.fits))}, "
+        f"The image {first.uuid} is for another card: it fits {quoted(', '.join(first.fits))}, "
         f"and device {device.uuid} takes {', '.join(sorted(takes))}."
     )
 

@@ -20,7 +20,7 @@ from cyborg.objects.commands import (
     DeleteRequests,
     NewRequest,
 )
-from cyborg.objects.errors import Conflict, Forbidden, NotFound, shown
+from cyborg.objects.errors import Conflict, Forbidden, NotFound, quoted
 from cyborg.objects.names import new_uuid
 from cyborg.objects.states import UNBOUND_STATES, RequestState
 
@@ -42,7 +42,7 @@ def create(change: Change, command: CreateRequests) -> CreatedRequests:
     _lock_project(change, project_id)
     values = {"project": project_id, "name": command.profile_name}
     if (found := change.session.execute(_PROFILE_AND_UNBOUND, values).first()) is None:
-        raise NotFound(f"There is no device profile named {shown(command.profile_name)}.")
+        raise NotFound(f"There is no device profile named {quoted(command.profile_name)}.")
     profile, unbound = found
     profiles.check_usable(profile.groups)
     rows = _rows_for(change, profile, project_id)

@@ -8,7 +8,7 @@ from cyborg.conductor.transaction import Change
 from cyborg.db.models import Attribute, Deployable
 from cyborg.objects import names
 from cyborg.objects.commands import CreateAttribute, Created, DeleteAttribute, Done
-from cyborg.objects.errors import Conflict, Invalid, NotFound, shown
+from cyborg.objects.errors import Conflict, Invalid, NotFound, quoted
 from cyborg.objects.inheritance import Inheritance
 from cyborg.objects.reports import DeployableReport
 
@@ -23,7 +23,7 @@ def create(change: Change, command: CreateAttribute) -> Created:
         raise Invalid("The resource class comes from the driver; set 'resource_class' in the device_spec.")
     if _is_trait(command.key) and not names.is_publishable_trait(command.value):
         raise Invalid(
-            f"A key that starts with 'trait' is published, so {shown(command.value)} must be a standard "
+            f"A key that starts with 'trait' is published, so {quoted(command.value)} must be a standard "
             f"trait other than {names.NOVA_TRAIT}, or {names.CUSTOM_RULE}."
         )
     attribute = add(change, deployable, command.key, command.value, from_driver=False)
@@ -40,7 +40,7 @@ def delete(change: Change, command: DeleteAttribute) -> Done:
     if (doomed := next((one for one in attributes if one.uuid == command.uuid), None)) is None:
         raise unknown
     if doomed.from_driver:
-        raise Conflict(f"The attribute {shown(doomed.key)} comes from the driver, and cannot be deleted.")
+        raise Conflict(f"The attribute {quoted(doomed.key)} comes from the driver, and cannot be deleted.")
     change.session.delete(doomed)
     refresh_traits(change, deployable, (one for one in attributes if one is not doomed))
     return Done()

@@ -20,7 +20,7 @@ from cyborg.db.models import (
     RetiredProvider,
 )
 from cyborg.objects import names
-from cyborg.objects.errors import Conflict, NotFound, shown
+from cyborg.objects.errors import Conflict, NotFound, quoted
 from cyborg.objects.inheritance import NO_DRIVER, address_in
 from cyborg.objects.maintenance import Retire, Retired
 from cyborg.objects.states import HandleState, RequestState
@@ -78,7 +78,7 @@ def _retire_device(change: Change, name: str) -> Retired:
         sa.select(Device.uuid).join(Deployable).where(Deployable.name == name)
     )
     if uuid is None or change.session.scalar(sa.select(Device.id).where(Device.uuid == uuid)) is None:
-        raise NotFound(f"No device has the UUID or the provider {shown(name)}. {_MAYBE_DONE}")
+        raise NotFound(f"No device has the UUID or the provider {quoted(name)}. {_MAYBE_DONE}")
     device = change.locked_device(uuid)
     host = change.host_of(device)
     if not device.missing:
@@ -101,10 +101,10 @@ def _retire_device(change: Change, name: str) -> Retired:
 def _retire_host(change: Change, name: str) -> Retired:
     found = change.session.scalars(sa.select(Host).where(Host.goes_by(name))).all()
     if not found:
-        raise NotFound(f"There is no host {shown(name)}. {_MAYBE_DONE}")
+        raise NotFound(f"There is no host {quoted(name)}. {_MAYBE_DONE}")
     hosts = [one for one in found if one.name == name] or found
     if len(hosts) > 1:
-        raise Conflict(f"{shown(name)} has several agents; name one of {', '.join(h.name for h in hosts)}.")
+        raise Conflict(f"{quoted(name)} has several agents; name one of {', '.join(h.name for h in hosts)}.")
     host = hosts[0]
     # This is also the lock against its reports.
     is_down = (Host.id == host.id) & (Host.alive_until < change.now)

@@ -17,7 +17,7 @@ from cyborg.conductor.operations import whole_device
 from cyborg.conductor.transaction import Change
 from cyborg.db.models import Attribute, Deployable, Device, Handle, Host
 from cyborg.objects import names
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 from cyborg.objects.inheritance import NO_DRIVER
 from cyborg.objects.reports import DeployableReport, DeviceReport, Hardware
 from cyborg.objects.states import DeviceStatus, HandleState
@@ -179,7 +179,7 @@ class Inventory:
         notifications.device_changed(self._change, device, self._host)
         where = f"Device {device.uuid} at {device.last_address} on {self._host.name}"
         if missing or problem:
-            self._change.log(f"{where} is off offer: {shown(problem or 'it is missing')}", logging.WARNING)
+            self._change.log(f"{where} is off offer: {quoted(problem or 'it is missing')}", logging.WARNING)
         else:
             self._change.log(f"{where} is back.")
 

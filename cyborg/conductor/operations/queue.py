@@ -15,7 +15,7 @@ from cyborg.conductor.transaction import Change, Slot
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import Done
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 from cyborg.objects.inheritance import is_provisional
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import DeviceIdentity
@@ -233,7 +233,9 @@ def _fail(
     _mark_failed(change, operation, target, reason)
     slot = target.slot
     if slot is None:
-        change.log(f"The {operation.action} of device {target.uuid} failed: {shown(reason)}", logging.WARNING)
+        change.log(
+            f"The {operation.action} of device {target.uuid} failed: {quoted(reason)}", logging.WARNING
+        )
         whole_device.settle(change, operation, target.device, event)
     elif operation.action in CLEANING_ACTIONS:
         transitions.quarantine(change, slot, reason)
@@ -242,7 +244,7 @@ def _fail(
     elif slot.handle.state is HandleState.HELD:
         # A Bound request never goes back.
         slot.handle.error, slot.handle.updated_at = reason, change.now
-        change.log(f"{slot.deployable.name} was not restored for its holder: {shown(reason)}", logging.ERROR)
+        change.log(f"{slot.deployable.name} was not restored for its holder: {quoted(reason)}", logging.ERROR)
 
 
 def _abandon(change: Change, operation: Operation, target: _Target, reason: str) -> None:

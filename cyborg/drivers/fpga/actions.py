@@ -13,7 +13,7 @@ from cyborg.bitstreams.source import MIB
 from cyborg.drivers.framework import device_spec
 from cyborg.drivers.framework.images import open_cached
 from cyborg.host import vfio
-from cyborg.host.errors import InUse, Unfit
+from cyborg.host.errors import ImageUnusable, InUse
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 
@@ -23,7 +23,7 @@ class CardActions:
         self._driver_name = driver_name
         self._conf = conf
         self._kernel = machine.kernel
-        self._permits = machine.permits
+        self._guard = machine.guard
         self._excluded = device_spec.excluded_addresses(conf)
 
     def is_quiet(self, address: str) -> bool:
@@ -36,7 +36,7 @@ class CardActions:
             return False
 
     def _function(self, address: str) -> Function:
-        return self._permits.function_of(self._driver_name, address)
+        return self._guard.function_of(self._driver_name, address)
 
     def _lock(self, function: Function) -> AbstractContextManager[IO[str]]:
         return self._kernel.lock(str(function.address))
@@ -64,7 +64,9 @@ class CardActions:
                 # The copy is in memory, and the agent could still lengthen its file.
                 left, limit = os.fstat(cached.fileno()).st_size, self._conf.bitstreams.max_size_mb
                 if left > limit * MIB:
-                    raise Unfit(f"The image has {left} bytes, and [bitstreams] max_size_mb is {limit}.")
+                    raise ImageUnusable(
+                        f"The image has {left} bytes, and [bitstreams] max_size_mb is {limit}."
+                    )
                 while piece := cached.read(min(left, MIB)):
                     left -= copy.write(piece)
             yield path

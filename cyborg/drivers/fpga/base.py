@@ -82,16 +82,16 @@ class ProgrammableDriver(VendorDriver):
     def wait_for_ids(self, device: DeviceReport) -> Ids:
         """Of a card that has just come back to the host's driver. What was noted no longer counts."""
 
-        def shown() -> Ids:
+        def quoted() -> Ids:
             try:
                 return self.read_ids(self.function_of(device))
             except HostError:
                 return Ids()
 
-        if not wait_until(lambda: bool(shown().interfaces), _PROBE_PATIENCE):
+        if not wait_until(lambda: bool(quoted().interfaces), _PROBE_PATIENCE):
             raise HostError(f"{device.identity.address} has not come back to the host's driver.")
-        wait_until(lambda: shown().function is not None, _LAST_PART_PATIENCE)
-        ids = shown()
+        wait_until(lambda: quoted().function is not None, _LAST_PART_PATIENCE)
+        ids = quoted()
         ids = replace(ids, function=_UNKNOWN) if ids.function is None else ids
         self._seen.put(device.identity.key, _Seen(self.machine.kernel.boot_id(), ids))
         return ids

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from cyborg.host.errors import Unfit
+from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import fit_name
 from cyborg.objects.names import as_uuid
 
@@ -41,7 +41,7 @@ class Header:
 
     def check_fit(self, address: str, interfaces: tuple[str, ...]) -> None:
         if self.interfaces.isdisjoint(interfaces):
-            raise Unfit(
+            raise ImageUnusable(
                 f"The image was built for the interface {min(self.interfaces)}, "
                 f"and {address} has {' and '.join(interfaces) or 'none'}."
             )
@@ -63,21 +63,23 @@ class _GbsMetadata(msgspec.Struct, rename="kebab"):
 
 def read_gbs(file: BinaryIO) -> Header:
     if not _starts_with(file, _GBS_MAGIC):
-        raise Unfit("The image is not a .gbs file.")
+        raise ImageUnusable("The image is not a .gbs file.")
     (length,) = struct.unpack("<I", _read(file, len(_GBS_MAGIC), 4))
     start = len(_GBS_MAGIC) + 4
     try:
         image = msgspec.json.decode(_read(file, start, length), type=_GbsMetadata).afu_image
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
-        raise Unfit(f"The image's .gbs metadata is malformed: {error}.") from None
+        raise ImageUnusable(f"The image's .gbs metadata is malformed: {error}.") from None
     if image.magic_no != _GBS_MAGIC_NUMBER:
-        raise Unfit("The image's .gbs metadata has the wrong magic-no.")
+        raise ImageUnusable("The image's .gbs metadata has the wrong magic-no.")
     interface = as_uuid(image.interface_uuid)
     function = next((as_uuid(one.accelerator_type_uuid) for one in image.accelerator_clusters), None)
     if not (interface and function):
-        raise Unfit("The image's .gbs metadata needs UUIDs as interface-uuid and accelerator-type-uuid.")
+        raise ImageUnusable(
+            "The image's .gbs metadata needs UUIDs as interface-uuid and accelerator-type-uuid."
+        )
     if _size(file) == start + length:
-        raise Unfit("The image has a header, and no bitstream after it.")
+        raise ImageUnusable("The image has a header, and no bitstream after it.")
     return Header(frozenset({fit_name(interface)}), fit_name(function))
 
 
@@ -88,39 +90,39 @@ def is_flash_image(file: BinaryIO) -> bool:
 def check_flash_image(file: BinaryIO) -> None:
     """The same upload would take the board controller's firmware, or lock the card to a key for good."""
     if not is_flash_image(file):
-        raise Unfit("The image is not a signed flash image.")
+        raise ImageUnusable("The image is not a signed flash image.")
     length, target, purpose, page = struct.unpack("<IBBH", _read(file, len(_FLASH_MAGIC), 8))
     if purpose:
-        raise Unfit("The image changes the card's signing keys; only workload images are loaded.")
+        raise ImageUnusable("The image changes the card's signing keys; only workload images are loaded.")
     if target or page:
-        raise Unfit("The image is board firmware, or not for the FPGA's first user page.")
+        raise ImageUnusable("The image is board firmware, or not for the FPGA's first user page.")
     if not 0 < length <= _size(file) - _FLASH_SIGNATURE_SIZE:
-        raise Unfit("The image is cut short.")
+        raise ImageUnusable("The image is cut short.")
     if _size(file) > _MAX_FLASH_SIZE:
-        raise Unfit(f"A flash image may have at most {_MAX_FLASH_SIZE} bytes.")
+        raise ImageUnusable(f"A flash image may have at most {_MAX_FLASH_SIZE} bytes.")
 
 
 def read_xclbin(file: BinaryIO) -> Header:
     if not _starts_with(file, _XCLBIN_MAGIC):
-        raise Unfit("The image is not an .xclbin file.")
+        raise ImageUnusable("The image is not an .xclbin file.")
     length, interface, function, count = _XCLBIN_HEADER.unpack(_read(file, 0, _XCLBIN_HEADER.size))
     if count > _MAX_SECTIONS:
-        raise Unfit(f"An .xclbin file may have at most {_MAX_SECTIONS} sections, not {count}.")
+        raise ImageUnusable(f"An .xclbin file may have at most {_MAX_SECTIONS} sections, not {count}.")
     table = list(_XCLBIN_SECTION.iter_unpack(_read(file, _XCLBIN_HEADER.size, count * _XCLBIN_SECTION.size)))
     if length > _size(file) or any(offset + size > length for _, offset, size in table):
-        raise Unfit("The image is cut short.")
+        raise ImageUnusable("The image is cut short.")
     sections = {kind: (offset, size) for kind, offset, size in table}
     if sections.keys() & _FIRMWARE_SECTIONS or _KERNELS_SECTION not in sections:
-        raise Unfit("The image is a shell or board firmware; only workload images are loaded.")
+        raise ImageUnusable("The image is a shell or board firmware; only workload images are loaded.")
     if not (sections.keys() & _LOGIC_SECTIONS and any(function)):
-        raise Unfit("The image lacks a bitstream or a UUID of its own.")
+        raise ImageUnusable("The image lacks a bitstream or a UUID of its own.")
     interfaces = {interface.hex()} if any(interface) else set()
     if not interfaces and _PARTITION_SECTION in sections:
         # Older tools put it only here, as a string in a device tree.
         found = re.findall(rb"([0-9a-fA-F]{32})\0", _read(file, *sections[_PARTITION_SECTION]))
         interfaces = {one.decode().lower() for one in found}
     if not interfaces:
-        raise Unfit("The image does not say which interface it was built for.")
+        raise ImageUnusable("The image does not say which interface it was built for.")
     return Header(frozenset(interfaces), function.hex())
 
 
@@ -135,8 +137,8 @@ def _size(file: BinaryIO) -> int:
 
 def _read(file: BinaryIO, offset: int, length: int) -> bytes:
     if length > _MAX_METADATA:
-        raise Unfit(f"An image's metadata may have at most {_MAX_METADATA} bytes, not {length}.")
+        raise ImageUnusable(f"An image's metadata may have at most {_MAX_METADATA} bytes, not {length}.")
     file.seek(offset)
     if len(content := file.read(length)) < length:
-        raise Unfit("The image is cut short.")
+        raise ImageUnusable("The image is cut short.")
     return content

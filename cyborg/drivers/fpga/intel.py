@@ -21,7 +21,7 @@ from cyborg.drivers.framework.records import Records
 from cyborg.drivers.pci.passthrough import WHOLE
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
-from cyborg.host.errors import HostError, InUse, Unfit, card_has_changed
+from cyborg.host.errors import HostError, ImageUnusable, InUse, card_has_changed
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
@@ -125,12 +125,18 @@ class IntelFpgaDriver(ProgrammableDriver):
                 return
             headers.check_flash_image(file)
         if model.reload is None:
-            raise Unfit(f"A flash image would replace the base shell of {address}, which takes .gbs files.")
+            raise ImageUnusable(
+                f"A flash image would replace the base shell of {address}, which takes .gbs files."
+            )
         if set(model.boards).isdisjoint(image.bitstream.fits):
-            raise Unfit(f"A flash image for {address} must name its board, as in board={model.boards[-1]}.")
+            raise ImageUnusable(
+                f"A flash image for {address} must name its board, as in board={model.boards[-1]}."
+            )
         if model.takes_gbs and image.is_for_a_bind:
             # Nothing would undo it at the release, and the card's .gbs files would no longer fit.
-            raise Unfit(f"A flash image replaces the shell of {address}, so only an operator may program it.")
+            raise ImageUnusable(
+                f"A flash image replaces the shell of {address}, so only an operator may program it."
+            )
 
     def program(self, device: DeviceReport, image: Image, work: Work) -> None:
         address = device.identity.address
@@ -171,7 +177,9 @@ class IntelFpgaDriver(ProgrammableDriver):
         identity = device.identity
         start = partial(self._actions.start_flash, identity.address, image.path.name)
         if (upload := dfl.Upload.of(self.machine.kernel, self.function_of(device))) is None:
-            raise Unfit(f"The kernel has no firmware upload for {identity.address}; it needs DFL and 5.19.")
+            raise ImageUnusable(
+                f"The kernel has no firmware upload for {identity.address}; it needs DFL and 5.19."
+            )
         try:
             self._flash.write(identity, upload, image.bitstream, start, work)
             work.progress("activate", ACTIVATE_PERCENT, patience=TOOL_TIMEOUT)

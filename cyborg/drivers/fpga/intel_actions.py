@@ -12,7 +12,7 @@ from cyborg.drivers.fpga.actions import CardActions
 from cyborg.drivers.fpga.base import TOOL_TIMEOUT
 from cyborg.drivers.fpga.intel_models import MODELS, model_of
 from cyborg.host import usage
-from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit
+from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 
@@ -38,7 +38,7 @@ class IntelActions(CardActions):
     def set_port(self, address: str, released: bool) -> None:
         """A VF can exist only for a port that the PF has released."""
         function = self._function(address)
-        self._permits.check_vf_count(function)
+        self._guard.check_vf_count(function)
         engine = _engine(function)
         if released == (dfl.port_of(function) is None):
             return
@@ -56,7 +56,7 @@ class IntelActions(CardActions):
     def reconfigure(self, address: str, image_name: str) -> None:
         function = self._function(address)
         if not model_of(function).takes_gbs:
-            raise Unfit(f"{address} takes only flash images.")
+            raise ImageUnusable(f"{address} takes only flash images.")
         engine = _engine(function)
         with self._lock(function) as lock, self._own_copy(function, image_name, ".gbs") as path:
             with path.open("rb") as file:
@@ -74,7 +74,7 @@ class IntelActions(CardActions):
         # Before the write, not an hour later.
         self._kernel.run(["rsu", "--help"], TOOL_TIMEOUT).check("rsu")
         if (upload := dfl.Upload.of(self._kernel, function)) is None:
-            raise OutOfReach(f"The kernel has no firmware upload for {address}.")
+            raise DeviceUnavailable(f"The kernel has no firmware upload for {address}.")
         with self._lock(function), self._own_copy(function, image_name, ".bin") as path:
             with path.open("rb") as file:
                 headers.check_flash_image(file)
@@ -98,15 +98,15 @@ class IntelActions(CardActions):
     def _function(self, address: str) -> Function:
         function = super()._function(address)
         if function.ids not in MODELS or function.parent_address():
-            raise OutOfReach(f"{address} is not the function that manages its card.")
+            raise DeviceUnavailable(f"{address} is not the function that manages its card.")
         return function
 
     def _reload_command(self, function: Function) -> list[str]:
         model = model_of(function)
         if model.reload is None:
-            raise Unfit(f"The flash of {function.address} holds its base shell.")
+            raise ImageUnusable(f"The flash of {function.address} holds its base shell.")
         if strangers := topology.neighbours(self._kernel, function, has_switch=model.has_switch).strangers:
-            raise Unfit(
+            raise ImageUnusable(
                 f"A reload of {function.address} would also remove {strangers[0].address}, "
                 "which shares its root port."
             )
@@ -122,9 +122,9 @@ class IntelActions(CardActions):
         for one in (function, *others.on_the_card):
             disturbs = f"Programming {function.address} would disturb {one.address}"
             if one.address in self._excluded:
-                raise Unfit(f"{disturbs}, which [pci] exclude_list names.")
+                raise ImageUnusable(f"{disturbs}, which [pci] exclude_list names.")
             if not self._may_disturb(function, one):
-                raise Unfit(
+                raise ImageUnusable(
                     f"{disturbs}, which is not delegated. Delegate it, or put {ALLOW_UNDELEGATED} "
                     "in the FPGA's device_spec."
                 )
@@ -139,13 +139,13 @@ class IntelActions(CardActions):
         if is_a_part or self._allows_undelegated(fpga):
             return True
         try:
-            self._permits.check_functions([other], to_change=False)
-        except OutOfReach:
+            self._guard.check_functions([other], to_change=False)
+        except DeviceUnavailable:
             return False
         return True
 
 
 def _engine(function: Function) -> dfl.Engine:
     if (engine := dfl.Engine.of(function)) is None:
-        raise OutOfReach(f"{function.address} is not bound to dfl-pci or intel-fpga-pci.")
+        raise DeviceUnavailable(f"{function.address} is not bound to dfl-pci or intel-fpga-pci.")
     return engine

@@ -28,7 +28,7 @@ from cyborg.drivers.pci.passthrough import WHOLE, check_can_reset
 from cyborg.drivers.pci.pci_facts import address_info
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.machine import Machine
 from cyborg.objects import names
 from cyborg.objects.errors import ConfigError
@@ -177,7 +177,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
 
     def _card(self, function: pci.Function) -> Alveo:
         if (card := Alveo.at(self.machine.kernel, function)) is None:
-            raise OutOfReach(f"{function.address} has lost its management function.")
+            raise DeviceUnavailable(f"{function.address} has lost its management function.")
         return card
 
     def _why_kept(self, card: Alveo) -> str | None:

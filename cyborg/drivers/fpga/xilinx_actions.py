@@ -11,7 +11,7 @@ from cyborg.drivers.fpga.alveo import Alveo
 from cyborg.drivers.fpga.base import TOOL_TIMEOUT
 from cyborg.host import usage
 from cyborg.host.control import Control
-from cyborg.host.errors import InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, InUse
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 
@@ -26,7 +26,7 @@ class _OnlyBinding:
         return None
 
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
-        raise OutOfReach("Only the driver of a management function may be changed.")
+        raise DeviceUnavailable("Only the driver of a management function may be changed.")
 
     function_of = check_vf_count = check_mdev_type = _refuse
 
@@ -49,7 +49,7 @@ class XilinxActions(CardActions):
     def lend_management(self, address: str) -> None:
         card = self._card(address)
         if reason := self._why_kept(card):
-            raise OutOfReach(f"{card.management.address} is withheld: {reason}.")
+            raise DeviceUnavailable(f"{card.management.address} is withheld: {reason}.")
         self._management.bind_to_vfio([str(card.management.address)], False)
 
     def take_management_back(self, address: str) -> None:
@@ -58,7 +58,7 @@ class XilinxActions(CardActions):
         if function.address not in self._excluded:
             self._management.bind_to_host([str(function.address)])
         elif function.is_on_vfio():
-            raise OutOfReach(f"{function.address} stays on VFIO: [pci] exclude_list names it.")
+            raise DeviceUnavailable(f"{function.address} stays on VFIO: [pci] exclude_list names it.")
 
     def load(self, address: str, image_name: str) -> None:
         card = self._card(address)
@@ -75,7 +75,7 @@ class XilinxActions(CardActions):
 
     def _card(self, address: str) -> Alveo:
         if (card := Alveo.at(self._kernel, self._function(address))) is None:
-            raise OutOfReach(f"{address} is not an Alveo.")
+            raise DeviceUnavailable(f"{address} is not an Alveo.")
         return card
 
     def _run_xrt(self, card: Alveo, lock: IO[str], command: str, *arguments: str) -> None:
@@ -88,8 +88,8 @@ class XilinxActions(CardActions):
                 ran = self._kernel.run(
                     [tool, command, "-d", str(card.user.address), *arguments], TOOL_TIMEOUT, lock
                 )
-            except OutOfReach:
+            except DeviceUnavailable:
                 continue
             ran.check(f"XRT's {command}")
             return
-        raise OutOfReach("XRT's xrt-smi is not installed on this host.")
+        raise DeviceUnavailable("XRT's xrt-smi is not installed on this host.")

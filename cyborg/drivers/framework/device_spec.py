@@ -12,7 +12,7 @@ from oslo_config import cfg
 from cyborg.common.text import near_miss, plain_spaces
 from cyborg.host.pci import Address, Function
 from cyborg.objects import names, profiles
-from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.errors import ConfigError, quoted
 
 # Raises ValueError, whose text follows the key's name: "must be true or false".
 Parser = Callable[[object], Any]
@@ -83,10 +83,10 @@ def parse(
             ]
         except json.JSONDecodeError as error:
             raise ConfigError(
-                f"{option}: {shown(line)} is not JSON: {error.msg} at column {error.colno}."
+                f"{option}: {quoted(line)} is not JSON: {error.msg} at column {error.colno}."
             ) from None
         except (ValueError, RecursionError) as error:
-            raise ConfigError(f"{option}: in {shown(line)}, {error}.") from None
+            raise ConfigError(f"{option}: in {quoted(line)}, {error}.") from None
     return specs
 
 
@@ -114,7 +114,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key.strip() in members:
-            raise ValueError(f"the key {shown(key)} is given twice")
+            raise ValueError(f"the key {quoted(key)} is given twice")
         members[key.strip()] = value
     return members
 
@@ -124,7 +124,7 @@ def _check_keys(given: Iterable[str], known: Iterable[str]) -> None:
         if key not in known:
             close = near_miss(key, known, likeness=0.6)
             hint = f"did you mean '{close}'" if close else f"the keys are {', '.join(known)}"
-            raise ValueError(f"the key {shown(key)} is unknown ({hint})")
+            raise ValueError(f"the key {quoted(key)} is unknown ({hint})")
 
 
 def _parse_one(
@@ -154,7 +154,7 @@ def text(value: object) -> str:
 
 def _hex(digits: str, limit: int) -> int:
     if not _HEX.fullmatch(digits) or int(digits, 16) > limit:
-        raise ValueError(f"has {shown(digits)}, which is neither * nor a hex number up to {limit:x}")
+        raise ValueError(f"has {quoted(digits)}, which is neither * nor a hex number up to {limit:x}")
     return int(digits, 16)
 
 
@@ -241,7 +241,7 @@ def _traits(value: object) -> tuple[str, ...]:
     for trait in traits:
         if not names.is_publishable_trait(trait):
             raise ValueError(
-                f"has {shown(trait)}; a trait is a standard one other than {names.NOVA_TRAIT}, "
+                f"has {quoted(trait)}; a trait is a standard one other than {names.NOVA_TRAIT}, "
                 f"or {names.CUSTOM_RULE}"
             )
     return traits

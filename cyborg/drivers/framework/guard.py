@@ -8,12 +8,12 @@ from oslo_config import cfg
 from cyborg.drivers.framework.delegation import Owner, Rules, Survey
 from cyborg.drivers.framework.loading import load_drivers
 from cyborg.host import pci
-from cyborg.host.errors import OutOfReach
+from cyborg.host.errors import DeviceUnavailable
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.host.privileged import Channel, Registry
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 
 class _Permits:
@@ -29,17 +29,19 @@ class _Permits:
         survey = Survey(self.rules, around=functions)
         for function in functions:
             if survey.owner_of(function.address) is None:
-                raise OutOfReach(
+                raise DeviceUnavailable(
                     f"{function.address} is not delegated, by the privileged helper's configuration."
                 )
             if to_change and not survey.can_pass_through(function):
-                raise OutOfReach(f"{function.address} is not delegated whole, with all of its IOMMU group.")
+                raise DeviceUnavailable(
+                    f"{function.address} is not delegated whole, with all of its IOMMU group."
+                )
 
     def function_of(self, driver_name: str, address: str) -> Function:
         function = pci.function_named(self.machine.kernel, address)
         owner = Survey(self.rules, around=[function]).owner_of(function.address)
         if owner is None or owner.driver.name != driver_name:
-            raise OutOfReach(
+            raise DeviceUnavailable(
                 f"{function.address} is not delegated to {driver_name}, "
                 "by the privileged helper's configuration."
             )
@@ -48,14 +50,18 @@ class _Permits:
     def check_vf_count(self, function: Function) -> None:
         owner = self.rules.owner(function)
         if not isinstance(owner, Owner) or owner.claim.spec.num_vfs is None:
-            raise OutOfReach(f"The number of VFs of {function.address} is not delegated.")
+            raise DeviceUnavailable(f"The number of VFs of {function.address} is not delegated.")
         if excluded := self.rules.excluded.intersection(function.vf_addresses().values()):
-            raise OutOfReach(f"Changing the number of VFs would remove {min(excluded)}, which is excluded.")
+            raise DeviceUnavailable(
+                f"Changing the number of VFs would remove {min(excluded)}, which is excluded."
+            )
 
     def check_mdev_type(self, function: Function, mdev_type: str) -> None:
         owner = Survey(self.rules, around=[function]).owner_of(function.address)
         if not (owner and mdev_type and owner.driver.may_make_mdev(owner.claim, mdev_type)):
-            raise OutOfReach(f"The mdev type {shown(mdev_type)} is not delegated on {function.address}.")
+            raise DeviceUnavailable(
+                f"The mdev type {quoted(mdev_type)} is not delegated on {function.address}."
+            )
 
 
 def direct_machine(conf: cfg.ConfigOpts, kernel: Kernel) -> Machine:

@@ -10,9 +10,9 @@ from typing import BinaryIO
 from oslo_config import cfg
 
 from cyborg.drivers.framework.records import state_directory
-from cyborg.host.errors import Unfit
+from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import Bitstream
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +31,14 @@ def cache_directory(conf: cfg.ConfigOpts) -> Path:
 def open_cached(conf: cfg.ConfigOpts, name: str) -> BinaryIO:
     """For the privileged side, which must not be led to a file that the agent could not read itself."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}", name):
-        raise Unfit(f"{shown(name)} is not the name of a cached image.")
+        raise ImageUnusable(f"{quoted(name)} is not the name of a cached image.")
     try:
         owner = state_directory(conf).stat().st_uid
         descriptor = os.open(cache_directory(conf) / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError as error:
-        raise Unfit(f"The cached image {name} cannot be read: {error.strerror}.") from None
+        raise ImageUnusable(f"The cached image {name} cannot be read: {error.strerror}.") from None
     found = os.fstat(descriptor)
     if not stat.S_ISREG(found.st_mode) or found.st_uid != owner:
         os.close(descriptor)
-        raise Unfit(f"The cached image {name} is not a file of the agent's.")
+        raise ImageUnusable(f"The cached image {name} is not a file of the agent's.")
     return os.fdopen(descriptor, "rb")

@@ -11,7 +11,7 @@ from cyborg import conf as options
 from cyborg.drivers.base import Driver, FunctionDriver
 from cyborg.drivers.framework import spelling
 from cyborg.host.machine import Machine
-from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.errors import ConfigError, quoted
 from cyborg.objects.maturity import TestedOn
 
 _NAMESPACE = "cyborg.accelerator.driver"
@@ -84,7 +84,7 @@ def _driver_class(name: str) -> type[Driver]:
     )
     if name not in found:
         known = ", ".join(installed_names())
-        raise ConfigError(f"{_OPTION}: there is no driver {shown(name)}. There are: {known}.")
+        raise ConfigError(f"{_OPTION}: there is no driver {quoted(name)}. There are: {known}.")
     driver_class = found[name].plugin
     if not (isinstance(driver_class, type) and issubclass(driver_class, Driver)):
         raise ConfigError(f"{_OPTION}: {name} was written for another implementation of Cyborg.")

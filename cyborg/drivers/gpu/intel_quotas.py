@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Final
 
 from cyborg.host import pci
-from cyborg.host.control import Permits
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.control import DelegationGuard
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel, read_count
 
 MEGABYTE: Final = 1024 * 1024
@@ -28,15 +28,15 @@ def can_set_memory(function: pci.Function) -> bool:
 class QuotaActions:
     """Privileged."""
 
-    def __init__(self, kernel: Kernel, permits: Permits, driver_name: str) -> None:
+    def __init__(self, kernel: Kernel, guard: DelegationGuard, driver_name: str) -> None:
         self._kernel = kernel
-        self._permits = permits
+        self._guard = guard
         self._driver_name = driver_name
 
     def provision(self, address: str, count: int, megabytes: int | None) -> None:
         """Set up the VFs that are made next. Without `megabytes`, the kernel shares the card out evenly."""
-        function = self._permits.function_of(self._driver_name, address)
-        self._permits.check_vf_count(function)
+        function = self._guard.function_of(self._driver_name, address)
+        self._guard.check_vf_count(function)
         # It need not be the delegation's: after a reboot, holders are owed that of an earlier one.
         if megabytes is not None and not 0 < megabytes <= MAX_MEGABYTES:
             raise HostError(f"A VF can have 1 to {MAX_MEGABYTES} MB, not {megabytes}.")
@@ -48,7 +48,9 @@ class QuotaActions:
         if not (count and megabytes):
             return
         if not can_set_memory(function):
-            raise OutOfReach(f"The kernel's driver of {function.address} cannot set the memory of a VF.")
+            raise DeviceUnavailable(
+                f"The kernel's driver of {function.address} cannot set the memory of a VF."
+            )
         try:
             for attribute, amount in list(_quotas(function, count, megabytes * MEGABYTE)):
                 self._kernel.write(attribute, str(amount))

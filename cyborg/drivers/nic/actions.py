@@ -5,7 +5,7 @@ from cyborg.drivers.nic import devlink, ports
 from cyborg.drivers.nic.devlink import PortState
 from cyborg.drivers.nic.vf_settings import Vf
 from cyborg.host import pci
-from cyborg.host.errors import InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, InUse
 from cyborg.host.machine import Machine
 
 
@@ -31,11 +31,11 @@ class NicActions:
         vf.clear(spoof_check=spoof_check, is_switchdev=devlink.is_switchdev(self._machine.kernel, port))
 
     def _with_port(self, address: str) -> tuple[pci.Function, pci.Function]:
-        function = self._machine.permits.function_of(self._driver_name, address)
+        function = self._machine.guard.function_of(self._driver_name, address)
         return function, pci.physical_function(self._machine.kernel, function)
 
     def _vf(self, function: pci.Function, port: pci.Function) -> Vf:
         for index, address in port.vf_addresses().items():
             if address == function.address:
                 return Vf(self._machine.kernel, ports.needed_uplink(port), index)
-        raise OutOfReach(f"{function.address} is not a virtual function.")
+        raise DeviceUnavailable(f"{function.address} is not a virtual function.")

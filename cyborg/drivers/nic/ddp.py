@@ -20,7 +20,7 @@ from cyborg.drivers.nic.ddp_loader import DdpLoader
 from cyborg.drivers.nic.ddp_package import ICE, read_package
 from cyborg.drivers.nic.driver import NicDriver
 from cyborg.host import pci
-from cyborg.host.errors import InUse, OutOfReach, Unfit
+from cyborg.host.errors import DeviceUnavailable, ImageUnusable, InUse
 from cyborg.host.machine import Machine
 from cyborg.objects import names
 from cyborg.objects.bitstreams import Bitstream, fit_name
@@ -95,7 +95,7 @@ class DdpDriver(NicDriver):
         # The first port may have no holder, and then nobody else brings back what this one was promised.
         if (profile := self._lost_profile(device)) and profile.name:
             # A holder is running already, or the card is no longer all ours.
-            with suppress(InUse, OutOfReach):
+            with suppress(InUse, DeviceUnavailable):
                 self._loader.load_again(device.identity.address)
                 plugging = self._plugging(self.function_of(device))
                 self._profiles.put(_key(device.identity), replace(profile, plugging=plugging))
@@ -104,7 +104,7 @@ class DdpDriver(NicDriver):
     def check_image(self, device: DeviceReport, image: Image) -> None:
         port = self.function_of(device)
         if (family := self.family_of(port)) is None:
-            raise Unfit(f"{port.address} takes no DDP profile.")
+            raise ImageUnusable(f"{port.address} takes no DDP profile.")
         with image.path.open("rb") as file:
             read_package(file, family, port.ids)
         self._loader.check_delegated(device.identity.address)
@@ -116,7 +116,7 @@ class DdpDriver(NicDriver):
         self._profiles.put(key, _Profile(plugging))
         try:
             name = self._loader.load(device.identity.address, image.path.name)
-        except (InUse, OutOfReach):
+        except (InUse, DeviceUnavailable):
             if before:
                 self._profiles.put(key, before)
             else:

@@ -12,7 +12,7 @@ from cyborg.drivers.framework.images import open_cached
 from cyborg.drivers.nic import devlink, ports
 from cyborg.drivers.nic.ddp_package import I40E, ICE, Package, read_package
 from cyborg.host import pci
-from cyborg.host.errors import HostError, InUse, OutOfReach, Unfit, card_has_changed
+from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse, card_has_changed
 from cyborg.host.machine import Machine
 from cyborg.host.usage import host_use
 
@@ -64,7 +64,7 @@ class DdpLoader:
                 self._flash(card[0])
 
     def _port(self, address: str) -> pci.Function:
-        return self._machine.permits.function_of(self._driver_name, address)
+        return self._machine.guard.function_of(self._driver_name, address)
 
     def _idle_card(self, address: str) -> tuple[list[pci.Function], str]:
         card, family = self._own_card(address)
@@ -76,22 +76,26 @@ class DdpLoader:
     def _own_card(self, address: str) -> tuple[list[pci.Function], str]:
         card = ports.on_the_same_card(self._kernel, port := self._port(address))
         if port not in card or (family := self._family_of(port)) is None:
-            raise Unfit(f"{address} takes no DDP profile.")
+            raise ImageUnusable(f"{address} takes no DDP profile.")
         for one in card:
             if not self._num_vfs_of(one):
-                raise Unfit(f"A profile would change {one.address} too, which is not delegated with num_vfs.")
+                raise ImageUnusable(
+                    f"A profile would change {one.address} too, which is not delegated with num_vfs."
+                )
             try:
-                self._machine.permits.check_vf_count(one)
-            except OutOfReach as error:
-                raise Unfit(f"A profile would change {one.address} too. {error}") from None
+                self._machine.guard.check_vf_count(one)
+            except DeviceUnavailable as error:
+                raise ImageUnusable(f"A profile would change {one.address} too. {error}") from None
             if use := host_use(self._kernel, one, stays_on_host=True):
-                raise Unfit(f"A profile would change {one.address}, which the host is using: {use}.")
+                raise ImageUnusable(f"A profile would change {one.address}, which the host is using: {use}.")
             if one.is_on_vfio() or devlink.is_switchdev(self._kernel, one):
-                raise Unfit(f"A profile would change {one.address}, which is on VFIO or in switchdev mode.")
+                raise ImageUnusable(
+                    f"A profile would change {one.address}, which is on VFIO or in switchdev mode."
+                )
         if family == ICE and pci.serial_number(port) is None:
-            raise Unfit(f"{address} has no serial number, by which ice would find its own package.")
+            raise ImageUnusable(f"{address} has no serial number, by which ice would find its own package.")
         if family == ICE and port.driver() and devlink.running_package(self._kernel, port) is None:
-            raise Unfit(f"devlink cannot say which package {address} runs; is it installed?")
+            raise ImageUnusable(f"devlink cannot say which package {address} runs; is it installed?")
         return card, family
 
     def _firmware(self, family: str) -> Path:

@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 from typing import BinaryIO, Final
 
-from cyborg.host.errors import Unfit
+from cyborg.host.errors import ImageUnusable
 
 # The kernel's drivers, each with packages of its own.
 I40E: Final = "i40e"
@@ -27,20 +27,20 @@ class Package:
 
 
 def read_package(file: BinaryIO, family: str, ids: str) -> Package:
-    """Raise Unfit unless it is for a card of that family, with those ids."""
+    """Raise ImageUnusable unless it is for a card of that family, with those ids."""
     if len(content := file.read(_MAX_SIZE + 1)) > _MAX_SIZE:
-        raise Unfit(f"A DDP package may have at most {_MAX_SIZE} bytes.")
+        raise ImageUnusable(f"A DDP package may have at most {_MAX_SIZE} bytes.")
     major, profile_type = _FORMATS[family]
     try:
         segments = _segments(content)
         if content[0] != major or not {_METADATA, profile_type} <= segments.keys():
-            raise Unfit(f"The image is not a DDP package for the {family} driver.")
+            raise ImageUnusable(f"The image is not a DDP package for the {family} driver.")
         version, name = struct.unpack_from("<4s4x32s", segments[_METADATA])
         devices = _devices(segments[profile_type][_I40E_TABLE:]) if family == I40E else []
     except struct.error:
-        raise Unfit("The image is not a DDP package, or is cut short.") from None
+        raise ImageUnusable("The image is not a DDP package, or is cut short.") from None
     if devices and ids not in devices:
-        raise Unfit(f"The DDP package does not list {ids} among its devices.")
+        raise ImageUnusable(f"The DDP package does not list {ids} among its devices.")
     text = name.partition(b"\0")[0].decode("ascii", errors="replace")
     return Package(content, f"{text} {'.'.join(map(str, version))}")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from cyborg.host.errors import OutOfReach
+from cyborg.host.errors import DeviceUnavailable
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Function
 
@@ -49,5 +49,5 @@ def _ask(kernel: Kernel, *question: str) -> dict[str, Any]:
     try:
         ran = kernel.run(["devlink", "-j", *question], _TIMEOUT)
         return {} if ran.status else msgspec.json.decode(ran.stdout, type=dict[str, Any])
-    except (OutOfReach, msgspec.MsgspecError):
+    except (DeviceUnavailable, msgspec.MsgspecError):
         return {}

@@ -3,7 +3,7 @@
 import re
 
 from cyborg.host import pci
-from cyborg.host.errors import OutOfReach
+from cyborg.host.errors import DeviceUnavailable
 from cyborg.host.kernel import Kernel, names_in, read
 
 _NETWORK_CLASS, _IFF_UP, _ETHERNET = 0x02, 1, "1"
@@ -24,7 +24,7 @@ def uplink(port: pci.Function) -> str | None:
 
 def needed_uplink(port: pci.Function) -> str:
     if (name := uplink(port)) is None:
-        raise OutOfReach(f"{port.address} has no network interface on the host.")
+        raise DeviceUnavailable(f"{port.address} has no network interface on the host.")
     return name
 
 

@@ -9,7 +9,7 @@ from oslo_config import cfg
 from cyborg import conf as options
 from cyborg.drivers.framework.device_spec import parse_addresses
 from cyborg.host.pci import Address
-from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.errors import ConfigError, quoted
 
 OPTIONS: Final = {
     "nic_devices": [
@@ -34,7 +34,7 @@ class Sections:
         for section in filter(None, conf.nic_devices.enabled_nic_types):
             # A slip in its name would lose its device_addresses, and so delegate more.
             if section == "DEFAULT" or section not in conf.list_all_sections():
-                raise ConfigError(f"[nic_devices] enabled_nic_types: there is no section {shown(section)}.")
+                raise ConfigError(f"[nic_devices] enabled_nic_types: there is no section {quoted(section)}.")
             own = [cfg.ListOpt(name, default=[]) for name in (_PHYSICAL, _FUNCTION, _ADDRESSES)]
             conf.register_opts(own, group=section)
             options.check(conf, [section])
@@ -44,7 +44,8 @@ class Sections:
             for network, port in _pairs(conf, section, _PHYSICAL):
                 if self._networks.setdefault(port, network) != network:
                     raise ConfigError(
-                        f"[{section}] {_PHYSICAL}: {shown(port)} is on {shown(self._networks[port])} already."
+                        f"[{section}] {_PHYSICAL}: {quoted(port)} is on "
+                        f"{quoted(self._networks[port])} already."
                     )
 
     def network(self, port_names: Collection[str]) -> str | None:
@@ -59,7 +60,7 @@ def _pairs(conf: cfg.ConfigOpts, section: str, option: str) -> Iterator[tuple[st
         label, _, listed = (part.strip() for part in item.partition(":"))
         ports = [port.strip() for port in listed.split("|")]
         if not (label and all(ports)):
-            raise ConfigError(f"[{section}] {option}: {shown(item)} is not like name:eth0|eth1.")
+            raise ConfigError(f"[{section}] {option}: {quoted(item)} is not like name:eth0|eth1.")
         for port in ports:
             try:
                 # An interface's name has no colon.

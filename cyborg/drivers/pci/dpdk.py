@@ -27,7 +27,7 @@ class VfioUsers:
     def find_open(self, addresses: list[str]) -> list[str]:
         nodes = {}
         for address in addresses:
-            function = self._machine.permits.function_of(self._driver_name, address)
+            function = self._machine.guard.function_of(self._driver_name, address)
             nodes[f"/dev/vfio/{function.iommu_group()}"] = address
             nodes.update(
                 {f"/dev/vfio/devices/{one}": address for one in names_in(function.path / "vfio-dev")}

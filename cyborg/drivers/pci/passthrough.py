@@ -8,7 +8,7 @@ from cyborg.drivers.base import Delegation, FunctionDriver, Handle, Made, Work
 from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.drivers.pci.pci_facts import address_info, board_fields
 from cyborg.host import pci
-from cyborg.host.errors import InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, InUse
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, HandleReport
 from cyborg.objects.tasks import Attachment
 
@@ -30,7 +30,7 @@ def vfs_needed_by(keys: Iterable[str]) -> int:
 
 def check_can_reset(function: pci.Function, spec: DeviceSpec) -> None:
     if not (spec.allow_no_reset or function.can_reset()):
-        raise OutOfReach(f"{function.address} has no way to reset.")
+        raise DeviceUnavailable(f"{function.address} has no way to reset.")
 
 
 class PassthroughDriver(FunctionDriver):
@@ -126,7 +126,7 @@ class PassthroughDriver(FunctionDriver):
 
     def spec_of(self, device: DeviceReport) -> DeviceSpec:
         if (claim := self.claim(self.function_of(device))) is None:
-            raise OutOfReach(f"{device.identity.address} is no longer delegated.")
+            raise DeviceUnavailable(f"{device.identity.address} is no longer delegated.")
         return claim.spec
 
     def function_of(self, device: DeviceReport) -> pci.Function:
@@ -135,7 +135,9 @@ class PassthroughDriver(FunctionDriver):
     def group_of(self, device: DeviceReport, key: str) -> list[str]:
         """A handle's function, and those that share its IOMMU group."""
         if device.handle(key) is None:
-            raise OutOfReach(f"{device.identity.address} does not have {key or 'its whole function'} now.")
+            raise DeviceUnavailable(
+                f"{device.identity.address} does not have {key or 'its whole function'} now."
+            )
         function = self.function_of(device)
         if key != WHOLE:
             return [str(function.vf_addresses()[_vf_index(key)])]
@@ -147,7 +149,7 @@ class PassthroughDriver(FunctionDriver):
         if not (
             addresses := [address for handle in handles for address in self.group_of(device, handle.key)]
         ):
-            raise OutOfReach(f"No function of {device.identity.address} is on offer.")
+            raise DeviceUnavailable(f"No function of {device.identity.address} is on offer.")
         return addresses
 
 

@@ -50,7 +50,7 @@ class QatActions:
 
     def engine(self, address: str) -> Engine:
         """Of a delegated function's PF."""
-        function = self._machine.permits.function_of(IntelQatDriver.name, address)
+        function = self._machine.guard.function_of(IntelQatDriver.name, address)
         card = function.physical_address()
         debug = next((self._machine.kernel.sys / "kernel/debug").glob(f"qat_*_{card}"), None)
         if debug is None:

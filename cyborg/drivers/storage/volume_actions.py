@@ -10,8 +10,8 @@ from errno import EBUSY
 from typing import Final
 
 from cyborg.host.blocks import BlockDevice
-from cyborg.host.errors import HostError, InUse, OutOfReach
-from cyborg.objects.errors import shown
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
+from cyborg.objects.errors import quoted
 from cyborg.objects.names import as_uuid
 
 GIB: Final = 1024**3
@@ -133,9 +133,9 @@ class VolumeActions(ABC):
 
     def _check(self, store: str, uuid: str | None = None) -> None:
         if store not in self._stores:
-            raise OutOfReach(f"{shown(store)} is not delegated.")
+            raise DeviceUnavailable(f"{quoted(store)} is not delegated.")
         if uuid is not None and as_uuid(uuid) != uuid:
-            raise HostError(f"{shown(uuid)} is not a UUID.")
+            raise HostError(f"{quoted(uuid)} is not a UUID.")
 
     @contextmanager
     def _explained(self, what: str) -> Iterator[None]:

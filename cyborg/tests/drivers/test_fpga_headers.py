@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cyborg.drivers.fpga import headers
-from cyborg.host.errors import Unfit
+from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import fit_name
 from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.tests.drivers.fpga_cards import GZIP, SECRET
@@ -63,7 +63,7 @@ def test_both_headers_give_the_interface_and_the_function():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_malformed_image_is_refused_with_its_cause(kind, content, reason):
-    with pytest.raises(Unfit, match=reason):
+    with pytest.raises(ImageUnusable, match=reason):
         PARSERS[kind](io.BytesIO(content))
 
 
@@ -71,7 +71,7 @@ def test_a_flash_image_has_a_size_limit(tmp_path):
     with (tmp_path / "sparse").open("w+b") as file:
         file.write(FLASH)
         file.truncate(512 * 2**20 + 1)
-        with pytest.raises(Unfit, match="at most 536870912 bytes"):
+        with pytest.raises(ImageUnusable, match="at most 536870912 bytes"):
             headers.check_flash_image(file)
 
 
@@ -86,7 +86,7 @@ def test_a_damaged_header_gives_well_formed_ids_or_a_refusal(kind, damage):
         content[offset : offset + len(noise)] = noise
     try:
         header = parse(io.BytesIO(content))
-    except Unfit:
+    except ImageUnusable:
         assert content != original
         return
     if header:

@@ -147,8 +147,8 @@ def test_the_simulated_i915_starts_no_vf_that_has_memory_alone(host):
         ({"address": GPU, "vf_memory_mb": 1024}, "needs a 'num_vfs'"),
     ],
 )
-def test_a_bad_amount_of_memory_stops_the_agent(bench, spec, complaint):
-    with pytest.raises(ConfigError, match=f"intel_gpu_driver.*'vf_memory_mb' {complaint}"):
+def test_a_bad_amount_of_memory_stops_the_agent(bench, spec, warning):
+    with pytest.raises(ConfigError, match=f"intel_gpu_driver.*'vf_memory_mb' {warning}"):
         bench.start(intel_gpu=[spec])
 
 
@@ -158,9 +158,9 @@ def test_the_privileged_side_sets_quotas_only_where_vfs_are_delegated(site):
     node = site.node(cards=cards, drivers="intel_gpu_driver", **options)
     helper = helpers_registry(site.conf(node.options, with_api=False), node.kernel)
     writes = [node.writes(card.address) for card in cards]
-    for card, complaint in zip(cards, ("has virtual", "number of VFs", "not delegated to"), strict=True):
+    for card, warning in zip(cards, ("has virtual", "number of VFs", "not delegated to"), strict=True):
         arguments = json.dumps({"address": card.address, "count": 1, "megabytes": 1024})
-        with pytest.raises(HostError, match=complaint):
+        with pytest.raises(HostError, match=warning):
             helper.call("intel_gpu_driver", "provision", arguments)
     with pytest.raises(HostError, match="not -2"):
         helper.call(

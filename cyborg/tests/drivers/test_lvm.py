@@ -252,6 +252,6 @@ def test_whatever_is_offered_fits_in_the_extents(eighths_of_a_mib, extents, step
         ),
     ],
 )
-def test_a_bad_delegation_is_refused(rig, specs, complaint):
-    with pytest.raises(ConfigError, match=complaint):
+def test_a_bad_delegation_is_refused(rig, specs, warning):
+    with pytest.raises(ConfigError, match=warning):
         rig.bench.start(lvm=specs)

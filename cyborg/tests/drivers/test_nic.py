@@ -218,8 +218,8 @@ def test_the_privileged_side_clears_only_a_delegated_vf_that_nobody_has_open(sit
     configure(node, VF1)
     helper = helpers_registry(site.conf(node.options, with_api=False), node.kernel)
     with node.tenant(VF0, "keys"):
-        for address, complaint in ((VF0, "still open"), (VF1, "not delegated"), (PORT, "not delegated")):
-            with pytest.raises(HostError, match=complaint):
+        for address, warning in ((VF0, "still open"), (VF1, "not delegated"), (PORT, "not delegated")):
+            with pytest.raises(HostError, match=warning):
                 helper.call("nic_driver", "clear_vf", json.dumps({"address": address, "spoof_check": True}))
     assert (settings(node, VF0), settings(node, VF1)) == (TENANTS, TENANTS)
 
@@ -256,7 +256,7 @@ def test_fec_devices_go_on_vfio_unless_they_need_a_token_or_a_host_process_has_t
 
 def test_mistakes_in_cyborg_17s_sections_stop_the_agent_and_are_named(site):
     node = site.node(drivers="intel_nic_driver", nic_devices={"enabled_nic_types": "one"}, one={})
-    for types, option, value, complaint in (
+    for types, option, value, warning in (
         ("one,typo", "device_addresses", "", "there is no section 'typo'"),
         ("one", "device_addresses", "5e:00", r"\[one\] device_addresses: '5e:00' is not a PCI address"),
         ("one", "physical_device_mappings", "physnet1", "is not like name:eth0"),
@@ -264,5 +264,5 @@ def test_mistakes_in_cyborg_17s_sections_stop_the_agent_and_are_named(site):
         ("one", "function_device_mappings", "gtp:eth0|5e:0", "'5e:0' is not a PCI address"),
     ):
         node.options["one"] = {option: value}
-        with pytest.raises(ConfigError, match=complaint):
+        with pytest.raises(ConfigError, match=warning):
             node.start(nic_devices={"enabled_nic_types": types})

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cyborg.drivers.nic.ddp_package import read_package
-from cyborg.host.errors import Unfit
+from cyborg.host.errors import ImageUnusable
 from cyborg.sim.files import link
 from cyborg.sim.hardware.nic import ddp
 from cyborg.tests.drivers.nic_cards import OTHER_PORT, PORT, VF0, e810, xxv710
@@ -128,12 +128,12 @@ def test_a_card_that_was_left_without_its_driver_comes_back_by_a_programming(sit
 def test_a_wrong_package_or_a_port_that_is_not_ours_leaves_the_card_alone(site, tmp_path):
     node = two_ports(site, xxv710)
     good = ddp.package("i40e", "GTP")
-    for content, complaint in (
+    for content, warning in (
         (ddp.package("ice", "GTP"), "not a DDP package for the i40e driver"),
         (ddp.package("i40e", "GTP", products=["1572"]), "does not list 8086:158b"),
         (good[:-1], "cut short"),
     ):
-        assert complaint in program(site, put_in_directory(tmp_path, content))
+        assert warning in program(site, put_in_directory(tmp_path, content))
     image = put_in_directory(tmp_path, good)
     node.change(OTHER_PORT, used_by_host=True)
     assert f"{OTHER_PORT}, which the host is using" in program(site, image)
@@ -156,7 +156,7 @@ def test_a_damaged_package_is_refused_or_read_and_never_crashes_the_parser(famil
         content[offset] = value
     try:
         package = read_package(io.BytesIO(content[:length]), family, "8086:158b")
-    except Unfit:
+    except ImageUnusable:
         assert damage or is_cut
     else:
         assert damage or (package.name, is_cut) == ("GTP 1.3.40.0", False)

@@ -254,7 +254,7 @@ def test_a_target_needs_only_the_part_that_is_used(rig):
 
 
 def test_a_bad_delegation_is_refused(rig):
-    for keys, complaint in [
+    for keys, warning in [
         ({"exports": "nvmeof"}, "needs both or neither"),
         ({"listen_address": "127.0.0.1"}, "needs both or neither"),
         ({"exports": []}, "must be an array of vhost and nvmeof"),
@@ -264,5 +264,5 @@ def test_a_bad_delegation_is_refused(rig):
         ({"listen_port": 65536}, "from 1 to 65535"),
         *(({"socket": path}, "absolute path") for path in ("spdk.sock", "/../spdk.sock", "/" + "s" * 81)),
     ]:
-        with pytest.raises(ConfigError, match=complaint):
+        with pytest.raises(ConfigError, match=warning):
             rig.start({"lvstore": "fast", **keys})

@@ -7,7 +7,7 @@ import pytest
 
 from cyborg.drivers.framework.guard import helpers_registry
 from cyborg.drivers.storage.spdk.rpc import Target
-from cyborg.host.errors import HostError, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.sim.disks import set_behaviour
 from cyborg.sim.extents import StoreDescription
 from cyborg.sim.hardware import lvm
@@ -203,5 +203,5 @@ def test_a_volume_is_not_taken_for_gone_when_its_store_turns_unclear_in_mid_rele
     uuid = bind(site, node)["attach_handle_uuid"]
     with lvm.edited(node.tree) as groups:
         groups["scratch"].has_namesake = True
-    with pytest.raises(OutOfReach, match="Multiple VGs"):
+    with pytest.raises(DeviceUnavailable, match="Multiple VGs"):
         helper_of(site, node, "lvm_driver", "scratch")("withdraw", uuid=uuid)

@@ -13,7 +13,7 @@ from oslo_config import cfg
 
 from cyborg.agent.images.bitstreams import BitstreamCache
 from cyborg.cmd.startup import load_options
-from cyborg.host.errors import Unfit
+from cyborg.host.errors import ImageUnusable
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.glance import AGENTS_PROJECT, Glance, put_in_directory
 from cyborg.tests.support.neighbours import Keystone
@@ -49,7 +49,7 @@ class Agent:
 
     def refuses(self, image, reason):
         before = self.files()
-        with pytest.raises(Unfit, match=re.escape(reason)):
+        with pytest.raises(ImageUnusable, match=re.escape(reason)):
             self.fetch(image)
         assert self.files() == before
 
@@ -231,7 +231,7 @@ def test_no_card_waits_beyond_the_time_limit_for_anothers_download(agent, glance
     with ThreadPoolExecutor() as pool:
         first = pool.submit(agent.fetch, uuid)
         eventually(glance.downloads)
-        with pytest.raises(Unfit, match="took longer"):
+        with pytest.raises(ImageUnusable, match="took longer"):
             agent.fetch(uuid)
         may_finish.set()
         assert "took longer" in str(first.exception())

@@ -67,7 +67,7 @@ def test_libvirt_and_qemu_take_what_is_printed_for_every_type_of_handle(site, tm
     assert (with_test_device.returncode, '"cyborg-' in with_test_device.stdout) == (0, True)
     # QEMU gets as far as looking for each, by its whole name.
     (mdev,), (remote,) = (claims[name]["attachments"] for name in ("MDEV", "NVMEOF"))
-    for name, (path, complaint) in {
+    for name, (path, warning) in {
         "PCI": (f"/sys/bus/pci/devices/{CARD}", "no such host device"),
         "wide": (f"/sys/bus/pci/devices/{WIDE_CARD}", "no such host device"),
         "MDEV": (f"/sys/bus/mdev/devices/{mdev['handle_uuid']}", "no such host device"),
@@ -77,6 +77,6 @@ def test_libvirt_and_qemu_take_what_is_printed_for_every_type_of_handle(site, tm
     }.items():
         assert not Path(path).exists()
         last_words = start_qemu(tmp_path, arguments[name]).stderr.splitlines()[-1]
-        assert complaint in last_words
+        assert warning in last_words
         assert f"{path}'" in last_words or f"{path}:" in last_words
     assert not (tmp_path / "c").exists()

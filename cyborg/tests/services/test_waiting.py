@@ -57,8 +57,8 @@ def test_a_wrong_password_is_not_readiness_and_sigterm_ends_the_wait(deploy):
         site.launch("api", api={"api_workers": 2}, **broker): "Waiting for the message broker",
         site.launch("conductor", database={"connection": url}): "Access denied for user 'root'",
     }
-    for daemon, complaint in waiting.items():
-        daemon.wait_for_log(complaint)
+    for daemon, warning in waiting.items():
+        daemon.wait_for_log(warning)
     site.admin.call(
         "POST", "/device_profiles", [{"name": "x", "groups": [{"resources:FPGA": "1"}]}], expect=503
     )

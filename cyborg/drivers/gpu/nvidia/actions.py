@@ -10,9 +10,9 @@ from cyborg.drivers.gpu.nvidia import nvml, vgpus
 from cyborg.drivers.gpu.nvidia.nvml import Facts, Instance, MigDevice, Modes
 from cyborg.drivers.gpu.nvidia.view import View
 from cyborg.host import pci, usage
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.machine import Machine
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 _SRIOV_MANAGE = "/usr/lib/nvidia/sriov-manage"
 _TOOL_TIMEOUT = 120
@@ -55,9 +55,9 @@ class Actions:
     def set_modes(self, address: str, modes: Modes) -> None:
         function = self._delegated(address)
         if function.parent_address():
-            raise OutOfReach(f"{address} is a VF, which has no modes of its own.")
+            raise DeviceUnavailable(f"{address} is a VF, which has no modes of its own.")
         if modes.ecc is not None and self._is_sliced(function):
-            raise OutOfReach(f"The ECC mode of {address} is not delegated.")
+            raise DeviceUnavailable(f"The ECC mode of {address} is not delegated.")
         self._check_unused(function)
         with self._nvml(function.address, "Setting the MIG or ECC mode") as gpu:
             gpu.set_modes(modes)
@@ -82,7 +82,7 @@ class Actions:
         if (parent := vf.parent_address()) is None or not self._is_sliced(vf):
             self._sliced(str(parent or address))
         if not (number := re.fullmatch(rf"{vgpus.TYPE_PREFIX}([0-9]{{1,9}})", vgpu_type or "nvidia-0")):
-            raise HostError(f"{shown(vgpu_type)} is not a vGPU type.")
+            raise HostError(f"{quoted(vgpu_type)} is not a vGPU type.")
         if reason := self._machine.control.why_busy([address]):
             raise InUse(reason)
         try:
@@ -111,15 +111,15 @@ class Actions:
         self._kernel.write(self._kernel.sys / "bus/pci/drivers_probe", address)
 
     def _delegated(self, address: str) -> pci.Function:
-        function = self._machine.permits.function_of(self._driver_name, address)
+        function = self._machine.guard.function_of(self._driver_name, address)
         if str(function.address) != address:
-            raise HostError(f"{shown(address)} is not written as {function.address}.")
+            raise HostError(f"{quoted(address)} is not written as {function.address}.")
         return function
 
     def _sliced(self, address: str) -> pci.Function:
         gpu = self._delegated(address)
         if gpu.parent_address() or not self._is_sliced(gpu):
-            raise OutOfReach(f"{address} is not delegated for slicing.")
+            raise DeviceUnavailable(f"{address} is not delegated for slicing.")
         return gpu
 
     def _idle(self, address: str) -> pci.Function:
@@ -127,7 +127,7 @@ class Actions:
         self._check_unused(gpu := self._sliced(address))
         vfs = sorted(gpu.vf_addresses().values())
         if excluded := [one for one in vfs if one in self._excluded]:
-            raise OutOfReach(f"That would remove {excluded[0]}, which [pci] exclude_list names.")
+            raise DeviceUnavailable(f"That would remove {excluded[0]}, which [pci] exclude_list names.")
         if vfs and (reason := self._machine.control.why_busy(list(map(str, vfs)))):
             raise InUse(reason)
         return gpu

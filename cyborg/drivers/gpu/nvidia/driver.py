@@ -21,7 +21,7 @@ from cyborg.drivers.pci.passthrough import WHOLE, check_can_reset, first_match
 from cyborg.drivers.pci.pci_facts import board_fields
 from cyborg.drivers.vendor import VendorDriver
 from cyborg.host import pci
-from cyborg.host.errors import OutOfReach
+from cyborg.host.errors import DeviceUnavailable
 from cyborg.host.machine import Machine
 from cyborg.objects import names
 from cyborg.objects.maturity import TestedOn
@@ -181,13 +181,13 @@ class NvidiaGpuDriver(VendorDriver):
     def _slicer(self, function: pci.Function, identity: DeviceIdentity) -> Slicer:
         """It is good for one turn."""
         if (plan := self._plan(function)) is None:
-            raise OutOfReach(f"{function.address} is not delegated for slicing.")
+            raise DeviceUnavailable(f"{function.address} is not delegated for slicing.")
         return Slicer(self.machine, self._actions, self._ledgers, identity.key, function, plan)
 
     def _clean_whole(self, device: DeviceReport) -> None:
         gpu, group, spec = self.function_of(device), self.group_of(device, WHOLE), self.spec_of(device)
         if gpu.parent_address():
-            raise OutOfReach(f"{gpu.address} is a VF, which only NVIDIA's driver may touch.")
+            raise DeviceUnavailable(f"{gpu.address} is a VF, which only NVIDIA's driver may touch.")
         check_can_reset(gpu, spec)
 
         def reset_on_vfio() -> None:

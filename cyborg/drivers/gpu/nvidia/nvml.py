@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cyborg.drivers.gpu.nvidia.vgpus import TYPE_PREFIX, VgpuType
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Address
 
@@ -17,7 +17,7 @@ _NO_PROFILE = 0xFFFFFFFF
 _PLAIN_PROFILE = re.compile(r"\d+g\.(\d+)gb$")
 
 
-class NoNvml(OutOfReach):
+class NoNvml(DeviceUnavailable):
     """The library is not there, or does not see the GPU."""
 
 
@@ -80,7 +80,7 @@ def opened(kernel: Kernel, address: Address, what: str) -> Iterator["Gpu"]:
     try:
         yield Gpu(nvml, address)
     except nvml.NVMLError as error:
-        kinds = {nvml.NVML_ERROR_IN_USE: InUse, nvml.NVML_ERROR_GPU_IS_LOST: OutOfReach}
+        kinds = {nvml.NVML_ERROR_IN_USE: InUse, nvml.NVML_ERROR_GPU_IS_LOST: DeviceUnavailable}
         raise kinds.get(error.value, HostError)(f"{what} on {address} failed: {error}.") from None
     finally:
         with suppress(nvml.NVMLError):

@@ -12,7 +12,7 @@ from cyborg import conf as options
 from cyborg.drivers.framework import device_spec
 from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.host.pci import Address
-from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.errors import ConfigError, quoted
 
 GPU_DEVICES: Final = (
     cfg.ListOpt(
@@ -72,7 +72,7 @@ def listed_types(conf: cfg.ConfigOpts) -> dict[Address, str]:
         try:
             section = f"vgpu_{_vgpu_type(name)}"
         except ValueError as error:
-            raise ConfigError(f"[gpu_devices] enabled_vgpu_types: {shown(name)} {error}.") from None
+            raise ConfigError(f"[gpu_devices] enabled_vgpu_types: {quoted(name)} {error}.") from None
         conf.register_opt(_ADDRESSES, group=section)
         options.check(conf, [section])
         option = f"[{section}] device_addresses"

@@ -16,7 +16,7 @@ from cyborg.drivers.gpu.nvidia.others import Others, vgpu_of
 from cyborg.drivers.gpu.nvidia.slots import Slot
 from cyborg.drivers.gpu.nvidia.view import View
 from cyborg.host import mdev, pci
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.machine import Machine
 from cyborg.objects.tasks import Attachment
 
@@ -77,11 +77,11 @@ class Slicer:
         before = before if before and before.uuid == handle.uuid else None
         slot = before.slot if before else self._slot(handle.key, view)
         if pending := slots.pending_layout(slot.plan, view):
-            raise OutOfReach(f"{self._address} cannot be sliced now: {pending}.")
+            raise DeviceUnavailable(f"{self._address} cannot be sliced now: {pending}.")
         entry = Entry(slot, handle.uuid, self._boot_id, bool(before and before.was_whole))
         was_there = self.is_whole(entry, view)
         if not was_there and (reason := Others(view, self.ours(), [handle.uuid]).why_not(slot)):
-            raise OutOfReach(f"{self._address} has no room for {handle.key}: {reason}.")
+            raise DeviceUnavailable(f"{self._address} has no room for {handle.key}: {reason}.")
         self._note_offer(view)
         self._note(handle.key, entry)
         try:
@@ -155,7 +155,7 @@ class Slicer:
     def _slot(self, key: str, view: View) -> Slot:
         possible = [] if slots.pending_layout(self.plan, view) else slots.slots(self.plan, view)
         if (slot := next((one for one in possible if one.key == key), None)) is None:
-            raise OutOfReach(f"{self._address} does not have the slice {key} now.")
+            raise DeviceUnavailable(f"{self._address} does not have the slice {key} now.")
         return slot
 
     def _own_slot(self, key: str) -> Slot | None:
@@ -172,7 +172,7 @@ class Slicer:
                 info={"mig_uuid": devices[0].uuid, "gpu_instance_id": str(devices[0].instance_id)}
             )
         if (vgpu := vgpu_of(slot, entry.uuid, view)) is None:
-            raise OutOfReach(f"The VF of the slice {slot.key} of {self._address} is gone.")
+            raise DeviceUnavailable(f"The VF of the slice {slot.key} of {self._address} is gone.")
         if vgpu in view.vgpus:
             return None
         if slot.instance:

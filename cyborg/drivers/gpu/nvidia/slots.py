@@ -8,14 +8,14 @@ from cyborg.drivers.gpu.nvidia.options import Elastic, Plan
 from cyborg.drivers.gpu.nvidia.vgpus import VgpuType
 from cyborg.drivers.gpu.nvidia.view import View
 from cyborg.host import mdev
-from cyborg.host.errors import OutOfReach
+from cyborg.host.errors import DeviceUnavailable
 from cyborg.objects.geometry import Geometry, Place
 
 # Q does all that C does, and graphics too.
 _SERIES = ("Q", "C")
 
 
-class Misfit(OutOfReach):
+class Misfit(DeviceUnavailable):
     """The GPU, or its host, cannot give what the plan asks for."""
 
 

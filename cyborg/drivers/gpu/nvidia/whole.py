@@ -9,7 +9,7 @@ from oslo_config import cfg
 from cyborg.drivers.framework.records import Records
 from cyborg.drivers.gpu.nvidia.actions import Actions
 from cyborg.drivers.gpu.nvidia.nvml import Facts, Modes
-from cyborg.host.errors import HostError, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.objects.reports import DeviceIdentity
@@ -49,7 +49,9 @@ class StoredModes:
             LOG.warning("The MIG and ECC modes of %s cannot be checked: %s.", gpu.address, facts.unknown)
             return
         if facts.unknown and not facts.fault:
-            raise OutOfReach(f"The MIG and ECC modes of {gpu.address} cannot be checked: {facts.unknown}.")
+            raise DeviceUnavailable(
+                f"The MIG and ECC modes of {gpu.address} cannot be checked: {facts.unknown}."
+            )
         # MIG goes off even if it was found on, since newer cards cannot keep it.
         wanted = replace(facts.factory_modes, ecc=(as_found or facts.factory_modes).ecc)
         if not facts.unknown and not wanted == facts.modes == facts.pending_modes:

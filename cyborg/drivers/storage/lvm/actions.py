@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from cyborg.drivers.storage.lvm.tool import Group, Listing, LogicalVolume, Lvm
 from cyborg.drivers.storage.volume_actions import PREFIX, Scale, Store, Volume, VolumeActions, uuid_in
 from cyborg.host.blocks import BlockDevice
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel, read
 
 _HOST_TAG = "cyborg_host="
@@ -71,7 +71,7 @@ class LvmActions(VolumeActions):
         if volume is None:
             return None
         if reason := _why_frozen(listing.group):
-            raise OutOfReach(f"{store} cannot be changed: {reason}.")
+            raise DeviceUnavailable(f"{store} cannot be changed: {reason}.")
         _check_idle(store, listing, volume)
         if _READY_TAG in volume.tags:
             self._change(store, volume, "--deltag", _READY_TAG)
@@ -99,7 +99,7 @@ class LvmActions(VolumeActions):
     def _find(self, store: str, uuid: str) -> tuple[Listing, LogicalVolume | None]:
         self._check(store, uuid)
         if (listing := self._lvm.listing(store)) is None:
-            raise OutOfReach(f"The volume group {store} is gone.")
+            raise DeviceUnavailable(f"The volume group {store} is gone.")
         volume = next((one for one in listing.volumes if one.lv_name == PREFIX + uuid), None)
         if volume and self._tag not in volume.tags:
             raise HostError(f"{_path(store, uuid)} lacks the tag {self._tag}, so it is not ours to touch.")

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from cyborg.host.errors import HostError, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.kernel import Kernel
 from cyborg.host.tools import Ran
 
@@ -103,7 +103,7 @@ class Lvm:
         """None at all on a host without lvm."""
         try:
             ran = self._ask("vg", NamedGroup)
-        except OutOfReach:
+        except DeviceUnavailable:
             return []
         ran.check("Listing the volume groups, which takes root,")
         return _rows(ran, "vg", NamedGroup, "this host")
@@ -120,7 +120,7 @@ class Lvm:
             ran.check(f"Listing the volume group {name}")
         except HostError as error:
             # As when a tenant's disk shows another group of this name. That says nothing of any volume.
-            raise OutOfReach(str(error)) from None
+            raise DeviceUnavailable(str(error)) from None
         return _rows(ran, subject, row, name)
 
 

@@ -173,7 +173,7 @@ class NvmeActions:
         return usage.own_badge(self._kernel)
 
     def _function(self, address: str) -> Function:
-        return self._machine.permits.function_of(self._driver_name, address)
+        return self._machine.guard.function_of(self._driver_name, address)
 
     def _lock(self, function: Function) -> AbstractContextManager[IO[str]]:
         return self._kernel.lock(str(function.address))

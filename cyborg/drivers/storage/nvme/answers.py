@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from cyborg.drivers.storage.nvme.policy import Method
 from cyborg.host.errors import HostError
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 T = TypeVar("T")
 _SPROG_END = 65536
@@ -86,7 +86,7 @@ def understood(parser: Callable[[str], T], text: str, command: str) -> T:
     try:
         return parser(text)
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
-        raise HostError(f"The answer of nvme {command} is not understood: {shown(text)}.") from None
+        raise HostError(f"The answer of nvme {command} is not understood: {quoted(text)}.") from None
 
 
 def format_index(flbas: int) -> int:

@@ -14,11 +14,11 @@ from cyborg.drivers.storage.nvme import answers
 from cyborg.drivers.storage.nvme.controller import BlockNode, Controller
 from cyborg.host import usage
 from cyborg.host.blocks import BlockDevice
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Function
 from cyborg.host.tools import Ran
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 T = TypeVar("T")
 _KERNELS_PATIENCE = 60
@@ -34,11 +34,11 @@ def status_of(ran: Ran) -> int | None:
     return int(found[1], 16) & _STATUS_MASK if ran.status and found else None
 
 
-def wait_for_kernel(check: Callable[[], T | None], complaint: str, deadline: float) -> T:
+def wait_for_kernel(check: Callable[[], T | None], warning: str, deadline: float) -> T:
     deadline = min(deadline, time.monotonic() + _KERNELS_PATIENCE)
     while (result := check()) is None:
         if time.monotonic() > deadline:
-            raise HostError(complaint)
+            raise HostError(warning)
         time.sleep(_PAUSE)
     return result
 
@@ -164,7 +164,7 @@ class Disk:
     def _controller(self) -> Controller:
         def live() -> tuple[Controller, str] | None:
             if (found := Controller.of(self._kernel, self._function)) is None:
-                raise OutOfReach(f"The nvme driver no longer has {self.address}.")
+                raise DeviceUnavailable(f"The nvme driver no longer has {self.address}.")
             return None if (serial := found.serial()) is None else (found, serial)
 
         controller, serial = wait_for_kernel(live, f"{self.address} does not answer.", self._deadline)
@@ -173,4 +173,6 @@ class Disk:
 
     def _check_serial(self, found: str) -> None:
         if found != self._serial:
-            raise OutOfReach(f"{self.address} is now the disk {shown(found)}, not {shown(self._serial)}.")
+            raise DeviceUnavailable(
+                f"{self.address} is now the disk {quoted(found)}, not {quoted(self._serial)}."
+            )

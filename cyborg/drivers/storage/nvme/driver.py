@@ -19,9 +19,9 @@ from cyborg.drivers.storage.nvme.ledger import Entry, Ledger
 from cyborg.drivers.storage.nvme.policy import Method, Policy
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci, usage
-from cyborg.host.errors import HostError, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.machine import Machine
-from cyborg.objects.errors import ConfigError, shown
+from cyborg.objects.errors import ConfigError, quoted
 from cyborg.objects.maturity import TestedOn
 from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
@@ -178,11 +178,11 @@ class NvmeDriver(PassthroughDriver):
             work.progress("take back", 1)
             serial = self._take_back(device).serial
             if problem := self._why_not_one_disk(function, Controller.of(self.machine.kernel, function)):
-                raise OutOfReach(f"{function.address} is withheld: {problem}.")
+                raise DeviceUnavailable(f"{function.address} is withheld: {problem}.")
             Erase(self._actions, self._ledger, function, serial, work, limit).run(Policy.of(spec))
 
     def set_power(self, device: DeviceReport, *, awake: bool) -> None:
-        raise OutOfReach(f"{self.name} leaves a disk's power states to the disk.")
+        raise DeviceUnavailable(f"{self.name} leaves a disk's power states to the disk.")
 
     def _take_back(self, device: DeviceReport) -> Target:
         function, address = self.function_of(device), device.identity.address
@@ -190,7 +190,7 @@ class NvmeDriver(PassthroughDriver):
         serial = patiently(partial(self._actions.take_back, address, _PATIENCE))
         self._ledger.saw(function, serial)
         if expected not in (None, serial):
-            raise OutOfReach(f"{address} is now the disk {shown(serial)}, not {shown(expected)}.")
+            raise DeviceUnavailable(f"{address} is now the disk {quoted(serial)}, not {quoted(expected)}.")
         if self._ledger.is_inherited(function):
             self._ledger.name_inherited(function, serial, self._stranger(function, serial))
         return Target(address, serial, _PATIENCE)

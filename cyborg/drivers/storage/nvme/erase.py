@@ -12,7 +12,7 @@ from cyborg.drivers.storage.nvme.answers import Sanitize, Shape, Status
 from cyborg.drivers.storage.nvme.ledger import Entry, Ledger, OwnSanitize
 from cyborg.drivers.storage.nvme.leftovers import Setup
 from cyborg.drivers.storage.nvme.policy import FORMAT_SETTINGS, SANITIZE_ACTIONS, Policy
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.pci import Function
 
 P = ParamSpec("P")
@@ -117,7 +117,7 @@ class Erase:
         try:
             self._do(self._actions.plant, shapes, canary)
         except HostError as error:
-            if isinstance(error, InUse | OutOfReach) or self._method not in FORMAT_SETTINGS:
+            if isinstance(error, InUse | DeviceUnavailable) or self._method not in FORMAT_SETTINGS:
                 raise
             # A format that was cut short leaves a namespace that takes nothing but another format.
             for nsid, shape in shapes.items():

@@ -7,7 +7,7 @@ from cyborg.common.files import remove_durably
 from cyborg.drivers.storage.nvme import answers, canaries, namespaces
 from cyborg.drivers.storage.nvme.answers import Namespace
 from cyborg.drivers.storage.nvme.disk import Disk
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 
 
 def refuse_any(disk: Disk, *, may_be_unreadable: bool) -> Mapping[int, Namespace]:
@@ -27,7 +27,7 @@ def refuse_any(disk: Disk, *, may_be_unreadable: bool) -> Mapping[int, Namespace
                 for device in devices.values():
                     canaries.is_blank(device)
         except HostError as error:
-            if isinstance(error, InUse | OutOfReach) or not may_be_unreadable:
+            if isinstance(error, InUse | DeviceUnavailable) or not may_be_unreadable:
                 raise
         for nsid, node in disk.wait_for_nodes(sizes).items():
             ran = disk.run("wipefs", "--no-act", "--noheadings", "--output=TYPE", str(node.path))

@@ -7,7 +7,7 @@ from cyborg.drivers.storage.nvme import answers, namespaces
 from cyborg.drivers.storage.nvme.answers import Namespace, Shape
 from cyborg.drivers.storage.nvme.disk import Disk, status_of
 from cyborg.host.errors import HostError
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 # Arbitration, power state, temperature threshold, write cache, interrupt coalescing, thermal management.
 _FEATURES = (0x01, 0x02, 0x04, 0x06, 0x08, 0x10)
@@ -80,7 +80,7 @@ def restore_features(disk: Disk, setup: Setup) -> None:
 
 def check_firmware(disk: Disk, setup: Setup) -> None:
     if (running := disk.identity.firmware) != setup.firmware:
-        raise HostError(f"{disk.address} runs firmware {shown(running)}, and had {shown(setup.firmware)}.")
+        raise HostError(f"{disk.address} runs firmware {quoted(running)}, and had {quoted(setup.firmware)}.")
     if disk.ask(answers.firmware_slots, "fw-log") != setup.firmware_slots:
         raise HostError(f"The firmware slots of {disk.address} have changed.")
 

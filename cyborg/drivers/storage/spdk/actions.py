@@ -17,7 +17,7 @@ from cyborg.drivers.storage.spdk.rpc import NoAnswer, Target
 from cyborg.drivers.storage.spdk.settings import Export, StoreSettings
 from cyborg.drivers.storage.volume_actions import PREFIX, Scale, Store, Volume, VolumeActions, uuid_in
 from cyborg.host.blocks import BlockDevice
-from cyborg.host.errors import HostError, InUse, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel
 
 _UNREADY = ".unready"
@@ -171,7 +171,7 @@ class SpdkActions(VolumeActions):
     def _connect_nbd(self, store: str, found: _Found) -> str:
         try:
             return self._targets[store].ask(str, "nbd_start_disk", bdev_name=found.bdev.name)
-        except (NoAnswer, OutOfReach):
+        except (NoAnswer, DeviceUnavailable):
             raise
         except HostError as error:
             raise InUse(f"No NBD device can be had now: {error}") from None
@@ -186,7 +186,7 @@ class SpdkActions(VolumeActions):
 
     def _present(self, store: str) -> _Lvstore:
         if (lvstore := self._lvstore(store)) is None:
-            raise OutOfReach(f"The store {store} is gone.")
+            raise DeviceUnavailable(f"The store {store} is gone.")
         return lvstore
 
     def _ours(self, store: str) -> list[_Found]:

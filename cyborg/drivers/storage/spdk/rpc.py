@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from cyborg.host.errors import HostError, OutOfReach
+from cyborg.host.errors import DeviceUnavailable, HostError
 
 T = TypeVar("T")
 _METHOD_NOT_FOUND = -32601
@@ -51,7 +51,7 @@ class Target:
         try:
             from spdk.rpc.client import JSONRPCClient, JSONRPCException
         except ImportError:
-            raise OutOfReach("The Python package spdk is not installed on this host.") from None
+            raise DeviceUnavailable("The Python package spdk is not installed on this host.") from None
 
         timeout = self._timeout + extra_seconds
         with ExitStack() as stack:
@@ -64,7 +64,7 @@ class Target:
                 logging.getLogger(f"JSONRPCClient({address})").setLevel(logging.ERROR)
                 client.__init__(address, timeout=timeout)
             except (JSONRPCException, OSError):
-                raise OutOfReach(f"No SPDK target listens on {self._socket_file}.") from None
+                raise DeviceUnavailable(f"No SPDK target listens on {self._socket_file}.") from None
             try:
                 return client.call(method, parameters)
             except OSError as error:

@@ -12,7 +12,7 @@ from cyborg.drivers.framework import device_spec
 from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.drivers.storage.volumes import store_name
 from cyborg.host.errors import HostError
-from cyborg.objects.errors import shown
+from cyborg.objects.errors import quoted
 
 _LONGEST_NAME = 63
 _LONGEST_NQN = 223
@@ -57,7 +57,7 @@ class StoreSettings:
     def checked_export(self, asked: str | None, host_nqn: str | None) -> Export:
         if asked is not None and asked not in self.exports:
             raise HostError(
-                f"accel:export is {shown(asked)}, and this store has {' and '.join(self.exports)}."
+                f"accel:export is {quoted(asked)}, and this store has {' and '.join(self.exports)}."
             )
         export = Export(asked or self.exports[0])
         if export is Export.NVMEOF:
@@ -70,7 +70,7 @@ def _check_nqn(nqn: str | None) -> None:
         raise HostError("An NVMe-oF volume needs its consumer's NQN: bind it with /host_nqn.")
     if len(nqn) > _LONGEST_NQN or not _NQN.fullmatch(nqn):
         raise HostError(
-            f"The host NQN {shown(nqn)} is not like nqn.2026-01.com.example:name or {_UUID_NQN}UUID, "
+            f"The host NQN {quoted(nqn)} is not like nqn.2026-01.com.example:name or {_UUID_NQN}UUID, "
             f"in at most {_LONGEST_NQN} ASCII characters with no spaces."
         )
 

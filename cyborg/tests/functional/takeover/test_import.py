@@ -42,7 +42,7 @@ def lists_of_cyborg_17(old):
         {row["id"]: row for row in old.rows[name]} for name in ("device_profiles", "attach_handles")
     )
 
-    def shown(row, columns, **more):
+    def quoted(row, columns, **more):
         times = {
             name: row[name] and f"{row[name].isoformat()}+00:00" for name in ("created_at", "updated_at")
         }
@@ -50,7 +50,7 @@ def lists_of_cyborg_17(old):
 
     def request(row):
         handle = handles.get(row.get("attach_handle_id"), {})
-        return shown(
+        return quoted(
             row,
             "state device_profile_group_id hostname device_rp_uuid instance_uuid project_id",
             device_profile_name=profiles[row["device_profile_id"]]["name"],
@@ -64,16 +64,16 @@ def lists_of_cyborg_17(old):
             {one["key"]: one["value"]} for one in old.rows["attributes"] if one["deployable_id"] == row["id"]
         ]
         columns = "name parent_id root_id num_accelerators device_id rp_uuid driver_name bitstream_id"
-        return shown(row, columns, attributes_list=json.dumps(own))
+        return quoted(row, columns, attributes_list=json.dumps(own))
 
     device = "type vendor model std_board_info vendor_board_info hostname status"
     return {
         "device_profiles": [
-            shown(row, "name description", **json.loads(row["profile_json"])) for row in profiles.values()
+            quoted(row, "name description", **json.loads(row["profile_json"])) for row in profiles.values()
         ],
-        "devices": [shown(row, device) for row in old.rows["devices"]],
+        "devices": [quoted(row, device) for row in old.rows["devices"]],
         "deployables": list(map(deployable, old.rows["deployables"])),
-        "attributes": [shown(row, "deployable_id key value") for row in old.rows["attributes"]],
+        "attributes": [quoted(row, "deployable_id key value") for row in old.rows["attributes"]],
         "accelerator_requests": list(map(request, old.rows[REQUESTS])),
     }
 
