@@ -9,14 +9,10 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from oslo_config import cfg
-from oslo_service import backend, opts, systemd
+from oslo_service import opts, service, systemd
 
 from cyborg import conf as options
 from cyborg.objects.errors import ConfigError
-
-backend.init_backend(backend.BackendType.THREADING)
-
-from oslo_service import service  # noqa: E402
 
 LOG = logging.getLogger(__name__)
 _NOTIFY_SOCKET = "NOTIFY_SOCKET"

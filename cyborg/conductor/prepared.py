@@ -3,6 +3,8 @@
 An UPDATE also sets the columns that it is run with values for.
 """
 
+from __future__ import annotations
+
 from functools import cache
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Transactions, the per-device lock, and what happens once a transaction has committed."""
 
+from __future__ import annotations
+
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

@@ -1,5 +1,7 @@
 """Reading cyborg.conf as people save it, and remembering on which line each option stands."""
 
+from __future__ import annotations
+
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +17,7 @@ from cyborg.objects.errors import quoted
 
 _StockParser = cfg.ConfigParser
 _ENTRIES = "cyborg_entries"
-_BEING_READ: ContextVar[list["Entry"]] = ContextVar("entries")
+_BEING_READ: ContextVar[list[Entry]] = ContextVar("entries")
 _STANDS_ALONE = re.compile(r"[#;]|\[\s*[\w.-]+\s*\]$|[\w.-]+\s*=")
 _NAMES_AN_OPTION = re.compile(r"\[([^\]]+)\] '?(\w+)")
 

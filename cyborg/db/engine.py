@@ -1,5 +1,7 @@
 """Connections and transactions."""
 
+from __future__ import annotations
+
 import math
 import random
 import time

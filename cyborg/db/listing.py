@@ -1,5 +1,7 @@
 """Filters, sorting and paging, alike for every table that the API lists."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,7 +13,7 @@ from cyborg.db.device_state import DEVICE_STATE
 from cyborg.db.models import Deployable, Device, Host, Operation, Record, Request
 from cyborg.objects.errors import Invalid, quoted
 
-S = TypeVar("S", bound=sa.Select[*tuple[Any, ...]])
+S = TypeVar("S", bound="sa.Select[*tuple[Any, ...]]")
 # A field's name, and the value that it must have or a collection of those that it may have.
 Filters = Mapping[str, object]
 

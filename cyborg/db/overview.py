@@ -1,5 +1,7 @@
 """What the hardware has, and who holds it. Each call takes a fixed number of statements."""
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

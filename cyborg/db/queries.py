@@ -1,5 +1,7 @@
 """What the API reads. Each call takes a fixed number of statements, however many rows it returns."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,5 +1,7 @@
 """Lines of cyborg.conf that no service reads."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection, Iterator, Mapping
 from importlib.metadata import entry_points
@@ -22,7 +24,7 @@ _LEFT_OVER = {
 }
 _LISTS_OF_SECTIONS = "[gpu_devices] enabled_vgpu_types or [nic_devices] enabled_nic_types"
 
-_Known = Mapping[tuple[str, str], cfg.Opt[Any]]
+_Known = Mapping[tuple[str, str], "cfg.Opt[Any]"]
 
 
 def register_the_rest(conf: cfg.ConfigOpts, helper_section: str) -> None:

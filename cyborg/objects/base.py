@@ -23,7 +23,7 @@ NAME: Final = "cyborg_object.name"
 NAMESPACE: Final = "cyborg_object.namespace"
 VERSION: Final = "cyborg_object.version"
 DATA: Final = "cyborg_object.data"
-_SCALARS: dict[type, type[fields.FieldType[Any]]] = {
+_SCALARS: "dict[type, type[fields.FieldType[Any]]]" = {
     str: fields.String,
     int: fields.Integer,
     float: fields.Float,
@@ -42,7 +42,7 @@ class Since:
     droppable: bool = False
 
 
-class _Member(fields.FieldType[enum.StrEnum]):
+class _Member(fields.FieldType):  # type: ignore[type-arg]
     def __init__(self, choices: type[enum.StrEnum]) -> None:
         super().__init__()
         self._choices = choices
@@ -54,7 +54,7 @@ class _Member(fields.FieldType[enum.StrEnum]):
 class _Kind(NamedTuple):
     """How to treat the values of one type. Those that JSON carries as they are need no codec."""
 
-    field_type: fields.FieldType[Any]
+    field_type: "fields.FieldType[Any]"
     coerce: Callable[[Any], Any]
     encode: Callable[[Any, Release], Any] | None = None
     decode: Callable[[Any], Any] | None = None
@@ -108,6 +108,10 @@ def _kind(hint: Any) -> _Kind:
     if issubclass(hint, enum.StrEnum):
         return _Kind(_Member(hint), hint, decode=hint)
     return _Kind(_SCALARS[hint](), _text if hint is str else hint)
+
+
+def _is_message(hint: object) -> bool:
+    return isinstance(hint, type) and issubclass(hint, Message)
 
 
 @dataclass_transform(kw_only_default=True)
@@ -190,6 +194,19 @@ class Message(base.VersionedObject):
         """Its fields, for storing as JSON."""
         values = {name: getattr(self, name) for name in self.fields}
         return typing.cast(dict[str, Any], json.loads(json.dumps(values, default=Message.plain)))
+
+    @classmethod
+    def from_plain(cls, data: dict[str, Any]) -> Self:
+        """The reverse of `plain`."""
+        values = dict(data)
+        for name, hint in typing.get_type_hints(cls).items():
+            nested = next((one for one in (hint, *typing.get_args(hint)) if _is_message(one)), None)
+            if nested and values.get(name) is not None:
+                values[name] = nested.from_plain(values[name])
+        return cls(**values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Message) and type(other) is type(self) and other.plain() == self.plain()
 
     def obj_attr_is_set(self, attrname: str) -> bool:
         return attrname in self.__dict__

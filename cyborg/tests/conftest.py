@@ -11,7 +11,6 @@ import pytest
 from cheroot.server import HTTPServer
 from hypothesis import settings
 from oslo_config import cfg
-from oslo_messaging._drivers import impl_rabbit
 
 from cyborg.cmd.placement_child import PlacementChild
 from cyborg.cmd.startup import load_options
@@ -21,6 +20,8 @@ from cyborg.db.migration import Schema
 pytest.register_assert_rewrite("cyborg.tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+from oslo_messaging._drivers import impl_rabbit  # noqa: E402
 
 from cyborg.tests.support.servers import MariaDB, PostgreSQL, RabbitMQ  # noqa: E402
 from cyborg.tests.support.site import Site  # noqa: E402

@@ -1,5 +1,7 @@
 """The work queue: agents claim operations and hand in their outcomes."""
 
+from __future__ import annotations
+
 import logging
 from datetime import UTC
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """Reading all that a provider is made from."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple

@@ -10,6 +10,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 from oslo_config import cfg
+from oslo_messaging._metrics import client as metrics
 
 from cyborg.agent.service import Agent
 from cyborg.api import app
@@ -165,6 +166,8 @@ class Site:
         )
 
     def transport(self, conf):
+        # Up to 2026.1, oslo.messaging registers these only on the global options.
+        conf.register_opts(metrics.oslo_messaging_metrics, "oslo_messaging_metrics")
         if self.bus:
             return self.bus.transport(conf)
         if self._rabbit is None:
