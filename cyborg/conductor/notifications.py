@@ -2,14 +2,14 @@
 
 import sqlalchemy as sa
 
-from cyborg.conductor.transaction import Change
+from cyborg.conductor.transaction import Transaction
 from cyborg.db.device_state import DEVICE_STATE
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.notifications import DevicePayload, OperationPayload, RequestPayload
 from cyborg.objects.states import DeviceState
 
 
-def request_changed(change: Change, what: str, request: Request) -> None:
+def request_changed(transaction: Transaction, what: str, request: Request) -> None:
     payload = RequestPayload(
         uuid=request.uuid,
         state=request.state,
@@ -20,10 +20,12 @@ def request_changed(change: Change, what: str, request: Request) -> None:
         device_rp_uuid=request.provider_uuid,
         failure_reason=request.failure_reason,
     )
-    change.notifications.append((f"accelerator_request.{what}", payload))
+    transaction.notifications.append((f"accelerator_request.{what}", payload))
 
 
-def operation_changed(change: Change, phase: str, operation: Operation, device: Device, host: Host) -> None:
+def operation_changed(
+    transaction: Transaction, phase: str, operation: Operation, device: Device, host: Host
+) -> None:
     payload = OperationPayload(
         uuid=operation.uuid,
         action=operation.action,
@@ -32,13 +34,13 @@ def operation_changed(change: Change, phase: str, operation: Operation, device: 
         hostname=host.hostname,
         error=operation.error,
     )
-    change.notifications.append((f"operation.{operation.action}.{phase}", payload))
+    transaction.notifications.append((f"operation.{operation.action}.{phase}", payload))
 
 
-def device_changed(change: Change, device: Device, host: Host) -> None:
-    if not change.announces:
+def device_changed(transaction: Transaction, device: Device, host: Host) -> None:
+    if not transaction.announces:
         return
-    state = change.session.execute(
+    state = transaction.session.execute(
         sa.select(DEVICE_STATE).select_from(Device).where(Device.id == device.id)
     ).scalar_one()
     payload = DevicePayload(
@@ -50,4 +52,4 @@ def device_changed(change: Change, device: Device, host: Host) -> None:
         missing=device.missing,
         problem=device.problem,
     )
-    change.notifications.append(("device.update", payload))
+    transaction.notifications.append(("device.update", payload))

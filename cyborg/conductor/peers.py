@@ -7,7 +7,7 @@ from oslo_config import cfg
 
 from cyborg.common import release
 from cyborg.conductor.inventory import heartbeats
-from cyborg.conductor.transaction import Change, Store
+from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.conf import upgrade_levels
 from cyborg.db.models import ConductorRecord
 from cyborg.objects import releases
@@ -17,8 +17,8 @@ LOG = logging.getLogger(__name__)
 
 
 class Peers:
-    def __init__(self, store: Store, conf: cfg.ConfigOpts) -> None:
-        self._store = store
+    def __init__(self, transactions: TransactionRunner, conf: cfg.ConfigOpts) -> None:
+        self._transactions = transactions
         self._conf = conf
         self._override = upgrade_levels.level(conf, "conductor")
         self._oldest = CURRENT
@@ -28,17 +28,19 @@ class Peers:
         return self._override or self._oldest
 
     def heartbeat(self) -> None:
-        oldest = releases.at_most(self._store.change(self._record))
+        oldest = releases.at_most(self._transactions.run(self._record))
         if oldest is not self._oldest:
             self._oldest = oldest
             LOG.info("The oldest live conductor is of release %d.", oldest.number)
 
-    def _record(self, change: Change) -> int:
+    def _record(self, transaction: Transaction) -> int:
         name = self._conf.host
-        matters = (ConductorRecord.name == name) | (ConductorRecord.alive_until >= change.now)
-        records = {one.name: one for one in change.session.scalars(sa.select(ConductorRecord).where(matters))}
-        own = records.setdefault(name, ConductorRecord(name=name, created_at=change.now))
-        own.version, own.heard_at = release.version(), change.now
-        own.alive_until = heartbeats.alive_until(change.now, self._conf.periodic_interval)
-        change.session.add(own)
+        matters = (ConductorRecord.name == name) | (ConductorRecord.alive_until >= transaction.now)
+        records = {
+            one.name: one for one in transaction.session.scalars(sa.select(ConductorRecord).where(matters))
+        }
+        own = records.setdefault(name, ConductorRecord(name=name, created_at=transaction.now))
+        own.version, own.heard_at = release.version(), transaction.now
+        own.alive_until = heartbeats.alive_until(transaction.now, self._conf.periodic_interval)
+        transaction.session.add(own)
         return min(releases.number_of(one.version) for one in records.values())

@@ -2,37 +2,37 @@
 
 import sqlalchemy as sa
 
-from cyborg.conductor.transaction import Change
+from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Profile, Request
 from cyborg.objects.commands import Created, CreateProfile, DeleteProfiles, Done
 from cyborg.objects.errors import Conflict, NotFound, ProfileUuidTaken, quoted
 
 
-def create(change: Change, command: CreateProfile) -> Created:
+def create(transaction: Transaction, command: CreateProfile) -> Created:
     folded_name = command.name.lower()
-    if taken := change.session.scalar(sa.select(Profile.name).where(Profile.folded_name == folded_name)):
+    if taken := transaction.session.scalar(sa.select(Profile.name).where(Profile.folded_name == folded_name)):
         raise Conflict(f"A device profile named {quoted(taken)} exists already.")
-    if change.session.scalar(sa.select(Profile.id).where(Profile.uuid == command.uuid)):
+    if transaction.session.scalar(sa.select(Profile.id).where(Profile.uuid == command.uuid)):
         raise ProfileUuidTaken(f"A device profile with the uuid {command.uuid} exists already.")
-    change.session.add(
+    transaction.session.add(
         Profile(
             uuid=command.uuid,
-            created_at=change.now,
+            created_at=transaction.now,
             name=command.name,
             folded_name=folded_name,
             description=command.description,
             groups=[dict(group) for group in command.groups],
         )
     )
-    change.log(f"Created the device profile {command.name}.")
-    return Created(uuid=command.uuid, created_at=change.now.isoformat())
+    transaction.log(f"Created the device profile {command.name}.")
+    return Created(uuid=command.uuid, created_at=transaction.now.isoformat())
 
 
-def delete(change: Change, command: DeleteProfiles) -> Done:
+def delete(transaction: Transaction, command: DeleteProfiles) -> Done:
     """All or nothing."""
     chosen = Profile.name.in_(command.names) if command.uuid is None else Profile.uuid == command.uuid
     in_use = sa.exists().where(Request.profile_id == Profile.id)
-    rows = change.session.execute(sa.select(Profile, in_use).where(chosen)).all()
+    rows = transaction.session.execute(sa.select(Profile, in_use).where(chosen)).all()
     found = {profile.name if command.uuid is None else profile.uuid for profile, _ in rows}
     for wanted in command.names if command.uuid is None else [command.uuid]:
         if wanted not in found:
@@ -40,6 +40,6 @@ def delete(change: Change, command: DeleteProfiles) -> Done:
     for profile, is_in_use in rows:
         if is_in_use:
             raise Conflict(f"The device profile {quoted(profile.name)} is used by accelerator requests.")
-        change.session.delete(profile)
-        change.log(f"Deleted the device profile {profile.name}.")
+        transaction.session.delete(profile)
+        transaction.log(f"Deleted the device profile {profile.name}.")
     return Done()

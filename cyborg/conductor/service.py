@@ -21,7 +21,7 @@ from cyborg.conductor.peers import Peers
 from cyborg.conductor.placement import removal
 from cyborg.conductor.placement.audit import Audit, audit_now
 from cyborg.conductor.placement.publisher import Publisher
-from cyborg.conductor.transaction import Change, Store
+from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.engine import Database
 from cyborg.objects.errors import CyborgError, Unavailable
 from cyborg.objects.tasks import Nudge
@@ -43,31 +43,33 @@ class Conductor:
         self, conf: cfg.ConfigOpts, database: Database, transport: Transport, clock: Clock = utcnow
     ) -> None:
         self._notifier = Notifier(conf)
-        self._store = store = Store(
+        self._transactions = transactions = TransactionRunner(
             database, conf, clock, self._after_commit, announces=self._notifier.enabled
         )
-        self._peers = Peers(store, conf)
+        self._peers = Peers(transactions, conf)
         self._agents = calls.AgentClient(transport)
         self._placement = placement = Placement(conf)
         nova = Nova(conf)
         precedence = Precedence()
         self._lanes = Lanes(precedence, conf)
         self._server = self._endpoint(conf).server(transport, conf.host)
-        publisher = Publisher(store, placement, Routine(precedence).give_way)
+        publisher = Publisher(transactions, placement, Routine(precedence).give_way)
         self._publishers = {
             urgent: Loop(name, partial(publisher.publish_due, urgent=urgent), _COALESCING)
             for urgent, name in ((True, "Placement publisher"), (False, "publisher of reports and audits"))
         }
-        self._events = Loop("Nova event sender", partial(events.send_due, store, nova), _COALESCING)
+        self._events = Loop("Nova event sender", partial(events.send_due, transactions, nova), _COALESCING)
         self._notifications = Loop("notifier", self._notifier.flush, 60)
         self.loops = (
             Loop("conductor's heartbeat", self._peers.heartbeat, conf.periodic_interval),
-            Loop("sweep", partial(deadlines.sweep, store, Routine(precedence).give_way), 1),
-            Loop("watch for silent hosts", SilenceWatch(store).withdraw_silent_hosts, 2),
-            Loop("Placement audit", Audit(store, placement, Routine(precedence).give_way).audit_due, 1),
-            Loop("search for leaks", partial(leaks.release_leaked, store, placement, nova), 2),
-            Loop("removal of retired providers", partial(removal.remove_retired, store, placement), 2),
-            Loop("search for owners", partial(owners.ask_nova, store, nova), 5),
+            Loop("sweep", partial(deadlines.sweep, transactions, Routine(precedence).give_way), 1),
+            Loop("watch for silent hosts", SilenceWatch(transactions).withdraw_silent_hosts, 2),
+            Loop(
+                "Placement audit", Audit(transactions, placement, Routine(precedence).give_way).audit_due, 1
+            ),
+            Loop("search for leaks", partial(leaks.release_leaked, transactions, placement, nova), 2),
+            Loop("removal of retired providers", partial(removal.remove_retired, transactions, placement), 2),
+            Loop("search for owners", partial(owners.ask_nova, transactions, nova), 5),
             *self._publishers.values(),
             self._events,
             self._notifications,
@@ -97,10 +99,12 @@ class Conductor:
             loop.stop()
 
     def _endpoint(self, conf: cfg.ConfigOpts) -> calls.Endpoint:
-        endpoint, store = calls.Endpoint(calls.CONDUCTOR, self._peers.pin), self._store
+        endpoint, transactions = calls.Endpoint(calls.CONDUCTOR, self._peers.pin), self._transactions
 
-        def serve_in_transaction(method: calls.Method[A, R], work: Callable[[Change, A], R]) -> None:
-            endpoint.serve(method, lambda message: store.change(lambda change: work(change, message)))
+        def serve_in_transaction(method: calls.Method[A, R], work: Callable[[Transaction, A], R]) -> None:
+            endpoint.serve(
+                method, lambda message: transactions.run(lambda transaction: work(transaction, message))
+            )
 
         serve_in_transaction(calls.CREATE_PROFILE, profiles.create)
         serve_in_transaction(calls.DELETE_PROFILES, profiles.delete)
@@ -117,26 +121,26 @@ class Conductor:
         serve_in_transaction(calls.CLAIM_TASK, queue.claim)
         serve_in_transaction(calls.REPORT_PROGRESS, queue.record_progress)
         serve_in_transaction(calls.FINISH_TASK, queue.finish)
-        endpoint.serve(calls.PATCH_REQUESTS, partial(binding.patch, store, self._placement))
-        endpoint.serve(calls.RESCAN_HOST, partial(rescans.rescan, store, self._agents, conf))
+        endpoint.serve(calls.PATCH_REQUESTS, partial(binding.patch, transactions, self._placement))
+        endpoint.serve(calls.RESCAN_HOST, partial(rescans.rescan, transactions, self._agents, conf))
         endpoint.serve(
-            calls.HEARTBEAT, partial(heartbeats.heartbeat, store, self._lanes.has_room_for_reports)
+            calls.HEARTBEAT, partial(heartbeats.heartbeat, transactions, self._lanes.has_room_for_reports)
         )
-        endpoint.serve(calls.REPORT, partial(heartbeats.report, store))
+        endpoint.serve(calls.REPORT, partial(heartbeats.report, transactions))
         return endpoint
 
-    def _after_commit(self, change: Change) -> None:
+    def _after_commit(self, transaction: Transaction) -> None:
         """All of this only makes work start sooner; the work itself is in the database."""
-        for agent_name, targets in change.nudges.items():
+        for agent_name, targets in transaction.nudges.items():
             try:
                 self._agents.nudge(agent_name, Nudge(targets=sorted(targets)))
             except Unavailable as error:
                 LOG.debug("%s", error.detail)
-        for urgent in change.wakes_publishers:
+        for urgent in transaction.wakes_publishers:
             self._publishers[urgent].wake()
-        if change.wakes_events:
+        if transaction.wakes_events:
             self._events.wake()
-        if change.notifications and change.announces:
-            for event_type, payload in change.notifications:
+        if transaction.notifications and transaction.announces:
+            for event_type, payload in transaction.notifications:
                 self._notifier.enqueue(event_type, payload)
             self._notifications.wake()

@@ -24,7 +24,7 @@ T = TypeVar("T")
 _LONG_AGO = datetime(2000, 1, 1)
 
 
-class Slot(NamedTuple):
+class HandleRows(NamedTuple):
     """A handle and all that it is part of."""
 
     handle: Handle
@@ -33,7 +33,7 @@ class Slot(NamedTuple):
     host: Host
 
 
-class Change:
+class Transaction:
     """One transaction, and the messages that may go out only if it commits."""
 
     def __init__(self, session: Session, now: datetime, options: Any, *, announces: bool) -> None:
@@ -76,11 +76,13 @@ class Change:
     def host_of(self, device: Device) -> Host:
         return self.session.get_one(Host, device.host_id)
 
-    def slots(self, *conditions: sa.ColumnElement[bool]) -> list[Slot]:
+    def slots(self, *conditions: sa.ColumnElement[bool]) -> list[HandleRows]:
         return self.slots_from(prepared.SLOTS.where(*conditions))
 
-    def slots_from(self, query: sa.Select[Handle, Deployable, Device, Host], **values: object) -> list[Slot]:
-        return [Slot(*row) for row in self.session.execute(query, values)]
+    def slots_from(
+        self, query: sa.Select[Handle, Deployable, Device, Host], **values: object
+    ) -> list[HandleRows]:
+        return [HandleRows(*row) for row in self.session.execute(query, values)]
 
     def republish(self, deployable: Deployable, *, only_capacity: bool = False) -> None:
         is_due = deployable.publish_due is not None
@@ -120,13 +122,13 @@ class Change:
         self.log_lines.append((level, line))
 
 
-class Store:
+class TransactionRunner:
     def __init__(
         self,
         database: Database,
         conf: cfg.ConfigOpts,
         clock: Clock,
-        on_commit: Callable[[Change], None],
+        on_commit: Callable[[Transaction], None],
         *,
         announces: bool,
     ) -> None:
@@ -139,17 +141,17 @@ class Store:
         self._database = database
         self._on_commit = on_commit
 
-    def change(self, work: Callable[[Change], T]) -> T:
+    def run(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` in a transaction. It may run more than once, so it must call no other service."""
 
-        def attempt(session: Session) -> tuple[Change, T]:
-            change = Change(session, self.now(), self.options, announces=self._announces)
-            return change, work(change)
+        def attempt(session: Session) -> tuple[Transaction, T]:
+            transaction = Transaction(session, self.now(), self.options, announces=self._announces)
+            return transaction, work(transaction)
 
-        change, result = self._database.transact(attempt)
-        for level, line in change.log_lines:
+        transaction, result = self._database.transact(attempt)
+        for level, line in transaction.log_lines:
             LOG.log(level, "%s", line)
-        self._on_commit(change)
+        self._on_commit(transaction)
         return result
 
     def lease(self, column: Any, seconds: float, limit: int) -> Iterable[int]:

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from cyborg.conductor import prepared
 from cyborg.conductor.allocation import images, transitions
-from cyborg.conductor.allocation.pools import Room
+from cyborg.conductor.allocation.pools import PoolAllocator
 from cyborg.conductor.allocation.requests import check_is_recent, check_may_release
-from cyborg.conductor.transaction import Change, Slot, Store
+from cyborg.conductor.transaction import HandleRows, Transaction, TransactionRunner
 from cyborg.db import tenancy
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.objects import profiles
@@ -38,11 +38,11 @@ class _AskAboutProvider(Exception):
     """Likewise."""
 
 
-def patch(store: Store, placement: Placement, command: PatchRequests) -> Patched:
+def patch(transactions: TransactionRunner, placement: Placement, command: PatchRequests) -> Patched:
     answers = _Answers()
     while True:
         try:
-            return store.change(partial(_patch, command=command, answers=answers))
+            return transactions.run(partial(_patch, command=command, answers=answers))
         except images.NotLookedUp as question:
             return Patched(unresolved=[], wanted_image=question.choice)
         except _AskAboutConsumer as question:
@@ -54,24 +54,24 @@ def patch(store: Store, placement: Placement, command: PatchRequests) -> Patched
                 answers.traits_of[str(question)] = frozenset()
 
 
-def record_refusal(change: Change, command: RefusedBinds) -> Done:
+def record_refusal(transaction: Transaction, command: RefusedBinds) -> Done:
     for consumer, project_id in {(bind.instance_uuid, bind.project_id) for bind in command.binds}:
-        transitions.record_failure(change, consumer, project_id, command.reason)
-        change.log(f"A bind for {consumer} was refused: {command.reason}")
+        transitions.record_failure(transaction, consumer, project_id, command.reason)
+        transaction.log(f"A bind for {consumer} was refused: {command.reason}")
     if not command.found_no_room:
         return Done()
     # Placement may be offering what a leaked request holds, and would send the next server here too.
     was_asked = Deployable.provider_uuid.in_({bind.provider_uuid for bind in command.binds})
     is_published = Deployable.audit_due.is_not(None)
-    change.lock_found(sa.select(Deployable.device_id).where(was_asked))
-    for deployable in change.session.scalars(sa.select(Deployable).where(was_asked, is_published)):
-        change.audit_next(deployable)
+    transaction.lock_found(sa.select(Deployable.device_id).where(was_asked))
+    for deployable in transaction.session.scalars(sa.select(Deployable).where(was_asked, is_published)):
+        transaction.audit_next(deployable)
     return Done()
 
 
-def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched:
+def _patch(transaction: Transaction, command: PatchRequests, answers: _Answers) -> Patched:
     check_is_recent(command.caller)
-    named, earlier, servers = _load(change, command)
+    named, earlier, servers = _load(transaction, command)
     abandoned = _abandoned(command, earlier, answers)
     for uuid in (*(bind.request_uuid for bind in command.binds), *command.unbinds):
         if uuid not in named:
@@ -86,21 +86,25 @@ def _patch(change: Change, command: PatchRequests, answers: _Answers) -> Patched
         by_provider[bind.provider_uuid].append((request, bind))
 
     released = [request.device_id for request in (*unbinds, *abandoned)]
-    change.lock([*_devices_of(change, list(by_provider)), *released])
-    transitions.unbind(change, unbinds)
-    transitions.delete(change, abandoned)
+    transaction.lock([*_devices_of(transaction, list(by_provider)), *released])
+    transitions.unbind(transaction, unbinds)
+    transitions.delete(transaction, abandoned)
     for provider_uuid, binds in by_provider.items():
-        _bind_to(change, provider_uuid, binds, command, answers, servers)
+        _bind_to(transaction, provider_uuid, binds, command, answers, servers)
     unresolved = [uuid for uuid, one in named.items() if one.state is RequestState.BIND_STARTED]
     return Patched(unresolved=unresolved)
 
 
-def _load(change: Change, command: PatchRequests) -> tuple[dict[str, Request], list[Request], set[str]]:
+def _load(
+    transaction: Transaction, command: PatchRequests
+) -> tuple[dict[str, Request], list[Request], set[str]]:
     """The requests that the PATCH names, those that stand in its way, and its consumers that are Nova's."""
     uuids = {*(bind.request_uuid for bind in command.binds), *command.unbinds}
     consumers = {bind.instance_uuid for bind in command.binds}
     values = tenancy.values(command.caller, uuids=list(uuids), consumers=list(consumers))
-    rows = change.session.execute(prepared.requests_of_patch(tenancy.kind_of(command.caller)), values).all()
+    rows = transaction.session.execute(
+        prepared.requests_of_patch(tenancy.kind_of(command.caller)), values
+    ).all()
     named = {request.uuid: request for request, was_named in rows if was_named}
     earlier = [one for one, _ in rows if one.instance_uuid in consumers and one.uuid not in command.unbinds]
     servers = (
@@ -129,10 +133,12 @@ def _abandoned(command: PatchRequests, earlier: Sequence[Request], answers: _Ans
     return earlier
 
 
-def _devices_of(change: Change, provider_uuids: Sequence[str]) -> list[int]:
+def _devices_of(transaction: Transaction, provider_uuids: Sequence[str]) -> list[int]:
     if not provider_uuids:
         return []
-    rows = change.session.connection().execute(prepared.DEVICES_OF_PROVIDERS, {"providers": provider_uuids})
+    rows = transaction.session.connection().execute(
+        prepared.DEVICES_OF_PROVIDERS, {"providers": provider_uuids}
+    )
     devices: Mapping[str, int] = dict(rows.all())
     for uuid in provider_uuids:
         if uuid not in devices:
@@ -141,7 +147,7 @@ def _devices_of(change: Change, provider_uuids: Sequence[str]) -> list[int]:
 
 
 def _bind_to(
-    change: Change,
+    transaction: Transaction,
     provider_uuid: str,
     binds: Sequence[tuple[Request, Bind]],
     command: PatchRequests,
@@ -149,7 +155,7 @@ def _bind_to(
     servers: Collection[str],
 ) -> None:
     wanted = {"provider": provider_uuid, "limit": len(binds) + 1}
-    rows = change.session.execute(prepared.CANDIDATE_SLOTS, wanted).all()
+    rows = transaction.session.execute(prepared.CANDIDATE_SLOTS, wanted).all()
     _, deployable, device, host = rows[0]
     for request, bind in binds:
         _check_fits(request, bind, deployable, host, answers)
@@ -160,27 +166,27 @@ def _bind_to(
         request.bitstream = images.for_request(request, command.images, deployable, device)
     for_server = any(bind.instance_uuid in servers for _, bind in binds)
     if deployable.pool:
-        _bind_amounts(change, binds, deployable, device, host, command, servers)
+        _bind_amounts(transaction, binds, deployable, device, host, command, servers)
         return
-    slots = _with_companion([Slot(*row) for row in rows if row[0] is not None], binds)[: len(binds)]
+    slots = _with_companion([HandleRows(*row) for row in rows if row[0] is not None], binds)[: len(binds)]
     free = [slot for slot in slots if slot.handle.state is HandleState.FREE]
     if len(free) < len(binds):
-        coming = transitions.count_reclaiming(change, deployable.id) - len(
-            transitions.waiters(change, deployable.id)
+        coming = transitions.count_reclaiming(transaction, deployable.id) - len(
+            transitions.waiters(transaction, deployable.id)
         )
         if len(free) + coming < len(binds):
             raise NoFreeHandle(
                 f"{deployable.name} has {len(free)} free handles; the bind needs {len(binds)}."
             )
     for slot in slots:
-        _check_usable(change, slot, command, for_server=for_server)
+        _check_usable(transaction, slot, command, for_server=for_server)
     for index, (request, bind) in enumerate(binds):
-        _start(change, request, bind, deployable, command, servers)
+        _start(transaction, request, bind, deployable, command, servers)
         if index < len(free):
-            transitions.take(change, request, free[index])
+            transitions.take(transaction, request, free[index])
 
 
-def _with_companion(slots: list[Slot], binds: Sequence[tuple[Request, Bind]]) -> list[Slot]:
+def _with_companion(slots: list[HandleRows], binds: Sequence[tuple[Request, Bind]]) -> list[HandleRows]:
     """The slots that may serve these binds. Nobody waits for a pair: its parts come free one by one."""
     if not (slots and slots[0].handle.companion):
         return slots
@@ -195,7 +201,7 @@ def _with_companion(slots: list[Slot], binds: Sequence[tuple[Request, Bind]]) ->
 
 
 def _bind_amounts(
-    change: Change,
+    transaction: Transaction,
     binds: Sequence[tuple[Request, Bind]],
     deployable: Deployable,
     device: Device,
@@ -203,18 +209,20 @@ def _bind_amounts(
     command: PatchRequests,
     servers: Collection[str],
 ) -> None:
-    handles = change.session.scalars(sa.select(Handle).where(Handle.deployable_id == deployable.id)).all()
+    handles = transaction.session.scalars(
+        sa.select(Handle).where(Handle.deployable_id == deployable.id)
+    ).all()
     for request, bind in binds:
-        room = Room(deployable, handles, once_reclaimed=True)
+        room = PoolAllocator(deployable, handles, once_reclaimed=True)
         if reason := room.why_never(request.amount):
             raise Invalid(
                 f"{deployable.name} cannot make {request.amount} of {request.resource_class}: {reason}."
             )
         if likely := room.take(request.amount):
-            slot = Slot(likely, deployable, device, host)
-            _check_usable(change, slot, command, for_server=bind.instance_uuid in servers)
-        _start(change, request, bind, deployable, command, servers)
-    hopeless = transitions.serve_from_pool(change, deployable, device, host)
+            slot = HandleRows(likely, deployable, device, host)
+            _check_usable(transaction, slot, command, for_server=bind.instance_uuid in servers)
+        _start(transaction, request, bind, deployable, command, servers)
+    hopeless = transitions.serve_from_pool(transaction, deployable, device, host)
     if refused := next((request for request, _ in binds if request in hopeless), None):
         raise NoFreeHandle(f"{deployable.name} has no room for {refused.amount} of {refused.resource_class}.")
 
@@ -237,15 +245,17 @@ def _check_fits(request: Request, bind: Bind, deployable: Deployable, host: Host
         raise Invalid(f"Request {request.uuid} forbids {min(unwanted)}, which its provider has.")
 
 
-def _check_usable(change: Change, slot: Slot, command: PatchRequests, *, for_server: bool) -> None:
+def _check_usable(
+    transaction: Transaction, slot: HandleRows, command: PatchRequests, *, for_server: bool
+) -> None:
     name = slot.deployable.name
-    if slot.handle.needs_agent and slot.host.alive_until < change.now:
+    if slot.handle.needs_agent and slot.host.alive_until < transaction.now:
         raise Conflict(f"{name} cannot be prepared: the agent on {slot.host.name} is down.")
     if slot.handle.needs_agent and is_provisional(slot.handle.key):
         raise Conflict(f"{name} cannot be prepared: its agent has not reported it since the take-over.")
     if not for_server:
         return
-    if slot.handle.type not in change.options.nova_attach_types:
+    if slot.handle.type not in transaction.options.nova_attach_types:
         raise Invalid(
             f"{name} gives {slot.handle.type} handles, which are not in [conductor] nova_attach_types. "
             "Nova would start the server without its devices."
@@ -258,14 +268,14 @@ def _check_usable(change: Change, slot: Slot, command: PatchRequests, *, for_ser
 
 
 def _start(
-    change: Change,
+    transaction: Transaction,
     request: Request,
     bind: Bind,
     deployable: Deployable,
     command: PatchRequests,
     servers: Collection[str],
 ) -> None:
-    transitions.move_request(change, request, RequestEvent.BIND)
+    transitions.move_request(transaction, request, RequestEvent.BIND)
     request.hostname = bind.hostname
     request.provider_uuid = bind.provider_uuid
     request.instance_uuid = bind.instance_uuid
@@ -276,4 +286,4 @@ def _start(
     request.of_server = bind.instance_uuid in servers
     request.settings = dict(bind.settings)
     request.additive = command.additive
-    request.deadline = change.after(change.options.bind_deadline)
+    request.deadline = transaction.after(transaction.options.bind_deadline)

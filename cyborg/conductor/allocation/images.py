@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from cyborg.conductor import prepared
-from cyborg.conductor.transaction import Change
+from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Deployable, Device, Operation, Request
 from cyborg.objects import profiles
 from cyborg.objects.bitstreams import Bitstream
@@ -57,25 +57,25 @@ def fitting(bitstreams: Sequence[Bitstream], device: Device) -> Bitstream:
     )
 
 
-def disturbed_by(change: Change, device_uuid: str) -> list[int]:
+def disturbed_by(transaction: Transaction, device_uuid: str) -> list[int]:
     """The ids of the other devices that programming this one interrupts."""
     query = sa.select(Device.host_id, Device.image).where(Device.uuid == device_uuid)
-    if (found := change.session.execute(query).first()) is None or found.image is None:
+    if (found := transaction.session.execute(query).first()) is None or found.image is None:
         return []
     is_near = (Device.host_id == found.host_id) & Device.address.in_(found.image["disturbs"])
-    return list(change.session.scalars(sa.select(Device.id).where(is_near)))
+    return list(transaction.session.scalars(sa.select(Device.id).where(is_near)))
 
 
-def is_about_to_be_disturbed(change: Change, device: Device) -> bool:
+def is_about_to_be_disturbed(transaction: Transaction, device: Device) -> bool:
     """Only decides the order of work: the agent keeps programming away from holders by itself."""
-    work = change.session.execute(prepared.IMAGES_UNDER_WAY, {"host": device.host_id})
+    work = transaction.session.execute(prepared.IMAGES_UNDER_WAY, {"host": device.host_id})
     return any(
         bitstream and image and (device_id == device.id or device.address in image["disturbs"])
         for device_id, image, bitstream in work
     )
 
 
-def held_back(change: Change, host_id: int) -> Sequence[str]:
+def held_back(transaction: Transaction, host_id: int) -> Sequence[str]:
     """The targets that may have waited for a programming to end."""
     is_waiting = (Operation.host_id == host_id) & (Operation.state == OperationState.QUEUED)
-    return change.session.scalars(sa.select(Operation.target).where(is_waiting)).all()
+    return transaction.session.scalars(sa.select(Operation.target).where(is_waiting)).all()

@@ -28,7 +28,7 @@ def makes_handles(deployable: Deployable) -> bool:
     return bool(deployable.pool and deployable.pool["template"])
 
 
-class Room:
+class PoolAllocator:
     def __init__(
         self, deployable: Deployable, handles: Sequence[Handle], *, once_reclaimed: bool = False
     ) -> None:

@@ -7,7 +7,7 @@ from functools import cache
 import sqlalchemy as sa
 
 from cyborg.conductor.allocation import transitions
-from cyborg.conductor.transaction import Change
+from cyborg.conductor.transaction import Transaction
 from cyborg.db import tenancy
 from cyborg.db.engine import changed_rows
 from cyborg.db.models import Profile, Project, Request
@@ -37,36 +37,36 @@ _LOCK_PROJECT = (
 _INSERT = sa.insert(Request)
 
 
-def create(change: Change, command: CreateRequests) -> CreatedRequests:
+def create(transaction: Transaction, command: CreateRequests) -> CreatedRequests:
     project_id = command.caller.project_id
-    _lock_project(change, project_id)
+    _lock_project(transaction, project_id)
     values = {"project": project_id, "name": command.profile_name}
-    if (found := change.session.execute(_PROFILE_AND_UNBOUND, values).first()) is None:
+    if (found := transaction.session.execute(_PROFILE_AND_UNBOUND, values).first()) is None:
         raise NotFound(f"There is no device profile named {quoted(command.profile_name)}.")
     profile, unbound = found
     profiles.check_usable(profile.groups)
-    rows = _rows_for(change, profile, project_id)
-    if unbound + len(rows) > (limit := change.options.max_unbound_requests):
+    rows = _rows_for(transaction, profile, project_id)
+    if unbound + len(rows) > (limit := transaction.options.max_unbound_requests):
         raise Forbidden(
             f"A project may have at most {limit} unbound requests. This one has {unbound}, "
             f"and the profile asks for {len(rows)}."
         )
     if rows:
-        change.session.connection().execute(_INSERT, rows)
+        transaction.session.connection().execute(_INSERT, rows)
     created = [NewRequest(uuid=str(row["uuid"]), group_index=int(str(row["group_index"]))) for row in rows]
-    return CreatedRequests(requests=created, created_at=change.now.isoformat())
+    return CreatedRequests(requests=created, created_at=transaction.now.isoformat())
 
 
-def _lock_project(change: Change, project_id: str) -> None:
-    if not changed_rows(change.session, _LOCK_PROJECT, project=project_id):
-        change.session.add(Project(id=project_id, generation=0))
+def _lock_project(transaction: Transaction, project_id: str) -> None:
+    if not changed_rows(transaction.session, _LOCK_PROJECT, project=project_id):
+        transaction.session.add(Project(id=project_id, generation=0))
 
 
-def _rows_for(change: Change, profile: Profile, project_id: str) -> list[dict[str, object]]:
+def _rows_for(transaction: Transaction, profile: Profile, project_id: str) -> list[dict[str, object]]:
     return [
         {
             "uuid": new_uuid(),
-            "created_at": change.now,
+            "created_at": transaction.now,
             "project_id": project_id,
             "state": RequestState.INITIAL,
             "profile_id": profile.id,
@@ -75,7 +75,7 @@ def _rows_for(change: Change, profile: Profile, project_id: str) -> list[dict[st
             "request_group": profile.groups[demand.group_index],
             "resource_class": demand.resource_class,
             "amount": demand.amount,
-            "deadline": change.after(change.options.request_expiry),
+            "deadline": transaction.after(transaction.options.request_expiry),
             "generation": 1,
         }
         for demand in profiles.demands(profile.groups)
@@ -83,15 +83,15 @@ def _rows_for(change: Change, profile: Profile, project_id: str) -> list[dict[st
     ]
 
 
-def delete(change: Change, command: DeleteRequests) -> Deleted:
+def delete(transaction: Transaction, command: DeleteRequests) -> Deleted:
     """Delete those that exist: Nova takes a 404 to mean that the others are gone."""
     check_is_recent(command.caller)
     query = _to_delete(tenancy.kind_of(command.caller), by_instance=command.instance_uuid is not None)
     values = tenancy.values(command.caller, instance=command.instance_uuid, uuids=command.uuids)
-    requests = change.session.scalars(query, values).all()
+    requests = transaction.session.scalars(query, values).all()
     check_may_release(command.caller, requests)
-    change.lock(request.device_id for request in requests)
-    transitions.delete(change, requests)
+    transaction.lock(request.device_id for request in requests)
+    transitions.delete(transaction, requests)
     found = {request.uuid for request in requests}
     return Deleted(not_found=[uuid for uuid in command.uuids if uuid not in found])
 

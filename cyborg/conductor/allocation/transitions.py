@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from cyborg.conductor import notifications, prepared
-from cyborg.conductor.allocation.pools import Room, makes_handles
-from cyborg.conductor.transaction import Change, Slot
+from cyborg.conductor.allocation.pools import PoolAllocator, makes_handles
+from cyborg.conductor.transaction import HandleRows, Transaction
 from cyborg.db.engine import LostRace
 from cyborg.db.models import BindFailure, Deployable, Device, Handle, Host, Operation, Request
 from cyborg.objects import profiles
@@ -40,33 +40,33 @@ def why_not_on_offer(device: Device) -> str | None:
     return device.problem
 
 
-def move_handle(change: Change, slot: Slot, event: HandleEvent) -> None:
+def move_handle(transaction: Transaction, slot: HandleRows, event: HandleEvent) -> None:
     handle = slot.handle
     handle.state = NEXT_HANDLE_STATE[handle.state, event]
-    handle.updated_at = change.now
+    handle.updated_at = transaction.now
     # Placement is told nothing new when a prepare ends, or a handle with no hardware is taken or freed.
     is_news = handle.needs_agent or not handle.is_usable or slot.deployable.unallocated
     if is_news and event is not HandleEvent.PREPARED:
-        change.republish(slot.deployable, only_capacity=True)
+        transaction.republish(slot.deployable, only_capacity=True)
 
 
-def move_request(change: Change, request: Request, event: RequestEvent) -> None:
+def move_request(transaction: Transaction, request: Request, event: RequestEvent) -> None:
     request.state = NEXT_REQUEST_STATE[request.state, event]
-    request.updated_at = change.now
+    request.updated_at = transaction.now
 
 
-def move_operation(change: Change, operation: Operation, event: OperationEvent) -> None:
+def move_operation(transaction: Transaction, operation: Operation, event: OperationEvent) -> None:
     operation.state = NEXT_OPERATION_STATE[operation.state, event]
-    operation.updated_at = change.now
+    operation.updated_at = transaction.now
     operation.stage = operation.token = operation.deadline = None
     if operation.state not in UNFINISHED_STATES:
-        operation.finished_at = change.now
+        operation.finished_at = transaction.now
 
 
 def enqueue(
-    change: Change, slot: Slot, action: Action, holder: Request | None, *, nudge: bool = True
+    transaction: Transaction, slot: HandleRows, action: Action, holder: Request | None, *, nudge: bool = True
 ) -> None:
-    operation = enqueue_on(change, slot.host, slot.device, slot.handle.uuid, action, None, nudge=nudge)
+    operation = enqueue_on(transaction, slot.host, slot.device, slot.handle.uuid, action, None, nudge=nudge)
     operation.holder = holder.uuid if holder else None
     if holder and action is not Action.RECLAIM:
         operation.arguments = {**profiles.settings(holder.group), **(holder.settings or {})}
@@ -77,7 +77,7 @@ def enqueue(
 
 
 def enqueue_on(
-    change: Change,
+    transaction: Transaction,
     host: Host,
     device: Device,
     target: str,
@@ -89,7 +89,7 @@ def enqueue_on(
     """Without a nudge, the agent learns of it from the reply to a heartbeat, and takes it as routine."""
     operation = Operation(
         uuid=new_uuid(),
-        created_at=change.now,
+        created_at=transaction.now,
         host_id=host.id,
         device_id=device.id,
         target=target,
@@ -99,200 +99,214 @@ def enqueue_on(
         user_id=caller and caller.user_id,
         project_id=caller and caller.project_id,
         state=OperationState.QUEUED,
-        deadline=change.after(NUDGE_AGAIN_AFTER) if nudge else None,
+        deadline=transaction.after(NUDGE_AGAIN_AFTER) if nudge else None,
     )
-    change.session.add(operation)
+    transaction.session.add(operation)
     if nudge:
-        change.nudges[host.name].add(target)
+        transaction.nudges[host.name].add(target)
     return operation
 
 
-def operations_on(change: Change, target: str, *states: OperationState) -> Sequence[Operation]:
-    return change.session.scalars(prepared.OPERATIONS_ON, {"target": target, "states": states}).all()
+def operations_on(transaction: Transaction, target: str, *states: OperationState) -> Sequence[Operation]:
+    return transaction.session.scalars(prepared.OPERATIONS_ON, {"target": target, "states": states}).all()
 
 
-def cancel_queued(change: Change, slot: Slot, reason: str) -> None:
-    for operation in operations_on(change, slot.handle.uuid, OperationState.QUEUED):
-        move_operation(change, operation, OperationEvent.FAIL)
+def cancel_queued(transaction: Transaction, slot: HandleRows, reason: str) -> None:
+    for operation in operations_on(transaction, slot.handle.uuid, OperationState.QUEUED):
+        move_operation(transaction, operation, OperationEvent.FAIL)
         operation.error = reason
 
 
-def take(change: Change, request: Request, slot: Slot) -> None:
+def take(transaction: Transaction, request: Request, slot: HandleRows) -> None:
     request.handle_id = slot.handle.id
-    move_handle(change, slot, HandleEvent.TAKEN)
+    move_handle(transaction, slot, HandleEvent.TAKEN)
     if slot.handle.needs_agent:
-        enqueue(change, slot, Action.PREPARE, request)
+        enqueue(transaction, slot, Action.PREPARE, request)
     else:
-        complete_bind(change, request, slot)
+        complete_bind(transaction, request, slot)
 
 
-def complete_bind(change: Change, request: Request, slot: Slot) -> None:
-    move_handle(change, slot, HandleEvent.PREPARED)
-    move_request(change, request, RequestEvent.SUCCEED)
+def complete_bind(transaction: Transaction, request: Request, slot: HandleRows) -> None:
+    move_handle(transaction, slot, HandleEvent.PREPARED)
+    move_request(transaction, request, RequestEvent.SUCCEED)
     request.deadline = None
     # Without an agent it is Bound before the PATCH is answered, so Nova's first look finds it so.
     if slot.handle.needs_agent:
-        _tell_nova(change, request)
-    notifications.request_changed(change, "bind.end", request)
-    change.log(f"Request {request.uuid} of {request.instance_uuid} is bound to {slot.deployable.name}.")
+        _tell_nova(transaction, request)
+    notifications.request_changed(transaction, "bind.end", request)
+    transaction.log(f"Request {request.uuid} of {request.instance_uuid} is bound to {slot.deployable.name}.")
 
 
-def fail_bind(change: Change, request: Request, reason: str, *, untouched: bool = False) -> None:
-    move_request(change, request, RequestEvent.FAIL)
-    _give_handles_back(change, [request], untouched=untouched)
+def fail_bind(transaction: Transaction, request: Request, reason: str, *, untouched: bool = False) -> None:
+    move_request(transaction, request, RequestEvent.FAIL)
+    _give_handles_back(transaction, [request], untouched=untouched)
     request.failure_reason = reason
-    request.deadline = change.after(change.options.request_expiry)
-    _tell_nova(change, request)
-    notifications.request_changed(change, "bind.error", request)
-    record_failure(change, str(request.instance_uuid), request.project_id, reason)
-    change.log(f"The bind of request {request.uuid} failed: {reason}", logging.WARNING)
+    request.deadline = transaction.after(transaction.options.request_expiry)
+    _tell_nova(transaction, request)
+    notifications.request_changed(transaction, "bind.error", request)
+    record_failure(transaction, str(request.instance_uuid), request.project_id, reason)
+    transaction.log(f"The bind of request {request.uuid} failed: {reason}", logging.WARNING)
 
 
-def record_failure(change: Change, instance_uuid: str, project_id: str | None, reason: str) -> None:
-    change.insert(BindFailure(instance_uuid=instance_uuid, project_id=project_id, reason=reason))
+def record_failure(transaction: Transaction, instance_uuid: str, project_id: str | None, reason: str) -> None:
+    transaction.insert(BindFailure(instance_uuid=instance_uuid, project_id=project_id, reason=reason))
 
 
-def unbind(change: Change, requests: Sequence[Request]) -> None:
-    _release(change, requests)
+def unbind(transaction: Transaction, requests: Sequence[Request]) -> None:
+    _release(transaction, requests)
     for request in requests:
-        move_request(change, request, RequestEvent.UNBIND)
+        move_request(transaction, request, RequestEvent.UNBIND)
         request.hostname = request.provider_uuid = request.instance_uuid = request.failure_reason = None
         request.device_id = request.deployable_id = request.settings = request.bitstream = None
         request.deadline = request.event_due = request.leak_check_due = None
         request.by_nova = request.of_server = request.additive = False
 
 
-def delete(change: Change, requests: Sequence[Request]) -> None:
+def delete(transaction: Transaction, requests: Sequence[Request]) -> None:
     # A flush in between would write the requests that are about to go.
-    with change.session.no_autoflush:
-        _release(change, requests)
+    with transaction.session.no_autoflush:
+        _release(transaction, requests)
         for request in requests:
-            change.session.delete(request)
+            transaction.session.delete(request)
 
 
-def quarantine(change: Change, slot: Slot, reason: str) -> None:
-    move_handle(change, slot, HandleEvent.GAVE_UP)
+def quarantine(transaction: Transaction, slot: HandleRows, reason: str) -> None:
+    move_handle(transaction, slot, HandleEvent.GAVE_UP)
     slot.handle.error = reason
-    cancel_queued(change, slot, "The handle was quarantined.")
-    notifications.device_changed(change, slot.device, slot.host)
-    change.log(f"A handle of {slot.deployable.name} is quarantined: {reason}", logging.ERROR)
-    _fail_hopeless_waiters(change, slot, f"The device could not be cleaned after its last holder: {reason}")
+    cancel_queued(transaction, slot, "The handle was quarantined.")
+    notifications.device_changed(transaction, slot.device, slot.host)
+    transaction.log(f"A handle of {slot.deployable.name} is quarantined: {reason}", logging.ERROR)
+    _fail_hopeless_waiters(
+        transaction, slot, f"The device could not be cleaned after its last holder: {reason}"
+    )
 
 
-def distrust(change: Change, slot: Slot, reason: str) -> None:
+def distrust(transaction: Transaction, slot: HandleRows, reason: str) -> None:
     """Quarantine a free handle."""
-    move_handle(change, slot, HandleEvent.SET_ASIDE)
-    quarantine(change, slot, reason)
+    move_handle(transaction, slot, HandleEvent.SET_ASIDE)
+    quarantine(transaction, slot, reason)
 
 
-def finish_reclaim(change: Change, slot: Slot) -> None:
-    move_handle(change, slot, HandleEvent.RECLAIMED)
+def finish_reclaim(transaction: Transaction, slot: HandleRows) -> None:
+    move_handle(transaction, slot, HandleEvent.RECLAIMED)
     if slot.handle.error is not None:
-        slot.handle.error, slot.device.condition_since = None, change.now
-        notifications.device_changed(change, slot.device, slot.host)
+        slot.handle.error, slot.device.condition_since = None, transaction.now
+        notifications.device_changed(transaction, slot.device, slot.host)
     slot.handle.prepared_info = None
-    change.log(f"A handle of {slot.deployable.name} is free again.")
+    transaction.log(f"A handle of {slot.deployable.name} is free again.")
     reason = why_not_on_offer(slot.device) or (None if slot.handle.is_usable else "its layout has changed")
     if makes_handles(slot.deployable) and not slot.handle.cells:
-        change.session.delete(slot.handle)
+        transaction.session.delete(slot.handle)
     if reason or slot.deployable.pool:
-        _fail_hopeless_waiters(change, slot, f"The device is no longer on offer: {reason or 'it is full'}.")
-    elif not slot.handle.companion and (waiting := waiters(change, slot.deployable.id)):
-        take(change, waiting[0], slot)
+        _fail_hopeless_waiters(
+            transaction, slot, f"The device is no longer on offer: {reason or 'it is full'}."
+        )
+    elif not slot.handle.companion and (waiting := waiters(transaction, slot.deployable.id)):
+        take(transaction, waiting[0], slot)
 
 
-def serve_from_pool(change: Change, deployable: Deployable, device: Device, host: Host) -> list[Request]:
+def serve_from_pool(
+    transaction: Transaction, deployable: Deployable, device: Device, host: Host
+) -> list[Request]:
     """Give each waiter its amount if that fits now. Return those for whom no reclaim will make room."""
-    if not (waiting := waiters(change, deployable.id)):
+    if not (waiting := waiters(transaction, deployable.id)):
         return []
-    handles = list(change.session.scalars(sa.select(Handle).where(Handle.deployable_id == deployable.id)))
-    is_on_offer, room, left = why_not_on_offer(device) is None, Room(deployable, handles), []
+    handles = list(
+        transaction.session.scalars(sa.select(Handle).where(Handle.deployable_id == deployable.id))
+    )
+    is_on_offer, room, left = why_not_on_offer(device) is None, PoolAllocator(deployable, handles), []
     for request in waiting:
         if not (is_on_offer and (handle := room.take(request.amount))):
             left.append(request)
             continue
         if handle.id is None:
-            change.insert(handle)
+            transaction.insert(handle)
             handles.append(handle)
-        take(change, request, Slot(handle, deployable, device, host))
-    later = Room(deployable, handles, once_reclaimed=True)
+        take(transaction, request, HandleRows(handle, deployable, device, host))
+    later = PoolAllocator(deployable, handles, once_reclaimed=True)
     is_anything_coming = any(one.state is HandleState.RECLAIMING for one in handles)
     return [request for request in left if not (is_anything_coming and later.take(request.amount))]
 
 
-def serve_waiters(change: Change, deployable: Deployable, device: Device, host: Host) -> None:
+def serve_waiters(transaction: Transaction, deployable: Deployable, device: Device, host: Host) -> None:
     if deployable.pool:
-        serve_from_pool(change, deployable, device, host)
-    elif waiting := waiters(change, deployable.id):
-        free = change.slots(
+        serve_from_pool(transaction, deployable, device, host)
+    elif waiting := waiters(transaction, deployable.id):
+        free = transaction.slots(
             Handle.deployable_id == deployable.id,
             Handle.state == HandleState.FREE,
             Handle.is_usable & ~Handle.companion,
         )
         for request, slot in zip(waiting, free, strict=False):
             if why_not_on_offer(slot.device) is None:
-                take(change, request, slot)
+                take(transaction, request, slot)
 
 
-def restore_held_handles(change: Change, chosen: sa.ColumnElement[bool], *, nudge: bool = True) -> None:
-    for slot in change.slots(chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)):
-        holder = change.session.scalar(prepared.HOLDER, {"handle": slot.handle.id})
-        cancel_queued(change, slot, "A later restore replaces it.")
-        enqueue(change, slot, Action.RESTORE, holder, nudge=nudge)
+def restore_held_handles(
+    transaction: Transaction, chosen: sa.ColumnElement[bool], *, nudge: bool = True
+) -> None:
+    for slot in transaction.slots(chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)):
+        holder = transaction.session.scalar(prepared.HOLDER, {"handle": slot.handle.id})
+        cancel_queued(transaction, slot, "A later restore replaces it.")
+        enqueue(transaction, slot, Action.RESTORE, holder, nudge=nudge)
 
 
-def _fail_hopeless_waiters(change: Change, slot: Slot, reason: str) -> None:
+def _fail_hopeless_waiters(transaction: Transaction, slot: HandleRows, reason: str) -> None:
     if slot.deployable.pool:
-        hopeless: Sequence[Request] = serve_from_pool(change, slot.deployable, slot.device, slot.host)
+        hopeless: Sequence[Request] = serve_from_pool(transaction, slot.deployable, slot.device, slot.host)
     else:
-        hopeless = waiters(change, slot.deployable.id)[count_reclaiming(change, slot.deployable.id) :]
+        hopeless = waiters(transaction, slot.deployable.id)[
+            count_reclaiming(transaction, slot.deployable.id) :
+        ]
     for request in hopeless:
-        fail_bind(change, request, reason)
+        fail_bind(transaction, request, reason)
 
 
-def waiters(change: Change, deployable_id: int) -> Sequence[Request]:
+def waiters(transaction: Transaction, deployable_id: int) -> Sequence[Request]:
     """Binds that wait for a handle to be reclaimed, oldest first."""
-    return change.session.scalars(prepared.WAITERS, {"deployable": deployable_id}).all()
+    return transaction.session.scalars(prepared.WAITERS, {"deployable": deployable_id}).all()
 
 
-def count_reclaiming(change: Change, deployable_id: int) -> int:
+def count_reclaiming(transaction: Transaction, deployable_id: int) -> int:
     query = sa.select(sa.func.count()).where(
         Handle.deployable_id == deployable_id,
         Handle.state == HandleState.RECLAIMING,
         Handle.is_usable & ~Handle.companion,
     )
-    return change.session.execute(query).scalar_one()
+    return transaction.session.execute(query).scalar_one()
 
 
-def _release(change: Change, requests: Sequence[Request]) -> None:
+def _release(transaction: Transaction, requests: Sequence[Request]) -> None:
     for request in requests:
         if request.instance_uuid is not None:
-            notifications.request_changed(change, "release", request)
-            change.log(f"Request {request.uuid} of {request.instance_uuid} is released.")
-    _give_handles_back(change, requests)
+            notifications.request_changed(transaction, "release", request)
+            transaction.log(f"Request {request.uuid} of {request.instance_uuid} is released.")
+    _give_handles_back(transaction, requests)
 
 
-def _give_handles_back(change: Change, requests: Sequence[Request], *, untouched: bool = False) -> None:
+def _give_handles_back(
+    transaction: Transaction, requests: Sequence[Request], *, untouched: bool = False
+) -> None:
     holders = {request.handle_id: request for request in requests if request.handle_id is not None}
-    for slot in change.slots_from(prepared.SLOTS_BY_IDS, ids=list(holders)) if holders else ():
+    for slot in transaction.slots_from(prepared.SLOTS_BY_IDS, ids=list(holders)) if holders else ():
         if (slot.handle.state, HandleEvent.RELEASED) not in NEXT_HANDLE_STATE:
             # The request was read before the lock, and another release came in between.
             raise LostRace
         request = holders[slot.handle.id]
         request.handle_id = None
-        move_handle(change, slot, HandleEvent.RELEASED)
+        move_handle(transaction, slot, HandleEvent.RELEASED)
         if slot.deployable.unallocated:
-            change.audit_next(slot.deployable)
+            transaction.audit_next(slot.deployable)
         if untouched:
-            finish_reclaim(change, slot)
+            finish_reclaim(transaction, slot)
         elif slot.handle.needs_agent:
-            cancel_queued(change, slot, "The request was released.")
-            enqueue(change, slot, Action.RECLAIM, request)
+            cancel_queued(transaction, slot, "The request was released.")
+            enqueue(transaction, slot, Action.RECLAIM, request)
         else:
-            move_handle(change, slot, HandleEvent.RECLAIMED)
+            move_handle(transaction, slot, HandleEvent.RECLAIMED)
 
 
-def _tell_nova(change: Change, request: Request) -> None:
+def _tell_nova(transaction: Transaction, request: Request) -> None:
     if request.by_nova:
-        request.event_due = change.now
-        change.wakes_events = True
+        request.event_due = transaction.now
+        transaction.wakes_events = True

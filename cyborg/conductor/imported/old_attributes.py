@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
 from cyborg.conductor.inventory import attributes
-from cyborg.conductor.transaction import Change
+from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Attribute, Deployable, Device, Handle
 from cyborg.objects import names
 from cyborg.objects.inheritance import Inheritance, is_provisional
@@ -16,7 +16,7 @@ from cyborg.objects.states import HandleState
 
 
 def follow_report(
-    change: Change,
+    transaction: Transaction,
     device: Device,
     deployable: Deployable,
     rows: Sequence[Attribute],
@@ -36,9 +36,9 @@ def follow_report(
         gone |= set(filter(_is_function, (*seen, *(one.value for one in rows if one.from_driver)))) - reported
     kept = [one for one in rows if not (one.from_driver and one.key != "rc" and one.value in gone)]
     for row in {*rows} - {*kept}:
-        change.session.delete(row)
+        transaction.session.delete(row)
     if len(kept) < len(rows):
-        kept += _list(change, deployable, kept, reported - seen | set(filter(_is_function, reported)))
+        kept += _list(transaction, deployable, kept, reported - seen | set(filter(_is_function, reported)))
 
     is_reprogrammed = report.bitstream_id is not None or any(map(_is_function, gone))
     bitstream_id = None if is_reprogrammed else before.bitstream_id
@@ -46,13 +46,13 @@ def follow_report(
     if report.resource_class != before.resource_class:
         facts["resource_class"] = report.resource_class
         for row in (one for one in kept if one.key == "rc"):
-            change.update(row, value=report.resource_class)
-    if change.update(deployable, **facts):
-        change.republish(deployable)
+            transaction.update(row, value=report.resource_class)
+    if transaction.update(deployable, **facts):
+        transaction.republish(deployable)
     traits = sorted((seen | reported) - gone)
     after = replace(before, bitstream_id=bitstream_id, resource_class=report.resource_class, traits=traits)
     deployable.inherited = asdict(after)
-    attributes.refresh_traits(change, deployable, kept)
+    attributes.refresh_traits(transaction, deployable, kept)
 
 
 def _first_impression(
@@ -78,9 +78,9 @@ def _is_function(trait: str) -> bool:
 
 
 def _list(
-    change: Change, deployable: Deployable, rows: Sequence[Attribute], traits: set[str]
+    transaction: Transaction, deployable: Deployable, rows: Sequence[Attribute], traits: set[str]
 ) -> list[Attribute]:
     used = {one.key for one in rows}
     keys = (key for number in range(len(rows) + len(traits)) if (key := f"trait{number}") not in used)
     new = sorted(traits - {one.value for one in rows})
-    return [attributes.add(change, deployable, next(keys), trait, from_driver=True) for trait in new]
+    return [attributes.add(transaction, deployable, next(keys), trait, from_driver=True) for trait in new]

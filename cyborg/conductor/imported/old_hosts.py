@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from cyborg.conductor.transaction import Change
+from cyborg.conductor.transaction import Transaction
 from cyborg.db.engine import LostRace, changed_rows
 from cyborg.db.models import Deployable, Device, Handle, Host, Operation, Request
 from cyborg.objects import inheritance
@@ -12,16 +12,16 @@ from cyborg.objects.reports import Holding, HostReport
 from cyborg.objects.states import HandleState
 
 
-def absorb(change: Change, host: Host, report: HostReport) -> list[str]:
+def absorb(transaction: Transaction, host: Host, report: HostReport) -> list[str]:
     """Give the host the devices that were imported under other names of its, and return those."""
-    session = change.session
+    session = transaction.session
     wanted = {part.name for device in report.hardware.devices for part in device.deployables}
     # Its providers' names have its own in them, and must not be given out twice.
     by_provider = sa.select(Device.host_id).join(Deployable).where(Deployable.name.in_(wanted))
     is_same = Host.name.in_(report.provider_names) | Host.id.in_(session.scalars(by_provider).all())
     query = sa.select(Host.id, Host.name).where(is_same, Host.boot_id == "", Host.id != host.id)
     for other in (others := session.execute(query).all()):
-        change.lock_devices_of(other.id)
+        transaction.lock_devices_of(other.id)
         taken = session.scalars(sa.select(Device.address).where(Device.host_id == host.id)).all()
         theirs = sa.update(Device).where(Device.host_id == other.id)
         # The report decides which of two records of a card gets the address.
@@ -31,7 +31,7 @@ def absorb(change: Change, host: Host, report: HostReport) -> list[str]:
         if not changed_rows(session, sa.delete(Host).where(Host.id == other.id, Host.boot_id == "")):
             raise LostRace
         host.inherits = True
-        change.log(f"The agent {host.name} has the devices that Cyborg 17 recorded for {other.name}.")
+        transaction.log(f"The agent {host.name} has the devices that Cyborg 17 recorded for {other.name}.")
     return [other.name for other in others]
 
 

@@ -4,7 +4,7 @@ import logging
 
 import sqlalchemy as sa
 
-from cyborg.conductor.transaction import Store
+from cyborg.conductor.transaction import TransactionRunner
 from cyborg.db.models import Request
 from cyborg.openstack.nova import Nova
 
@@ -13,15 +13,15 @@ _BATCH = 50
 _ASK_AGAIN_AFTER = 300
 
 
-def ask_nova(store: Store, nova: Nova) -> None:
+def ask_nova(transactions: TransactionRunner, nova: Nova) -> None:
     """One batch at a time, so that Nova is not flooded."""
-    for request_id in store.lease(Request.owner_check_due, _ASK_AGAIN_AFTER, _BATCH):
+    for request_id in transactions.lease(Request.owner_check_due, _ASK_AGAIN_AFTER, _BATCH):
         is_due = (Request.id == request_id) & Request.owner_check_due.is_not(None)
-        with store.autocommit() as session:
+        with transactions.autocommit() as session:
             instance_uuid = session.scalar(sa.select(Request.instance_uuid).where(is_due))
         facts = _novas_word(nova, instance_uuid) if instance_uuid else {}
         unchanged = is_due & (Request.instance_uuid == instance_uuid)
-        store.write(sa.update(Request).where(unchanged).values(owner_check_due=None, **facts))
+        transactions.write(sa.update(Request).where(unchanged).values(owner_check_due=None, **facts))
 
 
 def _novas_word(nova: Nova, consumer: str) -> dict[str, object]:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from cyborg.conductor.allocation import transitions
 from cyborg.conductor.allocation.pools import HANDLE_FACTS, makes_handles
-from cyborg.conductor.transaction import Change, Slot
+from cyborg.conductor.transaction import HandleRows, Transaction
 from cyborg.db.models import Deployable, Device, Handle, Host, Operation
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import HandleReport
@@ -20,7 +20,7 @@ _STRAY = "Cyborg made it, but the database knows of no request for it."
 
 @dataclass(frozen=True, slots=True)
 class Handles:
-    change: Change
+    transaction: Transaction
     host: Host
     device: Device
     deployable: Deployable
@@ -31,15 +31,15 @@ class Handles:
         count = (
             pool["total"] if pool else sum(not (report.withheld or report.companion) for report in reports)
         )
-        changed = self.change.update(self.deployable, num_accelerators=count)
+        changed = self.transaction.update(self.deployable, num_accelerators=count)
         if makes_handles(self.deployable):
             changed |= self._follow_made(reports)
         else:
             changed |= self._follow_static(reports, was_away=was_away)
         if changed:
-            self.change.republish(self.deployable)
+            self.transaction.republish(self.deployable)
         if changed and had_any:
-            transitions.serve_waiters(self.change, self.deployable, self.device, self.host)
+            transitions.serve_waiters(self.transaction, self.deployable, self.device, self.host)
 
     def _follow_static(self, reports: Sequence[HandleReport], *, was_away: bool) -> bool:
         changed = False
@@ -49,50 +49,50 @@ class Handles:
                 if self.deployable.inherited:
                     # A port that was found on VFIO does not show which network it is on.
                     facts["info"] = {**handle.info, **facts["info"]}
-                changed |= self.change.update(handle, **facts)
+                changed |= self.transaction.update(handle, **facts)
             else:
                 handle, changed = self._add(report, new_uuid()), True
             if handle.state is HandleState.FREE:
                 self._doubt(self._slot(handle), report, was_away=was_away)
         for key in self.by_key.keys() - {report.key for report in reports}:
-            changed |= self.change.update(self.by_key[key], missing=True)
+            changed |= self.transaction.update(self.by_key[key], missing=True)
         return changed
 
-    def _doubt(self, slot: Slot, report: HandleReport, *, was_away: bool) -> None:
+    def _doubt(self, slot: HandleRows, report: HandleReport, *, was_away: bool) -> None:
         if report.unclean and report.clean_unasked and not self.device.problem:
-            transitions.move_handle(self.change, slot, HandleEvent.SET_ASIDE)
-            transitions.enqueue(self.change, slot, Action.CLEAN, None)
+            transitions.move_handle(self.transaction, slot, HandleEvent.SET_ASIDE)
+            transitions.enqueue(self.transaction, slot, Action.CLEAN, None)
         elif report.unclean or (report.keeps_data and was_away):
-            transitions.distrust(self.change, slot, report.unclean or _WAS_AWAY)
+            transitions.distrust(self.transaction, slot, report.unclean or _WAS_AWAY)
 
     def _follow_made(self, reports: Sequence[HandleReport]) -> bool:
         """A report may be older than a bind or a release, so it removes nothing and brings nothing back."""
         changed = False
         for report in reports:
             if handle := self.by_key.get(report.key):
-                changed |= self.change.update(handle, withheld=report.withheld)
+                changed |= self.transaction.update(handle, withheld=report.withheld)
             elif not self._is_known(report.key):
-                transitions.distrust(self.change, self._slot(self._add(report, report.key)), _STRAY)
+                transitions.distrust(self.transaction, self._slot(self._add(report, report.key)), _STRAY)
         return changed
 
     def _is_known(self, uuid: str) -> bool:
         known = sa.exists().where(Operation.target == uuid) | sa.exists().where(Handle.uuid == uuid)
-        return bool(self.change.session.scalar(sa.select(sa.case((known, 1), else_=0))))
+        return bool(self.transaction.session.scalar(sa.select(sa.case((known, 1), else_=0))))
 
     def _add(self, report: HandleReport, uuid: str) -> Handle:
         handle = Handle(
             uuid=uuid,
-            created_at=self.change.now,
+            created_at=self.transaction.now,
             deployable_id=self.deployable.id,
             key=report.key,
             state=HandleState.FREE,
             **_facts(report),
         )
-        self.change.session.add(handle)
+        self.transaction.session.add(handle)
         return handle
 
-    def _slot(self, handle: Handle) -> Slot:
-        return Slot(handle, self.deployable, self.device, self.host)
+    def _slot(self, handle: Handle) -> HandleRows:
+        return HandleRows(handle, self.deployable, self.device, self.host)
 
 
 def _facts(report: HandleReport) -> dict[str, Any]:

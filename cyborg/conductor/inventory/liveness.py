@@ -7,7 +7,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from cyborg.conductor.inventory.heartbeats import alive_until
-from cyborg.conductor.transaction import Change, Store
+from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.engine import changed_rows
 from cyborg.db.models import Host
 
@@ -15,16 +15,16 @@ _BATCH = 100
 
 
 class SilenceWatch:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, transactions: TransactionRunner) -> None:
+        self._transactions = transactions
         self._last_outage = datetime.min
 
     def withdraw_silent_hosts(self) -> None:
-        now = self._store.now()
+        now = self._transactions.now()
         is_overdue = ~Host.silent & (
-            Host.alive_until < now - timedelta(seconds=self._store.options.silent_host_grace)
+            Host.alive_until < now - timedelta(seconds=self._transactions.options.silent_host_grace)
         )
-        with self._store.autocommit() as session:
+        with self._transactions.autocommit() as session:
             overdue = session.scalars(sa.select(Host).where(is_overdue).limit(_BATCH)).all()
             # Counting reads an index entry for each host, so a lasting outage is counted once a heartbeat.
             if all(now < self._last_outage + timedelta(seconds=one.heartbeat_interval) for one in overdue):
@@ -37,12 +37,12 @@ class SilenceWatch:
             return
         for host in overdue:
             if alive_until(self._last_outage, host.heartbeat_interval) < now:
-                self._store.change(partial(_withdraw, host=host))
+                self._transactions.run(partial(_withdraw, host=host))
 
 
-def _withdraw(change: Change, host: Host) -> None:
+def _withdraw(transaction: Transaction, host: Host) -> None:
     still_silent = (Host.id == host.id) & (Host.heard_at == host.heard_at) & ~Host.silent
-    if changed_rows(change.session, sa.update(Host).where(still_silent).values(silent=True)):
-        change.is_routine = True
-        change.republish_devices(change.lock_devices_of(host.id))
-        change.log(f"The agent {host.name} is silent, so its devices are withdrawn.", logging.WARNING)
+    if changed_rows(transaction.session, sa.update(Host).where(still_silent).values(silent=True)):
+        transaction.is_routine = True
+        transaction.republish_devices(transaction.lock_devices_of(host.id))
+        transaction.log(f"The agent {host.name} is silent, so its devices are withdrawn.", logging.WARNING)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from oslo_config import cfg
 
-from cyborg.conductor.transaction import Store
+from cyborg.conductor.transaction import TransactionRunner
 from cyborg.conf import upgrade_levels
 from cyborg.db.models import Host
 from cyborg.objects import releases
@@ -13,13 +13,15 @@ from cyborg.objects.tasks import Nudge
 from cyborg.rpc.calls import AgentClient
 
 
-def rescan(store: Store, agents: AgentClient, conf: cfg.ConfigOpts, command: RescanHost) -> Done:
+def rescan(
+    transactions: TransactionRunner, agents: AgentClient, conf: cfg.ConfigOpts, command: RescanHost
+) -> Done:
     """Nothing is stored: if the nudge is lost, the agent's timed scan does the same."""
-    with store.autocommit() as session:
+    with transactions.autocommit() as session:
         host = session.scalars(sa.select(Host).where(Host.uuid == command.agent_uuid)).first()
     if host is None:
         raise NotFound(f"There is no agent {command.agent_uuid}.")
-    if host.alive_until < store.now():
+    if host.alive_until < transactions.now():
         raise Conflict(f"The agent on {host.name} is down.")
     own = releases.at_most(releases.number_of(host.version))
     release = upgrade_levels.level(conf, "agent") or own

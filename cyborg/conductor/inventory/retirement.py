@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from cyborg.conductor.allocation import transitions
 from cyborg.conductor.imported import adoption
-from cyborg.conductor.transaction import Change
+from cyborg.conductor.transaction import Transaction
 from cyborg.db.engine import changed_rows
 from cyborg.db.models import (
     Attribute,
@@ -31,29 +31,29 @@ _ANY_MODEL = ""
 _MAYBE_DONE = "If it was retired, 'cyborg-manage audit' lists any of its providers that are left."
 
 
-def retire(change: Change, command: Retire) -> Retired:
+def retire(transaction: Transaction, command: Retire) -> Retired:
     """One transaction forgets the records, and notes the providers that are to be removed."""
     if command.host is not None:
-        retired = _retire_host(change, command.host)
+        retired = _retire_host(transaction, command.host)
     else:
-        retired = _retire_device(change, command.device or "")
+        retired = _retire_device(transaction, command.device or "")
     for line in retired.lines:
-        change.log(line)
+        transaction.log(line)
     return retired
 
 
-def recall_provider(change: Change, deployable: Deployable) -> None:
+def recall_provider(transaction: Transaction, deployable: Deployable) -> None:
     """A new deployable may have the name of a provider that is not removed yet. It takes that over."""
     query = sa.select(RetiredProvider).where(RetiredProvider.uuid == deployable.provider_uuid)
-    if retired := change.session.scalars(query).first():
+    if retired := transaction.session.scalars(query).first():
         deployable.owned_traits, deployable.owned_classes = retired.owned_traits, retired.owned_classes
-        change.session.delete(retired)
+        transaction.session.delete(retired)
 
 
-def recall_card(change: Change, host: Host, device: Device) -> None:
+def recall_card(transaction: Transaction, host: Host, device: Device) -> None:
     """Quarantine an arrival that may be a card which was retired before it was clean."""
     query = sa.select(RetiredCard).where(RetiredCard.ids.in_((device.ids, _ANY_MODEL)))
-    for card in change.session.scalars(query).all():
+    for card in transaction.session.scalars(query).all():
         if card.serial and device.serial:
             could_be = is_surely = card.serial == device.serial
         else:
@@ -64,33 +64,33 @@ def recall_card(change: Change, host: Host, device: Device) -> None:
         reason = (
             f"It may be the card that was at {card.address} on {card.host_name}, retired while not clean."
         )
-        slots = change.slots(Device.id == device.id, Handle.state == HandleState.FREE)
+        slots = transaction.slots(Device.id == device.id, Handle.state == HandleState.FREE)
         if card.ids == _ANY_MODEL:
             slots, is_surely = [one for one in slots if address_in(one.handle.info) == card.address], True
         for slot in slots:
-            transitions.distrust(change, slot, reason)
+            transitions.distrust(transaction, slot, reason)
         if slots and is_surely:
-            change.session.delete(card)
+            transaction.session.delete(card)
 
 
-def _retire_device(change: Change, name: str) -> Retired:
-    uuid = names.as_uuid(name) or change.session.scalar(
+def _retire_device(transaction: Transaction, name: str) -> Retired:
+    uuid = names.as_uuid(name) or transaction.session.scalar(
         sa.select(Device.uuid).join(Deployable).where(Deployable.name == name)
     )
-    if uuid is None or change.session.scalar(sa.select(Device.id).where(Device.uuid == uuid)) is None:
+    if uuid is None or transaction.session.scalar(sa.select(Device.id).where(Device.uuid == uuid)) is None:
         raise NotFound(f"No device has the UUID or the provider {quoted(name)}. {_MAYBE_DONE}")
-    device = change.locked_device(uuid)
-    host = change.host_of(device)
+    device = transaction.locked_device(uuid)
+    host = transaction.host_of(device)
     if not device.missing:
         advice = (
             "Take it out, or out of that agent's delegation, and try again once it shows as missing."
-            if host.alive_until >= change.now
+            if host.alive_until >= transaction.now
             else "That agent is down: start it, so that it finds the device gone, or retire the whole host."
         )
         raise Conflict(
             f"Device {uuid} is at {device.last_address} on {host.name}, by its last report. {advice}"
         )
-    retired = _forget(change, host, [device])
+    retired = _forget(transaction, host, [device])
     if not host.standalone:
         retired.lines.append(
             f"Restart nova-compute on {host.name}: boots fail while it has the provider cached."
@@ -98,8 +98,8 @@ def _retire_device(change: Change, name: str) -> Retired:
     return retired
 
 
-def _retire_host(change: Change, name: str) -> Retired:
-    found = change.session.scalars(sa.select(Host).where(Host.goes_by(name))).all()
+def _retire_host(transaction: Transaction, name: str) -> Retired:
+    found = transaction.session.scalars(sa.select(Host).where(Host.goes_by(name))).all()
     if not found:
         raise NotFound(f"There is no host {quoted(name)}. {_MAYBE_DONE}")
     hosts = [one for one in found if one.name == name] or found
@@ -107,40 +107,42 @@ def _retire_host(change: Change, name: str) -> Retired:
         raise Conflict(f"{quoted(name)} has several agents; name one of {', '.join(h.name for h in hosts)}.")
     host = hosts[0]
     # This is also the lock against its reports.
-    is_down = (Host.id == host.id) & (Host.alive_until < change.now)
+    is_down = (Host.id == host.id) & (Host.alive_until < transaction.now)
     if not changed_rows(
-        change.session, sa.update(Host).where(is_down).values(report_sequence=Host.report_sequence + 1)
+        transaction.session, sa.update(Host).where(is_down).values(report_sequence=Host.report_sequence + 1)
     ):
         raise Conflict(
             f"The agent {host.name} is alive. Stop it for good, and try again when it has missed three "
             f"heartbeats, which takes {3 * host.heartbeat_interval} s."
         )
-    change.lock_devices_of(host.id)
+    transaction.lock_devices_of(host.id)
     on_host = Device.host_id == host.id
-    retired = _forget(change, host, change.session.scalars(sa.select(Device).where(on_host)).all())
-    changed_rows(change.session, sa.delete(Host).where(Host.id == host.id))
+    retired = _forget(transaction, host, transaction.session.scalars(sa.select(Device).where(on_host)).all())
+    changed_rows(transaction.session, sa.delete(Host).where(Host.id == host.id))
     retired.lines.append(f"The host {host.name} is retired.")
     if host.standalone and (root := host.root_provider_uuid):
-        changed_rows(change.session, sa.delete(RetiredProvider).where(RetiredProvider.uuid == root))
-        change.insert(RetiredProvider(uuid=root, name=host.hostname, is_root=True, due=change.now))
+        changed_rows(transaction.session, sa.delete(RetiredProvider).where(RetiredProvider.uuid == root))
+        transaction.insert(RetiredProvider(uuid=root, name=host.hostname, is_root=True, due=transaction.now))
         retired.provider_uuids.append(root)
     return retired
 
 
-def _forget(change: Change, host: Host, devices: Sequence[Device]) -> Retired:
-    session, ids = change.session, [device.id for device in devices]
-    _release_failed_requests(change, ids)
-    unclean = change.slots(Device.id.in_(ids), Handle.state != HandleState.FREE)
+def _forget(transaction: Transaction, host: Host, devices: Sequence[Device]) -> Retired:
+    session, ids = transaction.session, [device.id for device in devices]
+    _release_failed_requests(transaction, ids)
+    unclean = transaction.slots(Device.id.in_(ids), Handle.state != HandleState.FREE)
     lines = []
     for device in devices:
         lines.append(f"Device {device.uuid} at {device.last_address} on {host.name} is retired.")
         if handles := [slot.handle for slot in unclean if slot.device is device]:
-            lines.append(_remember(change, host, device, handles))
+            lines.append(_remember(transaction, host, device, handles))
     deployables = session.scalars(sa.select(Deployable).where(Deployable.device_id.in_(ids))).all()
     for one in deployables:
         owned = {"owned_traits": one.owned_traits, "owned_classes": one.owned_classes}
         # They are due before their root.
-        change.insert(RetiredProvider(uuid=one.provider_uuid, name=one.name, due=change.after(-1), **owned))
+        transaction.insert(
+            RetiredProvider(uuid=one.provider_uuid, name=one.name, due=transaction.after(-1), **owned)
+        )
     deployable_ids = [one.id for one in deployables]
     for table, column, values in (
         (Operation, Operation.device_id, ids),
@@ -153,11 +155,11 @@ def _forget(change: Change, host: Host, devices: Sequence[Device]) -> Retired:
     return Retired(lines=lines, provider_uuids=[one.provider_uuid for one in deployables])
 
 
-def _release_failed_requests(change: Change, device_ids: Sequence[int]) -> None:
+def _release_failed_requests(transaction: Transaction, device_ids: Sequence[int]) -> None:
     """They still point at the device. Any other request refuses the retirement."""
     deployable_ids = sa.select(Deployable.id).where(Deployable.device_id.in_(device_ids))
     query = sa.select(Request).where(Request.deployable_id.in_(deployable_ids)).order_by(Request.id)
-    requests = change.session.scalars(query).all()
+    requests = transaction.session.scalars(query).all()
     if holders := [one for one in requests if one.state in (RequestState.BOUND, RequestState.BIND_STARTED)]:
         named = [f"request {one.uuid} of {one.instance_uuid}" for one in holders[:_HOLDERS_SHOWN]]
         more = f" and {len(holders) - len(named)} more" if len(holders) > len(named) else ""
@@ -169,19 +171,19 @@ def _release_failed_requests(change: Change, device_ids: Sequence[int]) -> None:
         request.device_id = request.deployable_id = None
 
 
-def _remember(change: Change, host: Host, device: Device, unclean: Sequence[Handle]) -> str:
+def _remember(transaction: Transaction, host: Host, device: Device, unclean: Sequence[Handle]) -> str:
     """Return what will become of it if it comes back."""
     addresses = sorted({address for one in unclean if (address := address_in(one.info))})
     if addresses and (device.driver == NO_DRIVER or adoption.is_made_of_vfs(device)):
         # Cyborg 17's rows may have the ids of another function than the one that an agent will report.
         for address in addresses:
-            change.insert(RetiredCard(ids=_ANY_MODEL, serial=None, host_name=host.name, address=address))
+            transaction.insert(RetiredCard(ids=_ANY_MODEL, serial=None, host_name=host.name, address=address))
         return (
             f"It was not clean: what shows up at {', '.join(addresses)} on {host.name} will be quarantined. "
             "Clean it yourself before it goes anywhere else."
         )
     where = {"host_name": host.name, "address": device.last_address}
-    change.insert(RetiredCard(ids=device.ids, serial=device.serial, **where))
+    transaction.insert(RetiredCard(ids=device.ids, serial=device.serial, **where))
     if device.serial:
         return "It was not clean: if its serial number shows up on any host, it will be quarantined."
     return (

@@ -14,7 +14,7 @@ from cyborg.conductor.imported.adoption import Adoption, why_not_reported
 from cyborg.conductor.inventory import attributes, matching, retirement
 from cyborg.conductor.inventory.handles import Handles
 from cyborg.conductor.operations import whole_device
-from cyborg.conductor.transaction import Change
+from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Attribute, Deployable, Device, Handle, Host
 from cyborg.objects import names
 from cyborg.objects.errors import quoted
@@ -28,12 +28,12 @@ _DESCRIPTION = ("type", "vendor", "model", "std_board_info", "vendor_board_info"
 class Inventory:
     """A host's devices, locked and loaded."""
 
-    def __init__(self, change: Change, host: Host) -> None:
-        self._change = change
+    def __init__(self, transaction: Transaction, host: Host) -> None:
+        self._change = transaction
         self._host = host
-        session = change.session
+        session = transaction.session
         on_host = Device.host_id == host.id
-        change.lock_devices_of(host.id)
+        transaction.lock_devices_of(host.id)
         self._devices = session.scalars(sa.select(Device).where(on_host).order_by(Device.id)).all()
         self._deployables: dict[int, dict[str, Deployable]] = defaultdict(dict)
         self._handles: dict[int, dict[str, Handle]] = defaultdict(dict)

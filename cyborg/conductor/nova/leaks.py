@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from cyborg.conductor.allocation import transitions
 from cyborg.conductor.placement.loading import Records
-from cyborg.conductor.transaction import Change, Store
+from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Device, Host, Request
 from cyborg.openstack.nova import Nova, Server
 from cyborg.openstack.placement import Placement
@@ -54,12 +54,12 @@ def has_left(server: Server | None, host: Host, bound_on: Collection[str | None]
     return bool(host.boot_id) or server.node in (None, *bound_on)
 
 
-def release_leaked(store: Store, placement: Placement, nova: Nova) -> None:
+def release_leaked(transactions: TransactionRunner, placement: Placement, nova: Nova) -> None:
     """Any doubt, an outage included, keeps the request."""
-    pause = min(max(store.options.leak_grace, 1), _MAX_PAUSE)
-    for request_id in store.lease(Request.leak_check_due, pause, _BATCH):
+    pause = min(max(transactions.options.leak_grace, 1), _MAX_PAUSE)
+    for request_id in transactions.lease(Request.leak_check_due, pause, _BATCH):
         query = sa.select(Request, Host).join(Device, Device.id == Request.device_id).join(Host)
-        with store.autocommit() as session:
+        with transactions.autocommit() as session:
             found = session.execute(query.where(Request.id == request_id, _IS_SURELY_A_SERVERS)).first()
             if found is None:
                 continue
@@ -71,14 +71,14 @@ def release_leaked(store: Store, placement: Placement, nova: Nova) -> None:
             continue
         # Asked last, since the server may have been scheduled here again meanwhile.
         if request.provider_uuid not in placement.providers_of(str(request.instance_uuid)):
-            store.change(partial(_release, seen=request, why="gone" if server is None else "elsewhere"))
+            transactions.run(partial(_release, seen=request, why="gone" if server is None else "elsewhere"))
 
 
-def _release(change: Change, seen: Request, why: str) -> None:
+def _release(transaction: Transaction, seen: Request, why: str) -> None:
     query = sa.select(Request).where(Request.uuid == seen.uuid, Request.generation == seen.generation)
-    if (request := change.session.scalars(query).first()) is not None:
-        change.lock([request.device_id])
-        change.log(
+    if (request := transaction.session.scalars(query).first()) is not None:
+        transaction.lock([request.device_id])
+        transaction.log(
             f"Request {request.uuid} had leaked: server {request.instance_uuid} is {why}.", logging.WARNING
         )
-        transitions.delete(change, [request])
+        transitions.delete(transaction, [request])

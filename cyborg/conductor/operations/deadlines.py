@@ -8,19 +8,19 @@ import sqlalchemy as sa
 
 from cyborg.conductor.allocation import transitions
 from cyborg.conductor.operations import queue
-from cyborg.conductor.transaction import Change, Store
+from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import BindFailure, Operation, Request
 from cyborg.objects.states import RequestState
 
 _BATCH = 100
 
 
-def sweep(store: Store, give_way: Callable[[], None]) -> bool:
+def sweep(transactions: TransactionRunner, give_way: Callable[[], None]) -> bool:
     """Return whether more may be due."""
     give_way()
-    now = store.now()
-    retention = timedelta(seconds=store.options.operation_retention)
-    with store.autocommit() as session:
+    now = transactions.now()
+    retention = timedelta(seconds=transactions.options.operation_retention)
+    with transactions.autocommit() as session:
         overdue_operations, overdue_requests, old_operations, old_failures = (
             session.scalars(query.limit(_BATCH)).all()
             for query in (
@@ -32,35 +32,37 @@ def sweep(store: Store, give_way: Callable[[], None]) -> bool:
         )
     for operation_id in overdue_operations:
         give_way()
-        store.change(partial(queue.chase, operation_id=operation_id))
+        transactions.run(partial(queue.chase, operation_id=operation_id))
     for request_id in overdue_requests:
         give_way()
-        store.change(partial(_expire, request_id=request_id))
+        transactions.run(partial(_expire, request_id=request_id))
     if old_operations:
-        store.write(sa.delete(Operation).where(Operation.id.in_(old_operations)))
+        transactions.write(sa.delete(Operation).where(Operation.id.in_(old_operations)))
     if old_failures:
-        store.write(sa.delete(BindFailure).where(BindFailure.id.in_(old_failures)))
+        transactions.write(sa.delete(BindFailure).where(BindFailure.id.in_(old_failures)))
     return _BATCH in map(len, (overdue_operations, overdue_requests, old_operations, old_failures))
 
 
-def _has_living_sibling(change: Change, request: Request) -> bool:
+def _has_living_sibling(transaction: Transaction, request: Request) -> bool:
     living = (Request.instance_uuid == request.instance_uuid) & (Request.state != RequestState.BIND_FAILED)
-    return change.session.scalar(sa.select(Request.id).where(living).limit(1)) is not None
+    return transaction.session.scalar(sa.select(Request.id).where(living).limit(1)) is not None
 
 
-def _expire(change: Change, request_id: int) -> None:
-    query = sa.select(Request).where(Request.id == request_id, Request.deadline <= change.now)
-    if (request := change.session.scalars(query).first()) is None:
+def _expire(transaction: Transaction, request_id: int) -> None:
+    query = sa.select(Request).where(Request.id == request_id, Request.deadline <= transaction.now)
+    if (request := transaction.session.scalars(query).first()) is None:
         return
-    change.lock([request.device_id])
+    transaction.lock([request.device_id])
     if request.state is RequestState.BIND_STARTED:
         awaited = "cleaned after its last holder" if request.handle_id is None else "prepared"
         transitions.fail_bind(
-            change, request, f"The device was not {awaited} within {change.options.bind_deadline} s."
+            transaction,
+            request,
+            f"The device was not {awaited} within {transaction.options.bind_deadline} s.",
         )
-    elif request.instance_uuid and _has_living_sibling(change, request):
+    elif request.instance_uuid and _has_living_sibling(transaction, request):
         # Without it, Nova would start the server with the others alone.
-        request.deadline = change.after(change.options.request_expiry)
+        request.deadline = transaction.after(transaction.options.request_expiry)
     else:
-        change.log(f"Request {request.uuid} has expired in the state {request.state}.")
-        transitions.delete(change, [request])
+        transaction.log(f"Request {request.uuid} has expired in the state {request.state}.")
+        transitions.delete(transaction, [request])

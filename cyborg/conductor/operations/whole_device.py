@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from cyborg.conductor.allocation import images, transitions
 from cyborg.conductor.imported import adoption
-from cyborg.conductor.transaction import Change, Slot
+from cyborg.conductor.transaction import HandleRows, Transaction
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.commands import Caller, Created, CreateOperation
 from cyborg.objects.errors import Conflict, Invalid
@@ -25,18 +25,18 @@ from cyborg.objects.states import (
 _CHANGE_CONTENTS = (Action.RESET, Action.CLEAN, Action.PROGRAM)
 
 
-def create(change: Change, command: CreateOperation) -> Created:
-    neighbours = images.disturbed_by(change, command.device_uuid) if command.bitstream else []
-    device = change.locked_device(command.device_uuid, beside=neighbours)
+def create(transaction: Transaction, command: CreateOperation) -> Created:
+    neighbours = images.disturbed_by(transaction, command.device_uuid) if command.bitstream else []
+    device = transaction.locked_device(command.device_uuid, beside=neighbours)
     if command.action not in device.capabilities:
         raise Invalid(f"Device {device.uuid} has no '{command.action}' capability.")
     if adoption.is_made_of_vfs(device):
         raise Invalid(f"Device {device.uuid} stands for separate VFs, which only its /clean route can clean.")
-    host, slots = change.host_of(device), change.slots(Device.id == device.id)
+    host, slots = transaction.host_of(device), transaction.slots(Device.id == device.id)
     if command.bitstream:
         images.fitting([command.bitstream], device)
-    if conflict := _conflict(change, device, host, slots, command.action) or _neighbours_conflict(
-        change, neighbours
+    if conflict := _conflict(transaction, device, host, slots, command.action) or _neighbours_conflict(
+        transaction, neighbours
     ):
         raise Conflict(f"Device {device.uuid} cannot {command.action} now: {conflict}.")
     cleans = command.action in (Action.CLEAN, Action.PROGRAM) or (
@@ -51,90 +51,104 @@ def create(change: Change, command: CreateOperation) -> Created:
             for slot in slots
             if not slot.handle.is_usable and slot.handle.state is HandleState.QUARANTINED
         ]
-    operation = _enqueue(change, device, host, covered, command.action, command.caller)
+    operation = _enqueue(transaction, device, host, covered, command.action, command.caller)
     operation.arguments = dict(command.arguments)
     operation.bitstream = command.bitstream.plain() if command.bitstream else None
-    change.log(f"User {command.caller.user_id} asked for a {command.action} of device {device.uuid}.")
-    return Created(uuid=operation.uuid, created_at=change.now.isoformat())
+    transaction.log(f"User {command.caller.user_id} asked for a {command.action} of device {device.uuid}.")
+    return Created(uuid=operation.uuid, created_at=transaction.now.isoformat())
 
 
-def partition_if_idle(change: Change, device: Device, host: Host) -> None:
+def partition_if_idle(transaction: Transaction, device: Device, host: Host) -> None:
     """Handles whose hardware is gone, as VFs are after a reboot, do not stand in the way of making it."""
-    if device.pending_layout is None or device.missing or device.problem or host.alive_until < change.now:
+    if (
+        device.pending_layout is None
+        or device.missing
+        or device.problem
+        or host.alive_until < transaction.now
+    ):
         return
     # Programming takes VFs away, and makes them again itself.
-    if images.is_about_to_be_disturbed(change, device):
+    if images.is_about_to_be_disturbed(transaction, device):
         return
-    slots = [slot for slot in change.slots(Device.id == device.id) if not slot.handle.missing]
+    slots = [slot for slot in transaction.slots(Device.id == device.id) if not slot.handle.missing]
     if all(slot.handle.state is HandleState.FREE for slot in slots) and not _unfinished(
-        change, Operation.target == device.uuid
+        transaction, Operation.target == device.uuid
     ):
-        _enqueue(change, device, host, slots, Action.PARTITION, None)
+        _enqueue(transaction, device, host, slots, Action.PARTITION, None)
 
 
-def covered_by(change: Change, operation: Operation) -> list[Slot]:
+def covered_by(transaction: Transaction, operation: Operation) -> list[HandleRows]:
     return [
         slot
-        for slot in change.slots(Device.id == operation.device_id)
+        for slot in transaction.slots(Device.id == operation.device_id)
         if slot.handle.uuid in operation.handles
     ]
 
 
-def settle(change: Change, operation: Operation, device: Device, event: OperationEvent) -> None:
+def settle(transaction: Transaction, operation: Operation, device: Device, event: OperationEvent) -> None:
     """Give the handles back. `event` is DEFER if the agent touched nothing."""
     is_suspect = event is OperationEvent.FAIL and operation.action in _CHANGE_CONTENTS
-    for slot in covered_by(change, operation):
+    for slot in covered_by(transaction, operation):
         was_quarantined = slot.handle.error is not None
         if is_suspect or (was_quarantined and event is not OperationEvent.SUCCEED):
-            transitions.quarantine(change, slot, str(operation.error if is_suspect else slot.handle.error))
+            transitions.quarantine(
+                transaction, slot, str(operation.error if is_suspect else slot.handle.error)
+            )
         else:
-            transitions.finish_reclaim(change, slot)
+            transitions.finish_reclaim(transaction, slot)
     if operation.action is Action.PARTITION:
-        device.layout_error, device.updated_at = operation.error, change.now
+        device.layout_error, device.updated_at = operation.error, transaction.now
 
 
 def _conflict(
-    change: Change, device: Device, host: Host, slots: Sequence[Slot], action: Action
+    transaction: Transaction, device: Device, host: Host, slots: Sequence[HandleRows], action: Action
 ) -> str | None:
-    if use := _use_of(change, device, slots):
+    if use := _use_of(transaction, device, slots):
         return use
     if device.missing:
         return "it is missing from its host"
-    if host.alive_until < change.now:
+    if host.alive_until < transaction.now:
         return f"the agent on {host.name} is down"
     if action is Action.POWER and any(slot.handle.state is HandleState.QUARANTINED for slot in slots):
         return "it needs a clean first"
     return None
 
 
-def _neighbours_conflict(change: Change, device_ids: Sequence[int]) -> str | None:
+def _neighbours_conflict(transaction: Transaction, device_ids: Sequence[int]) -> str | None:
     for device_id in device_ids:
-        device = change.session.get_one(Device, device_id)
-        if use := _use_of(change, device, change.slots(Device.id == device_id)):
+        device = transaction.session.get_one(Device, device_id)
+        if use := _use_of(transaction, device, transaction.slots(Device.id == device_id)):
             return f"that would disturb device {device.uuid} at {device.address}, and {use}"
     return None
 
 
-def _use_of(change: Change, device: Device, slots: Sequence[Slot]) -> str | None:
+def _use_of(transaction: Transaction, device: Device, slots: Sequence[HandleRows]) -> str | None:
     if taken := [slot.handle.id for slot in slots if slot.handle.state in TAKEN_STATES]:
-        holder = change.session.scalar(sa.select(Request.uuid).where(Request.handle_id.in_(taken)).limit(1))
+        holder = transaction.session.scalar(
+            sa.select(Request.uuid).where(Request.handle_id.in_(taken)).limit(1)
+        )
         return f"request {holder} holds it"
-    if operation := _unfinished(change, Operation.device_id == device.id):
+    if operation := _unfinished(transaction, Operation.device_id == device.id):
         return f"operation {operation.uuid} ({operation.action}) is {operation.state}"
     return None
 
 
-def _unfinished(change: Change, chosen: sa.ColumnElement[bool]) -> Operation | None:
-    return change.session.scalars(
+def _unfinished(transaction: Transaction, chosen: sa.ColumnElement[bool]) -> Operation | None:
+    return transaction.session.scalars(
         sa.select(Operation).where(chosen, Operation.state.in_(UNFINISHED_STATES)).limit(1)
     ).first()
 
 
 def _enqueue(
-    change: Change, device: Device, host: Host, slots: Sequence[Slot], action: Action, caller: Caller | None
+    transaction: Transaction,
+    device: Device,
+    host: Host,
+    slots: Sequence[HandleRows],
+    action: Action,
+    caller: Caller | None,
 ) -> Operation:
     for slot in slots:
-        transitions.move_handle(change, slot, HandleEvent.SET_ASIDE)
-    operation = transitions.enqueue_on(change, host, device, device.uuid, action, caller)
+        transitions.move_handle(transaction, slot, HandleEvent.SET_ASIDE)
+    operation = transitions.enqueue_on(transaction, host, device, device.uuid, action, caller)
     operation.handles = [slot.handle.uuid for slot in slots]
     return operation

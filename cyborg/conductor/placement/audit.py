@@ -14,7 +14,7 @@ from cyborg.conductor.operations import whole_device
 from cyborg.conductor.placement.desired import offer
 from cyborg.conductor.placement.loading import Records, due_by_host, load
 from cyborg.conductor.placement.providers import Providers
-from cyborg.conductor.transaction import Change, Store
+from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Deployable, Device, Host, Request
 from cyborg.objects import names
 from cyborg.objects.commands import Done
@@ -30,35 +30,37 @@ _TRUST_GENERATIONS_FOR = timedelta(days=1)
 
 
 class Audit:
-    def __init__(self, store: Store, placement: Placement, give_way: Callable[[], None]) -> None:
-        self._store = store
+    def __init__(
+        self, transactions: TransactionRunner, placement: Placement, give_way: Callable[[], None]
+    ) -> None:
+        self._transactions = transactions
         self._placement = placement
-        self._providers = Providers(store, placement)
+        self._providers = Providers(transactions, placement)
         self._give_way = give_way
         self._allowance = 0.0
         self._reckoned_at = datetime.min
 
     def audit_due(self) -> None:
         """Audit whole hosts, for as long as `audit_rate` allows. It is called about once a second."""
-        options, now = self._store.options, self._store.now()
+        options, now = self._transactions.options, self._transactions.now()
         earned = max((now - self._reckoned_at).total_seconds(), 0) * options.audit_rate
         self._allowance, self._reckoned_at = min(self._allowance + earned, 2 * options.audit_rate), now
         if self._allowance <= 0:
             return
-        for ids in due_by_host(self._store, prepared.DUE_FOR_AUDIT, int(self._allowance) + _BATCH):
+        for ids in due_by_host(self._transactions, prepared.DUE_FOR_AUDIT, int(self._allowance) + _BATCH):
             for start in range(0, len(ids), _BATCH):
                 batch = ids[start : start + _BATCH]
                 if self._allowance <= 0:
                     return
                 self._give_way()
                 lease = min(_LEASE, options.audit_interval)
-                if leased_until := self._store.lease_together(Deployable.audit_due, lease, batch):
+                if leased_until := self._transactions.lease_together(Deployable.audit_due, lease, batch):
                     self._allowance -= len(batch)
                     self._audit_host(batch, leased_until)
 
     def _audit_host(self, ids: Sequence[int], leased_until: datetime) -> None:
         """While nothing changes: a call for the host, one for each held provider, and four statements."""
-        if not (loaded := load(self._store, ids)):
+        if not (loaded := load(self._transactions, ids)):
             return
         # Read first: a request bound after Placement was asked would seem to have no allocation.
         holders = self._holders(ids)
@@ -77,18 +79,18 @@ class Audit:
                 failures[deployable.id] = error
                 continue
             if lacking or provider is None or not self._is_unchanged(records, provider, held):
-                self._store.change(partial(_record, seen=deployable, lacking=lacking))
+                self._transactions.run(partial(_record, seen=deployable, lacking=lacking))
         # Not those that were asked for again meanwhile.
         done = Deployable.id.in_({*ids} - failures.keys()) & (Deployable.audit_due == leased_until)
-        next_audit = self._store.now() + timedelta(seconds=self._store.options.audit_interval)
-        self._store.write(sa.update(Deployable).where(done).values(audit_due=next_audit))
+        next_audit = self._transactions.now() + timedelta(seconds=self._transactions.options.audit_interval)
+        self._transactions.write(sa.update(Deployable).where(done).values(audit_due=next_audit))
         if failures:
             raise failures.popitem()[1]
 
     def _holders(self, ids: Sequence[int]) -> Mapping[int | None, Sequence[Request]]:
         query = sa.select(Request).where(Request.deployable_id.in_(ids), Request.handle_id.is_not(None))
         holders = defaultdict(list)
-        with self._store.autocommit() as session:
+        with self._transactions.autocommit() as session:
             for request in session.scalars(query.order_by(Request.id)):
                 holders[request.deployable_id].append(request)
         return holders
@@ -120,41 +122,43 @@ class Audit:
         deployable = records.deployable
         return (
             deployable.published_digest == offer(*records).digest(provider.generation)
-            and (deployable.published_at or datetime.min) + _TRUST_GENERATIONS_FOR > self._store.now()
+            and (deployable.published_at or datetime.min) + _TRUST_GENERATIONS_FOR > self._transactions.now()
             and not (deployable.unallocated or records.device.pending_layout)
             and not any(request.leak_check_due for request in holders)
         )
 
 
-def audit_now(change: Change, command: AuditNow) -> Done:
+def audit_now(transaction: Transaction, command: AuditNow) -> Done:
     """Only what the paced audit would do anyway, sooner."""
     # One that was never published is due already, or waits for its agent after a take-over.
     chosen = Deployable.provider_uuid.in_(command.provider_uuids) & Deployable.audit_due.is_not(None)
-    change.lock_found(sa.select(Deployable.device_id).where(chosen))
-    change.is_routine = True
-    for deployable in change.session.scalars(sa.select(Deployable).where(chosen)):
-        change.republish(deployable)
-        change.audit_next(deployable)
+    transaction.lock_found(sa.select(Deployable.device_id).where(chosen))
+    transaction.is_routine = True
+    for deployable in transaction.session.scalars(sa.select(Deployable).where(chosen)):
+        transaction.republish(deployable)
+        transaction.audit_next(deployable)
     return Done()
 
 
-def _record(change: Change, seen: Deployable, lacking: set[int]) -> None:
-    change.lock([seen.device_id])
-    if (deployable := change.session.get(Deployable, seen.id)) is None:
+def _record(transaction: Transaction, seen: Deployable, lacking: set[int]) -> None:
+    transaction.lock([seen.device_id])
+    if (deployable := transaction.session.get(Deployable, seen.id)) is None:
         return
-    holders = holders_of(change.session, seen.id)
+    holders = holders_of(transaction.session, seen.id)
     for request in holders:
         if request.id not in lacking:
             request.leak_check_due = None
         elif request.of_server and request.leak_check_due is None:
-            request.leak_check_due = change.after(change.options.leak_grace)
+            request.leak_check_due = transaction.after(transaction.options.leak_grace)
     unallocated = sum(request.amount for request in holders if request.id in lacking)
     if unallocated > deployable.unallocated:
-        change.log(f"{deployable.name} has {unallocated} held units with no allocation.", logging.WARNING)
-    change.is_routine = unallocated == deployable.unallocated
+        transaction.log(
+            f"{deployable.name} has {unallocated} held units with no allocation.", logging.WARNING
+        )
+    transaction.is_routine = unallocated == deployable.unallocated
     deployable.unallocated = unallocated
     # A change of layout that failed is tried again at this pace.
-    device = change.session.get_one(Device, seen.device_id)
-    whole_device.partition_if_idle(change, device, change.host_of(device))
+    device = transaction.session.get_one(Device, seen.device_id)
+    whole_device.partition_if_idle(transaction, device, transaction.host_of(device))
     # The publisher compares traits and inventories, and writes only what differs.
-    change.republish(deployable)
+    transaction.republish(deployable)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cyborg.conductor.allocation.pools import Room
+from cyborg.conductor.allocation.pools import PoolAllocator
 from cyborg.conductor.allocation.transitions import why_not_on_offer
 from cyborg.db.models import Deployable, Device, Handle, Host
 from cyborg.objects import names
@@ -14,7 +14,7 @@ from cyborg.openstack.placement import Inventory
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class DesiredProvider:
     inventories: Mapping[str, Inventory]
     traits: frozenset[str]
 
@@ -29,7 +29,7 @@ def offer(
     deployable: Deployable,
     handles: Sequence[Handle],
     consumers: Mapping[int, str],
-) -> Offer:
+) -> DesiredProvider:
     is_withdrawn = host.silent or why_not_on_offer(device) is not None
     if deployable.pool:
         # Placement sees one allocation for all that a consumer has here.
@@ -37,21 +37,25 @@ def offer(
         for handle in handles:
             if handle.id in consumers:
                 held[consumers[handle.id]] += handle.amount
-        inventory = _sized(Room(deployable, handles), [*held.values()], deployable.unallocated, is_withdrawn)
+        inventory = _sized(
+            PoolAllocator(deployable, handles), [*held.values()], deployable.unallocated, is_withdrawn
+        )
     else:
         is_one_tenants = bool(device.image and device.image["is_private"])
         inventory = _counted(handles, deployable.unallocated, is_withdrawn or is_one_tenants)
-    return Offer({deployable.resource_class: inventory}, frozenset(deployable.traits))
+    return DesiredProvider({deployable.resource_class: inventory}, frozenset(deployable.traits))
 
 
-def traits_to_publish(published: frozenset[str], deployable: Deployable, wanted: Offer) -> frozenset[str]:
+def traits_to_publish(
+    published: frozenset[str], deployable: Deployable, wanted: DesiredProvider
+) -> frozenset[str]:
     """Ours, and those that others have put on the provider."""
     # A database that was restored has forgotten the functions that we published since.
     others = {one for one in published if not one.startswith(names.FUNCTION_TRAIT_PREFIX)}
     return frozenset(others - {*deployable.owned_traits}) | wanted.traits
 
 
-def _sized(room: Room, amounts: Sequence[int], unallocated: int, is_withdrawn: bool) -> Inventory:
+def _sized(room: PoolAllocator, amounts: Sequence[int], unallocated: int, is_withdrawn: bool) -> Inventory:
     limits, held = room.limits(amounts), sum(amounts)
     total = max(room.total, 1)
     available = 0 if is_withdrawn else held - min(unallocated, held) + limits.free

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from cyborg.conductor import prepared
-from cyborg.conductor.transaction import Store
+from cyborg.conductor.transaction import TransactionRunner
 from cyborg.db.engine import Database
 from cyborg.db.models import Deployable, Device, Handle, Host
 
@@ -23,9 +23,9 @@ class Records(NamedTuple):
     consumers: Mapping[int, str]
 
 
-def load(store: Store | Database, deployable_ids: Collection[int]) -> list[Records]:
+def load(transactions: TransactionRunner | Database, deployable_ids: Collection[int]) -> list[Records]:
     """One statement, so that the records agree with each other. A retired deployable is left out."""
-    with store.autocommit() as session:
+    with transactions.autocommit() as session:
         found = session.execute(prepared.RECORDS, {"ids": list(deployable_ids)}).all()
     loaded = []
     for (host, device, deployable), group in groupby(found, lambda row: tuple(row[:3])):
@@ -36,9 +36,11 @@ def load(store: Store | Database, deployable_ids: Collection[int]) -> list[Recor
     return loaded
 
 
-def due_by_host(store: Store, query: sa.Select[int, int], limit: int, **values: object) -> list[list[int]]:
+def due_by_host(
+    transactions: TransactionRunner, query: sa.Select[int, int], limit: int, **values: object
+) -> list[list[int]]:
     """The ids of the deployables whose time came first, with those of each host together."""
     by_host: dict[int, list[int]] = {}
-    for deployable_id, host in store.read(query, now=store.now(), limit=limit, **values):
+    for deployable_id, host in transactions.read(query, now=transactions.now(), limit=limit, **values):
         by_host.setdefault(host, []).append(deployable_id)
     return list(by_host.values())

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from cyborg.conductor.transaction import Store
+from cyborg.conductor.transaction import TransactionRunner
 from cyborg.db.models import Deployable, Host
 from cyborg.objects.names import new_uuid
 from cyborg.openstack.placement import (
@@ -21,8 +21,8 @@ class NoRoot(Refused):
 
 
 class Providers:
-    def __init__(self, store: Store, placement: Placement) -> None:
-        self._store = store
+    def __init__(self, transactions: TransactionRunner, placement: Placement) -> None:
+        self._transactions = transactions
         self._placement = placement
 
     def create(self, deployable: Deployable, host: Host) -> Provider | None:
@@ -63,7 +63,7 @@ class Providers:
             )
         root = root or self._create_root(host.provider_names[0])
         unchanged = (Host.id == host.id) & (Host.report_sequence == host.report_sequence)
-        self._store.write(
+        self._transactions.write(
             sa.update(Host).where(unchanged).values(hostname=root.name, root_provider_uuid=root.uuid)
         )
         # For its other providers that were read with it.

@@ -11,10 +11,10 @@ from functools import partial
 import sqlalchemy as sa
 
 from cyborg.conductor import prepared
-from cyborg.conductor.placement.desired import Offer, offer, traits_to_publish
+from cyborg.conductor.placement.desired import DesiredProvider, offer, traits_to_publish
 from cyborg.conductor.placement.loading import due_by_host, load
 from cyborg.conductor.placement.providers import NoRoot, Providers
-from cyborg.conductor.transaction import Change, Store
+from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Deployable, Host
 from cyborg.objects import names
 from cyborg.objects.errors import Unavailable
@@ -46,34 +46,36 @@ class _Published:
 class Publisher:
     """There are two queues, so that a release never waits behind a fleet's reports or audits."""
 
-    def __init__(self, store: Store, placement: Placement, give_way: Callable[[], None]) -> None:
-        self._store = store
+    def __init__(
+        self, transactions: TransactionRunner, placement: Placement, give_way: Callable[[], None]
+    ) -> None:
+        self._transactions = transactions
         self._placement = placement
-        self._providers = Providers(store, placement)
+        self._providers = Providers(transactions, placement)
         self._give_way = give_way
 
     def publish_due(self, *, urgent: bool) -> bool:
         """Return whether there was anything to do."""
-        hosts = due_by_host(self._store, prepared.DUE_FOR_PUBLISHING, _BATCH, urgent=urgent)
+        hosts = due_by_host(self._transactions, prepared.DUE_FOR_PUBLISHING, _BATCH, urgent=urgent)
         publish = partial(self._publish_host, urgent=urgent)
         if len(hosts) == 1:
             publish(hosts[0])
         elif hosts:
-            with ThreadPoolExecutor(self._store.options.publisher_threads, "publisher") as pool:
+            with ThreadPoolExecutor(self._transactions.options.publisher_threads, "publisher") as pool:
                 list(pool.map(publish, hosts))
         return bool(hosts)
 
     def _publish_host(self, ids: Sequence[int], *, urgent: bool) -> None:
         """In turn, so that the root is looked for once, and no two calls lock one tree in Placement."""
-        if not self._store.lease_together(Deployable.publish_due, _LEASE, ids):
+        if not self._transactions.lease_together(Deployable.publish_due, _LEASE, ids):
             return
-        with self._store.autocommit() as session:
+        with self._transactions.autocommit() as session:
             rows = session.execute(prepared.DEPLOYABLES_WITH_HOST, {"ids": ids}).all()
         # A failure can end the host's turn, so one that always fails must not come first.
         rows = sorted(rows, key=lambda row: row[0].publish_failures)
         # A host's providers are audited together, and hosts that were found together are not.
-        spread = timedelta(seconds=self._store.options.audit_interval * random.uniform(0.5, 1))
-        first_audit = self._store.now() + spread
+        spread = timedelta(seconds=self._transactions.options.audit_interval * random.uniform(0.5, 1))
+        first_audit = self._transactions.now() + spread
         for index, (deployable, host) in enumerate(rows):
             if not urgent:
                 self._give_way()
@@ -94,7 +96,7 @@ class Publisher:
     def _publish(self, earlier: Deployable, host: Host, first_audit: datetime) -> None:
         published = self._read_or_create(earlier, host)
         # Read after Placement's generation: a conductor that knew more has raised that, or will.
-        if not (loaded := load(self._store, [earlier.id])):
+        if not (loaded := load(self._transactions, [earlier.id])):
             return
         deployable, wanted = loaded[0].deployable, offer(*loaded[0])
         if published.traits is None and not _is_only_capacity_due(deployable):
@@ -128,7 +130,7 @@ class Publisher:
             raise Refused(f"Its provider has {names.NOVA_TRAIT}, so it is not ours to change.")
         return _Published(generation, traits, self._placement.inventories(uuid))
 
-    def _write_traits(self, deployable: Deployable, wanted: Offer, published: _Published) -> int:
+    def _write_traits(self, deployable: Deployable, wanted: DesiredProvider, published: _Published) -> int:
         """They go first, so that new capacity is never matched by its old description."""
         if published.traits is None:
             return published.generation
@@ -143,7 +145,7 @@ class Publisher:
             raise
 
     def _write_inventories(
-        self, deployable: Deployable, wanted: Offer, published: _Published
+        self, deployable: Deployable, wanted: DesiredProvider, published: _Published
     ) -> tuple[int, list[str]]:
         """Return the generation, and the classes that are ours, afterwards."""
         old = {name: one for name, one in published.inventories.items() if name not in wanted.inventories}
@@ -173,13 +175,15 @@ class Publisher:
         unchanged = {"seen_id": seen.id, "seen_revision": seen.revision}
         values = {
             "published_digest": digest,
-            "published_at": self._store.now(),
+            "published_at": self._transactions.now(),
             "owned_traits": seen.traits,
             "owned_classes": classes,
             "first_audit": first_audit,
         }
-        if not self._store.write(prepared.SETTLE, **unchanged, **values):
-            self._store.change(partial(_publish_again, seen=seen, classes=classes, first_audit=first_audit))
+        if not self._transactions.write(prepared.SETTLE, **unchanged, **values):
+            self._transactions.run(
+                partial(_publish_again, seen=seen, classes=classes, first_audit=first_audit)
+            )
 
     def _back_off(self, deployables: Sequence[Deployable], error: Refused) -> None:
         failures = deployables[0].publish_failures + 1
@@ -188,23 +192,25 @@ class Publisher:
         self._retry_in(min(failures, _MAX_BACKOFF), deployables, publish_failures=failures)
 
     def _retry_in(self, seconds: float, deployables: Sequence[Deployable], **values: int) -> None:
-        due = self._store.now() + timedelta(seconds=seconds)
+        due = self._transactions.now() + timedelta(seconds=seconds)
         chosen = Deployable.id.in_([one.id for one in deployables])
-        self._store.write(sa.update(Deployable).where(chosen).values(publish_due=due, **values))
+        self._transactions.write(sa.update(Deployable).where(chosen).values(publish_due=due, **values))
 
 
 def _is_only_capacity_due(deployable: Deployable) -> bool:
     return deployable.capacity_revision == deployable.revision
 
 
-def _publish_again(change: Change, seen: Deployable, classes: list[str], first_audit: datetime) -> None:
+def _publish_again(
+    transaction: Transaction, seen: Deployable, classes: list[str], first_audit: datetime
+) -> None:
     """What was just written may have overwritten, or followed, a newer state that another published."""
-    change.lock([seen.device_id])
-    if (deployable := change.session.get(Deployable, seen.id)) is None:
+    transaction.lock([seen.device_id])
+    if (deployable := transaction.session.get(Deployable, seen.id)) is None:
         return
     deployable.publish_failures = 0
     deployable.audit_due = deployable.audit_due or first_audit
     deployable.owned_traits = [*deployable.owned_traits, *seen.traits]
     deployable.owned_classes = [*deployable.owned_classes, *classes]
-    change.is_routine = not deployable.publish_urgent
-    change.republish(deployable, only_capacity=_is_only_capacity_due(seen))
+    transaction.is_routine = not deployable.publish_urgent
+    transaction.republish(deployable, only_capacity=_is_only_capacity_due(seen))

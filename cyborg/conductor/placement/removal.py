@@ -5,7 +5,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from cyborg.conductor.transaction import Change, Store
+from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Deployable, Host, RetiredProvider
 from cyborg.objects import names
 from cyborg.objects.errors import Unavailable
@@ -17,34 +17,34 @@ _RETRY = 15
 _SECOND_LOOK = 300
 
 
-def remove_retired(store: Store, placement: Placement) -> bool:
+def remove_retired(transactions: TransactionRunner, placement: Placement) -> bool:
     """Return whether there was anything to do."""
     was_busy = False
-    for row_id in store.lease(RetiredProvider.due, _RETRY, _BATCH):
+    for row_id in transactions.lease(RetiredProvider.due, _RETRY, _BATCH):
         was_busy = True
-        with store.autocommit() as session:
+        with transactions.autocommit() as session:
             retired = session.get(RetiredProvider, row_id)
         if retired is None:
             continue
         obstacle = None
         try:
-            if _is_ours(store, placement, retired):
+            if _is_ours(transactions, placement, retired):
                 _remove(placement, retired.uuid)
         except Gone:
             pass
         except (Refused, Unavailable) as error:
             obstacle = error
-        store.change(partial(_record, seen=retired, obstacle=obstacle.message if obstacle else None))
+        transactions.run(partial(_record, seen=retired, obstacle=obstacle.message if obstacle else None))
         if isinstance(obstacle, Unavailable):
             raise obstacle
     return was_busy
 
 
-def _is_ours(store: Store, placement: Placement, retired: RetiredProvider) -> bool:
+def _is_ours(transactions: TransactionRunner, placement: Placement, retired: RetiredProvider) -> bool:
     if not retired.is_root:
         return names.NOVA_TRAIT not in placement.traits(retired.uuid)[0]
     tree = {one.uuid for one in placement.providers(in_tree=retired.uuid)}
-    with store.autocommit() as session:
+    with transactions.autocommit() as session:
         ours = session.scalars(sa.select(RetiredProvider.uuid).where(RetiredProvider.uuid.in_(tree))).all()
         has_agent = session.scalar(sa.select(Host.id).where(Host.hostname == retired.name).limit(1))
     return not (has_agent or tree.difference(ours) or placement.inventories(retired.uuid))
@@ -62,20 +62,20 @@ def _remove(placement: Placement, uuid: str) -> None:
     raise Refused(f"The consumer {min(consumers)} has an allocation on it, which is not Cyborg's to delete.")
 
 
-def _record(change: Change, seen: RetiredProvider, obstacle: str | None) -> None:
-    session = change.session
+def _record(transaction: Transaction, seen: RetiredProvider, obstacle: str | None) -> None:
+    session = transaction.session
     if retired := session.scalars(
         sa.select(RetiredProvider).where(RetiredProvider.uuid == seen.uuid)
     ).first():
         if obstacle is None and retired.is_done:
             session.delete(retired)
         elif obstacle is None:
-            retired.is_done, retired.obstacle, retired.due = True, None, change.after(_SECOND_LOOK)
+            retired.is_done, retired.obstacle, retired.due = True, None, transaction.after(_SECOND_LOOK)
         else:
             retired.obstacle = obstacle
     # The card has come back meanwhile, so it is the new deployable's provider that was removed.
     elif device_id := session.scalar(
         sa.select(Deployable.device_id).where(Deployable.provider_uuid == seen.uuid)
     ):
-        change.lock([device_id])
-        change.republish_devices([device_id])
+        transaction.lock([device_id])
+        transaction.republish_devices([device_id])
