@@ -9,7 +9,7 @@ from oslo_config import cfg
 
 from cyborg.common.clock import Clock, utcnow
 from cyborg.common.loop import Loop, Pace
-from cyborg.common.precedence import Precedence, Routine
+from cyborg.common.precedence import Precedence
 from cyborg.conductor import profiles
 from cyborg.conductor.allocation import binding, requests
 from cyborg.conductor.imported import owners
@@ -50,10 +50,9 @@ class Conductor:
         self._agents = calls.AgentClient(transport)
         self._placement = placement = Placement(conf)
         nova = Nova(conf)
-        precedence = Precedence()
-        self._lanes = Lanes(precedence, conf)
+        self._lanes = Lanes(Precedence(), conf)
         self._server = self._endpoint(conf).server(transport, conf.host)
-        publisher = Publisher(transactions, placement, Routine(precedence).give_way)
+        publisher = Publisher(transactions, placement)
         self._publishers = {
             urgent: Loop(name, partial(publisher.publish_due, urgent=urgent), _COALESCING)
             for urgent, name in ((True, "Placement publisher"), (False, "publisher of reports and audits"))
@@ -62,11 +61,9 @@ class Conductor:
         self._notifications = Loop("notifier", self._notifier.flush, 60)
         self.loops = (
             Loop("conductor's heartbeat", self._peers.heartbeat, conf.periodic_interval),
-            Loop("sweep", partial(deadlines.sweep, transactions, Routine(precedence).give_way), 1),
+            Loop("sweep", partial(deadlines.sweep, transactions), 1),
             Loop("watch for silent hosts", SilenceWatch(transactions).withdraw_silent_hosts, 2),
-            Loop(
-                "Placement audit", Audit(transactions, placement, Routine(precedence).give_way).audit_due, 1
-            ),
+            Loop("Placement audit", Audit(transactions, placement).audit_due, 1),
             Loop("search for leaks", partial(leaks.release_leaked, transactions, placement, nova), 2),
             Loop("removal of retired providers", partial(removal.remove_retired, transactions, placement), 2),
             Loop("search for owners", partial(owners.ask_nova, transactions, nova), 5),

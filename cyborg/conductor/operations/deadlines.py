@@ -1,6 +1,5 @@
 """Deadlines: what finishes work that a lost message or a dead process left behind."""
 
-from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
@@ -15,9 +14,8 @@ from cyborg.objects.states import RequestState
 _BATCH = 100
 
 
-def sweep(transactions: TransactionRunner, give_way: Callable[[], None]) -> bool:
+def sweep(transactions: TransactionRunner) -> bool:
     """Return whether more may be due."""
-    give_way()
     now = transactions.now()
     retention = timedelta(seconds=transactions.options.operation_retention)
     with transactions.autocommit() as session:
@@ -31,10 +29,8 @@ def sweep(transactions: TransactionRunner, give_way: Callable[[], None]) -> bool
             )
         )
     for operation_id in overdue_operations:
-        give_way()
         transactions.run(partial(queue.chase, operation_id=operation_id))
     for request_id in overdue_requests:
-        give_way()
         transactions.run(partial(_expire, request_id=request_id))
     if old_operations:
         transactions.write(sa.delete(Operation).where(Operation.id.in_(old_operations)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -30,13 +30,10 @@ _TRUST_GENERATIONS_FOR = timedelta(days=1)
 
 
 class Audit:
-    def __init__(
-        self, transactions: TransactionRunner, placement: Placement, give_way: Callable[[], None]
-    ) -> None:
+    def __init__(self, transactions: TransactionRunner, placement: Placement) -> None:
         self._transactions = transactions
         self._placement = placement
         self._providers = Providers(transactions, placement)
-        self._give_way = give_way
         self._allowance = 0.0
         self._reckoned_at = datetime.min
 
@@ -52,7 +49,6 @@ class Audit:
                 batch = ids[start : start + _BATCH]
                 if self._allowance <= 0:
                     return
-                self._give_way()
                 lease = min(_LEASE, options.audit_interval)
                 if leased_until := self._transactions.lease_together(Deployable.audit_due, lease, batch):
                     self._allowance -= len(batch)
@@ -68,7 +64,6 @@ class Audit:
         tree = {one.uuid: one for one in self._placement.providers(in_tree=root)} if root else {}
         failures: dict[int, Unavailable] = {}
         for records in loaded:
-            self._give_way()
             deployable = records.deployable
             provider, held = tree.get(deployable.provider_uuid), holders[deployable.id]
             is_in_place = bool(provider and (provider.name, provider.parent_uuid) == (deployable.name, root))

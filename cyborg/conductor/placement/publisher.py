@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -46,26 +46,22 @@ class _Published:
 class Publisher:
     """There are two queues, so that a release never waits behind a fleet's reports or audits."""
 
-    def __init__(
-        self, transactions: TransactionRunner, placement: Placement, give_way: Callable[[], None]
-    ) -> None:
+    def __init__(self, transactions: TransactionRunner, placement: Placement) -> None:
         self._transactions = transactions
         self._placement = placement
         self._providers = Providers(transactions, placement)
-        self._give_way = give_way
 
     def publish_due(self, *, urgent: bool) -> bool:
         """Return whether there was anything to do."""
         hosts = due_by_host(self._transactions, prepared.DUE_FOR_PUBLISHING, _BATCH, urgent=urgent)
-        publish = partial(self._publish_host, urgent=urgent)
         if len(hosts) == 1:
-            publish(hosts[0])
+            self._publish_host(hosts[0])
         elif hosts:
             with ThreadPoolExecutor(self._transactions.options.publisher_threads, "publisher") as pool:
-                list(pool.map(publish, hosts))
+                list(pool.map(self._publish_host, hosts))
         return bool(hosts)
 
-    def _publish_host(self, ids: Sequence[int], *, urgent: bool) -> None:
+    def _publish_host(self, ids: Sequence[int]) -> None:
         """In turn, so that the root is looked for once, and no two calls lock one tree in Placement."""
         if not self._transactions.lease_together(Deployable.publish_due, _LEASE, ids):
             return
@@ -77,8 +73,6 @@ class Publisher:
         spread = timedelta(seconds=self._transactions.options.audit_interval * random.uniform(0.5, 1))
         first_audit = self._transactions.now() + spread
         for index, (deployable, host) in enumerate(rows):
-            if not urgent:
-                self._give_way()
             try:
                 self._publish(deployable, host, first_audit)
             except StaleGeneration:
