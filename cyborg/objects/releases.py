@@ -25,6 +25,13 @@ RELEASES: Final = (
         agent_rpc="2.0",
         objects={"DeviceReport": "1.1", "HeartbeatReply": "1.1", "Nudge": "1.1"},
     ),
+    Release(
+        20,
+        api="2.8",
+        conductor_rpc="2.1",
+        agent_rpc="2.0",
+        objects={"DeviceReport": "1.1", "HeartbeatReply": "1.1", "Nudge": "1.1"},
+    ),
 )
 OLDEST: Final = RELEASES[0]
 CURRENT: Final = RELEASES[-1]
