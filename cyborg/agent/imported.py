@@ -9,8 +9,8 @@ from cyborg.agent.state import Note, State
 from cyborg.agent.tasks.overlap import function_of, parent_of
 from cyborg.drivers.base import Handle, Programs
 from cyborg.host.errors import HostError
-from cyborg.objects import inheritance
-from cyborg.objects.inheritance import Found, Places
+from cyborg.objects import imported
+from cyborg.objects.imported import Match, ReportedHandles
 from cyborg.objects.reports import Hardware, Holding
 
 LOG = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Adoption:
     def _adopt_what_shows(
         self, holdings: Sequence[Holding], hardware: Hardware, failed: dict[str, str]
     ) -> bool:
-        places, has_news = Places(hardware), False
+        places, has_news = ReportedHandles(hardware), False
         for holding in (one for one in holdings if one.handle_uuid not in self._adopted):
             found = places.find(holding.key, holding.card_address, holding.card_ids)
             if found is None or self._state.note_for(found.device.identity, found.handle.key, None):
@@ -70,7 +70,7 @@ class Adoption:
                 failed[address] = f"{address} cannot be taken over: {error}"
         return has_news
 
-    def _adopt(self, holding: Holding, found: Found) -> None:
+    def _adopt(self, holding: Holding, found: Match) -> None:
         device, function, images = found.device, function_of(found.handle), self._scanner.images
         where, driver = device.identity, self._scanner.drivers[device.driver]
         # Nothing says that what is on it is the holder's, so only an operator's clean may erase it.
@@ -97,7 +97,7 @@ class Adoption:
 
 
 def _placeholder(holding: Holding) -> Note:
-    handle_type, address = inheritance.type_and_address(holding.key)
+    handle_type, address = imported.type_and_address(holding.key)
     return Note(
         address=address,
         ids="",

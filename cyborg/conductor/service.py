@@ -16,7 +16,7 @@ from cyborg.conductor.imported import owners
 from cyborg.conductor.inventory import attributes, heartbeats, rescans, retirement
 from cyborg.conductor.inventory.liveness import SilenceWatch
 from cyborg.conductor.nova import events, leaks
-from cyborg.conductor.operations import deadlines, maintenance, queue, whole_device
+from cyborg.conductor.operations import deadlines, maintenance, tasks, whole_device
 from cyborg.conductor.peers import Peers
 from cyborg.conductor.placement import removal
 from cyborg.conductor.placement.audit import Audit, audit_now
@@ -115,9 +115,9 @@ class Conductor:
         serve_in_transaction(calls.DELETE_ATTRIBUTE, attributes.delete)
         serve_in_transaction(calls.RETIRE, retirement.retire)
         serve_in_transaction(calls.AUDIT_NOW, audit_now)
-        serve_in_transaction(calls.CLAIM_TASK, queue.claim)
-        serve_in_transaction(calls.REPORT_PROGRESS, queue.record_progress)
-        serve_in_transaction(calls.FINISH_TASK, queue.finish)
+        serve_in_transaction(calls.CLAIM_TASK, tasks.claim)
+        serve_in_transaction(calls.REPORT_PROGRESS, tasks.record_progress)
+        serve_in_transaction(calls.FINISH_TASK, tasks.finish)
         endpoint.serve(calls.PATCH_REQUESTS, partial(binding.patch, transactions, self._placement))
         endpoint.serve(calls.RESCAN_HOST, partial(rescans.rescan, transactions, self._agents, conf))
         endpoint.serve(

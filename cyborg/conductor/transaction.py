@@ -24,7 +24,7 @@ T = TypeVar("T")
 _LONG_AGO = datetime(2000, 1, 1)
 
 
-class HandleRows(NamedTuple):
+class LocatedHandle(NamedTuple):
     """A handle and all that it is part of."""
 
     handle: Handle
@@ -45,7 +45,7 @@ class Transaction:
         self.notifications: list[tuple[str, Message]] = []
         self.log_lines: list[tuple[int, str]] = []
         # No tenant or operator waits for it, so its providers are published behind those that one does.
-        self.is_routine = False
+        self.is_background = False
         # Whether each of the publisher's queues that has gained work is the urgent one.
         self.wakes_publishers: set[bool] = set()
         self.wakes_events = False
@@ -76,19 +76,19 @@ class Transaction:
     def host_of(self, device: Device) -> Host:
         return self.session.get_one(Host, device.host_id)
 
-    def slots(self, *conditions: sa.ColumnElement[bool]) -> list[HandleRows]:
-        return self.slots_from(prepared.SLOTS.where(*conditions))
+    def handles(self, *conditions: sa.ColumnElement[bool]) -> list[LocatedHandle]:
+        return self.handles_from(prepared.SLOTS.where(*conditions))
 
-    def slots_from(
+    def handles_from(
         self, query: sa.Select[Handle, Deployable, Device, Host], **values: object
-    ) -> list[HandleRows]:
-        return [HandleRows(*row) for row in self.session.execute(query, values)]
+    ) -> list[LocatedHandle]:
+        return [LocatedHandle(*row) for row in self.session.execute(query, values)]
 
     def republish(self, deployable: Deployable, *, only_capacity: bool = False) -> None:
         is_due = deployable.publish_due is not None
         if only_capacity and (not is_due or deployable.capacity_revision == deployable.revision):
             deployable.capacity_revision = deployable.revision + 1
-        deployable.publish_urgent = not self.is_routine or (is_due and deployable.publish_urgent)
+        deployable.publish_urgent = not self.is_background or (is_due and deployable.publish_urgent)
         deployable.revision += 1
         deployable.publish_due = self.now
         deployable.owned_traits = sorted({*deployable.owned_traits, *deployable.traits})

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from cyborg.objects import inheritance
+from cyborg.objects import imported
 from cyborg.objects.old_rows import OldDevice, OldHandle, json_object
 
 _DISKS = ("SSD", "NVME")
@@ -49,7 +49,7 @@ def describe(device: OldDevice) -> Inherited | None:
     functions = sorted({address for address in firsts.values() if address})
     address = card
     if len(functions) > 1:
-        address = f"{card}{inheritance.OF_ITS_VFS}"
+        address = f"{card}{imported.OF_ITS_VFS}"
     elif functions and _has_only_vfs(device, card):
         # While its VFs are gone, the card that is offered whole must not be taken for them.
         address = functions[0]
@@ -57,13 +57,13 @@ def describe(device: OldDevice) -> Inherited | None:
         address=address,
         ids=_ids(device),
         card_address=card,
-        deployable_keys={one.id: f"{inheritance.PROVISIONAL}{one.id}" for one in device.deployables},
+        deployable_keys={one.id: f"{imported.UNMATCHED_PREFIX}{one.id}" for one in device.deployables},
         handles=_handles(device, card),
     )
 
 
 def _address(text: str | None) -> str | None:
-    return inheritance.address_in(json_object(text) or {})
+    return imported.address_in(json_object(text) or {})
 
 
 def _rows(device: OldDevice) -> list[OldHandle]:
@@ -108,9 +108,7 @@ def _keys(rows: Sequence[OldHandle]) -> dict[int, str]:
         if keys[row.id] in seen and (mark := _mark(row)):
             # An mdev is known by its UUID, so any number that is not held will do for it.
             address = _address(row.attach_info)
-            others = (
-                inheritance.provisional_key(row.attach_type, address, f"{mark[1]}_{n}") for n in count()
-            )
+            others = (imported.unmatched_key(row.attach_type, address, f"{mark[1]}_{n}") for n in count())
             keys[row.id] = next(key for key in others if key not in taken)
         seen.add(keys[row.id])
         taken.add(keys[row.id])
@@ -126,4 +124,4 @@ def _key(row: OldHandle) -> str | None:
     address, mark = _address(row.attach_info), _mark(row)
     if address is None or (row.attach_type == "MDEV" and mark is None):
         return None
-    return inheritance.provisional_key(row.attach_type, address, mark[0] if mark else "")
+    return imported.unmatched_key(row.attach_type, address, mark[0] if mark else "")

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum, auto
 
 from cyborg.conductor.nova.leaks import has_left, without_allocation
-from cyborg.conductor.placement.desired import offer, traits_to_publish
-from cyborg.conductor.placement.loading import Records
+from cyborg.conductor.placement.desired import desired_provider, traits_to_publish
+from cyborg.conductor.placement.loading import ProviderRecords
 from cyborg.db.models import Request
 from cyborg.objects import names
 from cyborg.objects.errors import quoted
@@ -49,7 +49,7 @@ _Found = Iterator[tuple[Kind, str, bool]]
 
 
 def compare(
-    records: Records, holders: Sequence[Request], published: Published | None, servers: Servers
+    records: ProviderRecords, holders: Sequence[Request], published: Published | None, servers: Servers
 ) -> list[Difference]:
     allocations = published.allocations if published else {}
     found = (
@@ -60,7 +60,7 @@ def compare(
     return [Difference(records.deployable.name, records.deployable.provider_uuid, *one) for one in found]
 
 
-def _provider(records: Records, published: Published | None) -> _Found:
+def _provider(records: ProviderRecords, published: Published | None) -> _Found:
     host, deployable = records.host, records.deployable
     if published is None:
         if _waits_for_agent(records):
@@ -78,7 +78,7 @@ def _provider(records: Records, published: Published | None) -> _Found:
         yield Kind.PROVIDER, f"Placement calls it {quoted(published.provider.name)}.", True
     if published.provider.parent_uuid != host.root_provider_uuid:
         yield Kind.PROVIDER, f"It is not under the root provider of {host.name}.", True
-    wanted = offer(*records)
+    wanted = desired_provider(*records)
     traits = traits_to_publish(published.traits, deployable, wanted)
     for verb, odd in (("lacks", traits - published.traits), ("still has", published.traits - traits)):
         if odd:
@@ -98,7 +98,7 @@ def _provider(records: Records, published: Published | None) -> _Found:
 
 
 def _requests(
-    records: Records,
+    records: ProviderRecords,
     holders: Sequence[Request],
     allocations: Mapping[str, Mapping[str, int]],
     servers: Servers,
@@ -125,7 +125,7 @@ def _requests(
 
 
 def _allocations(
-    records: Records,
+    records: ProviderRecords,
     holders: Sequence[Request],
     allocations: Mapping[str, Mapping[str, int]],
     servers: Servers,
@@ -142,7 +142,7 @@ def _allocations(
             yield Kind.ALLOCATION, f"The consumer {consumer} is allocated {amounts}.{says}", False
 
 
-def _waits_for_agent(records: Records) -> bool:
+def _waits_for_agent(records: ProviderRecords) -> bool:
     """A take-over found no provider for it, and its host may be long gone."""
     return records.deployable.audit_due is None and records.deployable.publish_due is None
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import count
 
 from cyborg.drivers.imported import Inherited, InheritedHandle
-from cyborg.objects import inheritance
+from cyborg.objects import imported
 from cyborg.objects.old_rows import OldDeployable, OldHandle, OldRecords, json_object
 from cyborg.objects.states import DeviceStatus, HandleState, RequestState
 from cyborg.takeover.findings import Damage, Findings, Row, derived_uuid, label
@@ -86,8 +86,8 @@ class HandlePlan:
                 "updated_at": None,
             }
             # No report has this key, but the agent keeps off the address in it.
-            address = inheritance.address_in(json_object(handle.attach_info) or {})
-            key = inheritance.provisional_key(handle.attach_type, address, common["uuid"])
+            address = imported.address_in(json_object(handle.attach_info) or {})
+            key = imported.unmatched_key(handle.attach_type, address, common["uuid"])
             row = self._add(deployable, handle, InheritedHandle(key=key, needs_agent=False), common)
             row.update(state=HandleState.HELD, missing=True)
             self.held_by[request_id] = row

@@ -8,7 +8,7 @@ from itertools import permutations
 
 from cyborg.drivers.imported import Inherited, describe
 from cyborg.objects import names, profiles
-from cyborg.objects.inheritance import NO_DRIVER, Inheritance
+from cyborg.objects.imported import NO_DRIVER, ImportedFacts
 from cyborg.objects.old_rows import OldDeployable, OldDevice
 from cyborg.objects.states import DeviceStatus
 from cyborg.takeover.findings import Damage, Findings, Row, derived_uuid, label
@@ -157,7 +157,7 @@ class HardwarePlan:
             "resource_class": resource_class,
             "num_accelerators": deployable.num_accelerators,
             "bitstream_id": deployable.bitstream_id,
-            "inherited": asdict(Inheritance(card.card_address, card.ids, deployable.bitstream_id)),
+            "inherited": asdict(ImportedFacts(card.card_address, card.ids, deployable.bitstream_id)),
             "traits": traits,
             "owned_traits": traits,
             "owned_classes": [resource_class],

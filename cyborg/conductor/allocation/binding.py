@@ -11,13 +11,13 @@ from cyborg.conductor import prepared
 from cyborg.conductor.allocation import images, transitions
 from cyborg.conductor.allocation.pools import PoolAllocator
 from cyborg.conductor.allocation.requests import check_is_recent, check_may_release
-from cyborg.conductor.transaction import HandleRows, Transaction, TransactionRunner
+from cyborg.conductor.transaction import LocatedHandle, Transaction, TransactionRunner
 from cyborg.db import tenancy
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.objects import profiles
 from cyborg.objects.commands import Bind, Done, Patched, PatchRequests, RefusedBinds
 from cyborg.objects.errors import Conflict, Invalid, NoFreeHandle, NotFound, quoted
-from cyborg.objects.inheritance import is_provisional
+from cyborg.objects.imported import is_unmatched
 from cyborg.objects.states import NEXT_REQUEST_STATE, HandleState, RequestEvent, RequestState
 from cyborg.openstack.placement import Gone, Placement
 
@@ -168,8 +168,10 @@ def _bind_to(
     if deployable.pool:
         _bind_amounts(transaction, binds, deployable, device, host, command, servers)
         return
-    slots = _with_companion([HandleRows(*row) for row in rows if row[0] is not None], binds)[: len(binds)]
-    free = [slot for slot in slots if slot.handle.state is HandleState.FREE]
+    handles = _with_companion([LocatedHandle(*row) for row in rows if row[0] is not None], binds)[
+        : len(binds)
+    ]
+    free = [located for located in handles if located.handle.state is HandleState.FREE]
     if len(free) < len(binds):
         coming = transitions.count_reclaiming(transaction, deployable.id) - len(
             transitions.waiters(transaction, deployable.id)
@@ -178,24 +180,26 @@ def _bind_to(
             raise NoFreeHandle(
                 f"{deployable.name} has {len(free)} free handles; the bind needs {len(binds)}."
             )
-    for slot in slots:
-        _check_usable(transaction, slot, command, for_server=for_server)
+    for located in handles:
+        _check_usable(transaction, located, command, for_server=for_server)
     for index, (request, bind) in enumerate(binds):
         _start(transaction, request, bind, deployable, command, servers)
         if index < len(free):
             transitions.take(transaction, request, free[index])
 
 
-def _with_companion(slots: list[HandleRows], binds: Sequence[tuple[Request, Bind]]) -> list[HandleRows]:
+def _with_companion(
+    handles: list[LocatedHandle], binds: Sequence[tuple[Request, Bind]]
+) -> list[LocatedHandle]:
     """The slots that may serve these binds. Nobody waits for a pair: its parts come free one by one."""
-    if not (slots and slots[0].handle.companion):
-        return slots
-    companion, *units = slots
+    if not (handles and handles[0].handle.companion):
+        return handles
+    companion, *units = handles
     is_pair = len(binds) > 1 and len({bind.instance_uuid for _, bind in binds}) == 1
     if is_pair and not companion.handle.is_usable:
         reason = companion.handle.withheld or "its second function is missing"
         raise Invalid(f"{companion.deployable.name} cannot give two handles: {reason}.")
-    if any(slot.handle.state is not HandleState.FREE for slot in (slots if is_pair else [companion])):
+    if any(located.handle.state is not HandleState.FREE for located in (handles if is_pair else [companion])):
         raise NoFreeHandle(f"{companion.deployable.name} is not free.")
     return [*units, companion] if is_pair and units else units
 
@@ -213,14 +217,14 @@ def _bind_amounts(
         sa.select(Handle).where(Handle.deployable_id == deployable.id)
     ).all()
     for request, bind in binds:
-        room = PoolAllocator(deployable, handles, once_reclaimed=True)
-        if reason := room.why_never(request.amount):
+        allocator = PoolAllocator(deployable, handles, once_reclaimed=True)
+        if reason := allocator.why_never(request.amount):
             raise Invalid(
                 f"{deployable.name} cannot make {request.amount} of {request.resource_class}: {reason}."
             )
-        if likely := room.take(request.amount):
-            slot = HandleRows(likely, deployable, device, host)
-            _check_usable(transaction, slot, command, for_server=bind.instance_uuid in servers)
+        if likely := allocator.take(request.amount):
+            located = LocatedHandle(likely, deployable, device, host)
+            _check_usable(transaction, located, command, for_server=bind.instance_uuid in servers)
         _start(transaction, request, bind, deployable, command, servers)
     hopeless = transitions.serve_from_pool(transaction, deployable, device, host)
     if refused := next((request for request, _ in binds if request in hopeless), None):
@@ -246,21 +250,21 @@ def _check_fits(request: Request, bind: Bind, deployable: Deployable, host: Host
 
 
 def _check_usable(
-    transaction: Transaction, slot: HandleRows, command: PatchRequests, *, for_server: bool
+    transaction: Transaction, located: LocatedHandle, command: PatchRequests, *, for_server: bool
 ) -> None:
-    name = slot.deployable.name
-    if slot.handle.needs_agent and slot.host.alive_until < transaction.now:
-        raise Conflict(f"{name} cannot be prepared: the agent on {slot.host.name} is down.")
-    if slot.handle.needs_agent and is_provisional(slot.handle.key):
+    name = located.deployable.name
+    if located.handle.needs_agent and located.host.alive_until < transaction.now:
+        raise Conflict(f"{name} cannot be prepared: the agent on {located.host.name} is down.")
+    if located.handle.needs_agent and is_unmatched(located.handle.key):
         raise Conflict(f"{name} cannot be prepared: its agent has not reported it since the take-over.")
     if not for_server:
         return
-    if slot.handle.type not in transaction.options.nova_attach_types:
+    if located.handle.type not in transaction.options.nova_attach_types:
         raise Invalid(
-            f"{name} gives {slot.handle.type} handles, which are not in [conductor] nova_attach_types. "
+            f"{name} gives {located.handle.type} handles, which are not in [conductor] nova_attach_types. "
             "Nova would start the server without its devices."
         )
-    if not slot.handle.managed and not command.caller_reads_managed:
+    if not located.handle.managed and not command.caller_reads_managed:
         raise Invalid(
             f"{name} has managed=false, which needs microversion 2.4. "
             "Below that, Nova would take the device from its driver."

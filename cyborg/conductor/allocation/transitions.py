@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from cyborg.conductor import notifications, prepared
 from cyborg.conductor.allocation.pools import PoolAllocator, makes_handles
-from cyborg.conductor.transaction import HandleRows, Transaction
+from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.engine import LostRace
 from cyborg.db.models import BindFailure, Deployable, Device, Handle, Host, Operation, Request
 from cyborg.objects import profiles
@@ -40,14 +40,14 @@ def why_not_on_offer(device: Device) -> str | None:
     return device.problem
 
 
-def move_handle(transaction: Transaction, slot: HandleRows, event: HandleEvent) -> None:
-    handle = slot.handle
+def move_handle(transaction: Transaction, located: LocatedHandle, event: HandleEvent) -> None:
+    handle = located.handle
     handle.state = NEXT_HANDLE_STATE[handle.state, event]
     handle.updated_at = transaction.now
     # Placement is told nothing new when a prepare ends, or a handle with no hardware is taken or freed.
-    is_news = handle.needs_agent or not handle.is_usable or slot.deployable.unallocated
+    is_news = handle.needs_agent or not handle.is_usable or located.deployable.unallocated
     if is_news and event is not HandleEvent.PREPARED:
-        transaction.republish(slot.deployable, only_capacity=True)
+        transaction.republish(located.deployable, only_capacity=True)
 
 
 def move_request(transaction: Transaction, request: Request, event: RequestEvent) -> None:
@@ -64,9 +64,16 @@ def move_operation(transaction: Transaction, operation: Operation, event: Operat
 
 
 def enqueue(
-    transaction: Transaction, slot: HandleRows, action: Action, holder: Request | None, *, nudge: bool = True
+    transaction: Transaction,
+    located: LocatedHandle,
+    action: Action,
+    holder: Request | None,
+    *,
+    nudge: bool = True,
 ) -> None:
-    operation = enqueue_on(transaction, slot.host, slot.device, slot.handle.uuid, action, None, nudge=nudge)
+    operation = enqueue_on(
+        transaction, located.host, located.device, located.handle.uuid, action, None, nudge=nudge
+    )
     operation.holder = holder.uuid if holder else None
     if holder and action is not Action.RECLAIM:
         operation.arguments = {**profiles.settings(holder.group), **(holder.settings or {})}
@@ -111,30 +118,32 @@ def operations_on(transaction: Transaction, target: str, *states: OperationState
     return transaction.session.scalars(prepared.OPERATIONS_ON, {"target": target, "states": states}).all()
 
 
-def cancel_queued(transaction: Transaction, slot: HandleRows, reason: str) -> None:
-    for operation in operations_on(transaction, slot.handle.uuid, OperationState.QUEUED):
+def cancel_queued(transaction: Transaction, located: LocatedHandle, reason: str) -> None:
+    for operation in operations_on(transaction, located.handle.uuid, OperationState.QUEUED):
         move_operation(transaction, operation, OperationEvent.FAIL)
         operation.error = reason
 
 
-def take(transaction: Transaction, request: Request, slot: HandleRows) -> None:
-    request.handle_id = slot.handle.id
-    move_handle(transaction, slot, HandleEvent.TAKEN)
-    if slot.handle.needs_agent:
-        enqueue(transaction, slot, Action.PREPARE, request)
+def take(transaction: Transaction, request: Request, located: LocatedHandle) -> None:
+    request.handle_id = located.handle.id
+    move_handle(transaction, located, HandleEvent.TAKEN)
+    if located.handle.needs_agent:
+        enqueue(transaction, located, Action.PREPARE, request)
     else:
-        complete_bind(transaction, request, slot)
+        complete_bind(transaction, request, located)
 
 
-def complete_bind(transaction: Transaction, request: Request, slot: HandleRows) -> None:
-    move_handle(transaction, slot, HandleEvent.PREPARED)
+def complete_bind(transaction: Transaction, request: Request, located: LocatedHandle) -> None:
+    move_handle(transaction, located, HandleEvent.PREPARED)
     move_request(transaction, request, RequestEvent.SUCCEED)
     request.deadline = None
     # Without an agent it is Bound before the PATCH is answered, so Nova's first look finds it so.
-    if slot.handle.needs_agent:
+    if located.handle.needs_agent:
         _tell_nova(transaction, request)
     notifications.request_changed(transaction, "bind.end", request)
-    transaction.log(f"Request {request.uuid} of {request.instance_uuid} is bound to {slot.deployable.name}.")
+    transaction.log(
+        f"Request {request.uuid} of {request.instance_uuid} is bound to {located.deployable.name}."
+    )
 
 
 def fail_bind(transaction: Transaction, request: Request, reason: str, *, untouched: bool = False) -> None:
@@ -170,39 +179,41 @@ def delete(transaction: Transaction, requests: Sequence[Request]) -> None:
             transaction.session.delete(request)
 
 
-def quarantine(transaction: Transaction, slot: HandleRows, reason: str) -> None:
-    move_handle(transaction, slot, HandleEvent.GAVE_UP)
-    slot.handle.error = reason
-    cancel_queued(transaction, slot, "The handle was quarantined.")
-    notifications.device_changed(transaction, slot.device, slot.host)
-    transaction.log(f"A handle of {slot.deployable.name} is quarantined: {reason}", logging.ERROR)
+def quarantine(transaction: Transaction, located: LocatedHandle, reason: str) -> None:
+    move_handle(transaction, located, HandleEvent.GAVE_UP)
+    located.handle.error = reason
+    cancel_queued(transaction, located, "The handle was quarantined.")
+    notifications.device_changed(transaction, located.device, located.host)
+    transaction.log(f"A handle of {located.deployable.name} is quarantined: {reason}", logging.ERROR)
     _fail_hopeless_waiters(
-        transaction, slot, f"The device could not be cleaned after its last holder: {reason}"
+        transaction, located, f"The device could not be cleaned after its last holder: {reason}"
     )
 
 
-def distrust(transaction: Transaction, slot: HandleRows, reason: str) -> None:
+def quarantine_free(transaction: Transaction, located: LocatedHandle, reason: str) -> None:
     """Quarantine a free handle."""
-    move_handle(transaction, slot, HandleEvent.SET_ASIDE)
-    quarantine(transaction, slot, reason)
+    move_handle(transaction, located, HandleEvent.SET_ASIDE)
+    quarantine(transaction, located, reason)
 
 
-def finish_reclaim(transaction: Transaction, slot: HandleRows) -> None:
-    move_handle(transaction, slot, HandleEvent.RECLAIMED)
-    if slot.handle.error is not None:
-        slot.handle.error, slot.device.condition_since = None, transaction.now
-        notifications.device_changed(transaction, slot.device, slot.host)
-    slot.handle.prepared_info = None
-    transaction.log(f"A handle of {slot.deployable.name} is free again.")
-    reason = why_not_on_offer(slot.device) or (None if slot.handle.is_usable else "its layout has changed")
-    if makes_handles(slot.deployable) and not slot.handle.cells:
-        transaction.session.delete(slot.handle)
-    if reason or slot.deployable.pool:
+def finish_reclaim(transaction: Transaction, located: LocatedHandle) -> None:
+    move_handle(transaction, located, HandleEvent.RECLAIMED)
+    if located.handle.error is not None:
+        located.handle.error, located.device.condition_since = None, transaction.now
+        notifications.device_changed(transaction, located.device, located.host)
+    located.handle.prepared_info = None
+    transaction.log(f"A handle of {located.deployable.name} is free again.")
+    reason = why_not_on_offer(located.device) or (
+        None if located.handle.is_usable else "its layout has changed"
+    )
+    if makes_handles(located.deployable) and not located.handle.cells:
+        transaction.session.delete(located.handle)
+    if reason or located.deployable.pool:
         _fail_hopeless_waiters(
-            transaction, slot, f"The device is no longer on offer: {reason or 'it is full'}."
+            transaction, located, f"The device is no longer on offer: {reason or 'it is full'}."
         )
-    elif not slot.handle.companion and (waiting := waiters(transaction, slot.deployable.id)):
-        take(transaction, waiting[0], slot)
+    elif not located.handle.companion and (waiting := waiters(transaction, located.deployable.id)):
+        take(transaction, waiting[0], located)
 
 
 def serve_from_pool(
@@ -214,15 +225,15 @@ def serve_from_pool(
     handles = list(
         transaction.session.scalars(sa.select(Handle).where(Handle.deployable_id == deployable.id))
     )
-    is_on_offer, room, left = why_not_on_offer(device) is None, PoolAllocator(deployable, handles), []
+    is_on_offer, allocator, left = why_not_on_offer(device) is None, PoolAllocator(deployable, handles), []
     for request in waiting:
-        if not (is_on_offer and (handle := room.take(request.amount))):
+        if not (is_on_offer and (handle := allocator.take(request.amount))):
             left.append(request)
             continue
         if handle.id is None:
             transaction.insert(handle)
             handles.append(handle)
-        take(transaction, request, HandleRows(handle, deployable, device, host))
+        take(transaction, request, LocatedHandle(handle, deployable, device, host))
     later = PoolAllocator(deployable, handles, once_reclaimed=True)
     is_anything_coming = any(one.state is HandleState.RECLAIMING for one in handles)
     return [request for request in left if not (is_anything_coming and later.take(request.amount))]
@@ -232,31 +243,35 @@ def serve_waiters(transaction: Transaction, deployable: Deployable, device: Devi
     if deployable.pool:
         serve_from_pool(transaction, deployable, device, host)
     elif waiting := waiters(transaction, deployable.id):
-        free = transaction.slots(
+        free = transaction.handles(
             Handle.deployable_id == deployable.id,
             Handle.state == HandleState.FREE,
             Handle.is_usable & ~Handle.companion,
         )
-        for request, slot in zip(waiting, free, strict=False):
-            if why_not_on_offer(slot.device) is None:
-                take(transaction, request, slot)
+        for request, located in zip(waiting, free, strict=False):
+            if why_not_on_offer(located.device) is None:
+                take(transaction, request, located)
 
 
 def restore_held_handles(
     transaction: Transaction, chosen: sa.ColumnElement[bool], *, nudge: bool = True
 ) -> None:
-    for slot in transaction.slots(chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)):
-        holder = transaction.session.scalar(prepared.HOLDER, {"handle": slot.handle.id})
-        cancel_queued(transaction, slot, "A later restore replaces it.")
-        enqueue(transaction, slot, Action.RESTORE, holder, nudge=nudge)
+    for located in transaction.handles(
+        chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)
+    ):
+        holder = transaction.session.scalar(prepared.HOLDER, {"handle": located.handle.id})
+        cancel_queued(transaction, located, "A later restore replaces it.")
+        enqueue(transaction, located, Action.RESTORE, holder, nudge=nudge)
 
 
-def _fail_hopeless_waiters(transaction: Transaction, slot: HandleRows, reason: str) -> None:
-    if slot.deployable.pool:
-        hopeless: Sequence[Request] = serve_from_pool(transaction, slot.deployable, slot.device, slot.host)
+def _fail_hopeless_waiters(transaction: Transaction, located: LocatedHandle, reason: str) -> None:
+    if located.deployable.pool:
+        hopeless: Sequence[Request] = serve_from_pool(
+            transaction, located.deployable, located.device, located.host
+        )
     else:
-        hopeless = waiters(transaction, slot.deployable.id)[
-            count_reclaiming(transaction, slot.deployable.id) :
+        hopeless = waiters(transaction, located.deployable.id)[
+            count_reclaiming(transaction, located.deployable.id) :
         ]
     for request in hopeless:
         fail_bind(transaction, request, reason)
@@ -288,22 +303,22 @@ def _give_handles_back(
     transaction: Transaction, requests: Sequence[Request], *, untouched: bool = False
 ) -> None:
     holders = {request.handle_id: request for request in requests if request.handle_id is not None}
-    for slot in transaction.slots_from(prepared.SLOTS_BY_IDS, ids=list(holders)) if holders else ():
-        if (slot.handle.state, HandleEvent.RELEASED) not in NEXT_HANDLE_STATE:
+    for located in transaction.handles_from(prepared.SLOTS_BY_IDS, ids=list(holders)) if holders else ():
+        if (located.handle.state, HandleEvent.RELEASED) not in NEXT_HANDLE_STATE:
             # The request was read before the lock, and another release came in between.
             raise LostRace
-        request = holders[slot.handle.id]
+        request = holders[located.handle.id]
         request.handle_id = None
-        move_handle(transaction, slot, HandleEvent.RELEASED)
-        if slot.deployable.unallocated:
-            transaction.audit_next(slot.deployable)
+        move_handle(transaction, located, HandleEvent.RELEASED)
+        if located.deployable.unallocated:
+            transaction.audit_next(located.deployable)
         if untouched:
-            finish_reclaim(transaction, slot)
-        elif slot.handle.needs_agent:
-            cancel_queued(transaction, slot, "The request was released.")
-            enqueue(transaction, slot, Action.RECLAIM, request)
+            finish_reclaim(transaction, located)
+        elif located.handle.needs_agent:
+            cancel_queued(transaction, located, "The request was released.")
+            enqueue(transaction, located, Action.RECLAIM, request)
         else:
-            move_handle(transaction, slot, HandleEvent.RECLAIMED)
+            move_handle(transaction, located, HandleEvent.RECLAIMED)
 
 
 def _tell_nova(transaction: Transaction, request: Request) -> None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from cyborg.conductor.allocation import transitions
 from cyborg.conductor.allocation.pools import HANDLE_FACTS, makes_handles
-from cyborg.conductor.transaction import HandleRows, Transaction
+from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Deployable, Device, Handle, Host, Operation
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import HandleReport
@@ -19,7 +19,7 @@ _STRAY = "Cyborg made it, but the database knows of no request for it."
 
 
 @dataclass(frozen=True, slots=True)
-class Handles:
+class HandleSync:
     transaction: Transaction
     host: Host
     device: Device
@@ -53,17 +53,17 @@ class Handles:
             else:
                 handle, changed = self._add(report, new_uuid()), True
             if handle.state is HandleState.FREE:
-                self._doubt(self._slot(handle), report, was_away=was_away)
+                self._doubt(self._located(handle), report, was_away=was_away)
         for key in self.by_key.keys() - {report.key for report in reports}:
             changed |= self.transaction.update(self.by_key[key], missing=True)
         return changed
 
-    def _doubt(self, slot: HandleRows, report: HandleReport, *, was_away: bool) -> None:
+    def _doubt(self, located: LocatedHandle, report: HandleReport, *, was_away: bool) -> None:
         if report.unclean and report.clean_unasked and not self.device.problem:
-            transitions.move_handle(self.transaction, slot, HandleEvent.SET_ASIDE)
-            transitions.enqueue(self.transaction, slot, Action.CLEAN, None)
+            transitions.move_handle(self.transaction, located, HandleEvent.SET_ASIDE)
+            transitions.enqueue(self.transaction, located, Action.CLEAN, None)
         elif report.unclean or (report.keeps_data and was_away):
-            transitions.distrust(self.transaction, slot, report.unclean or _WAS_AWAY)
+            transitions.quarantine_free(self.transaction, located, report.unclean or _WAS_AWAY)
 
     def _follow_made(self, reports: Sequence[HandleReport]) -> bool:
         """A report may be older than a bind or a release, so it removes nothing and brings nothing back."""
@@ -72,7 +72,9 @@ class Handles:
             if handle := self.by_key.get(report.key):
                 changed |= self.transaction.update(handle, withheld=report.withheld)
             elif not self._is_known(report.key):
-                transitions.distrust(self.transaction, self._slot(self._add(report, report.key)), _STRAY)
+                transitions.quarantine_free(
+                    self.transaction, self._located(self._add(report, report.key)), _STRAY
+                )
         return changed
 
     def _is_known(self, uuid: str) -> bool:
@@ -91,8 +93,8 @@ class Handles:
         self.transaction.session.add(handle)
         return handle
 
-    def _slot(self, handle: Handle) -> HandleRows:
-        return HandleRows(handle, self.deployable, self.device, self.host)
+    def _located(self, handle: Handle) -> LocatedHandle:
+        return LocatedHandle(handle, self.deployable, self.device, self.host)
 
 
 def _facts(report: HandleReport) -> dict[str, Any]:

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from cyborg.conductor import prepared
 from cyborg.conductor.allocation import transitions
-from cyborg.conductor.imported import old_hosts
-from cyborg.conductor.inventory.sync import Inventory
+from cyborg.conductor.imported import hosts
+from cyborg.conductor.inventory.sync import InventorySync
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.engine import LostRace, changed_rows
 from cyborg.db.models import Host
@@ -39,7 +39,7 @@ def _hear(transactions: TransactionRunner, beat: Heartbeat) -> HeartbeatReply:
     host, now, holdings = rows[0], transactions.now(), None
     if host.inherits:
         with transactions.autocommit() as session:
-            holdings = old_hosts.holdings(session, host.id)
+            holdings = hosts.holdings(session, host.id)
     if host.name != beat.name:
         return HeartbeatReply(report_sequence=host.report_sequence, targets=[], holdings=holdings)
     transactions.write(
@@ -62,7 +62,7 @@ def report(transactions: TransactionRunner, message: Report) -> HeartbeatReply:
 
 
 def _record(transaction: Transaction, message: Report) -> None:
-    transaction.is_routine = True
+    transaction.is_background = True
     host = _admit(transaction, message)
     if host is None:
         return
@@ -74,8 +74,8 @@ def _record(transaction: Transaction, message: Report) -> None:
     has_new_root = (host.provider_names, host.standalone) != (list(report.provider_names), report.standalone)
     _describe(transaction, host, message)
     if is_new_agent or has_new_root:
-        old_names += old_hosts.absorb(transaction, host, report)
-    inventory = Inventory(transaction, host)
+        old_names += hosts.absorb(transaction, host, report)
+    inventory = InventorySync(transaction, host)
     if has_new_root := has_new_root or bool(old_names):
         likely = [name for name in report.provider_names if name in old_names] or report.provider_names
         host.hostname, host.root_provider_uuid = likely[0], None

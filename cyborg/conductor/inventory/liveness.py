@@ -43,6 +43,6 @@ class SilenceWatch:
 def _withdraw(transaction: Transaction, host: Host) -> None:
     still_silent = (Host.id == host.id) & (Host.heard_at == host.heard_at) & ~Host.silent
     if changed_rows(transaction.session, sa.update(Host).where(still_silent).values(silent=True)):
-        transaction.is_routine = True
+        transaction.is_background = True
         transaction.republish_devices(transaction.lock_devices_of(host.id))
         transaction.log(f"The agent {host.name} is silent, so its devices are withdrawn.", logging.WARNING)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from cyborg.conductor.allocation import transitions
-from cyborg.conductor.imported import adoption
+from cyborg.conductor.imported import recognition
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.engine import changed_rows
 from cyborg.db.models import (
@@ -21,7 +21,7 @@ from cyborg.db.models import (
 )
 from cyborg.objects import names
 from cyborg.objects.errors import Conflict, NotFound, quoted
-from cyborg.objects.inheritance import NO_DRIVER, address_in
+from cyborg.objects.imported import NO_DRIVER, address_in
 from cyborg.objects.maintenance import Retire, Retired
 from cyborg.objects.states import HandleState, RequestState
 
@@ -64,12 +64,12 @@ def recall_card(transaction: Transaction, host: Host, device: Device) -> None:
         reason = (
             f"It may be the card that was at {card.address} on {card.host_name}, retired while not clean."
         )
-        slots = transaction.slots(Device.id == device.id, Handle.state == HandleState.FREE)
+        handles = transaction.handles(Device.id == device.id, Handle.state == HandleState.FREE)
         if card.ids == _ANY_MODEL:
-            slots, is_surely = [one for one in slots if address_in(one.handle.info) == card.address], True
-        for slot in slots:
-            transitions.distrust(transaction, slot, reason)
-        if slots and is_surely:
+            handles, is_surely = [one for one in handles if address_in(one.handle.info) == card.address], True
+        for located in handles:
+            transitions.quarantine_free(transaction, located, reason)
+        if handles and is_surely:
             transaction.session.delete(card)
 
 
@@ -130,11 +130,11 @@ def _retire_host(transaction: Transaction, name: str) -> Retired:
 def _forget(transaction: Transaction, host: Host, devices: Sequence[Device]) -> Retired:
     session, ids = transaction.session, [device.id for device in devices]
     _release_failed_requests(transaction, ids)
-    unclean = transaction.slots(Device.id.in_(ids), Handle.state != HandleState.FREE)
+    unclean = transaction.handles(Device.id.in_(ids), Handle.state != HandleState.FREE)
     lines = []
     for device in devices:
         lines.append(f"Device {device.uuid} at {device.last_address} on {host.name} is retired.")
-        if handles := [slot.handle for slot in unclean if slot.device is device]:
+        if handles := [located.handle for located in unclean if located.device is device]:
             lines.append(_remember(transaction, host, device, handles))
     deployables = session.scalars(sa.select(Deployable).where(Deployable.device_id.in_(ids))).all()
     for one in deployables:
@@ -174,7 +174,7 @@ def _release_failed_requests(transaction: Transaction, device_ids: Sequence[int]
 def _remember(transaction: Transaction, host: Host, device: Device, unclean: Sequence[Handle]) -> str:
     """Return what will become of it if it comes back."""
     addresses = sorted({address for one in unclean if (address := address_in(one.info))})
-    if addresses and (device.driver == NO_DRIVER or adoption.is_made_of_vfs(device)):
+    if addresses and (device.driver == NO_DRIVER or recognition.is_made_of_vfs(device)):
         # Cyborg 17's rows may have the ids of another function than the one that an agent will report.
         for address in addresses:
             transaction.insert(RetiredCard(ids=_ANY_MODEL, serial=None, host_name=host.name, address=address))

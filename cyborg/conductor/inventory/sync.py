@@ -9,27 +9,27 @@ import sqlalchemy as sa
 
 from cyborg.conductor import notifications
 from cyborg.conductor.allocation import transitions
-from cyborg.conductor.imported import old_attributes
-from cyborg.conductor.imported.adoption import Adoption, why_not_reported
+from cyborg.conductor.imported import deployables
+from cyborg.conductor.imported.recognition import Recognition, why_not_reported
 from cyborg.conductor.inventory import attributes, matching, retirement
-from cyborg.conductor.inventory.handles import Handles
+from cyborg.conductor.inventory.handles import HandleSync
 from cyborg.conductor.operations import whole_device
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Attribute, Deployable, Device, Handle, Host
 from cyborg.objects import names
 from cyborg.objects.errors import quoted
-from cyborg.objects.inheritance import NO_DRIVER
+from cyborg.objects.imported import NO_DRIVER
 from cyborg.objects.reports import DeployableReport, DeviceReport, Hardware
 from cyborg.objects.states import DeviceStatus, HandleState
 
 _DESCRIPTION = ("type", "vendor", "model", "std_board_info", "vendor_board_info")
 
 
-class Inventory:
+class InventorySync:
     """A host's devices, locked and loaded."""
 
     def __init__(self, transaction: Transaction, host: Host) -> None:
-        self._change = transaction
+        self._transaction = transaction
         self._host = host
         session = transaction.session
         on_host = Device.host_id == host.id
@@ -54,20 +54,20 @@ class Inventory:
             for deployable in self.deployables()
             if any(one.state is not HandleState.FREE for one in self._handles[deployable.id].values())
         }
-        adoption = Adoption(hardware, self._deployables, self._handles)
-        matched = adoption.recognise(self._devices)
+        recognition = Recognition(hardware, self._deployables, self._handles)
+        matched = recognition.recognise(self._devices)
         others = [
-            one for one in self._devices if not (one in matched.values() or adoption.has_given_way(one))
+            one for one in self._devices if not (one in matched.values() or recognition.has_given_way(one))
         ]
-        seen = [one.identity for address, one in adoption.reports.items() if address not in matched]
+        seen = [one.identity for address, one in recognition.reports.items() if address not in matched]
         matched |= matching.match(others, busy_ids, seen)
         for address, known in matched.items():
-            adoption.rekey(known, adoption.reports[address])
-        reports = adoption.guarded_reports()
-        self._vacate_addresses(hardware, adoption.reports.keys(), matched)
+            recognition.rekey(known, recognition.reports[address])
+        reports = recognition.guarded_reports()
+        self._vacate_addresses(hardware, recognition.reports.keys(), matched)
         unreported = list(self._devices)
         lost = [one for one in self._devices if one.id in busy_ids and one not in matched.values()]
-        lost = [one for one in lost if not adoption.is_in_place(one)]
+        lost = [one for one in lost if not recognition.is_in_place(one)]
         for report in reports:
             device = matched.get(report.identity.address)
             # Only the driver that prepared a device knows how to clean it.
@@ -86,7 +86,7 @@ class Inventory:
             )
             self._set_condition(device, missing=device.missing or error is None, problem=error)
         if self._host.inherits:
-            self._host.inherits = adoption.has_holders_to_find()
+            self._host.inherits = recognition.has_holders_to_find()
 
     def _vacate_addresses(
         self, hardware: Hardware, claimed: Collection[str], matched: dict[str, Device]
@@ -102,7 +102,7 @@ class Inventory:
                 )
             if not keeps_place:
                 device.address = None
-        self._change.session.flush()
+        self._transaction.session.flush()
 
     def _follow_device(self, device: Device | None, report: DeviceReport) -> Device:
         identity = report.identity
@@ -125,22 +125,22 @@ class Inventory:
         )
         if device is None:
             device = Device(host_id=self._host.id, status=DeviceStatus.ENABLED, missing=False, **facts)
-            device.condition_since = self._change.now
-            self._change.insert(device)
-            self._change.log(f"Found device {device.uuid} at {identity.address} on {self._host.name}.")
-            notifications.device_changed(self._change, device, self._host)
+            device.condition_since = self._transaction.now
+            self._transaction.insert(device)
+            self._transaction.log(f"Found device {device.uuid} at {identity.address} on {self._host.name}.")
+            notifications.device_changed(self._transaction, device, self._host)
         else:
             if device.image != facts["image"]:
-                self._change.republish_devices([device.id])
+                self._transaction.republish_devices([device.id])
             is_first, updated_at = device.driver == NO_DRIVER and is_same_card, device.updated_at
-            self._change.update(device, **facts)
+            self._transaction.update(device, **facts)
             if is_first:
                 device.updated_at = updated_at
         # An agent of release 18 does not say, and must not undo the data migration.
         device.tested_on = report.tested_on or (None if was_away else device.tested_on)
         if device.missing:
             # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.
-            transitions.restore_held_handles(self._change, Device.id == device.id)
+            transitions.restore_held_handles(self._transaction, Device.id == device.id)
         self._set_condition(device, missing=False, problem=report.problem or report.fault)
         deployables = self._deployables[device.id]
         for wanted in report.deployables:
@@ -149,10 +149,10 @@ class Inventory:
         for key in deployables.keys() - {wanted.key for wanted in report.deployables}:
             self._handles_of(device, deployables[key]).follow([], was_away=was_away)
         if was_away or not is_same_card:
-            retirement.recall_card(self._change, self._host, device)
+            retirement.recall_card(self._transaction, self._host, device)
         if report.pending_layout is None:
             device.layout_error = None
-        whole_device.partition_if_idle(self._change, device, self._host)
+        whole_device.partition_if_idle(self._transaction, device, self._host)
         return device
 
     def _keeps_inheritance(self, device: Device, *, is_same_card: bool) -> bool:
@@ -167,31 +167,35 @@ class Inventory:
         doubtful = (one for one in lost if newcomer.serial is None or one.driver == NO_DRIVER)
         if twin := next((one for one in doubtful if one.ids == newcomer.ids), None):
             reason = f"It may be the card that was at {twin.last_address}, which is held or not clean."
-            for slot in self._change.slots(Device.id == newcomer.id, Handle.state == HandleState.FREE):
-                transitions.distrust(self._change, slot, reason)
+            for located in self._transaction.handles(
+                Device.id == newcomer.id, Handle.state == HandleState.FREE
+            ):
+                transitions.quarantine_free(self._transaction, located, reason)
 
     def _set_condition(self, device: Device, *, missing: bool, problem: str | None) -> None:
-        if not self._change.update(device, missing=missing, problem=problem):
+        if not self._transaction.update(device, missing=missing, problem=problem):
             return
-        device.condition_since = self._change.now
+        device.condition_since = self._transaction.now
         for deployable in self._deployables[device.id].values():
-            self._change.republish(deployable)
-        notifications.device_changed(self._change, device, self._host)
+            self._transaction.republish(deployable)
+        notifications.device_changed(self._transaction, device, self._host)
         where = f"Device {device.uuid} at {device.last_address} on {self._host.name}"
         if missing or problem:
-            self._change.log(f"{where} is off offer: {quoted(problem or 'it is missing')}", logging.WARNING)
+            self._transaction.log(
+                f"{where} is off offer: {quoted(problem or 'it is missing')}", logging.WARNING
+            )
         else:
-            self._change.log(f"{where} is back.")
+            self._transaction.log(f"{where} is back.")
 
-    def _handles_of(self, device: Device, deployable: Deployable) -> Handles:
-        return Handles(self._change, self._host, device, deployable, self._handles[deployable.id])
+    def _handles_of(self, device: Device, deployable: Deployable) -> HandleSync:
+        return HandleSync(self._transaction, self._host, device, deployable, self._handles[deployable.id])
 
     def _follow_deployable(
         self, device: Device, deployable: Deployable | None, report: DeployableReport
     ) -> Deployable:
         if deployable and deployable.inherited:
             rows, handles = self._attributes[deployable.id], self._handles[deployable.id].values()
-            old_attributes.follow_report(self._change, device, deployable, rows, handles, report)
+            deployables.follow_report(self._transaction, device, deployable, rows, handles, report)
             return deployable
         facts = {
             "driver_name": report.driver_name,
@@ -213,11 +217,11 @@ class Inventory:
                 owned_classes=[],
                 **facts,
             )
-            retirement.recall_provider(self._change, deployable)
-            self._change.insert(deployable)
-        elif self._change.update(deployable, **facts):
-            self._change.republish(deployable)
-        attributes.follow_report(self._change, deployable, self._attributes[deployable.id], report)
+            retirement.recall_provider(self._transaction, deployable)
+            self._transaction.insert(deployable)
+        elif self._transaction.update(deployable, **facts):
+            self._transaction.republish(deployable)
+        attributes.follow_report(self._transaction, deployable, self._attributes[deployable.id], report)
         return deployable
 
     def _unused_name(self, wanted: str) -> str:
@@ -225,6 +229,6 @@ class Inventory:
             suffix = "" if number == 1 else f"_{number}"
             name = wanted[: names.MAX_PROVIDER_NAME - len(suffix)] + suffix
             taken = sa.select(Deployable.id).where(Deployable.provider_uuid == names.provider_uuid(name))
-            if self._change.session.scalar(taken) is None:
+            if self._transaction.session.scalar(taken) is None:
                 break
         return name

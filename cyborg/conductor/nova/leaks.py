@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from cyborg.conductor.allocation import transitions
-from cyborg.conductor.placement.loading import Records
+from cyborg.conductor.placement.loading import ProviderRecords
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Device, Host, Request
 from cyborg.openstack.nova import Nova, Server
@@ -27,7 +27,7 @@ def holders_of(session: Session, deployable_id: int) -> Sequence[Request]:
 
 
 def without_allocation(
-    records: Records, holders: Sequence[Request], allocations: Mapping[str, Mapping[str, int]]
+    records: ProviderRecords, holders: Sequence[Request], allocations: Mapping[str, Mapping[str, int]]
 ) -> set[int]:
     """The ids of the holders that their consumers' allocations do not cover, the oldest being covered."""
     name = records.deployable.resource_class

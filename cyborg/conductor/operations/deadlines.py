@@ -6,7 +6,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from cyborg.conductor.allocation import transitions
-from cyborg.conductor.operations import queue
+from cyborg.conductor.operations import tasks
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import BindFailure, Operation, Request
 from cyborg.objects.states import RequestState
@@ -29,7 +29,7 @@ def sweep(transactions: TransactionRunner) -> bool:
             )
         )
     for operation_id in overdue_operations:
-        transactions.run(partial(queue.chase, operation_id=operation_id))
+        transactions.run(partial(tasks.handle_overdue, operation_id=operation_id))
     for request_id in overdue_requests:
         transactions.run(partial(_expire, request_id=request_id))
     if old_operations:

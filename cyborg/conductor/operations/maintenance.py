@@ -26,13 +26,15 @@ def clean(transaction: Transaction, command: CleanDevice) -> Done:
     device = transaction.locked_device(command.device_uuid)
     if Capability.CLEAN not in device.capabilities:
         raise Invalid(f"Device {device.uuid} has no 'clean' capability.")
-    slots = transaction.slots(Device.id == device.id, Handle.state == HandleState.QUARANTINED)
-    if not slots:
+    handles = transaction.handles(Device.id == device.id, Handle.state == HandleState.QUARANTINED)
+    if not handles:
         raise Conflict(f"Device {device.uuid} can be cleaned only when its device_state is 'error'.")
     if unfinished := transitions.operations_on(transaction, device.uuid, *UNFINISHED_STATES):
         raise Conflict(f"Device {device.uuid} is busy with operation {unfinished[0].uuid}.")
-    for slot in slots:
-        transitions.move_handle(transaction, slot, HandleEvent.SET_ASIDE)
-        transitions.enqueue_on(transaction, slot.host, device, slot.handle.uuid, Action.CLEAN, command.caller)
+    for located in handles:
+        transitions.move_handle(transaction, located, HandleEvent.SET_ASIDE)
+        transitions.enqueue_on(
+            transaction, located.host, device, located.handle.uuid, Action.CLEAN, command.caller
+        )
     transaction.log(f"An operator asked for device {device.uuid} to be cleaned.")
     return Done()

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from cyborg.conductor.allocation import images, transitions
-from cyborg.conductor.imported import adoption
-from cyborg.conductor.transaction import HandleRows, Transaction
+from cyborg.conductor.imported import recognition
+from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.commands import Caller, Created, CreateOperation
 from cyborg.objects.errors import Conflict, Invalid
@@ -30,12 +30,12 @@ def create(transaction: Transaction, command: CreateOperation) -> Created:
     device = transaction.locked_device(command.device_uuid, beside=neighbours)
     if command.action not in device.capabilities:
         raise Invalid(f"Device {device.uuid} has no '{command.action}' capability.")
-    if adoption.is_made_of_vfs(device):
+    if recognition.is_made_of_vfs(device):
         raise Invalid(f"Device {device.uuid} stands for separate VFs, which only its /clean route can clean.")
-    host, slots = transaction.host_of(device), transaction.slots(Device.id == device.id)
+    host, handles = transaction.host_of(device), transaction.handles(Device.id == device.id)
     if command.bitstream:
         images.fitting([command.bitstream], device)
-    if conflict := _conflict(transaction, device, host, slots, command.action) or _neighbours_conflict(
+    if conflict := _conflict(transaction, device, host, handles, command.action) or _neighbours_conflict(
         transaction, neighbours
     ):
         raise Conflict(f"Device {device.uuid} cannot {command.action} now: {conflict}.")
@@ -43,13 +43,15 @@ def create(transaction: Transaction, command: CreateOperation) -> Created:
         command.action is Action.RESET and device.reset_cleans
     )
     covered = [
-        slot for slot in slots if slot.handle.is_usable and (cleans or slot.handle.state is HandleState.FREE)
+        located
+        for located in handles
+        if located.handle.is_usable and (cleans or located.handle.state is HandleState.FREE)
     ]
     if command.action in (Action.CLEAN, Action.PROGRAM):
         covered += [
-            slot
-            for slot in slots
-            if not slot.handle.is_usable and slot.handle.state is HandleState.QUARANTINED
+            located
+            for located in handles
+            if not located.handle.is_usable and located.handle.state is HandleState.QUARANTINED
         ]
     operation = _enqueue(transaction, device, host, covered, command.action, command.caller)
     operation.arguments = dict(command.arguments)
@@ -70,46 +72,48 @@ def partition_if_idle(transaction: Transaction, device: Device, host: Host) -> N
     # Programming takes VFs away, and makes them again itself.
     if images.is_about_to_be_disturbed(transaction, device):
         return
-    slots = [slot for slot in transaction.slots(Device.id == device.id) if not slot.handle.missing]
-    if all(slot.handle.state is HandleState.FREE for slot in slots) and not _unfinished(
+    handles = [
+        located for located in transaction.handles(Device.id == device.id) if not located.handle.missing
+    ]
+    if all(located.handle.state is HandleState.FREE for located in handles) and not _unfinished(
         transaction, Operation.target == device.uuid
     ):
-        _enqueue(transaction, device, host, slots, Action.PARTITION, None)
+        _enqueue(transaction, device, host, handles, Action.PARTITION, None)
 
 
-def covered_by(transaction: Transaction, operation: Operation) -> list[HandleRows]:
+def covered_by(transaction: Transaction, operation: Operation) -> list[LocatedHandle]:
     return [
-        slot
-        for slot in transaction.slots(Device.id == operation.device_id)
-        if slot.handle.uuid in operation.handles
+        located
+        for located in transaction.handles(Device.id == operation.device_id)
+        if located.handle.uuid in operation.handles
     ]
 
 
 def settle(transaction: Transaction, operation: Operation, device: Device, event: OperationEvent) -> None:
     """Give the handles back. `event` is DEFER if the agent touched nothing."""
     is_suspect = event is OperationEvent.FAIL and operation.action in _CHANGE_CONTENTS
-    for slot in covered_by(transaction, operation):
-        was_quarantined = slot.handle.error is not None
+    for located in covered_by(transaction, operation):
+        was_quarantined = located.handle.error is not None
         if is_suspect or (was_quarantined and event is not OperationEvent.SUCCEED):
             transitions.quarantine(
-                transaction, slot, str(operation.error if is_suspect else slot.handle.error)
+                transaction, located, str(operation.error if is_suspect else located.handle.error)
             )
         else:
-            transitions.finish_reclaim(transaction, slot)
+            transitions.finish_reclaim(transaction, located)
     if operation.action is Action.PARTITION:
         device.layout_error, device.updated_at = operation.error, transaction.now
 
 
 def _conflict(
-    transaction: Transaction, device: Device, host: Host, slots: Sequence[HandleRows], action: Action
+    transaction: Transaction, device: Device, host: Host, handles: Sequence[LocatedHandle], action: Action
 ) -> str | None:
-    if use := _use_of(transaction, device, slots):
+    if use := _use_of(transaction, device, handles):
         return use
     if device.missing:
         return "it is missing from its host"
     if host.alive_until < transaction.now:
         return f"the agent on {host.name} is down"
-    if action is Action.POWER and any(slot.handle.state is HandleState.QUARANTINED for slot in slots):
+    if action is Action.POWER and any(located.handle.state is HandleState.QUARANTINED for located in handles):
         return "it needs a clean first"
     return None
 
@@ -117,13 +121,13 @@ def _conflict(
 def _neighbours_conflict(transaction: Transaction, device_ids: Sequence[int]) -> str | None:
     for device_id in device_ids:
         device = transaction.session.get_one(Device, device_id)
-        if use := _use_of(transaction, device, transaction.slots(Device.id == device_id)):
+        if use := _use_of(transaction, device, transaction.handles(Device.id == device_id)):
             return f"that would disturb device {device.uuid} at {device.address}, and {use}"
     return None
 
 
-def _use_of(transaction: Transaction, device: Device, slots: Sequence[HandleRows]) -> str | None:
-    if taken := [slot.handle.id for slot in slots if slot.handle.state in TAKEN_STATES]:
+def _use_of(transaction: Transaction, device: Device, handles: Sequence[LocatedHandle]) -> str | None:
+    if taken := [located.handle.id for located in handles if located.handle.state in TAKEN_STATES]:
         holder = transaction.session.scalar(
             sa.select(Request.uuid).where(Request.handle_id.in_(taken)).limit(1)
         )
@@ -143,12 +147,12 @@ def _enqueue(
     transaction: Transaction,
     device: Device,
     host: Host,
-    slots: Sequence[HandleRows],
+    handles: Sequence[LocatedHandle],
     action: Action,
     caller: Caller | None,
 ) -> Operation:
-    for slot in slots:
-        transitions.move_handle(transaction, slot, HandleEvent.SET_ASIDE)
+    for located in handles:
+        transitions.move_handle(transaction, located, HandleEvent.SET_ASIDE)
     operation = transitions.enqueue_on(transaction, host, device, device.uuid, action, caller)
-    operation.handles = [slot.handle.uuid for slot in slots]
+    operation.handles = [located.handle.uuid for located in handles]
     return operation

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from cyborg.conductor import prepared
 from cyborg.conductor.nova.leaks import holders_of, without_allocation
 from cyborg.conductor.operations import whole_device
-from cyborg.conductor.placement.desired import offer
-from cyborg.conductor.placement.loading import Records, due_by_host, load
+from cyborg.conductor.placement.desired import desired_provider
+from cyborg.conductor.placement.loading import ProviderRecords, due_by_host, load
 from cyborg.conductor.placement.providers import Providers
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Deployable, Device, Host, Request
@@ -91,7 +91,7 @@ class Audit:
         return holders
 
     def _without_allocation(
-        self, records: Records, holders: Sequence[Request], *, is_in_place: bool
+        self, records: ProviderRecords, holders: Sequence[Request], *, is_in_place: bool
     ) -> set[int]:
         deployable = records.deployable
         try:
@@ -112,11 +112,11 @@ class Audit:
         except Refused as error:
             LOG.warning("The provider %s cannot be put back in its place: %s", deployable.name, error.message)
 
-    def _is_unchanged(self, records: Records, provider: Provider, holders: Sequence[Request]) -> bool:
+    def _is_unchanged(self, records: ProviderRecords, provider: Provider, holders: Sequence[Request]) -> bool:
         """Every write of traits or inventories raises a provider's generation."""
         deployable = records.deployable
         return (
-            deployable.published_digest == offer(*records).digest(provider.generation)
+            deployable.published_digest == desired_provider(*records).digest(provider.generation)
             and (deployable.published_at or datetime.min) + _TRUST_GENERATIONS_FOR > self._transactions.now()
             and not (deployable.unallocated or records.device.pending_layout)
             and not any(request.leak_check_due for request in holders)
@@ -128,7 +128,7 @@ def audit_now(transaction: Transaction, command: AuditNow) -> Done:
     # One that was never published is due already, or waits for its agent after a take-over.
     chosen = Deployable.provider_uuid.in_(command.provider_uuids) & Deployable.audit_due.is_not(None)
     transaction.lock_found(sa.select(Deployable.device_id).where(chosen))
-    transaction.is_routine = True
+    transaction.is_background = True
     for deployable in transaction.session.scalars(sa.select(Deployable).where(chosen)):
         transaction.republish(deployable)
         transaction.audit_next(deployable)
@@ -150,7 +150,7 @@ def _record(transaction: Transaction, seen: Deployable, lacking: set[int]) -> No
         transaction.log(
             f"{deployable.name} has {unallocated} held units with no allocation.", logging.WARNING
         )
-    transaction.is_routine = unallocated == deployable.unallocated
+    transaction.is_background = unallocated == deployable.unallocated
     deployable.unallocated = unallocated
     # A change of layout that failed is tried again at this pace.
     device = transaction.session.get_one(Device, seen.device_id)

@@ -23,7 +23,7 @@ class DesiredProvider:
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-def offer(
+def desired_provider(
     host: Host,
     device: Device,
     deployable: Deployable,
@@ -55,9 +55,11 @@ def traits_to_publish(
     return frozenset(others - {*deployable.owned_traits}) | wanted.traits
 
 
-def _sized(room: PoolAllocator, amounts: Sequence[int], unallocated: int, is_withdrawn: bool) -> Inventory:
-    limits, held = room.limits(amounts), sum(amounts)
-    total = max(room.total, 1)
+def _sized(
+    allocator: PoolAllocator, amounts: Sequence[int], unallocated: int, is_withdrawn: bool
+) -> Inventory:
+    limits, held = allocator.limits(amounts), sum(amounts)
+    total = max(allocator.total, 1)
     available = 0 if is_withdrawn else held - min(unallocated, held) + limits.free
     return Inventory(
         total=total,

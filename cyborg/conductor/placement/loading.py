@@ -14,7 +14,7 @@ from cyborg.db.engine import Database
 from cyborg.db.models import Deployable, Device, Handle, Host
 
 
-class Records(NamedTuple):
+class ProviderRecords(NamedTuple):
     host: Host
     device: Device
     deployable: Deployable
@@ -23,7 +23,9 @@ class Records(NamedTuple):
     consumers: Mapping[int, str]
 
 
-def load(transactions: TransactionRunner | Database, deployable_ids: Collection[int]) -> list[Records]:
+def load(
+    transactions: TransactionRunner | Database, deployable_ids: Collection[int]
+) -> list[ProviderRecords]:
     """One statement, so that the records agree with each other. A retired deployable is left out."""
     with transactions.autocommit() as session:
         found = session.execute(prepared.RECORDS, {"ids": list(deployable_ids)}).all()
@@ -32,7 +34,7 @@ def load(transactions: TransactionRunner | Database, deployable_ids: Collection[
         rows = list(group)
         handles = [handle for *_, handle, _ in rows if handle is not None]
         consumers = {handle.id: consumer for *_, handle, consumer in rows if consumer}
-        loaded.append(Records(host, device, deployable, handles, consumers))
+        loaded.append(ProviderRecords(host, device, deployable, handles, consumers))
     return loaded
 
 

@@ -11,7 +11,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from cyborg.conductor import prepared
-from cyborg.conductor.placement.desired import DesiredProvider, offer, traits_to_publish
+from cyborg.conductor.placement.desired import DesiredProvider, desired_provider, traits_to_publish
 from cyborg.conductor.placement.loading import due_by_host, load
 from cyborg.conductor.placement.providers import NoRoot, Providers
 from cyborg.conductor.transaction import Transaction, TransactionRunner
@@ -92,7 +92,7 @@ class Publisher:
         # Read after Placement's generation: a conductor that knew more has raised that, or will.
         if not (loaded := load(self._transactions, [earlier.id])):
             return
-        deployable, wanted = loaded[0].deployable, offer(*loaded[0])
+        deployable, wanted = loaded[0].deployable, desired_provider(*loaded[0])
         if published.traits is None and not _is_only_capacity_due(deployable):
             raise StaleGeneration("More than its capacity has changed meanwhile.")
         generation = self._write_traits(deployable, wanted, published)
@@ -206,5 +206,5 @@ def _publish_again(
     deployable.audit_due = deployable.audit_due or first_audit
     deployable.owned_traits = [*deployable.owned_traits, *seen.traits]
     deployable.owned_classes = [*deployable.owned_classes, *classes]
-    transaction.is_routine = not deployable.publish_urgent
+    transaction.is_background = not deployable.publish_urgent
     transaction.republish(deployable, only_capacity=_is_only_capacity_due(seen))

@@ -19,7 +19,7 @@ def _break_the_lock():
         time.sleep(_RACE_SECONDS)
         take(*arguments)
 
-    transaction.Change.lock = lambda *arguments: None
+    transaction.Transaction.lock = lambda *arguments: None
     transitions.take = take_slowly
 
 

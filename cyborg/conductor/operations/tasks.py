@@ -11,14 +11,14 @@ import sqlalchemy as sa
 from cyborg.conductor import notifications, prepared
 from cyborg.conductor.allocation import images, transitions
 from cyborg.conductor.allocation.pools import makes_handles
-from cyborg.conductor.imported import adoption
+from cyborg.conductor.imported import recognition
 from cyborg.conductor.operations import whole_device
-from cyborg.conductor.transaction import HandleRows, Transaction
+from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import Done
 from cyborg.objects.errors import quoted
-from cyborg.objects.inheritance import is_provisional
+from cyborg.objects.imported import is_unmatched
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import DeviceIdentity
 from cyborg.objects.states import (
@@ -42,7 +42,7 @@ class _Target(NamedTuple):
     device: Device
     host: Host
     # None when the target is the whole device.
-    slot: HandleRows | None
+    located: LocatedHandle | None
 
 
 def claim(transaction: Transaction, command: ClaimTask) -> ClaimedTask:
@@ -56,8 +56,8 @@ def claim(transaction: Transaction, command: ClaimTask) -> ClaimedTask:
         elif operation.action is Action.PREPARE and _must_wait(transaction, operation, target.device):
             # The sweep will nudge again.
             break
-        elif target.slot and is_provisional(target.slot.handle.key):
-            _hold_up(transaction, operation, target, _NOT_FOUND, operation.attempt)
+        elif target.located and is_unmatched(target.located.handle.key):
+            _defer(transaction, operation, target, _NOT_FOUND, operation.attempt)
             if operation.state is OperationState.QUEUED:
                 break
         elif not target.device.missing:
@@ -66,9 +66,7 @@ def claim(transaction: Transaction, command: ClaimTask) -> ClaimedTask:
             # A card leaves the bus while it loads a new image. The deadline still runs.
             break
         else:
-            _hold_up(
-                transaction, operation, target, "The device is missing from its host.", operation.attempt
-            )
+            _defer(transaction, operation, target, "The device is missing from its host.", operation.attempt)
             if operation.state is OperationState.QUEUED:
                 break
     return ClaimedTask(task=None)
@@ -102,20 +100,20 @@ def finish(transaction: Transaction, outcome: Outcome) -> Acknowledged:
     if operation and outcome.event is OperationEvent.SUCCEED:
         _succeed(transaction, operation, target, outcome.attachment)
     elif operation and outcome.event is OperationEvent.DEFER:
-        _hold_up(transaction, operation, target, reason, operation.attempt - 1, untouched=outcome.untouched)
+        _defer(transaction, operation, target, reason, operation.attempt - 1, untouched=outcome.untouched)
     elif operation:
         _fail(transaction, operation, target, reason)
     if operation and operation.bitstream and (waiting := images.held_back(transaction, target.host.id)):
         transaction.nudges[target.host.name].update(waiting)
-    is_held = target.slot is not None and target.slot.handle.state is HandleState.HELD
+    is_held = target.located is not None and target.located.handle.state is HandleState.HELD
     return Acknowledged(
         target_has_more=bool(transitions.operations_on(transaction, target.uuid, *UNFINISHED_STATES)),
         waits=operation is not None and operation.state is OperationState.QUEUED,
-        bound_request=_holder(transaction, target.slot).uuid if is_held and target.slot else None,
+        bound_request=_holder(transaction, target.located).uuid if is_held and target.located else None,
     )
 
 
-def chase(transaction: Transaction, operation_id: int) -> None:
+def handle_overdue(transaction: Transaction, operation_id: int) -> None:
     """Deal with an operation whose deadline has come."""
     target = _locked_target(transaction, prepared.TARGET_BY_ID, id=operation_id)
     operation = transaction.session.scalars(
@@ -142,8 +140,8 @@ def _locked_target(transaction: Transaction, query: sa.Select[int, str], **value
         return None
     device_id, uuid = found
     transaction.lock([device_id])
-    if slots := transaction.slots_from(prepared.SLOT_BY_UUID, uuid=uuid):
-        return _Target(uuid, slots[0].device, slots[0].host, slots[0])
+    if handles := transaction.handles_from(prepared.SLOT_BY_UUID, uuid=uuid):
+        return _Target(uuid, handles[0].device, handles[0].host, handles[0])
     device = transaction.session.get_one(Device, device_id)
     return _Target(uuid, device, transaction.host_of(device), None)
 
@@ -164,9 +162,9 @@ def _start(transaction: Transaction, operation: Operation, target: _Target) -> T
     if operation.started_at is None:
         operation.started_at = transaction.now
         notifications.operation_changed(transaction, "start", operation, device, target.host)
-    slots = [target.slot] if target.slot else whole_device.covered_by(transaction, operation)
+    handles = [target.located] if target.located else whole_device.covered_by(transaction, operation)
     identity = DeviceIdentity(address=device.last_address, ids=device.ids, serial=device.serial)
-    if part := target.slot and adoption.part_of(target.slot.deployable):
+    if part := target.located and recognition.part_of(target.located.deployable):
         identity = DeviceIdentity(address=part["address"], ids=part["ids"])
     return Task(
         operation_uuid=operation.uuid,
@@ -175,16 +173,24 @@ def _start(transaction: Transaction, operation: Operation, target: _Target) -> T
         holder=operation.holder,
         driver=part["driver"] if part else device.driver,
         device=identity,
-        handles={slot.handle.key: slot.handle.uuid for slot in slots if not is_provisional(slot.handle.key)},
+        handles={
+            located.handle.key: located.handle.uuid
+            for located in handles
+            if not is_unmatched(located.handle.key)
+        },
         arguments=operation.arguments,
-        forced=[slot.handle.key for slot in slots if slot.handle.error is not None and operation.user_id],
+        forced=[
+            located.handle.key
+            for located in handles
+            if located.handle.error is not None and operation.user_id
+        ],
         asked_at=operation.created_at.replace(tzinfo=UTC).timestamp(),
-        amount=target.slot.handle.amount if target.slot else 1,
+        amount=target.located.handle.amount if target.located else 1,
         bitstream=Bitstream(**operation.bitstream) if operation.bitstream else None,
     )
 
 
-def _hold_up(
+def _defer(
     transaction: Transaction,
     operation: Operation,
     target: _Target,
@@ -196,7 +202,7 @@ def _hold_up(
     """Nothing was done this time. Work that somebody is waiting for fails; the rest waits, with no limit."""
     # A clean that waited might erase, weeks later, a disk that the host has used meanwhile.
     is_fresh_clean = operation.action is Action.CLEAN and not earlier_attempts
-    if target.slot is None or operation.action is Action.PREPARE or is_fresh_clean:
+    if target.located is None or operation.action is Action.PREPARE or is_fresh_clean:
         event = OperationEvent.FAIL if earlier_attempts else OperationEvent.DEFER
         _fail(transaction, operation, target, reason, event, untouched=untouched)
         return
@@ -212,19 +218,19 @@ def _succeed(
 ) -> None:
     transitions.move_operation(transaction, operation, OperationEvent.SUCCEED)
     notifications.operation_changed(transaction, "end", operation, target.device, target.host)
-    slot = target.slot
-    if slot and attachment:
-        slot.handle.prepared_info = dict(attachment.info)
-        if attachment.type and makes_handles(slot.deployable):
-            slot.handle.type = attachment.type
-    if slot is None:
+    located = target.located
+    if located and attachment:
+        located.handle.prepared_info = dict(attachment.info)
+        if attachment.type and makes_handles(located.deployable):
+            located.handle.type = attachment.type
+    if located is None:
         whole_device.settle(transaction, operation, target.device, OperationEvent.SUCCEED)
     elif operation.action in CLEANING_ACTIONS:
-        transitions.finish_reclaim(transaction, slot)
-    elif slot.handle.state is HandleState.PREPARING:
-        transitions.complete_bind(transaction, _holder(transaction, slot), slot)
-    elif slot.handle.state is HandleState.HELD:
-        slot.handle.error = None
+        transitions.finish_reclaim(transaction, located)
+    elif located.handle.state is HandleState.PREPARING:
+        transitions.complete_bind(transaction, _holder(transaction, located), located)
+    elif located.handle.state is HandleState.HELD:
+        located.handle.error = None
     if operation.action is not Action.PARTITION:
         whole_device.partition_if_idle(transaction, target.device, target.host)
 
@@ -239,33 +245,33 @@ def _fail(
     untouched: bool = False,
 ) -> None:
     _mark_failed(transaction, operation, target, reason)
-    slot = target.slot
-    if slot is None:
+    located = target.located
+    if located is None:
         transaction.log(
             f"The {operation.action} of device {target.uuid} failed: {quoted(reason)}", logging.WARNING
         )
         whole_device.settle(transaction, operation, target.device, event)
     elif operation.action in CLEANING_ACTIONS:
-        transitions.quarantine(transaction, slot, reason)
-    elif slot.handle.state is HandleState.PREPARING:
-        transitions.fail_bind(transaction, _holder(transaction, slot), reason, untouched=untouched)
-    elif slot.handle.state is HandleState.HELD:
+        transitions.quarantine(transaction, located, reason)
+    elif located.handle.state is HandleState.PREPARING:
+        transitions.fail_bind(transaction, _holder(transaction, located), reason, untouched=untouched)
+    elif located.handle.state is HandleState.HELD:
         # A Bound request never goes back.
-        slot.handle.error, slot.handle.updated_at = reason, transaction.now
+        located.handle.error, located.handle.updated_at = reason, transaction.now
         transaction.log(
-            f"{slot.deployable.name} was not restored for its holder: {quoted(reason)}", logging.ERROR
+            f"{located.deployable.name} was not restored for its holder: {quoted(reason)}", logging.ERROR
         )
 
 
 def _abandon(transaction: Transaction, operation: Operation, target: _Target, reason: str) -> None:
     """Nobody knows what state the hardware is in, or whether the work still goes on."""
-    if target.slot is None:
+    if target.located is None:
         _mark_failed(transaction, operation, target, reason)
     else:
         _fail(transaction, operation, target, reason)
-    for slot in [target.slot] if target.slot else whole_device.covered_by(transaction, operation):
-        if slot.handle.state is HandleState.RECLAIMING:
-            transitions.quarantine(transaction, slot, reason)
+    for located in [target.located] if target.located else whole_device.covered_by(transaction, operation):
+        if located.handle.state is HandleState.RECLAIMING:
+            transitions.quarantine(transaction, located, reason)
 
 
 def _mark_failed(transaction: Transaction, operation: Operation, target: _Target, reason: str) -> None:
@@ -274,5 +280,5 @@ def _mark_failed(transaction: Transaction, operation: Operation, target: _Target
     notifications.operation_changed(transaction, "error", operation, target.device, target.host)
 
 
-def _holder(transaction: Transaction, slot: HandleRows) -> Request:
-    return transaction.session.scalars(prepared.HOLDER, {"handle": slot.handle.id}).one()
+def _holder(transaction: Transaction, located: LocatedHandle) -> Request:
+    return transaction.session.scalars(prepared.HOLDER, {"handle": located.handle.id}).one()

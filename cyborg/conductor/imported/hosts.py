@@ -6,8 +6,8 @@ from sqlalchemy.orm import Session
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.engine import LostRace, changed_rows
 from cyborg.db.models import Deployable, Device, Handle, Host, Operation, Request
-from cyborg.objects import inheritance
-from cyborg.objects.inheritance import Inheritance
+from cyborg.objects import imported
+from cyborg.objects.imported import ImportedFacts
 from cyborg.objects.reports import Holding, HostReport
 from cyborg.objects.states import HandleState
 
@@ -44,8 +44,8 @@ def holdings(session: Session, host_id: int) -> list[Holding] | None:
     )
     found = []
     for handle, inherited, device, holder in session.execute(query.order_by(Handle.id)):
-        if inherited and inheritance.is_provisional(handle.key) and handle.type != "TEST_PCI":
-            card = Inheritance(**inherited)
+        if inherited and imported.is_unmatched(handle.key) and handle.type != "TEST_PCI":
+            card = ImportedFacts(**inherited)
             where = {"key": handle.key, "card_address": card.address, "card_ids": card.ids}
             was_away = device.missing or device.problem is not None
             found.append(Holding(handle_uuid=handle.uuid, holder=holder, was_away=was_away, **where))

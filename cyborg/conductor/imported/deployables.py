@@ -10,7 +10,7 @@ from cyborg.conductor.inventory import attributes
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Attribute, Deployable, Device, Handle
 from cyborg.objects import names
-from cyborg.objects.inheritance import Inheritance, is_provisional
+from cyborg.objects.imported import ImportedFacts, is_unmatched
 from cyborg.objects.reports import DeployableReport
 from cyborg.objects.states import HandleState
 
@@ -23,7 +23,7 @@ def follow_report(
     handles: Collection[Handle],
     report: DeployableReport,
 ) -> None:
-    before = Inheritance(**deployable.inherited or {})
+    before = ImportedFacts(**deployable.inherited or {})
     if before.traits is None:
         if not report.handles:
             return
@@ -56,15 +56,15 @@ def follow_report(
 
 
 def _first_impression(
-    before: Inheritance,
+    before: ImportedFacts,
     deployable: Deployable,
     rows: Sequence[Attribute],
     handles: Collection[Handle],
     report: DeployableReport,
-) -> Inheritance:
+) -> ImportedFacts:
     """What our driver is taken to have said so far."""
     listed = [one for one in rows if one.from_driver and one.key != "rc"]
-    if all(is_provisional(one.key) for one in handles):
+    if all(is_unmatched(one.key) for one in handles):
         # It is delegated as something else by now.
         return replace(before, resource_class=deployable.resource_class, traits=[one.value for one in listed])
     for row in listed:

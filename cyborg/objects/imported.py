@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 
 from cyborg.objects.reports import DeployableReport, DeviceReport, HandleReport, Hardware
 
-PROVISIONAL: Final = "inherited/"
+UNMATCHED_PREFIX: Final = "inherited/"
 # Ends the address of a card that has a deployable for each VF, where our drivers report a device for each.
 OF_ITS_VFS: Final = "/vfs"
 # The driver of a device that no agent has reported yet.
@@ -17,7 +17,7 @@ NO_DRIVER: Final = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Inheritance:
+class ImportedFacts:
     """What an imported deployable remembers, for as long as its card is the same."""
 
     # Its card, as the old rows have it. The ids are empty if those do not tell.
@@ -31,7 +31,7 @@ class Inheritance:
     part: dict[str, str] | None = None
 
 
-class Found(NamedTuple):
+class Match(NamedTuple):
     device: DeviceReport
     deployable: DeployableReport
     handle: HandleReport
@@ -47,18 +47,18 @@ def address_in(info: Mapping[str, object]) -> str | None:
     return "{domain:04x}:{bus:02x}:{device:02x}.{function:x}".format_map(parts) if is_sound else None
 
 
-def provisional_key(handle_type: str, address: str | None, mark: str = "") -> str:
+def unmatched_key(handle_type: str, address: str | None, mark: str = "") -> str:
     """`mark` tells apart the handles that share an address."""
-    return f"{PROVISIONAL}{handle_type}/{address or ''}/{mark}"
+    return f"{UNMATCHED_PREFIX}{handle_type}/{address or ''}/{mark}"
 
 
-def place_of(handle: HandleReport) -> str:
+def unmatched_key_of(handle: HandleReport) -> str:
     """The provisional key that it would have."""
-    return provisional_key(handle.type, address_in(handle.info), handle.info.get("vgpu_mark", ""))
+    return unmatched_key(handle.type, address_in(handle.info), handle.info.get("vgpu_mark", ""))
 
 
-def is_provisional(key: str) -> bool:
-    return key.startswith(PROVISIONAL)
+def is_unmatched(key: str) -> bool:
+    return key.startswith(UNMATCHED_PREFIX)
 
 
 def type_and_address(key: str) -> tuple[str, str]:
@@ -66,7 +66,7 @@ def type_and_address(key: str) -> tuple[str, str]:
     return handle_type, address
 
 
-class Places:
+class ReportedHandles:
     """The agent and the conductor must agree on what has been found, so both ask this."""
 
     def __init__(self, hardware: Hardware) -> None:
@@ -75,13 +75,13 @@ class Places:
             **{one.identity.address: one.identity.ids for one in hardware.devices},
         }
         self._handles = {
-            place_of(handle): Found(device, deployable, handle)
+            unmatched_key_of(handle): Match(device, deployable, handle)
             for device in hardware.devices
             for deployable in device.deployables
             for handle in deployable.handles
         }
 
-    def find(self, key: str, card_address: str, card_ids: str) -> Found | None:
+    def find(self, key: str, card_address: str, card_ids: str) -> Match | None:
         """Not if another kind of card is there by now."""
         found = self._handles.get(key)
         is_same = found and card_ids in ("", found.device.identity.ids, self.ids.get(card_address))

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TypeVar
 
 from cyborg.db.models import Deployable, Device, Handle
-from cyborg.objects import inheritance
-from cyborg.objects.inheritance import Found, Inheritance, Places, is_provisional
+from cyborg.objects import imported
+from cyborg.objects.imported import ImportedFacts, Match, ReportedHandles, is_unmatched
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, Hardware
 from cyborg.objects.states import DeviceStatus, HandleState
 
@@ -17,24 +17,24 @@ _HELD_ELSEWHERE = "a request from before the take-over holds it, through another
 
 def is_made_of_vfs(device: Device) -> bool:
     """Its deployables are VFs, each of which its agent takes for a device."""
-    return device.last_address.endswith(inheritance.OF_ITS_VFS)
+    return device.last_address.endswith(imported.OF_ITS_VFS)
 
 
 def why_not_reported(device: Device, hardware: Hardware) -> str | None:
-    if device.driver != inheritance.NO_DRIVER or hardware.bystanders.get(device.last_address) != device.ids:
+    if device.driver != imported.NO_DRIVER or hardware.bystanders.get(device.last_address) != device.ids:
         return None
     # It may be another function of the card that is the device.
-    slot = device.last_address.rpartition(".")[0]
-    errors = (error for address, error in hardware.unreadable.items() if address.startswith(f"{slot}."))
+    located = device.last_address.rpartition(".")[0]
+    errors = (error for address, error in hardware.unreadable.items() if address.startswith(f"{located}."))
     return next(errors, "no enabled driver takes it; 'cyborg-manage discover' on its host says why")
 
 
 def part_of(deployable: Deployable) -> dict[str, str] | None:
     """The driver, address and ids by which its agent knows it, if that is not as its device."""
-    return Inheritance(**deployable.inherited).part if deployable.inherited else None
+    return ImportedFacts(**deployable.inherited).part if deployable.inherited else None
 
 
-class Adoption:
+class Recognition:
     """Rows get the reports' keys, in the mappings too, so that the inventory then follows them as any."""
 
     def __init__(
@@ -50,17 +50,17 @@ class Adoption:
         self.reports = {one.identity.address: one for one in hardware.devices}
 
     @cached_property
-    def _places(self) -> Places:
-        return Places(self._hardware)
+    def _places(self) -> ReportedHandles:
+        return ReportedHandles(self._hardware)
 
     def recognise(self, devices: Sequence[Device]) -> dict[str, Device]:
         """The imported device for each reported address where one is found by its handles."""
         matched: dict[str, Device] = {}
-        imported = [one for one in devices if one.driver == inheritance.NO_DRIVER or is_made_of_vfs(one)]
-        owners = [one for one in devices if one.driver != inheritance.NO_DRIVER] if imported else []
+        candidates = [one for one in devices if one.driver == imported.NO_DRIVER or is_made_of_vfs(one)]
+        owners = [one for one in devices if one.driver != imported.NO_DRIVER] if candidates else []
         in_use = {one.address for one in owners if self._is_in_use(one)}
         settled = {one.address for one in owners if self._is_unclean(one) or self._is_imported(one)}
-        for device in sorted(imported, key=self._precedence):
+        for device in sorted(candidates, key=self._precedence):
             taken = {*matched, *in_use, *(() if self._is_in_use(device) else settled)}
             find = self._gather if is_made_of_vfs(device) else self._first_report
             if report := find(device, taken):
@@ -69,7 +69,7 @@ class Adoption:
 
     def has_given_way(self, device: Device) -> bool:
         """Another record has its card, and must not lose it again whenever that is idle."""
-        is_displaced = device.driver == inheritance.NO_DRIVER and device.address is None
+        is_displaced = device.driver == imported.NO_DRIVER and device.address is None
         return is_displaced and not self._is_in_use(device)
 
     def rekey(self, device: Device, report: DeviceReport) -> None:
@@ -78,8 +78,8 @@ class Adoption:
             if wanted.key not in deployables and (spare := self._unrecognised(device)):
                 _rekey(deployables, spare[0].key, wanted.key)
             handles = self._handles[deployables[wanted.key].id] if wanted.key in deployables else {}
-            for handle in wanted.handles if any(map(is_provisional, handles)) else ():
-                if (place := inheritance.place_of(handle)) in handles and handle.key not in handles:
+            for handle in wanted.handles if any(map(is_unmatched, handles)) else ():
+                if (place := imported.unmatched_key_of(handle)) in handles and handle.key not in handles:
                     _rekey(handles, place, handle.key)
 
     def guarded_reports(self) -> list[DeviceReport]:
@@ -88,16 +88,16 @@ class Adoption:
         reports = [one.obj_clone() if held else one for one in self.reports.values()]
         for deployable in (one for report in reports for one in report.deployables) if held else ():
             for handle in deployable.handles:
-                if inheritance.place_of(handle) in held:
+                if imported.unmatched_key_of(handle) in held:
                     handle.withheld = _HELD_ELSEWHERE
         return reports
 
     def is_in_place(self, device: Device) -> bool:
         """Whether an imported card that is not reported is where it was, so that no newcomer can be it."""
         cards = [
-            Inheritance(**one.inherited) for one in self._deployables[device.id].values() if one.inherited
+            ImportedFacts(**one.inherited) for one in self._deployables[device.id].values() if one.inherited
         ]
-        is_by_address = device.driver == inheritance.NO_DRIVER or is_made_of_vfs(device)
+        is_by_address = device.driver == imported.NO_DRIVER or is_made_of_vfs(device)
         return is_by_address and any(self._places.ids.get(one.address) == one.ids for one in cards)
 
     def has_holders_to_find(self) -> bool:
@@ -108,7 +108,7 @@ class Adoption:
         if self._is_in_use(device):
             # The agent notes the oldest holder.
             return (0, device.id)
-        is_new, is_enabled = device.driver == inheritance.NO_DRIVER, device.status is DeviceStatus.ENABLED
+        is_new, is_enabled = device.driver == imported.NO_DRIVER, device.status is DeviceStatus.ENABLED
         return (1, is_new, device.missing, not self._is_unclean(device), is_enabled, -device.id)
 
     def _states(self, device: Device) -> set[HandleState]:
@@ -126,7 +126,7 @@ class Adoption:
 
     def _unfound(self) -> list[Handle]:
         return [
-            one for handles in self._handles.values() for one in handles.values() if is_provisional(one.key)
+            one for handles in self._handles.values() for one in handles.values() if is_unmatched(one.key)
         ]
 
     def _unrecognised(self, device: Device) -> list[Deployable]:
@@ -137,13 +137,13 @@ class Adoption:
             return all(state is HandleState.FREE for state in states), -deployable.id
 
         return sorted(
-            (one for key, one in self._deployables[device.id].items() if is_provisional(key)), key=rank
+            (one for key, one in self._deployables[device.id].items() if is_unmatched(key)), key=rank
         )
 
-    def _find(self, deployable: Deployable) -> Found | None:
+    def _find(self, deployable: Deployable) -> Match | None:
         if deployable.inherited is None:
             return None
-        card = Inheritance(**deployable.inherited)
+        card = ImportedFacts(**deployable.inherited)
         found = (self._places.find(key, card.address, card.ids) for key in self._handles[deployable.id])
         return next(filter(None, found), None)
 
@@ -165,10 +165,10 @@ class Adoption:
             if (found := self._find(deployable)) is None:
                 continue
             vf = found.device.identity
-            is_a_device = vf.address == inheritance.address_in(found.handle.info)
+            is_a_device = vf.address == imported.address_in(found.handle.info)
             if is_a_device and vf.address not in (*taken, *deployables):
                 part = {"driver": found.device.driver, "address": vf.address, "ids": vf.ids}
-                deployable.inherited = asdict(replace(Inheritance(**deployable.inherited or {}), part=part))
+                deployable.inherited = asdict(replace(ImportedFacts(**deployable.inherited or {}), part=part))
                 _rekey(deployables, deployable.key, vf.address)
         parts = [
             self.reports.pop(address)
