@@ -10,12 +10,13 @@ from oslo_config import cfg
 from oslo_middleware import cors, http_proxy_to_wsgi, request_id
 from paste import deploy
 
-from cyborg.api import dispatch, health, policy
+from cyborg.api import health, policy
 from cyborg.api.backend import BEING_LOADED, Backend
-from cyborg.api.bitstreams import Catalogue
+from cyborg.api.framework import dispatch
 from cyborg.api.middleware import auth_token
 from cyborg.api.middleware.access_log import AccessLog
 from cyborg.api.middleware.mount import Mount
+from cyborg.api.services.bitstreams import Catalogue
 from cyborg.db.engine import Database
 from cyborg.db.queries import Queries
 from cyborg.objects.errors import ConfigError

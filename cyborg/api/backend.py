@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from oslo_config import cfg
 
-from cyborg.api.bitstreams import Catalogue
 from cyborg.api.policy import Policy
+from cyborg.api.services.bitstreams import Catalogue
 from cyborg.db.queries import Queries
 from cyborg.rpc.calls import ConductorClient
 

@@ -8,7 +8,7 @@ from oslo_middleware.healthcheck import opts
 from oslo_middleware.healthcheck.pluginbase import HealthcheckBaseExtension, HealthcheckResult
 
 from cyborg.api.backend import BEING_LOADED, Backend
-from cyborg.api.dispatch import error_response
+from cyborg.api.framework.dispatch import error_response
 from cyborg.objects.errors import Unavailable
 
 

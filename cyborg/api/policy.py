@@ -7,8 +7,8 @@ from functools import lru_cache
 from oslo_config import cfg
 from oslo_policy import opts, policy
 
-from cyborg.api.identity import Identity
-from cyborg.api.policy_files import Enforcer
+from cyborg.api.auth.identity import Identity
+from cyborg.api.auth.policy_files import Enforcer
 from cyborg.objects.errors import ConfigError, Forbidden, Unavailable
 
 _REMEMBERED_VERDICTS = 4096

@@ -9,7 +9,7 @@ from cheroot import wsgi
 from oslo_config import cfg
 
 from cyborg.api import tls
-from cyborg.api.identity import is_noauth
+from cyborg.api.auth.identity import is_noauth
 from cyborg.objects.errors import ConfigError
 
 # Room for several tokens, and for the UUIDs of a full profile in the query string.

@@ -4,7 +4,8 @@ import json
 from datetime import datetime
 from typing import Any
 
-from cyborg.api.resources import (
+from cyborg.api.framework.routing import Call
+from cyborg.api.schemas.resources import (
     Attribute,
     BindFailure,
     Deployable,
@@ -16,7 +17,6 @@ from cyborg.api.resources import (
     Service,
     View,
 )
-from cyborg.api.routing import Call
 from cyborg.api.versions import Version
 from cyborg.db import models
 from cyborg.db.queries import DeployableRow, DeviceRow, OperationRow, RequestRow, ServiceRow

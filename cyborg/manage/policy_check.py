@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from oslo_config import cfg
 from oslo_policy import policy
 
+from cyborg.api.auth.policy_files import Enforcer, Rule
 from cyborg.api.policy import list_rules
-from cyborg.api.policy_files import Enforcer, Rule
 from cyborg.common.text import near_miss
 from cyborg.manage.findings import Finding, Severity
 from cyborg.objects.errors import quoted

@@ -3,10 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from cyborg.api import bodies, body, parameters, resources, views
+from cyborg.api import views
 from cyborg.api.controllers import deployables
-from cyborg.api.parameters import PAGING, TEXT, NumberOrUuid, Parameter
-from cyborg.api.routing import Call, Errors, Routes
+from cyborg.api.framework import body
+from cyborg.api.framework.routing import Call, Errors, Routes
+from cyborg.api.schemas import bodies, parameters, resources
+from cyborg.api.schemas.parameters import PAGING, TEXT, NumberOrUuid, Parameter
 from cyborg.db.models import Attribute
 from cyborg.objects import names
 from cyborg.objects.commands import CreateAttribute, DeleteAttribute

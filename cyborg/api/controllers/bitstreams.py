@@ -2,9 +2,9 @@
 
 from itertools import islice
 
-from cyborg.api.parameters import PAGING
-from cyborg.api.resources import Bitstream
-from cyborg.api.routing import Call, Routes
+from cyborg.api.framework.routing import Call, Routes
+from cyborg.api.schemas.parameters import PAGING
+from cyborg.api.schemas.resources import Bitstream
 from cyborg.api.versions import Version
 
 routes = Routes()

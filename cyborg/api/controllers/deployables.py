@@ -1,9 +1,11 @@
 """/deployables"""
 
-from cyborg.api import bodies, body, resources, views
+from cyborg.api import views
 from cyborg.api.controllers import generic_filters
-from cyborg.api.parameters import PAGING, TEXT, Uuid, added
-from cyborg.api.routing import Call, Errors, Routes
+from cyborg.api.framework import body
+from cyborg.api.framework.routing import Call, Errors, Routes
+from cyborg.api.schemas import bodies, resources
+from cyborg.api.schemas.parameters import PAGING, TEXT, Uuid, added
 from cyborg.common.waiting import poll
 from cyborg.db.queries import DeployableRow
 from cyborg.objects import names

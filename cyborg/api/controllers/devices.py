@@ -1,9 +1,11 @@
 """/devices"""
 
-from cyborg.api import bodies, body, resources, views
+from cyborg.api import views
 from cyborg.api.controllers import generic_filters
-from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter, added
-from cyborg.api.routing import Call, Errors, Routes
+from cyborg.api.framework import body
+from cyborg.api.framework.routing import Call, Errors, Routes
+from cyborg.api.schemas import bodies, resources
+from cyborg.api.schemas.parameters import PAGING, TEXT, OneOf, Parameter, added
 from cyborg.api.versions import Version
 from cyborg.objects import names
 from cyborg.objects.commands import CleanDevice, SetDeviceStatus

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from cyborg.api.parameters import REPEATED, OneOf, Parameter, Positive, convert
-from cyborg.api.routing import Call
+from cyborg.api.framework.routing import Call
+from cyborg.api.schemas.parameters import REPEATED, OneOf, Parameter, Positive, convert
 from cyborg.db.listing import Page
 from cyborg.objects.errors import Invalid, quoted
 

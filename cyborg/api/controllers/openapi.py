@@ -1,6 +1,6 @@
 """/openapi"""
 
-from cyborg.api.routing import Call, Routes
+from cyborg.api.framework.routing import Call, Routes
 
 routes = Routes()
 

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from cyborg.api import bodies, body, resources, views
+from cyborg.api import views
 from cyborg.api.controllers import deployables
-from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter, Uuid, convert
-from cyborg.api.routing import Call, Routes
+from cyborg.api.framework import body
+from cyborg.api.framework.routing import Call, Routes
+from cyborg.api.schemas import bodies, resources
+from cyborg.api.schemas.parameters import PAGING, TEXT, OneOf, Parameter, Uuid, convert
 from cyborg.api.versions import Version
 from cyborg.objects.commands import CreateOperation
 from cyborg.objects.errors import Conflict, Invalid, NotFound

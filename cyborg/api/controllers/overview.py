@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import asdict
 
-from cyborg.api import overview_resources as resources
 from cyborg.api import views
-from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter, Uuid
-from cyborg.api.routing import Call, Routes
+from cyborg.api.framework.routing import Call, Routes
+from cyborg.api.schemas import overview_resources as resources
+from cyborg.api.schemas.parameters import PAGING, TEXT, OneOf, Parameter, Uuid
 from cyborg.api.versions import Version
 from cyborg.common.clock import utcnow
 from cyborg.db import overview

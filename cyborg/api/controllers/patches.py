@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from cyborg.api import body
-from cyborg.api.bodies import BIND_NEEDS, BIND_PATHS, BIND_SETTINGS
-from cyborg.api.routing import Call
+from cyborg.api.framework import body
+from cyborg.api.framework.routing import Call
+from cyborg.api.schemas.bodies import BIND_NEEDS, BIND_PATHS, BIND_SETTINGS
 from cyborg.api.versions import Version
 from cyborg.objects.commands import Bind, PatchRequests
 from cyborg.objects.errors import Forbidden, Invalid, NotAcceptable, quoted

@@ -2,9 +2,11 @@
 
 from datetime import datetime
 
-from cyborg.api import bodies, body, parameters, resources, views
-from cyborg.api.parameters import PAGING, CommaList, Parameter
-from cyborg.api.routing import Call, Errors, Routes
+from cyborg.api import views
+from cyborg.api.framework import body
+from cyborg.api.framework.routing import Call, Errors, Routes
+from cyborg.api.schemas import bodies, parameters, resources
+from cyborg.api.schemas.parameters import PAGING, CommaList, Parameter
 from cyborg.api.versions import Version
 from cyborg.db.models import Profile
 from cyborg.objects import names, profiles

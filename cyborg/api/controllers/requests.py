@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 
-from cyborg.api import bodies, body, parameters, resources, views
+from cyborg.api import views
 from cyborg.api.controllers import patches
-from cyborg.api.parameters import PAGING, TEXT, CommaList, OneOf, Parameter, Uuid, added
-from cyborg.api.routing import Call, Errors, Routes
+from cyborg.api.framework import body
+from cyborg.api.framework.routing import Call, Errors, Routes
+from cyborg.api.schemas import bodies, parameters, resources
+from cyborg.api.schemas.parameters import PAGING, TEXT, CommaList, OneOf, Parameter, Uuid, added
 from cyborg.api.versions import Version
 from cyborg.common.waiting import poll
 from cyborg.db.models import Request

@@ -1,8 +1,9 @@
 """/services"""
 
-from cyborg.api import resources, views
-from cyborg.api.parameters import PAGING, TEXT, OneOf, Parameter
-from cyborg.api.routing import Call, Routes
+from cyborg.api import views
+from cyborg.api.framework.routing import Call, Routes
+from cyborg.api.schemas import resources
+from cyborg.api.schemas.parameters import PAGING, TEXT, OneOf, Parameter
 from cyborg.api.versions import Version
 from cyborg.common.clock import utcnow
 from cyborg.objects import names

@@ -12,8 +12,8 @@ from keystoneauth1 import loading
 from keystonemiddleware import auth_token
 from oslo_config import cfg
 
+from cyborg.api.auth.identity import is_noauth
 from cyborg.api.backend import BEING_LOADED
-from cyborg.api.identity import is_noauth
 from cyborg.api.middleware.access_log import AccessLog
 from cyborg.objects.errors import ConfigError
 

@@ -6,8 +6,8 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 import webob
 from oslo_middleware import request_id
 
-from cyborg.api import body
-from cyborg.api.dispatch import error_response
+from cyborg.api.framework import body
+from cyborg.api.framework.dispatch import error_response
 from cyborg.objects.errors import CyborgError, Invalid
 
 

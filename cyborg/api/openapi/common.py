@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
-from cyborg.api import bodies, body, resources, versions
-from cyborg.api.body import Schema
+from cyborg.api import versions
+from cyborg.api.framework import body
+from cyborg.api.framework.body import Schema
 from cyborg.api.openapi.schemas import closed
+from cyborg.api.schemas import bodies, resources
 from cyborg.api.versions import Version
 
 _TEXT = {"type": "string"}

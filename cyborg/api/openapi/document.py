@@ -7,9 +7,9 @@ from typing import Any
 
 from cyborg.api import policy
 from cyborg.api.controllers import ROUTES
+from cyborg.api.framework.routing import Route
 from cyborg.api.openapi import common
 from cyborg.api.openapi.schemas import Components, at_version, marked, of_parameter
-from cyborg.api.routing import Route
 from cyborg.api.versions import Version
 
 _SEGMENT = re.compile(r"\{(\w+)\}")

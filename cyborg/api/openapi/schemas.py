@@ -6,8 +6,8 @@ from typing import Any
 
 from wsme import types as wtypes
 
-from cyborg.api import bodies, parameters, resources
-from cyborg.api.body import Schema
+from cyborg.api.framework.body import Schema
+from cyborg.api.schemas import bodies, parameters, resources
 from cyborg.api.versions import Version
 
 _PLAIN_TYPES = {str: "string", int: "integer", bool: "boolean", dict: "object"}

@@ -7,7 +7,7 @@ import pytest
 from oslo_config import cfg
 
 from cyborg.api import policy
-from cyborg.api.policy_files import Enforcer
+from cyborg.api.auth.policy_files import Enforcer
 from cyborg.cmd.startup import load_options, naming_bad_options
 from cyborg.drivers.framework import loading
 from cyborg.drivers.framework.delegation import Rules, Survey

@@ -5,7 +5,7 @@ Handlers do their own checks, which give better messages, and take the names of 
 
 from typing import Any, Final
 
-from cyborg.api.body import MAX_LONG_TEXT, MAX_NAME, Schema
+from cyborg.api.framework.body import MAX_LONG_TEXT, MAX_NAME, Schema
 from cyborg.api.versions import Version
 from cyborg.objects import names, profiles
 from cyborg.objects.states import Action

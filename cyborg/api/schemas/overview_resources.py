@@ -1,6 +1,6 @@
 """The objects of /hosts and /capacity, as WSME types."""
 
-from cyborg.api.resources import TEXT, Device, Field, View, choice_field, text_field, uuid_field
+from cyborg.api.schemas.resources import TEXT, Device, Field, View, choice_field, text_field, uuid_field
 from cyborg.objects.states import Obstacle, RequestState
 
 

@@ -10,11 +10,13 @@ import pecan
 import webob
 import webob.exc
 
-from cyborg.api import body, parameters, versions, views
+from cyborg.api import versions, views
+from cyborg.api.auth.identity import identify
 from cyborg.api.backend import Backend
 from cyborg.api.controllers import ROUTES, discovery
-from cyborg.api.identity import identify
-from cyborg.api.routing import Call, Route, api_url
+from cyborg.api.framework import body
+from cyborg.api.framework.routing import Call, Route, api_url
+from cyborg.api.schemas import parameters
 from cyborg.api.versions import Version
 from cyborg.objects.errors import CyborgError, NotFound, Unavailable, quoted
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from oslo_config import cfg
 
-from cyborg.api.identity import is_noauth, validated_token
+from cyborg.api.auth.identity import is_noauth, validated_token
 from cyborg.bitstreams.directory import Directory
 from cyborg.bitstreams.source import NoSource, Source, image_uuid, usable
 from cyborg.objects.bitstreams import Bitstream, fit_name
 from cyborg.objects.errors import ConfigError, Invalid, NotFound, Unavailable, quoted
 
 if TYPE_CHECKING:
-    from cyborg.api.routing import Call
+    from cyborg.api.framework.routing import Call
     from cyborg.openstack.glance import CallersGlance, OwnGlance
 
 LOG = logging.getLogger(__name__)

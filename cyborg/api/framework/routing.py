@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import webob
 
 from cyborg.api.backend import Backend
-from cyborg.api.body import Schema
-from cyborg.api.parameters import PAGING, Parameter
+from cyborg.api.framework.body import Schema
+from cyborg.api.schemas.parameters import PAGING, Parameter
 from cyborg.api.versions import Version
 from cyborg.db.listing import Page
 from cyborg.objects.commands import Caller

@@ -1,0 +1,1 @@
+"""Internal: who is calling, and what policy lets them do."""

@@ -1,0 +1,1 @@
+"""Internal: how pecan and WSME are set up to serve the controllers."""

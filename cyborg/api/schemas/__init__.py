@@ -1,0 +1,1 @@
+"""Internal: the WSME types of bodies, query parameters and answers."""

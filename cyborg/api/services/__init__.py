@@ -1,0 +1,1 @@
+"""Internal: what the API does beyond reading the database or calling a conductor. It knows no HTTP."""
