@@ -2,4 +2,4 @@
 # Our services in a real OpenStack from PyPI, which the tests start on loopback.
 # shellcheck source=tools/cloud.sh
 . tools/cloud.sh
-pytest -q --timeout 900 cyborg/tests/cloud "$@"
+pytest -q --timeout 900 --only cloud "$@"

@@ -4,4 +4,4 @@ need mariadbd mariadb-server
 need rabbitmq-server rabbitmq-server
 need visudo sudo
 need curl curl
-pytest -q cyborg/tests/devstack "$@"
+pytest -q --only devstack "$@"

@@ -19,4 +19,4 @@ need udevadm udev
 need rabbitmq-server rabbitmq-server
 
 export PATH="$PATH:/usr/sbin:/sbin"
-pytest -q -n 2 --dist loadgroup --timeout 1200 cyborg/tests/kernel "$@"
+pytest -q -n 2 --dist loadgroup --timeout 1200 --only kernel "$@"

@@ -21,4 +21,4 @@ python_of() {
 
 oldest=$(python_of 3.11)
 newest=$(python_of 3.13)
-CYBORG_PYTHON_3_11=$oldest CYBORG_PYTHON_3_13=$newest pytest -q -n 2 cyborg/tests/packaging "$@"
+CYBORG_PYTHON_3_11=$oldest CYBORG_PYTHON_3_13=$newest pytest -q -n 2 --only packaging "$@"

@@ -1,11 +1,15 @@
 """Online data migrations, on each kind of database."""
 
+import pytest
+
 from cyborg.db.backfills import BACKFILLS, BATCH, Installed
 from cyborg.db.models import Device
 from cyborg.drivers.framework import loading
 from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import gpu
+
+pytestmark = pytest.mark.database
 
 
 def test_old_devices_are_filled_in_batches_and_nothing_else_changes(site):

@@ -10,6 +10,8 @@ from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import gpu
 from cyborg.tests.support.stories import hold
 
+pytestmark = pytest.mark.database
+
 
 @contextmanager
 def recording(site):

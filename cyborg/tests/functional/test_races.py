@@ -11,6 +11,8 @@ from cyborg.tests.support.site import OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_state, hold
 from cyborg.tests.support.waiting import eventually
 
+pytestmark = pytest.mark.database
+
 
 @pytest.fixture
 def site(make_site):

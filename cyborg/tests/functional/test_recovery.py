@@ -13,6 +13,8 @@ from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_at, device_state, hold, start_bind
 from cyborg.tests.support.waiting import eventually
 
+pytestmark = pytest.mark.database
+
 
 @pytest.fixture
 def site(make_site):

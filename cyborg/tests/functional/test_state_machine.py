@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, suppress
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -188,6 +189,7 @@ class Cloud(RuleBasedStateMachine):
             )
 
 
+@pytest.mark.slow
 def test_the_promises_hold_in_any_order_of_events(make_site):
     limits = settings(
         max_examples=10,

@@ -1,7 +1,10 @@
+import pytest
+
 from cyborg.tests.manual.reader import Reader, blocks
 from cyborg.tests.support.local import ANY_PORTS, Local
 from cyborg.tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
 PAGES = ("README.md", "doc/quickstart.md")
 
 

@@ -33,6 +33,7 @@ def test_the_page_shows_the_files_as_they_are_and_the_driver_is_short():
     assert (EXAMPLE / "acme_driver.py").read_text().count("\n") < 60
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("installed")
 def test_the_conformance_suite_finds_the_driver_and_tries_it_whole_and_as_vfs(tmp_path):
     suite = ROOT / "cyborg/tests/conformance"
@@ -42,6 +43,7 @@ def test_the_conformance_suite_finds_the_driver_and_tries_it_whole_and_as_vfs(tm
     assert samples.count("acme") == samples.count("acme_vfs") >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("installed")
 def test_the_drivers_vf_is_claimed(tmp_path, monkeypatch):
     with Local(tmp_path, "--simulate", EXAMPLE / "rack.yaml", *ANY_PORTS) as local:

@@ -12,6 +12,7 @@ from cyborg.tests.support import described
 from cyborg.tests.support.clients import ADMIN, SERVICE_TOKEN
 from cyborg.tests.support.programs import environment
 
+pytestmark = pytest.mark.slow
 EXAMPLES = os.environ.get("CYBORG_FUZZ_EXAMPLES")
 LONG = ["--max-examples", EXAMPLES]
 SHORT = ["--max-examples", "3", "--seed", "1", "--phases", "examples,coverage,fuzzing"]

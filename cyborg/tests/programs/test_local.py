@@ -14,6 +14,7 @@ from cyborg.tests.support.programs import has_ended
 from cyborg.tests.support.waiting import eventually
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 def test_a_claim_made_with_the_printed_commands_survives_a_kill_and_a_restart(tmp_path):
     state = tmp_path / "my $tate, 100%?"
@@ -49,6 +50,7 @@ def test_a_claim_made_with_the_printed_commands_survives_a_kill_and_a_restart(tm
     assert "Traceback" not in (state / "cyborg.log").read_text()
 
 
+@pytest.mark.slow
 def test_without_simulate_it_runs_the_configured_drivers_and_ends_with_placement(tmp_path):
     (tmp_path / "fake.conf").write_text("[DEFAULT]\nhost = bench\n[agent]\nenabled_drivers = fake_driver\n")
     with Local(tmp_path, "--config-file", "fake.conf", *ANY_PORTS) as local:

@@ -4,6 +4,7 @@ import json
 import logging
 from urllib.parse import quote, urlencode
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +12,7 @@ from cyborg.api.controllers import ROUTES
 from cyborg.tests.functional.api.wire import message_of, refused, send
 from cyborg.tests.support.clients import SERVICE_TOKEN, binding, new_uuid
 
+pytestmark = pytest.mark.database
 PROFILES, REQUESTS = "/device_profiles", "/accelerator_requests"
 FPGA = {"resources:FPGA": "1"}
 MAX_BYTES = 128 * 1024

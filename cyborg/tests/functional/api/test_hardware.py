@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 from cyborg.tests.functional.api.wire import DATE, refused
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_at, device_state, hold
 
+pytestmark = pytest.mark.database
 COMMON = {"uuid", "created_at", "updated_at", "links"}
 
 

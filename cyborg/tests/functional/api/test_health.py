@@ -1,11 +1,13 @@
 """/healthcheck, and the API while something that it needs is away."""
 
+import pytest
 import requests
 
 from cyborg.db.migration import VERSION_TABLE, Schema
 from cyborg.tests.functional.api.wire import refused
 from cyborg.tests.support.clients import new_uuid
 
+pytestmark = pytest.mark.database
 LISTS = ("/device_profiles", "/accelerator_requests", "/devices", "/deployables", "/attributes")
 
 

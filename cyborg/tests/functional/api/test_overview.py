@@ -1,10 +1,14 @@
 """/hosts and /capacity, from microversion 2.7."""
 
+import pytest
+
 from cyborg.tests.functional.api.wire import refused
 from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import hold
+
+pytestmark = pytest.mark.database
 
 
 def holders(api):

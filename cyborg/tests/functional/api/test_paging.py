@@ -9,6 +9,7 @@ from cyborg.tests.support.clients import ADMIN, new_uuid
 from cyborg.tests.support.glance import put_in_directory
 from cyborg.tests.support.site import gpu
 
+pytestmark = pytest.mark.database
 LISTS = [route.path for route in ROUTES if "limit" in route.query]
 
 

@@ -1,9 +1,12 @@
 """/device_profiles"""
 
+import pytest
+
 from cyborg.tests.functional.api.wire import DATE, refused
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.saving import SAVED
 
+pytestmark = pytest.mark.database
 PATH = "/device_profiles"
 FPGA = {"resources:FPGA": "1"}
 

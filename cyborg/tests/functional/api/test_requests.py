@@ -1,10 +1,13 @@
 """/accelerator_requests"""
 
+import pytest
+
 from cyborg.tests.functional.api.wire import DATE, refused
 from cyborg.tests.support.clients import SERVICE_TOKEN, binding, new_uuid
 from cyborg.tests.support.site import OTHER_GPU, gpu
 from cyborg.tests.support.stories import hold, start_bind
 
+pytestmark = pytest.mark.database
 PATH = "/accelerator_requests"
 NOT_BOUND = {
     "hostname": None,

@@ -10,6 +10,7 @@ from cyborg.tests.support.clients import address_of, fault, new_uuid
 from cyborg.tests.support.old_cloud import OldCloud, pci_info
 from cyborg.tests.support.takeover import old_tables_in, publish, taken_over, upgrade
 
+pytestmark = pytest.mark.database
 FPGA = {"resources:FPGA": "1"}
 
 

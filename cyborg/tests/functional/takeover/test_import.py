@@ -9,6 +9,7 @@ from cyborg.tests.support.clients import SERVICE_TOKEN, address_of, new_uuid
 from cyborg.tests.support.old_cloud import REQUESTS, OldCloud
 from cyborg.tests.support.takeover import old_tables_in, taken_over, upgrade
 
+pytestmark = pytest.mark.database
 FPGA = {"resources:FPGA": "1", "trait:CUSTOM_FAKE_DEVICE": "required"}
 LISTS = {
     "device_profiles": "device_profiles",

@@ -18,6 +18,7 @@ DBSYNC_THAT_DIES = """
 import os, signal, sqlalchemy
 from cyborg.cmd import dbsync
 
+pytestmark = pytest.mark.database
 @sqlalchemy.event.listens_for(sqlalchemy.Engine, "before_cursor_execute")
 def die(connection, cursor, statement, *rest):
     if statement.startswith("INSERT INTO accelerator_request "):
