@@ -165,7 +165,7 @@ def operation(call: Call, row: OperationRow) -> Operation:
         action=record.action,
         device_uuid=row.device_uuid,
         deployable_uuid=record.arguments.get("deployable_uuid") if record.action is Action.PROGRAM else None,
-        image_uuid=record.bitstream["uuid"] if record.bitstream else None,
+        image_uuid=record.bitstream.uuid if record.bitstream else None,
         hostname=row.hostname,
         state=record.state,
         stage=record.stage or _STAGES.get(record.state, record.action),
@@ -179,12 +179,12 @@ def operation(call: Call, row: OperationRow) -> Operation:
     )
 
 
-def service(row: ServiceRow, now: datetime) -> Service:
+def service(row: ServiceRow) -> Service:
     return Service(
         uuid=row.uuid,
         binary=row.binary,
         host=row.name,
         version=row.version,
         last_heartbeat=row.heard_at,
-        state="up" if row.alive_until >= now else "down",
+        state="up" if row.is_alive else "down",
     )

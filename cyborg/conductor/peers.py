@@ -35,7 +35,7 @@ class Peers:
 
     def _record(self, transaction: Transaction) -> int:
         name = self._conf.host
-        matters = (ConductorRecord.name == name) | (ConductorRecord.alive_until >= transaction.now)
+        matters = (ConductorRecord.name == name) | ConductorRecord.is_alive(transaction.now)
         records = {
             one.name: one for one in transaction.session.scalars(sa.select(ConductorRecord).where(matters))
         }

@@ -34,7 +34,7 @@ _SLOT = _from_deployables(Handle, Deployable, Device, Host).options(
     ),
     only_columns(
         Deployable,
-        "device_id name resource_class pool bitstream_id inherited traits owned_traits owned_classes "
+        "device_id name resource_class pool bitstream_id imported traits owned_traits owned_classes "
         "unallocated revision capacity_revision publish_due publish_urgent",
     ),
 )
@@ -83,7 +83,7 @@ SETTLE = (
 
 HOST_AND_ITS_WORK = (
     sa.select(Host.id, Host.name, Host.digest, Host.silent, Host.report_sequence, Host.heartbeat_interval)
-    .add_columns(Host.inherits, Operation.target)
+    .add_columns(Host.has_unmatched_holders, Operation.target)
     .outerjoin(Operation, (Operation.host_id == Host.id) & Operation.state.in_(UNFINISHED_STATES))
     .where(Host.uuid == _value("agent_uuid"))
 )

@@ -39,7 +39,7 @@ def groups(database: Database) -> list[Group]:
             query = sa.select(table.version, sa.func.count(), sa.func.min(table.name)).group_by(table.version)
             # A host that was imported has no version until its agent reports.
             query = query.where(table.version != "").order_by(table.version)
-            for is_up, chosen in ((True, table.alive_until >= now), (False, table.alive_until < now)):
+            for is_up, chosen in ((True, table.is_alive(now)), (False, ~table.is_alive(now))):
                 rows = session.execute(query.where(chosen))
                 found += [Group(kind, version, is_up, size, name) for version, size, name in rows]
     return found

@@ -3,13 +3,26 @@
 from datetime import datetime
 from typing import Annotated, Any, ClassVar
 
-from sqlalchemy import ColumnElement, ForeignKey, Index, MetaData, UniqueConstraint, false
-from sqlalchemy.ext.hybrid import hybrid_property
+from sqlalchemy import ColumnElement, ForeignKey, Index, Integer, MetaData, UniqueConstraint, false
+from sqlalchemy.ext.hybrid import hybrid_method, hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from cyborg.db.types import BigId, ExactText, Json, Timestamp, choice
+from cyborg.db.types import BigId, ExactText, Json, Timestamp, TypedJson, choice
+from cyborg.objects.bitstreams import Bitstream
+from cyborg.objects.ids import (
+    ID_TYPES,
+    DeployableId,
+    DeviceId,
+    HandleId,
+    HostId,
+    OperationId,
+    ProfileId,
+    RequestId,
+)
+from cyborg.objects.imported import ImportedFacts
 from cyborg.objects.maturity import TestedOn
 from cyborg.objects.names import new_uuid
+from cyborg.objects.reports import ImageReport, PoolReport
 from cyborg.objects.states import Action, DeviceStatus, HandleState, OperationState, RequestState
 
 Uuid = Annotated[str, 36]
@@ -34,7 +47,8 @@ class Base(DeclarativeBase):
         dict[str, str]: Json(),
         list[dict[str, str]]: Json(),
         list[int]: Json(),
-        dict[str, Any]: Json(),
+        **{kind: TypedJson(kind) for kind in (Bitstream, ImageReport, ImportedFacts, PoolReport)},
+        **dict.fromkeys(ID_TYPES, Integer),
         TestedOn: choice(TestedOn),
         **{enum: choice(enum) for enum in (Action, DeviceStatus, HandleState, OperationState, RequestState)},
     }
@@ -49,29 +63,41 @@ class Record(Base):
     updated_at: Mapped[datetime | None]
 
 
-class Host(Record):
+class Service(Record):
+    """A process that sends heartbeats."""
+
+    __abstract__ = True
+
+    name: Mapped[Name] = mapped_column(unique=True)
+    version: Mapped[Name]
+    heard_at: Mapped[datetime]
+    alive_until: Mapped[datetime]
+
+    @hybrid_method
+    def is_alive(self, now: datetime) -> bool:
+        return self.alive_until >= now
+
+
+class Host(Service):
     """An agent. `uuid` is the id that it keeps on its disk."""
 
     __tablename__ = "host"
     __table_args__ = (Index(None, "silent", "alive_until"),)
 
-    name: Mapped[Name] = mapped_column(unique=True)
+    id: Mapped[HostId] = mapped_column(primary_key=True, sort_order=-2)
     provider_names: Mapped[list[str]]
     # The one of those that Placement has; the first until one is found.
     hostname: Mapped[Name] = mapped_column(index=True)
     root_provider_uuid: Mapped[Uuid | None]
     standalone: Mapped[bool]
-    version: Mapped[Name]
     boot_id: Mapped[Name]
     digest: Mapped[Name]
     report_sequence: Mapped[int]
     heartbeat_interval: Mapped[int]
-    heard_at: Mapped[datetime]
-    alive_until: Mapped[datetime]
     # Down for so long that its devices are withdrawn.
     silent: Mapped[bool]
-    # It has imported holders whose handles no report has shown yet.
-    inherits: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # True while it has imported holders whose handles no report has shown yet.
+    has_unmatched_holders: Mapped[bool] = mapped_column("inherits", default=False, server_default=false())
 
     @classmethod
     def goes_by(cls, name: str) -> ColumnElement[bool]:
@@ -83,7 +109,8 @@ class Device(Record):
     __tablename__ = "device"
     __table_args__ = (UniqueConstraint("host_id", "address"),)
 
-    host_id: Mapped[int] = mapped_column(ForeignKey(Host.id))
+    id: Mapped[DeviceId] = mapped_column(primary_key=True, sort_order=-2)
+    host_id: Mapped[HostId] = mapped_column(ForeignKey(Host.id))
     # Null once another device has taken its place.
     address: Mapped[Name | None]
     last_address: Mapped[Name]
@@ -101,8 +128,8 @@ class Device(Record):
     reset_cleans: Mapped[bool]
     pending_layout: Mapped[str | None]
     layout_error: Mapped[str | None]
-    # The fields of its ImageReport, if it can be programmed.
-    image: Mapped[dict[str, Any] | None]
+    # Null unless it can be programmed.
+    image: Mapped[ImageReport | None]
     status: Mapped[DeviceStatus] = mapped_column(default=DeviceStatus.ENABLED)
     disabled_reason: Mapped[str | None]
     missing: Mapped[bool] = mapped_column(default=False)
@@ -117,18 +144,19 @@ class Deployable(Record):
     __tablename__ = "deployable"
     __table_args__ = (UniqueConstraint("device_id", "key"), Index(None, "publish_urgent", "publish_due"))
 
-    device_id: Mapped[int] = mapped_column(ForeignKey(Device.id))
+    id: Mapped[DeployableId] = mapped_column(primary_key=True, sort_order=-2)
+    device_id: Mapped[DeviceId] = mapped_column(ForeignKey(Device.id))
     key: Mapped[Name]
     name: Mapped[Name] = mapped_column(index=True)
     provider_uuid: Mapped[Uuid] = mapped_column(unique=True)
     driver_name: Mapped[Name]
     resource_class: Mapped[Name]
     num_accelerators: Mapped[int]
-    # For a sized class: the fields of its PoolReport.
-    pool: Mapped[dict[str, Any] | None]
+    # Null unless its class is a sized one.
+    pool: Mapped[PoolReport | None]
     bitstream_id: Mapped[Uuid | None]
-    # For one that was imported: the fields of its Inheritance.
-    inherited: Mapped[dict[str, Any] | None]
+    # Null unless a take-over imported it.
+    imported: Mapped[ImportedFacts | None] = mapped_column("inherited")
     # The values of its trait attributes, the driver's and the operator's.
     traits: Mapped[list[str]]
     # What we may have put on the provider, and so may take off it again.
@@ -143,7 +171,7 @@ class Deployable(Record):
     # While it equals `revision`, nothing but the inventory has changed since it was last published.
     capacity_revision: Mapped[int | None] = mapped_column(BigId)
     publish_failures: Mapped[int] = mapped_column(default=0)
-    # Of its offer and its provider's generation, if the last publishing left the two in full agreement.
+    # A hash of what was last published and of the provider's generation then. Null if work was left.
     published_digest: Mapped[Name | None]
     published_at: Mapped[datetime | None]
     # Null until it has been published once.
@@ -153,7 +181,7 @@ class Deployable(Record):
 class Attribute(Record):
     __tablename__ = "attribute"
 
-    deployable_id: Mapped[int] = mapped_column(ForeignKey(Deployable.id), index=True)
+    deployable_id: Mapped[DeployableId] = mapped_column(ForeignKey(Deployable.id), index=True)
     key: Mapped[Name]
     value: Mapped[str]
     from_driver: Mapped[bool]
@@ -163,7 +191,8 @@ class Handle(Record):
     __tablename__ = "attach_handle"
     __table_args__ = (UniqueConstraint("deployable_id", "key"),)
 
-    deployable_id: Mapped[int] = mapped_column(ForeignKey(Deployable.id))
+    id: Mapped[HandleId] = mapped_column(primary_key=True, sort_order=-2)
+    deployable_id: Mapped[DeployableId] = mapped_column(ForeignKey(Deployable.id))
     key: Mapped[Name]
     type: Mapped[Name]
     info: Mapped[dict[str, str]]
@@ -196,6 +225,7 @@ class Handle(Record):
 class Profile(Record):
     __tablename__ = "device_profile"
 
+    id: Mapped[ProfileId] = mapped_column(primary_key=True, sort_order=-2)
     name: Mapped[Name] = mapped_column(unique=True)
     folded_name: Mapped[Name] = mapped_column(unique=True)
     description: Mapped[str | None]
@@ -215,10 +245,10 @@ class Request(Record):
     __tablename__ = "accelerator_request"
     __table_args__ = (Index(None, "project_id", "state"), Index(None, "deployable_id", "state"))
 
-    id: Mapped[int] = mapped_column(BigId, primary_key=True, sort_order=-2)
+    id: Mapped[RequestId] = mapped_column(BigId, primary_key=True, sort_order=-2)
     project_id: Mapped[Name | None]
     state: Mapped[RequestState]
-    profile_id: Mapped[int] = mapped_column(ForeignKey(Profile.id), index=True)
+    profile_id: Mapped[ProfileId] = mapped_column(ForeignKey(Profile.id), index=True)
     profile_name: Mapped[Name]
     group_index: Mapped[int]
     group: Mapped[dict[str, str]] = mapped_column("request_group")
@@ -226,18 +256,18 @@ class Request(Record):
     amount: Mapped[int]
     # What its bind said of the consumer.
     settings: Mapped[dict[str, str] | None]
-    # The fields of the Bitstream that its bind was allowed.
-    bitstream: Mapped[dict[str, Any] | None]
+    # The image that its bind was allowed.
+    bitstream: Mapped[Bitstream | None]
     hostname: Mapped[Name | None]
     provider_uuid: Mapped[Uuid | None]
     instance_uuid: Mapped[Uuid | None] = mapped_column(index=True)
-    device_id: Mapped[int | None]
-    deployable_id: Mapped[int | None]
+    device_id: Mapped[DeviceId | None]
+    deployable_id: Mapped[DeployableId | None]
     # Unique: a handle has one holder, whatever the code does.
-    handle_id: Mapped[int | None] = mapped_column(ForeignKey(Handle.id), unique=True)
+    handle_id: Mapped[HandleId | None] = mapped_column(ForeignKey(Handle.id), unique=True)
     # Bound with a service token.
     by_nova: Mapped[bool] = mapped_column(default=False)
-    # That, or added to a consumer that had such a request.
+    # True if the consumer is a Nova server, even when Nova did not bind this request.
     of_server: Mapped[bool] = mapped_column(default=False)
     additive: Mapped[bool] = mapped_column(default=False)
     failure_reason: Mapped[str | None]
@@ -257,18 +287,17 @@ class Operation(Record):
     __tablename__ = "operation"
     __table_args__ = (Index(None, "host_id", "state"), Index(None, "device_id", "state"))
 
-    id: Mapped[int] = mapped_column(BigId, primary_key=True, sort_order=-2)
+    id: Mapped[OperationId] = mapped_column(BigId, primary_key=True, sort_order=-2)
     # No foreign keys: checking one would wait for the host's heartbeat, and history outlives handles.
-    host_id: Mapped[int]
-    device_id: Mapped[int]
+    host_id: Mapped[HostId]
+    device_id: Mapped[DeviceId]
     # The UUID of a handle, or of the whole device.
     target: Mapped[Uuid] = mapped_column(index=True)
     action: Mapped[Action]
     arguments: Mapped[dict[str, str]]
     # For the whole device: the UUIDs of the handles that are set aside meanwhile.
     handles: Mapped[list[str]]
-    # The fields of a Bitstream.
-    bitstream: Mapped[dict[str, Any] | None]
+    bitstream: Mapped[Bitstream | None]
     holder: Mapped[Uuid | None]
     # Who asked; null for the work of binds and releases.
     user_id: Mapped[Name | None]
@@ -309,8 +338,8 @@ class RetiredProvider(Record):
     owned_classes: Mapped[list[str]] = mapped_column(default=list)
     due: Mapped[datetime] = mapped_column(index=True)
     # Why the last try failed.
-    obstacle: Mapped[str | None]
-    # It only waits for a second look.
+    error: Mapped[str | None] = mapped_column("obstacle")
+    # True once it is removed. It is checked once more, since a publisher may have made it again.
     is_done: Mapped[bool] = mapped_column(default=False)
 
 
@@ -330,14 +359,9 @@ class Takeover(Record):
 
     __tablename__ = "takeover"
 
-    # Of those tables, as they were then.
+    # A hash of those tables as they were at the import.
     fingerprint: Mapped[Name]
 
 
-class ConductorRecord(Record):
+class ConductorRecord(Service):
     __tablename__ = "conductor"
-
-    name: Mapped[Name] = mapped_column(unique=True)
-    version: Mapped[Name]
-    heard_at: Mapped[datetime]
-    alive_until: Mapped[datetime]

@@ -134,9 +134,9 @@ def _stock(row: Any, handles: Sequence[_Handles], now: datetime) -> Stock:
             amounts[some.state] += some.amount * some.number
     total, free, sizes, step = amounts.total(), amounts[HandleState.FREE], None, None
     if pool := row.pool:
-        total, free = pool["total"], max(pool["total"] - pool["taken_by_others"] - (total - free), 0)
-        if pool["template"]:
-            step = pool["step"]
+        total, free = pool.total, max(pool.total - pool.taken_by_others - (total - free), 0)
+        if pool.template:
+            step = pool.step
         else:
             sizes = tuple(sorted({some.amount for some in handles if some.is_usable}))
     return Stock(
@@ -164,4 +164,4 @@ def _obstacle(
         return Obstacle.SILENT
     if row.missing or row.problem or not (makes_handles or any(some.is_usable for some in handles)):
         return Obstacle.UNHEALTHY
-    return Obstacle.PRIVATE_IMAGE if row.image and row.image["is_private"] else None
+    return Obstacle.PRIVATE_IMAGE if row.image and row.image.is_private else None

@@ -98,7 +98,7 @@ class ServiceRow(NamedTuple):
     name: str
     version: str
     heard_at: datetime
-    alive_until: datetime
+    is_alive: bool
 
 
 _HANDLE_TROUBLES = [
@@ -255,12 +255,11 @@ class Queries:
                 for row in session.execute(narrow(session, query, Operation, filters, page))
             ]
 
-    def services(self) -> list[ServiceRow]:
+    def services(self, now: datetime) -> list[ServiceRow]:
         rows: list[ServiceRow] = []
         with self.session() as session:
             for binary, table in (("cyborg-conductor", ConductorRecord), ("cyborg-agent", Host)):
-                columns = table.__table__.c
-                query = sa.select(*columns["uuid", "name", "version", "heard_at", "alive_until"])
-                for uuid, *rest in session.execute(query.order_by(columns.id)):
-                    rows.append(ServiceRow(uuid, binary, *rest))
+                query = sa.select(table.uuid, table.name, table.version, table.heard_at, table.is_alive(now))
+                for uuid, name, version, heard_at, is_alive in session.execute(query.order_by(table.id)):
+                    rows.append(ServiceRow(uuid, binary, name, version, heard_at, is_alive))
         return rows

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol, Self
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
@@ -68,8 +68,35 @@ class Json(sa.TypeDecorator[Any]):
         return None if value is None else json.loads(value)
 
 
+class Plain(Protocol):
+    """A value with fields, which converts to and from what JSON can hold."""
+
+    def plain(self) -> dict[str, Any]: ...
+
+    @classmethod
+    def from_plain(cls, data: dict[str, Any]) -> Self: ...
+
+
+class TypedJson(Json):
+    """A JSON object that is read as an instance of `kind`. To change one, assign another."""
+
+    cache_ok = True
+    hashable = False
+
+    def __init__(self, kind: type[Plain]) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def process_bind_param(self, value: Plain | None, dialect: sa.Dialect) -> str:
+        return super().process_bind_param(None if value is None else value.plain(), dialect)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Plain | None:
+        data = super().process_result_value(value, dialect)
+        return None if data is None else self.kind.from_plain(data)
+
+
 def choice(choices: type[StrEnum]) -> sa.Enum:
-    """An enum stored as its value in a plain string, so that a new member needs no migration."""
+    """An enum stored as its value in a plain string. doc/upgrades.md says how one gains a member."""
     return sa.Enum(
         choices, native_enum=False, length=32, values_callable=lambda enum: [item.value for item in enum]
     )

@@ -29,9 +29,7 @@ def retire(
 
 
 def still_there(provider: RetiredProvider) -> str:
-    return (
-        f"It is retired, and the conductor will remove it from Placement. {provider.obstacle or ''}".strip()
-    )
+    return f"It is retired, and the conductor will remove it from Placement. {provider.error or ''}".strip()
 
 
 def _left(database: Database, uuids: Sequence[str]) -> Sequence[RetiredProvider]:

@@ -1,11 +1,12 @@
-"""Finding the handles that a take-over imported among those that an agent reports. No I/O.
+"""Matching the handles that a take-over imported to those that an agent reports. No I/O.
 
-Cyborg 17's rows say only where a handle is. That place is its key until it has been found.
+Cyborg 17's rows say only where a handle is. So an imported handle has an *unmatched key*, made of its type
+and address, until a report shows the handle that is there. It then takes that handle's key.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Final, NamedTuple
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Final, NamedTuple, Self
 
 from cyborg.objects.reports import DeployableReport, DeviceReport, HandleReport, Hardware
 
@@ -14,6 +15,15 @@ UNMATCHED_PREFIX: Final = "inherited/"
 OF_ITS_VFS: Final = "/vfs"
 # The driver of a device that no agent has reported yet.
 NO_DRIVER: Final = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ImportedVf:
+    """A VF that Cyborg 17 recorded as a deployable of its card, and that our agent reports as a device."""
+
+    driver: str
+    address: str
+    ids: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +37,16 @@ class ImportedFacts:
     # The class that our driver gave it first, and the traits that our driver gives it.
     resource_class: str | None = None
     traits: list[str] | None = None
-    # The driver, address and ids of its VF, if the agent takes that for a device.
-    part: dict[str, str] | None = None
+    part: ImportedVf | None = None
+
+    def plain(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_plain(cls, data: dict[str, Any]) -> Self:
+        known = {field.name: data[field.name] for field in fields(cls) if field.name in data}
+        part = known.pop("part", None)
+        return cls(**known, part=ImportedVf(**part) if part else None)
 
 
 class Match(NamedTuple):
@@ -53,7 +71,7 @@ def unmatched_key(handle_type: str, address: str | None, mark: str = "") -> str:
 
 
 def unmatched_key_of(handle: HandleReport) -> str:
-    """The provisional key that it would have."""
+    """The key that it would have if it had been imported."""
     return unmatched_key(handle.type, address_in(handle.info), handle.info.get("vgpu_mark", ""))
 
 

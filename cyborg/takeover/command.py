@@ -67,16 +67,21 @@ def upgrade(
         say("Cyborg 17's records are imported. Its tables are unchanged.")
 
 
-def _has_rows(session: Session, table: str, *conditions: sa.ColumnElement[bool]) -> bool:
-    query = sa.select(1).select_from(sa.table(table)).where(*conditions).limit(1)
+def _has_rows(session: Session, table: str) -> bool:
+    query = sa.select(1).select_from(sa.table(table)).limit(1)
     return sa.inspect(session.connection()).has_table(table) and session.scalar(query) is not None
+
+
+def _has_live_conductor(session: Session) -> bool:
+    query = sa.select(ConductorRecord.id).where(ConductorRecord.is_alive(utcnow())).limit(1)
+    has_table = sa.inspect(session.connection()).has_table(ConductorRecord.__tablename__)
+    return has_table and session.scalar(query) is not None
 
 
 def _check_may_replace(session: Session, fingerprint: str | None, *, dry_run: bool) -> None:
     if fingerprint is None:
         raise ConfigError("This database has no records of Cyborg 17 to take over again.")
-    is_alive = sa.column("alive_until", ConductorRecord.alive_until.type) >= utcnow()
-    if not dry_run and _has_rows(session, ConductorRecord.__tablename__, is_alive):
+    if not dry_run and _has_live_conductor(session):
         raise ConfigError(
             "A conductor of this release is running. Stop all services, and wait for three times "
             "[DEFAULT] periodic_interval."

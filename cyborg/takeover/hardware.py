@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from datetime import timedelta
 from itertools import permutations
 
@@ -157,7 +156,7 @@ class HardwarePlan:
             "resource_class": resource_class,
             "num_accelerators": deployable.num_accelerators,
             "bitstream_id": deployable.bitstream_id,
-            "inherited": asdict(ImportedFacts(card.card_address, card.ids, deployable.bitstream_id)),
+            "inherited": ImportedFacts(card.card_address, card.ids, deployable.bitstream_id),
             "traits": traits,
             "owned_traits": traits,
             "owned_classes": [resource_class],

@@ -49,7 +49,7 @@ def list_hosts(call: Call) -> object:
             uuid=host.uuid,
             name=host.name,
             hostname=host.hostname,
-            state="up" if host.alive_until >= now else "down",
+            state="up" if host.is_alive(now) else "down",
             devices=[_device(call, tree, row) for row in tree.devices[host.id]],
         )
         for host in tree.hosts

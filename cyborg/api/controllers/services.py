@@ -30,7 +30,7 @@ _FILTERS = {
 def list_services(call: Call) -> object:
     """List conductors and agents."""
     now, page, filters = utcnow(), call.page(), call.filters()
-    services = [views.service(row, now) for row in call.backend.queries.services()]
+    services = [views.service(row) for row in call.backend.queries.services(now)]
     if page.marker is not None:
         if page.marker not in (uuids := [service.uuid for service in services]):
             raise Invalid(f"The marker {page.marker} was not found.")

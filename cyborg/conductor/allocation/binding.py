@@ -253,7 +253,7 @@ def _check_usable(
     transaction: Transaction, located: LocatedHandle, command: PatchRequests, *, for_server: bool
 ) -> None:
     name = located.deployable.name
-    if located.handle.needs_agent and located.host.alive_until < transaction.now:
+    if located.handle.needs_agent and not located.host.is_alive(transaction.now):
         raise Conflict(f"{name} cannot be prepared: the agent on {located.host.name} is down.")
     if located.handle.needs_agent and is_unmatched(located.handle.key):
         raise Conflict(f"{name} cannot be prepared: its agent has not reported it since the take-over.")

@@ -1,7 +1,6 @@
 """Which image a device gets, and whom that disturbs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -24,7 +23,7 @@ class NotLookedUp(Exception):
 
 def for_request(
     request: Request, given: Sequence[ImageChoice], deployable: Deployable, device: Device
-) -> dict[str, Any] | None:
+) -> Bitstream | None:
     if (wanted := profiles.image(request.group)) is None:
         return None
     if device.image is None:
@@ -34,19 +33,17 @@ def for_request(
     bitstream = fitting(
         sorted(choice.bitstreams, key=lambda one: one.uuid != deployable.bitstream_id), device
     )
-    if not (
-        bitstream.public or device.image["default_bitstream"] or bitstream.uuid == deployable.bitstream_id
-    ):
+    if not (bitstream.public or device.image.default_bitstream or bitstream.uuid == deployable.bitstream_id):
         raise Invalid(
             f"The image {bitstream.uuid} is not public, and {deployable.name} has no default_bitstream "
             "to overwrite it with afterwards."
         )
-    return bitstream.plain()
+    return bitstream
 
 
 def fitting(bitstreams: Sequence[Bitstream], device: Device) -> Bitstream:
     """By their properties. The agent goes by the image's own header."""
-    takes = set(device.image["fits"] if device.image else ())
+    takes = set(device.image.fits if device.image else ())
     matching = [one for one in bitstreams if takes.intersection(one.fits)]
     if candidates := matching or [one for one in bitstreams if not (one.fits and takes)]:
         return max(candidates, key=lambda one: len(takes.intersection(one.fits)))
@@ -62,7 +59,7 @@ def disturbed_by(transaction: Transaction, device_uuid: str) -> list[int]:
     query = sa.select(Device.host_id, Device.image).where(Device.uuid == device_uuid)
     if (found := transaction.session.execute(query).first()) is None or found.image is None:
         return []
-    is_near = (Device.host_id == found.host_id) & Device.address.in_(found.image["disturbs"])
+    is_near = (Device.host_id == found.host_id) & Device.address.in_(found.image.disturbs)
     return list(transaction.session.scalars(sa.select(Device.id).where(is_near)))
 
 
@@ -70,7 +67,7 @@ def is_about_to_be_disturbed(transaction: Transaction, device: Device) -> bool:
     """Only decides the order of work: the agent keeps programming away from holders by itself."""
     work = transaction.session.execute(prepared.IMAGES_UNDER_WAY, {"host": device.host_id})
     return any(
-        bitstream and image and (device_id == device.id or device.address in image["disturbs"])
+        bitstream and image and (device_id == device.id or device.address in image.disturbs)
         for device_id, image, bitstream in work
     )
 

@@ -1,7 +1,6 @@
 """What still fits on a deployable of a sized class. No I/O."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from cyborg.db.models import Deployable, Handle
 from cyborg.objects.geometry import Geometry, Limits, Place
@@ -25,7 +24,7 @@ HANDLE_FACTS = (
 
 def makes_handles(deployable: Deployable) -> bool:
     """Whether its handles are made at bind and go at release, as volumes do."""
-    return bool(deployable.pool and deployable.pool["template"])
+    return bool(deployable.pool and deployable.pool.template)
 
 
 class PoolAllocator:
@@ -33,18 +32,19 @@ class PoolAllocator:
         self, deployable: Deployable, handles: Sequence[Handle], *, once_reclaimed: bool = False
     ) -> None:
         self._deployable = deployable
-        self._pool: dict[str, Any] = deployable.pool or {}
-        self.total: int = self._pool["total"]
+        assert deployable.pool
+        self._pool = deployable.pool
+        self.total: int = self._pool.total
         open_states = (HandleState.FREE, HandleState.RECLAIMING) if once_reclaimed else (HandleState.FREE,)
         self._taken = [one for one in handles if one.state not in open_states]
         self._usable = [one for one in handles if one.is_usable and one.cells]
         self._open = {_place(one): one for one in self._usable if one.state in open_states}
-        self._geometry = Geometry(tuple(map(_place, self._usable)), self._pool["one_size_at_a_time"])
+        self._geometry = Geometry(tuple(map(_place, self._usable)), self._pool.one_size_at_a_time)
 
     def why_never(self, amount: int) -> str | None:
         """The reason, if nothing of that size could be made even if all were free."""
         if makes_handles(self._deployable):
-            step = self._pool["step"]
+            step = self._pool.step
             fits = amount % step == 0 and amount <= self.total
             return None if fits else f"it makes multiples of {step}, up to {self.total}"
         sizes = sorted({one.amount for one in self._usable})
@@ -63,12 +63,12 @@ class PoolAllocator:
 
     def limits(self, held: Sequence[int]) -> Limits:
         if makes_handles(self._deployable):
-            step = self._pool["step"]
+            step = self._pool.step
             return Limits(max(self._unused(), 0), step, max(self.total, step, *held), step)
         return self._geometry.limits(self.total, held, self._taken_places())
 
     def _unused(self) -> int:
-        return int(self.total - self._pool["taken_by_others"] - sum(one.amount for one in self._taken))
+        return int(self.total - self._pool.taken_by_others - sum(one.amount for one in self._taken))
 
     def _taken_places(self) -> list[Place]:
         # A handle from before the device was sliced is all of it.
@@ -76,7 +76,7 @@ class PoolAllocator:
         return [_place(one) if one.cells else Place(one.amount, everything) for one in self._taken]
 
     def _new_handle(self, amount: int) -> Handle:
-        facts = {name: self._pool["template"][name] for name in HANDLE_FACTS} | {"amount": amount}
+        facts = {name: getattr(self._pool.template, name) for name in HANDLE_FACTS} | {"amount": amount}
         uuid = new_uuid()
         return Handle(
             uuid=uuid,

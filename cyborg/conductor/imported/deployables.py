@@ -4,7 +4,7 @@ What our driver says beyond them is published, but not listed. Only a change in 
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from cyborg.conductor.inventory import attributes
 from cyborg.conductor.transaction import Transaction
@@ -21,9 +21,9 @@ def follow_report(
     deployable: Deployable,
     rows: Sequence[Attribute],
     handles: Collection[Handle],
+    before: ImportedFacts,
     report: DeployableReport,
 ) -> None:
-    before = ImportedFacts(**deployable.inherited or {})
     if before.traits is None:
         if not report.handles:
             return
@@ -42,7 +42,7 @@ def follow_report(
 
     is_reprogrammed = report.bitstream_id is not None or any(map(_is_function, gone))
     bitstream_id = None if is_reprogrammed else before.bitstream_id
-    facts = {"bitstream_id": report.bitstream_id or bitstream_id, "pool": report.pool and report.pool.plain()}
+    facts: dict[str, object] = {"bitstream_id": report.bitstream_id or bitstream_id, "pool": report.pool}
     if report.resource_class != before.resource_class:
         facts["resource_class"] = report.resource_class
         for row in (one for one in kept if one.key == "rc"):
@@ -51,7 +51,7 @@ def follow_report(
         transaction.republish(deployable)
     traits = sorted((seen | reported) - gone)
     after = replace(before, bitstream_id=bitstream_id, resource_class=report.resource_class, traits=traits)
-    deployable.inherited = asdict(after)
+    deployable.imported = after
     attributes.refresh_traits(transaction, deployable, kept)
 
 

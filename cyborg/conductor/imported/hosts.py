@@ -7,7 +7,6 @@ from cyborg.conductor.transaction import Transaction
 from cyborg.db.engine import LostRace, changed_rows
 from cyborg.db.models import Deployable, Device, Handle, Host, Operation, Request
 from cyborg.objects import imported
-from cyborg.objects.imported import ImportedFacts
 from cyborg.objects.reports import Holding, HostReport
 from cyborg.objects.states import HandleState
 
@@ -30,14 +29,14 @@ def absorb(transaction: Transaction, host: Host, report: HostReport) -> list[str
         session.execute(sa.update(Operation).where(Operation.host_id == other.id).values(host_id=host.id))
         if not changed_rows(session, sa.delete(Host).where(Host.id == other.id, Host.boot_id == "")):
             raise LostRace
-        host.inherits = True
+        host.has_unmatched_holders = True
         transaction.log(f"The agent {host.name} has the devices that Cyborg 17 recorded for {other.name}.")
     return [other.name for other in others]
 
 
 def holdings(session: Session, host_id: int) -> list[Holding] | None:
     """What Cyborg 17 handed out there, and no report has shown yet."""
-    query = sa.select(Handle, Deployable.inherited, Device, Request.uuid).select_from(Handle)
+    query = sa.select(Handle, Deployable.imported, Device, Request.uuid).select_from(Handle)
     query = query.join(Deployable).join(Device).outerjoin(Request, Request.handle_id == Handle.id)
     query = query.where(
         Device.host_id == host_id, Handle.state.in_((HandleState.HELD, HandleState.RECLAIMING))
@@ -45,7 +44,7 @@ def holdings(session: Session, host_id: int) -> list[Holding] | None:
     found = []
     for handle, inherited, device, holder in session.execute(query.order_by(Handle.id)):
         if inherited and imported.is_unmatched(handle.key) and handle.type != "TEST_PCI":
-            card = ImportedFacts(**inherited)
+            card = inherited
             where = {"key": handle.key, "card_address": card.address, "card_ids": card.ids}
             was_away = device.missing or device.problem is not None
             found.append(Holding(handle_uuid=handle.uuid, holder=holder, was_away=was_away, **where))

@@ -1,13 +1,13 @@
 """Recognising imported devices in their host's reports. The caller holds their locks."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 from cyborg.db.models import Deployable, Device, Handle
 from cyborg.objects import imported
-from cyborg.objects.imported import ImportedFacts, Match, ReportedHandles, is_unmatched
+from cyborg.objects.imported import ImportedVf, Match, ReportedHandles, is_unmatched
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, Hardware
 from cyborg.objects.states import DeviceStatus, HandleState
 
@@ -29,9 +29,9 @@ def why_not_reported(device: Device, hardware: Hardware) -> str | None:
     return next(errors, "no enabled driver takes it; 'cyborg-manage discover' on its host says why")
 
 
-def part_of(deployable: Deployable) -> dict[str, str] | None:
+def part_of(deployable: Deployable) -> ImportedVf | None:
     """The driver, address and ids by which its agent knows it, if that is not as its device."""
-    return ImportedFacts(**deployable.inherited).part if deployable.inherited else None
+    return deployable.imported.part if deployable.imported else None
 
 
 class Recognition:
@@ -94,9 +94,7 @@ class Recognition:
 
     def is_in_place(self, device: Device) -> bool:
         """Whether an imported card that is not reported is where it was, so that no newcomer can be it."""
-        cards = [
-            ImportedFacts(**one.inherited) for one in self._deployables[device.id].values() if one.inherited
-        ]
+        cards = [one.imported for one in self._deployables[device.id].values() if one.imported]
         is_by_address = device.driver == imported.NO_DRIVER or is_made_of_vfs(device)
         return is_by_address and any(self._places.ids.get(one.address) == one.ids for one in cards)
 
@@ -122,7 +120,7 @@ class Recognition:
         return HandleState.QUARANTINED in self._states(device)
 
     def _is_imported(self, device: Device) -> bool:
-        return any(one.inherited for one in self._deployables[device.id].values())
+        return any(one.imported for one in self._deployables[device.id].values())
 
     def _unfound(self) -> list[Handle]:
         return [
@@ -141,9 +139,9 @@ class Recognition:
         )
 
     def _find(self, deployable: Deployable) -> Match | None:
-        if deployable.inherited is None:
+        if deployable.imported is None:
             return None
-        card = ImportedFacts(**deployable.inherited)
+        card = deployable.imported
         found = (self._places.find(key, card.address, card.ids) for key in self._handles[deployable.id])
         return next(filter(None, found), None)
 
@@ -167,8 +165,8 @@ class Recognition:
             vf = found.device.identity
             is_a_device = vf.address == imported.address_in(found.handle.info)
             if is_a_device and vf.address not in (*taken, *deployables):
-                part = {"driver": found.device.driver, "address": vf.address, "ids": vf.ids}
-                deployable.inherited = asdict(replace(ImportedFacts(**deployable.inherited or {}), part=part))
+                part = ImportedVf(found.device.driver, vf.address, vf.ids)
+                deployable.imported = deployable.imported and replace(deployable.imported, part=part)
                 _rekey(deployables, deployable.key, vf.address)
         parts = [
             self.reports.pop(address)
@@ -186,8 +184,8 @@ class Recognition:
         return card
 
     def _is_part(self, deployable: Deployable, report: DeviceReport) -> bool:
-        part = part_of(deployable) or {}
-        return (part.get("driver"), part.get("ids")) == (report.driver, report.identity.ids)
+        part = part_of(deployable)
+        return part is not None and (part.driver, part.ids) == (report.driver, report.identity.ids)
 
     def _as_deployable(self, deployable: Deployable, vf: DeviceReport) -> DeployableReport:
         report: DeployableReport = vf.deployables[0].obj_clone()

@@ -9,7 +9,6 @@ from cyborg.db.models import Attribute, Deployable
 from cyborg.objects import names
 from cyborg.objects.commands import CreateAttribute, Created, DeleteAttribute, Done
 from cyborg.objects.errors import Conflict, Invalid, NotFound, quoted
-from cyborg.objects.imported import ImportedFacts
 from cyborg.objects.reports import DeployableReport
 
 MAX_PER_DEPLOYABLE = 256
@@ -101,7 +100,7 @@ def _is_trait(key: str) -> bool:
 
 
 def refresh_traits(transaction: Transaction, deployable: Deployable, attributes: Iterable[Attribute]) -> None:
-    unlisted = ImportedFacts(**deployable.inherited).traits if deployable.inherited else None
+    unlisted = deployable.imported.traits if deployable.imported else None
     traits = sorted({*(one.value for one in attributes if _is_trait(one.key)), *(unlisted or ())})
     if traits != deployable.traits:
         deployable.traits = traits

@@ -28,9 +28,7 @@ class HandleSync:
 
     def follow(self, reports: Sequence[HandleReport], *, was_away: bool) -> None:
         pool, had_any = self.deployable.pool, bool(self.by_key)
-        count = (
-            pool["total"] if pool else sum(not (report.withheld or report.companion) for report in reports)
-        )
+        count = pool.total if pool else sum(not (report.withheld or report.companion) for report in reports)
         changed = self.transaction.update(self.deployable, num_accelerators=count)
         if makes_handles(self.deployable):
             changed |= self._follow_made(reports)
@@ -46,7 +44,7 @@ class HandleSync:
         for report in reports:
             if handle := self.by_key.get(report.key):
                 facts = _facts(report)
-                if self.deployable.inherited:
+                if self.deployable.imported:
                     # A port that was found on VFIO does not show which network it is on.
                     facts["info"] = {**handle.info, **facts["info"]}
                 changed |= self.transaction.update(handle, **facts)

@@ -37,7 +37,7 @@ def _hear(transactions: TransactionRunner, beat: Heartbeat) -> HeartbeatReply:
     if not (rows := transactions.read(prepared.HOST_AND_ITS_WORK, agent_uuid=beat.agent_uuid)):
         return HeartbeatReply(report_sequence=0, targets=[])
     host, now, holdings = rows[0], transactions.now(), None
-    if host.inherits:
+    if host.has_unmatched_holders:
         with transactions.autocommit() as session:
             holdings = hosts.holdings(session, host.id)
     if host.name != beat.name:
@@ -83,7 +83,7 @@ def _record(transaction: Transaction, message: Report) -> None:
         transaction.republish(deployable)
         if has_new_root and deployable.audit_due is not None:
             deployable.audit_due = transaction.now
-    if host.inherits and (is_new_agent or old_names):
+    if host.has_unmatched_holders and (is_new_agent or old_names):
         # It scanned without knowing its holders. The reply names them, and asks again.
         host.digest = ""
     else:
@@ -109,7 +109,7 @@ def _admit(transaction: Transaction, message: Report) -> Host | None:
     host = found[0]
     if len(found) > 1:
         raise Conflict(f"Another host is recorded as {beat.name}; choose another [DEFAULT] host.")
-    is_alive = host.alive_until >= transaction.now
+    is_alive = host.is_alive(transaction.now)
     if host.uuid != beat.agent_uuid and is_alive:
         raise Conflict(
             f"An agent with another id is running as {beat.name}. Give each agent its own [DEFAULT] host, "

@@ -21,15 +21,14 @@ class SilenceWatch:
 
     def withdraw_silent_hosts(self) -> None:
         now = self._transactions.now()
-        is_overdue = ~Host.silent & (
-            Host.alive_until < now - timedelta(seconds=self._transactions.options.silent_host_grace)
-        )
+        grace = timedelta(seconds=self._transactions.options.silent_host_grace)
+        is_overdue = ~Host.silent & ~Host.is_alive(now - grace)
         with self._transactions.autocommit() as session:
             overdue = session.scalars(sa.select(Host).where(is_overdue).limit(_BATCH)).all()
             # Counting reads an index entry for each host, so a lasting outage is counted once a heartbeat.
             if all(now < self._last_outage + timedelta(seconds=one.heartbeat_interval) for one in overdue):
                 return
-            counts = sa.select(sa.func.count(), sa.func.count(sa.case((Host.alive_until >= now, 1))))
+            counts = sa.select(sa.func.count(), sa.func.count(sa.case((Host.is_alive(now), 1))))
             expected, heard = session.execute(counts.where(~Host.silent)).one()
         # When most hosts are silent, the fault is likely the broker's or ours.
         if 2 * heard < expected:

@@ -21,7 +21,7 @@ def rescan(
         host = session.scalars(sa.select(Host).where(Host.uuid == command.agent_uuid)).first()
     if host is None:
         raise NotFound(f"There is no agent {command.agent_uuid}.")
-    if host.alive_until < transactions.now():
+    if not host.is_alive(transactions.now()):
         raise Conflict(f"The agent on {host.name} is down.")
     own = releases.at_most(releases.number_of(host.version))
     release = upgrade_levels.level(conf, "agent") or own

@@ -84,7 +84,7 @@ def _retire_device(transaction: Transaction, name: str) -> Retired:
     if not device.missing:
         advice = (
             "Take it out, or out of that agent's delegation, and try again once it shows as missing."
-            if host.alive_until >= transaction.now
+            if host.is_alive(transaction.now)
             else "That agent is down: start it, so that it finds the device gone, or retire the whole host."
         )
         raise Conflict(
@@ -107,7 +107,7 @@ def _retire_host(transaction: Transaction, name: str) -> Retired:
         raise Conflict(f"{quoted(name)} has several agents; name one of {', '.join(h.name for h in hosts)}.")
     host = hosts[0]
     # This is also the lock against its reports.
-    is_down = (Host.id == host.id) & (Host.alive_until < transaction.now)
+    is_down = (Host.id == host.id) & ~Host.is_alive(transaction.now)
     if not changed_rows(
         transaction.session, sa.update(Host).where(is_down).values(report_sequence=Host.report_sequence + 1)
     ):

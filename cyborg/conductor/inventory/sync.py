@@ -85,8 +85,8 @@ class InventorySync:
                 or why_not_reported(device, hardware)
             )
             self._set_condition(device, missing=device.missing or error is None, problem=error)
-        if self._host.inherits:
-            self._host.inherits = recognition.has_holders_to_find()
+        if self._host.has_unmatched_holders:
+            self._host.has_unmatched_holders = recognition.has_holders_to_find()
 
     def _vacate_addresses(
         self, hardware: Hardware, claimed: Collection[str], matched: dict[str, Device]
@@ -116,7 +116,7 @@ class InventorySync:
             "capabilities": [capability.value for capability in report.capabilities],
             "reset_cleans": report.reset_cleans,
             "pending_layout": report.pending_layout,
-            "image": report.image.plain() if report.image else None,
+            "image": report.image,
         }
         if not (device and self._keeps_inheritance(device, is_same_card=is_same_card)):
             facts |= {name: getattr(report, name) for name in _DESCRIPTION}
@@ -136,8 +136,7 @@ class InventorySync:
             self._transaction.update(device, **facts)
             if is_first:
                 device.updated_at = updated_at
-        # An agent of release 18 does not say, and must not undo the data migration.
-        device.tested_on = report.tested_on or (None if was_away else device.tested_on)
+        device.tested_on = report.tested_on
         if device.missing:
             # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.
             transitions.restore_held_handles(self._transaction, Device.id == device.id)
@@ -159,8 +158,8 @@ class InventorySync:
         """An imported card is listed as it was before."""
         deployables = self._deployables[device.id].values()
         for deployable in () if is_same_card else deployables:
-            deployable.inherited = None
-        return any(one.inherited for one in deployables)
+            deployable.imported = None
+        return any(one.imported for one in deployables)
 
     def _quarantine_if_lost(self, newcomer: Device, lost: Sequence[Device]) -> None:
         """Without a serial number, a card that was renumbered looks like a new one."""
@@ -193,14 +192,16 @@ class InventorySync:
     def _follow_deployable(
         self, device: Device, deployable: Deployable | None, report: DeployableReport
     ) -> Deployable:
-        if deployable and deployable.inherited:
+        if deployable and deployable.imported:
             rows, handles = self._attributes[deployable.id], self._handles[deployable.id].values()
-            deployables.follow_report(self._transaction, device, deployable, rows, handles, report)
+            deployables.follow_report(
+                self._transaction, device, deployable, rows, handles, deployable.imported, report
+            )
             return deployable
         facts = {
             "driver_name": report.driver_name,
             "resource_class": report.resource_class,
-            "pool": report.pool.plain() if report.pool else None,
+            "pool": report.pool,
             "bitstream_id": report.bitstream_id,
         }
         if deployable is None:

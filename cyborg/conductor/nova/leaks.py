@@ -12,6 +12,7 @@ from cyborg.conductor.allocation import transitions
 from cyborg.conductor.placement.loading import ProviderRecords
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Device, Host, Request
+from cyborg.objects.ids import RequestId
 from cyborg.openstack.nova import Nova, Server
 from cyborg.openstack.placement import Placement
 
@@ -28,7 +29,7 @@ def holders_of(session: Session, deployable_id: int) -> Sequence[Request]:
 
 def without_allocation(
     records: ProviderRecords, holders: Sequence[Request], allocations: Mapping[str, Mapping[str, int]]
-) -> set[int]:
+) -> set[RequestId]:
     """The ids of the holders that their consumers' allocations do not cover, the oldest being covered."""
     name = records.deployable.resource_class
     allocated = Counter({consumer: held.get(name, 0) for consumer, held in allocations.items()})

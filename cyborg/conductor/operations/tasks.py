@@ -15,7 +15,6 @@ from cyborg.conductor.imported import recognition
 from cyborg.conductor.operations import whole_device
 from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Device, Host, Operation, Request
-from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import Done
 from cyborg.objects.errors import quoted
 from cyborg.objects.imported import is_unmatched
@@ -126,7 +125,7 @@ def handle_overdue(transaction: Transaction, operation_id: int) -> None:
         _abandon(
             transaction, operation, target, f"The agent did not finish the {operation.action} in {limit} s."
         )
-    elif target.host.alive_until < transaction.now:
+    elif not target.host.is_alive(transaction.now):
         # Its first heartbeat will tell it.
         operation.deadline = None
     else:
@@ -165,13 +164,13 @@ def _start(transaction: Transaction, operation: Operation, target: _Target) -> T
     handles = [target.located] if target.located else whole_device.covered_by(transaction, operation)
     identity = DeviceIdentity(address=device.last_address, ids=device.ids, serial=device.serial)
     if part := target.located and recognition.part_of(target.located.deployable):
-        identity = DeviceIdentity(address=part["address"], ids=part["ids"])
+        identity = DeviceIdentity(address=part.address, ids=part.ids)
     return Task(
         operation_uuid=operation.uuid,
         token=operation.token,
         action=operation.action,
         holder=operation.holder,
-        driver=part["driver"] if part else device.driver,
+        driver=part.driver if part else device.driver,
         device=identity,
         handles={
             located.handle.key: located.handle.uuid
@@ -186,7 +185,7 @@ def _start(transaction: Transaction, operation: Operation, target: _Target) -> T
         ],
         asked_at=operation.created_at.replace(tzinfo=UTC).timestamp(),
         amount=target.located.handle.amount if target.located else 1,
-        bitstream=Bitstream(**operation.bitstream) if operation.bitstream else None,
+        bitstream=operation.bitstream,
     )
 
 

@@ -55,7 +55,7 @@ def create(transaction: Transaction, command: CreateOperation) -> Created:
         ]
     operation = _enqueue(transaction, device, host, covered, command.action, command.caller)
     operation.arguments = dict(command.arguments)
-    operation.bitstream = command.bitstream.plain() if command.bitstream else None
+    operation.bitstream = command.bitstream
     transaction.log(f"User {command.caller.user_id} asked for a {command.action} of device {device.uuid}.")
     return Created(uuid=operation.uuid, created_at=transaction.now.isoformat())
 
@@ -66,7 +66,7 @@ def partition_if_idle(transaction: Transaction, device: Device, host: Host) -> N
         device.pending_layout is None
         or device.missing
         or device.problem
-        or host.alive_until < transaction.now
+        or not host.is_alive(transaction.now)
     ):
         return
     # Programming takes VFs away, and makes them again itself.
@@ -111,7 +111,7 @@ def _conflict(
         return use
     if device.missing:
         return "it is missing from its host"
-    if host.alive_until < transaction.now:
+    if not host.is_alive(transaction.now):
         return f"the agent on {host.name} is down"
     if action is Action.POWER and any(located.handle.state is HandleState.QUARANTINED for located in handles):
         return "it needs a clean first"

@@ -19,6 +19,7 @@ from cyborg.db.models import Deployable, Device, Host, Request
 from cyborg.objects import names
 from cyborg.objects.commands import Done
 from cyborg.objects.errors import Unavailable
+from cyborg.objects.ids import DeployableId, RequestId
 from cyborg.objects.maintenance import AuditNow
 from cyborg.openstack.placement import Gone, Placement, Provider, Refused
 
@@ -82,7 +83,7 @@ class Audit:
         if failures:
             raise failures.popitem()[1]
 
-    def _holders(self, ids: Sequence[int]) -> Mapping[int | None, Sequence[Request]]:
+    def _holders(self, ids: Sequence[int]) -> Mapping[DeployableId | None, Sequence[Request]]:
         query = sa.select(Request).where(Request.deployable_id.in_(ids), Request.handle_id.is_not(None))
         holders = defaultdict(list)
         with self._transactions.autocommit() as session:
@@ -92,7 +93,7 @@ class Audit:
 
     def _without_allocation(
         self, records: ProviderRecords, holders: Sequence[Request], *, is_in_place: bool
-    ) -> set[int]:
+    ) -> set[RequestId]:
         deployable = records.deployable
         try:
             if not is_in_place:
@@ -135,7 +136,7 @@ def audit_now(transaction: Transaction, command: AuditNow) -> Done:
     return Done()
 
 
-def _record(transaction: Transaction, seen: Deployable, lacking: set[int]) -> None:
+def _record(transaction: Transaction, seen: Deployable, lacking: set[RequestId]) -> None:
     transaction.lock([seen.device_id])
     if (deployable := transaction.session.get(Deployable, seen.id)) is None:
         return

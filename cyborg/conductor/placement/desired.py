@@ -41,7 +41,7 @@ def desired_provider(
             PoolAllocator(deployable, handles), [*held.values()], deployable.unallocated, is_withdrawn
         )
     else:
-        is_one_tenants = bool(device.image and device.image["is_private"])
+        is_one_tenants = bool(device.image and device.image.is_private)
         inventory = _counted(handles, deployable.unallocated, is_withdrawn or is_one_tenants)
     return DesiredProvider({deployable.resource_class: inventory}, frozenset(deployable.traits))
 

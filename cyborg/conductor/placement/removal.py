@@ -70,9 +70,9 @@ def _record(transaction: Transaction, seen: RetiredProvider, obstacle: str | Non
         if obstacle is None and retired.is_done:
             session.delete(retired)
         elif obstacle is None:
-            retired.is_done, retired.obstacle, retired.due = True, None, transaction.after(_SECOND_LOOK)
+            retired.is_done, retired.error, retired.due = True, None, transaction.after(_SECOND_LOOK)
         else:
-            retired.obstacle = obstacle
+            retired.error = obstacle
     # The card has come back meanwhile, so it is the new deployable's provider that was removed.
     elif device_id := session.scalar(
         sa.select(Deployable.device_id).where(Deployable.provider_uuid == seen.uuid)
