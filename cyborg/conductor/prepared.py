@@ -83,7 +83,7 @@ SETTLE = (
 
 HOST_AND_ITS_WORK = (
     sa.select(Host.id, Host.name, Host.digest, Host.silent, Host.report_sequence, Host.heartbeat_interval)
-    .add_columns(Host.has_unmatched_holders, Operation.target)
+    .add_columns(Host.has_unmatched_holders.label("has_unmatched_holders"), Operation.target)
     .outerjoin(Operation, (Operation.host_id == Host.id) & Operation.state.in_(UNFINISHED_STATES))
     .where(Host.uuid == _value("agent_uuid"))
 )
