@@ -27,6 +27,7 @@ class Version(IntEnum):
     DEVICE_STATE = 5
     OWN_ADDITIONS = 6
     OPERATOR_TOOLS = 7
+    ERROR_CODES = 8
 
     def __str__(self) -> str:
         return f"2.{self.value}"

@@ -5,13 +5,13 @@ import sqlalchemy as sa
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Profile, Request
 from cyborg.objects.commands import Created, CreateProfile, DeleteProfiles, Done
-from cyborg.objects.errors import Conflict, NotFound, ProfileUuidTaken, quoted
+from cyborg.objects.errors import NotFound, ProfileInUse, ProfileNameTaken, ProfileUuidTaken, quoted
 
 
 def create(transaction: Transaction, command: CreateProfile) -> Created:
     folded_name = command.name.lower()
     if taken := transaction.session.scalar(sa.select(Profile.name).where(Profile.folded_name == folded_name)):
-        raise Conflict(f"A device profile named {quoted(taken)} exists already.")
+        raise ProfileNameTaken(f"A device profile named {quoted(taken)} exists already.")
     if transaction.session.scalar(sa.select(Profile.id).where(Profile.uuid == command.uuid)):
         raise ProfileUuidTaken(f"A device profile with the uuid {command.uuid} exists already.")
     transaction.session.add(
@@ -39,7 +39,7 @@ def delete(transaction: Transaction, command: DeleteProfiles) -> Done:
             raise NotFound(f"There is no device profile {quoted(wanted)}.")
     for profile, is_in_use in rows:
         if is_in_use:
-            raise Conflict(f"The device profile {quoted(profile.name)} is used by accelerator requests.")
+            raise ProfileInUse(f"The device profile {quoted(profile.name)} is used by accelerator requests.")
         transaction.session.delete(profile)
         transaction.log(f"Deleted the device profile {profile.name}.")
     return Done()

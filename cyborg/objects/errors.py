@@ -12,7 +12,11 @@ def quoted(value: object) -> str:
 
 
 class CyborgError(Exception):
+    """Something unexpected went wrong; the service's log has the details."""
+
     status: ClassVar[int] = 500
+    # The API shows it from 2.8, so it never changes. The class's docstring is its meaning in the manual.
+    code: ClassVar[str] = "accelerator.internal_error"
     # What microversions below 2.6 answer instead, where existing clients expect it.
     legacy_status: ClassVar[int | None] = None
     # The first release that has the class. An earlier caller gets its nearest base instead.
@@ -31,67 +35,221 @@ class CyborgError(Exception):
 
 
 class Invalid(CyborgError):
+    """A bad id, query parameter or body, or one that does not fit what it names."""
+
     status = 400
+    code = "accelerator.invalid"
 
 
 class InvalidProfileName(Invalid):
+    """A device profile's name is empty or too long."""
+
+    code = "accelerator.invalid_profile_name"
     legacy_status = 500
 
 
 class Unauthenticated(CyborgError):
+    """The call has no valid token."""
+
     status = 401
+    code = "accelerator.unauthenticated"
 
 
 class Forbidden(CyborgError):
+    """Policy forbids it, or the token is not scoped to a project."""
+
     status = 403
+    code = "accelerator.forbidden"
+
+
+class ServiceTokenRequired(Forbidden):
+    """The call needs a service token."""
+
+    code = "accelerator.service_token_required"
+    since = 20
+
+
+class TooManyUnbound(Forbidden):
+    """The project has too many unbound requests."""
+
+    code = "accelerator.too_many_unbound_requests"
+    since = 20
 
 
 class NotFound(CyborgError):
+    """Something that the call names does not exist, or is another project's."""
+
     status = 404
+    code = "accelerator.not_found"
+
+
+class NoSuchRoute(NotFound):
+    """The API has no such path, or has it only from a later microversion."""
+
+    code = "accelerator.no_such_route"
+    since = 20
+
+
+class WrongMethod(CyborgError):
+    """The path does not take this method. The `Allow` header lists those that it takes."""
+
+    status = 405
+    code = "accelerator.method_not_allowed"
+    since = 20
 
 
 class NotAcceptable(CyborgError):
+    """The `Accept` header does not admit JSON."""
+
     status = 406
+    code = "accelerator.not_acceptable"
+
+
+class UnsupportedVersion(NotAcceptable):
+    """The server does not have this microversion, or the body needs a later one."""
+
+    code = "accelerator.unsupported_version"
+    since = 20
 
 
 class Conflict(CyborgError):
+    """The present state does not allow it, for a reason that has no code of its own."""
+
     status = 409
+    code = "accelerator.conflict"
+
+
+class ProfileNameTaken(Conflict):
+    """Another device profile has this name."""
+
+    code = "accelerator.profile_name_taken"
+    since = 20
 
 
 class ProfileUuidTaken(Conflict):
+    """Another device profile has this UUID."""
+
+    code = "accelerator.profile_uuid_taken"
     legacy_status = 500
+
+
+class ProfileInUse(Conflict):
+    """Accelerator requests still use the device profile."""
+
+    code = "accelerator.profile_in_use"
+    since = 20
+
+
+class AlreadyBound(Conflict):
+    """The request must be unbound before it is bound again."""
+
+    code = "accelerator.already_bound"
+    since = 20
+
+
+class ProviderUnavailable(Conflict):
+    """The provider cannot serve a bind now, and another may. Nothing was bound."""
+
+    code = "accelerator.provider_unavailable"
+    since = 20
 
 
 class NoFreeHandle(Conflict):
+    """The provider has too little that is free, and another may have more. Nothing was bound."""
+
+    code = "accelerator.no_free_handle"
     legacy_status = 404
 
 
+class BindFailed(Conflict):
+    """The bind began, and then failed. Unbind or delete its requests."""
+
+    code = "accelerator.bind_failed"
+    since = 20
+
+
+class CallTooLate(Conflict):
+    """The call took minutes to reach a conductor, or their clocks differ by as much."""
+
+    code = "accelerator.call_too_late"
+    since = 20
+
+
+class DeviceNotReady(Conflict):
+    """The operation cannot start: the device is held, busy, missing or dirty, or its agent is down."""
+
+    code = "accelerator.device_not_ready"
+    since = 20
+
+
+class NoFailedClean(Conflict):
+    """The device's `device_state` is not `error`."""
+
+    code = "accelerator.no_failed_clean"
+    since = 20
+
+
 class ProgrammingFailed(Conflict):
+    """The programming failed."""
+
+    code = "accelerator.programming_failed"
     legacy_status = 500
+
+
+class TooManyAttributes(Conflict):
+    """The deployable has too many attributes."""
+
+    code = "accelerator.too_many_attributes"
+    since = 20
+
+
+class AttributeFromDriver(Conflict):
+    """The driver reported the attribute, so it cannot be deleted."""
+
+    code = "accelerator.attribute_from_driver"
+    since = 20
+
+
+class AgentDown(Conflict):
+    """The agent is down."""
+
+    code = "accelerator.agent_down"
+    since = 20
 
 
 class TooOld(Conflict):
     """A service that would have to take part runs, or is pinned to, a release that cannot."""
 
+    code = "accelerator.service_too_old"
     since = 19
 
 
 class TooLarge(CyborgError):
+    """The body is too large."""
+
     status = 413
+    code = "accelerator.too_large"
 
 
 class UnsupportedMediaType(CyborgError):
+    """The body is not `application/json`."""
+
     status = 415
+    code = "accelerator.unsupported_media_type"
 
 
 class StillBinding(CyborgError):
+    """`bind_state` was given with an `instance` that is still binding."""
+
     status = 423
+    code = "accelerator.still_binding"
 
 
 class Unavailable(CyborgError):
     """Something that this service depends on did not answer; trying again may help."""
 
     status = 503
+    code = "accelerator.unavailable"
 
 
 class ConfigError(CyborgError):

@@ -16,7 +16,14 @@ from cyborg.db import tenancy
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.objects import profiles
 from cyborg.objects.commands import Bind, Done, Patched, PatchRequests, RefusedBinds
-from cyborg.objects.errors import Conflict, Invalid, NoFreeHandle, NotFound, quoted
+from cyborg.objects.errors import (
+    AlreadyBound,
+    Invalid,
+    NoFreeHandle,
+    NotFound,
+    ProviderUnavailable,
+    quoted,
+)
 from cyborg.objects.imported import is_unmatched
 from cyborg.objects.states import NEXT_REQUEST_STATE, HandleState, RequestEvent, RequestState
 from cyborg.openstack.placement import Gone, Placement
@@ -82,7 +89,7 @@ def _patch(transaction: Transaction, command: PatchRequests, answers: _Answers) 
     for bind in command.binds:
         request = named[bind.request_uuid]
         if (request.state, RequestEvent.BIND) not in NEXT_REQUEST_STATE:
-            raise Conflict(f"Request {request.uuid} is {request.state}; unbind it first.")
+            raise AlreadyBound(f"Request {request.uuid} is {request.state}; unbind it first.")
         by_provider[bind.provider_uuid].append((request, bind))
 
     released = [request.device_id for request in (*unbinds, *abandoned)]
@@ -160,7 +167,7 @@ def _bind_to(
     for request, bind in binds:
         _check_fits(request, bind, deployable, host, answers)
     if reason := transitions.why_not_on_offer(device):
-        raise Conflict(f"{deployable.name} is not on offer: {reason}.")
+        raise ProviderUnavailable(f"{deployable.name} is not on offer: {reason}.")
 
     for request, _ in binds:
         request.bitstream = images.for_request(request, command.images, deployable, device)
@@ -254,9 +261,11 @@ def _check_usable(
 ) -> None:
     name = located.deployable.name
     if located.handle.needs_agent and not located.host.is_alive(transaction.now):
-        raise Conflict(f"{name} cannot be prepared: the agent on {located.host.name} is down.")
+        raise ProviderUnavailable(f"{name} cannot be prepared: the agent on {located.host.name} is down.")
     if located.handle.needs_agent and is_unmatched(located.handle.key):
-        raise Conflict(f"{name} cannot be prepared: its agent has not reported it since the take-over.")
+        raise ProviderUnavailable(
+            f"{name} cannot be prepared: its agent has not reported it since the take-over."
+        )
     if not for_server:
         return
     if located.handle.type not in transaction.options.nova_attach_types:

@@ -20,7 +20,13 @@ from cyborg.objects.commands import (
     DeleteRequests,
     NewRequest,
 )
-from cyborg.objects.errors import Conflict, Forbidden, NotFound, quoted
+from cyborg.objects.errors import (
+    CallTooLate,
+    NotFound,
+    ServiceTokenRequired,
+    TooManyUnbound,
+    quoted,
+)
 from cyborg.objects.names import new_uuid
 from cyborg.objects.states import UNBOUND_STATES, RequestState
 
@@ -47,7 +53,7 @@ def create(transaction: Transaction, command: CreateRequests) -> CreatedRequests
     profiles.check_usable(profile.groups)
     rows = _rows_for(transaction, profile, project_id)
     if unbound + len(rows) > (limit := transaction.options.max_unbound_requests):
-        raise Forbidden(
+        raise TooManyUnbound(
             f"A project may have at most {limit} unbound requests. This one has {unbound}, "
             f"and the profile asks for {len(rows)}."
         )
@@ -106,7 +112,7 @@ def _to_delete(kind: tenancy.Kind, *, by_instance: bool) -> sa.Select[Request]:
 def check_is_recent(caller: Caller) -> None:
     """A release that a frozen conductor kept must not hit the server's next bind."""
     if time.time() - caller.asked_at > _MAX_DELAY:
-        raise Conflict(
+        raise CallTooLate(
             f"The call is over {_MAX_DELAY} s old, or the API's and the conductor's clocks differ."
         )
 
@@ -117,4 +123,6 @@ def check_may_release(caller: Caller, requests: Iterable[Request]) -> None:
         if request.instance_uuid is None or caller.has_service_token:
             continue
         if request.by_nova or not caller.may_bind:
-            raise Forbidden(f"Request {request.uuid} is bound, so releasing it requires a service token.")
+            raise ServiceTokenRequired(
+                f"Request {request.uuid} is bound, so releasing it requires a service token."
+            )

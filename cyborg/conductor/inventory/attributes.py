@@ -8,7 +8,7 @@ from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Attribute, Deployable
 from cyborg.objects import names
 from cyborg.objects.commands import CreateAttribute, Created, DeleteAttribute, Done
-from cyborg.objects.errors import Conflict, Invalid, NotFound, quoted
+from cyborg.objects.errors import AttributeFromDriver, Invalid, NotFound, TooManyAttributes, quoted
 from cyborg.objects.reports import DeployableReport
 
 MAX_PER_DEPLOYABLE = 256
@@ -17,7 +17,7 @@ MAX_PER_DEPLOYABLE = 256
 def create(transaction: Transaction, command: CreateAttribute) -> Created:
     deployable, attributes = _locked_deployable(transaction, command.deployable_id)
     if len(attributes) >= MAX_PER_DEPLOYABLE:
-        raise Conflict(f"A deployable may have at most {MAX_PER_DEPLOYABLE} attributes.")
+        raise TooManyAttributes(f"A deployable may have at most {MAX_PER_DEPLOYABLE} attributes.")
     if command.key == "rc" and command.value != deployable.resource_class:
         raise Invalid("The resource class comes from the driver; set 'resource_class' in the device_spec.")
     if _is_trait(command.key) and not names.is_publishable_trait(command.value):
@@ -39,7 +39,9 @@ def delete(transaction: Transaction, command: DeleteAttribute) -> Done:
     if (doomed := next((one for one in attributes if one.uuid == command.uuid), None)) is None:
         raise unknown
     if doomed.from_driver:
-        raise Conflict(f"The attribute {quoted(doomed.key)} comes from the driver, and cannot be deleted.")
+        raise AttributeFromDriver(
+            f"The attribute {quoted(doomed.key)} comes from the driver, and cannot be deleted."
+        )
     transaction.session.delete(doomed)
     refresh_traits(transaction, deployable, (one for one in attributes if one is not doomed))
     return Done()

@@ -8,7 +8,7 @@ from cyborg.conf import upgrade_levels
 from cyborg.db.models import Host
 from cyborg.objects import releases
 from cyborg.objects.commands import Done, RescanHost
-from cyborg.objects.errors import Conflict, NotFound, TooOld
+from cyborg.objects.errors import AgentDown, NotFound, TooOld
 from cyborg.objects.tasks import Nudge
 from cyborg.rpc.calls import AgentClient
 
@@ -22,7 +22,7 @@ def rescan(
     if host is None:
         raise NotFound(f"There is no agent {command.agent_uuid}.")
     if not host.is_alive(transactions.now()):
-        raise Conflict(f"The agent on {host.name} is down.")
+        raise AgentDown(f"The agent on {host.name} is down.")
     own = releases.at_most(releases.number_of(host.version))
     release = upgrade_levels.level(conf, "agent") or own
     try:

@@ -5,7 +5,7 @@ from cyborg.conductor.allocation import transitions
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Device, Handle
 from cyborg.objects.commands import CleanDevice, Done, SetDeviceStatus
-from cyborg.objects.errors import Conflict, Invalid
+from cyborg.objects.errors import DeviceNotReady, Invalid, NoFailedClean
 from cyborg.objects.reports import Capability
 from cyborg.objects.states import UNFINISHED_STATES, Action, HandleEvent, HandleState
 
@@ -28,9 +28,9 @@ def clean(transaction: Transaction, command: CleanDevice) -> Done:
         raise Invalid(f"Device {device.uuid} has no 'clean' capability.")
     handles = transaction.handles(Device.id == device.id, Handle.state == HandleState.QUARANTINED)
     if not handles:
-        raise Conflict(f"Device {device.uuid} can be cleaned only when its device_state is 'error'.")
+        raise NoFailedClean(f"Device {device.uuid} can be cleaned only when its device_state is 'error'.")
     if unfinished := transitions.operations_on(transaction, device.uuid, *UNFINISHED_STATES):
-        raise Conflict(f"Device {device.uuid} is busy with operation {unfinished[0].uuid}.")
+        raise DeviceNotReady(f"Device {device.uuid} is busy with operation {unfinished[0].uuid}.")
     for located in handles:
         transitions.move_handle(transaction, located, HandleEvent.SET_ASIDE)
         transitions.enqueue_on(

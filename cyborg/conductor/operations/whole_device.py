@@ -12,7 +12,7 @@ from cyborg.conductor.imported import recognition
 from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.commands import Caller, Created, CreateOperation
-from cyborg.objects.errors import Conflict, Invalid
+from cyborg.objects.errors import DeviceNotReady, Invalid
 from cyborg.objects.states import (
     TAKEN_STATES,
     UNFINISHED_STATES,
@@ -38,7 +38,7 @@ def create(transaction: Transaction, command: CreateOperation) -> Created:
     if conflict := _conflict(transaction, device, host, handles, command.action) or _neighbours_conflict(
         transaction, neighbours
     ):
-        raise Conflict(f"Device {device.uuid} cannot {command.action} now: {conflict}.")
+        raise DeviceNotReady(f"Device {device.uuid} cannot {command.action} now: {conflict}.")
     cleans = command.action in (Action.CLEAN, Action.PROGRAM) or (
         command.action is Action.RESET and device.reset_cleans
     )

@@ -7,7 +7,8 @@ import sys
 RACE = """
 import sys, threading, time
 from concurrent.futures import ThreadPoolExecutor
-from cyborg.api import resources, views
+from cyborg.api import views
+from cyborg.api.schemas import resources
 from cyborg.api.openapi.schemas import Components
 from cyborg.api.versions import Version
 

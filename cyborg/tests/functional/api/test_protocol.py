@@ -6,7 +6,7 @@ from cyborg.tests.functional.api.wire import REQUEST_ID, message_of, refused, se
 from cyborg.tests.support.clients import ADMIN
 
 VERSION = "OpenStack-API-Version"
-RANGE = {"OpenStack-API-Minimum-Version": "2.0", "OpenStack-API-Maximum-Version": "2.7", "Vary": VERSION}
+RANGE = {"OpenStack-API-Minimum-Version": "2.0", "OpenStack-API-Maximum-Version": "2.8", "Vary": VERSION}
 
 
 def get(url, **headers):
@@ -15,7 +15,7 @@ def get(url, **headers):
 
 def version_document(version_id, href):
     links = [{"rel": "self", "href": href}]
-    return {"id": version_id, "status": "CURRENT", "min_version": "2.0", "max_version": "2.7", "links": links}
+    return {"id": version_id, "status": "CURRENT", "min_version": "2.0", "max_version": "2.8", "links": links}
 
 
 def test_only_the_version_documents_need_no_token(site):
@@ -68,7 +68,7 @@ def test_the_microversion_is_negotiated_and_named_in_every_answer(site):
         "accelerator 2.2": "2.2",
         "compute 2.90, accelerator 2.3": "2.3",
         "accelerator 2.4,placement 1.39": "2.4",
-        "Accelerator LATEST": "2.7",
+        "Accelerator LATEST": "2.8",
         "2.1": "2.1",
     }
     for asked, used in accepted.items():
@@ -76,9 +76,9 @@ def test_the_microversion_is_negotiated_and_named_in_every_answer(site):
             headers = site.admin.call("GET", path, headers={VERSION: asked}, expect=status).headers
             assert {name: headers[name] for name in RANGE} == RANGE
             assert headers[VERSION] == f"accelerator {used}"
-    for asked in ("accelerator 2.8", "accelerator 1.0", "accelerator 3.0", "2.99"):
+    for asked in ("accelerator 2.9", "accelerator 1.0", "accelerator 3.0", "2.99"):
         headers = refused(
-            site.admin, "GET", "/devices", None, 406, "2.0 to 2.7", headers={VERSION: asked}
+            site.admin, "GET", "/devices", None, 406, "2.0 to 2.8", headers={VERSION: asked}
         ).headers
         assert {name: headers.get(name) for name in (*RANGE, VERSION)} == {**RANGE, VERSION: None}
     for asked in ("accelerator 2", "accelerator 2.latest", "accelerator", "accelerator 2.1.1"):
