@@ -140,15 +140,15 @@ def test_the_simulated_i915_starts_no_vf_that_has_memory_alone(host):
 
 
 @pytest.mark.parametrize(
-    ("spec", "complaint"),
+    ("spec", "cause"),
     [
         *((vfs(2, bad), "must be an even number") for bad in (1023, -2, "0", "4G", 2.0, 2**21, [2], True)),
         (vfs(0, 1024), "needs a 'num_vfs'"),
         ({"address": GPU, "vf_memory_mb": 1024}, "needs a 'num_vfs'"),
     ],
 )
-def test_a_bad_amount_of_memory_stops_the_agent(bench, spec, warning):
-    with pytest.raises(ConfigError, match=f"intel_gpu_driver.*'vf_memory_mb' {warning}"):
+def test_a_bad_amount_of_memory_stops_the_agent(bench, spec, cause):
+    with pytest.raises(ConfigError, match=f"intel_gpu_driver.*'vf_memory_mb' {cause}"):
         bench.start(intel_gpu=[spec])
 
 
@@ -158,9 +158,9 @@ def test_the_privileged_side_sets_quotas_only_where_vfs_are_delegated(site):
     node = site.node(cards=cards, drivers="intel_gpu_driver", **options)
     helper = helpers_registry(site.conf(node.options, with_api=False), node.kernel)
     writes = [node.writes(card.address) for card in cards]
-    for card, warning in zip(cards, ("has virtual", "number of VFs", "not delegated to"), strict=True):
+    for card, cause in zip(cards, ("has virtual", "number of VFs", "not delegated to"), strict=True):
         arguments = json.dumps({"address": card.address, "count": 1, "megabytes": 1024})
-        with pytest.raises(HostError, match=warning):
+        with pytest.raises(HostError, match=cause):
             helper.call("intel_gpu_driver", "provision", arguments)
     with pytest.raises(HostError, match="not -2"):
         helper.call(

@@ -241,7 +241,7 @@ def test_whatever_is_offered_fits_in_the_extents(eighths_of_a_mib, extents, step
 
 
 @pytest.mark.parametrize(
-    ("specs", "complaint"),
+    ("specs", "cause"),
     [
         ([{"traits": "CUSTOM_FAST"}], "needs one of volume_group"),
         ([SPEC, SPEC], "scratch is named twice"),
@@ -252,6 +252,6 @@ def test_whatever_is_offered_fits_in_the_extents(eighths_of_a_mib, extents, step
         ),
     ],
 )
-def test_a_bad_delegation_is_refused(rig, specs, warning):
-    with pytest.raises(ConfigError, match=warning):
+def test_a_bad_delegation_is_refused(rig, specs, cause):
+    with pytest.raises(ConfigError, match=cause):
         rig.bench.start(lvm=specs)
