@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 import sqlalchemy as sa
 
-from cyborg.cmd.placement_child import PlacementChild
+from cyborg.local.placement_child import PlacementChild
 from cyborg.objects.names import new_uuid
 from cyborg.tests.support.clients import PlacementAdmin
 from cyborg.tests.support.old_cloud import REQUESTS, OldCloud, pci_info

@@ -12,10 +12,10 @@ from cheroot.server import HTTPServer
 from hypothesis import settings
 from oslo_config import cfg
 
-from cyborg.cmd.placement_child import PlacementChild
 from cyborg.cmd.startup import load_options
 from cyborg.db import engine
 from cyborg.db.migration import Schema
+from cyborg.local.placement_child import PlacementChild
 
 pytest.register_assert_rewrite("cyborg.tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -3,7 +3,7 @@
 import webob
 import yaml
 
-from cyborg.cmd.placement_child import PlacementChild
+from cyborg.local.placement_child import PlacementChild
 from cyborg.tests.devstack.machine import PASSWORD
 from cyborg.tests.support.clients import PlacementAdmin
 from cyborg.tests.support.neighbours import Keystone, Nova

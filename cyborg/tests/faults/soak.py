@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from cyborg.cmd.placement_child import PlacementChild
+from cyborg.local.placement_child import PlacementChild
 from cyborg.tests.faults.faults import SHARES
 from cyborg.tests.faults.plan import plan
 from cyborg.tests.faults.run import started

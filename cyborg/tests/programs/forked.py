@@ -10,8 +10,8 @@ from cyborg.tests.support.programs import environment
 from cyborg.tests.support.waiting import PATIENCE
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_PROGRAMS = ("agent", "api", "conductor", "dbsync", "embedded", "local", "manage", "status")
-_CONTEXT.set_forkserver_preload(["pytest", __name__, *(f"cyborg.cmd.{name}" for name in _PROGRAMS)])
+_PROGRAMS = [f"cyborg.cmd.{name}" for name in ("agent", "api", "conductor", "dbsync", "manage", "status")]
+_CONTEXT.set_forkserver_preload(["pytest", __name__, *_PROGRAMS, "cyborg.local.embedded"])
 
 
 def _become(directory, variables, command):

@@ -12,7 +12,6 @@ from cyborg.agent.service import Agent
 from cyborg.api import app, server
 from cyborg.cmd import startup
 from cyborg.cmd.machines import configured_machine
-from cyborg.cmd.placement_child import LOOPBACK, PlacementChild
 from cyborg.common.waiting import wait_until
 from cyborg.conductor.service import Conductor
 from cyborg.db import engine, old_tables
@@ -21,6 +20,7 @@ from cyborg.db.queries import Queries
 from cyborg.drivers.framework.guard import direct_machine
 from cyborg.drivers.framework.loading import register_options
 from cyborg.host.machine import Machine
+from cyborg.local.placement_child import LOOPBACK, PlacementChild
 from cyborg.objects.errors import ConfigError, quoted
 from cyborg.objects.states import UNFINISHED_STATES, Action
 from cyborg.rpc.local import Bus

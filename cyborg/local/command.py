@@ -11,9 +11,9 @@ from pathlib import Path
 
 import yaml
 
-from cyborg.cmd.placement_child import LOOPBACK, PlacementChild
 from cyborg.common.files import own_directory
 from cyborg.common.ports import check_port_is_free
+from cyborg.local.placement_child import LOOPBACK, PlacementChild
 from cyborg.objects.errors import ConfigError, CyborgError
 from cyborg.sim import rack
 
@@ -93,7 +93,7 @@ def _run(stack: ExitStack, arguments: argparse.Namespace) -> None:
     placement = PlacementChild(state_dir / "placement", arguments.placement_port)
     stack.callback(placement.stop)
     # Imported only now, so that it loads while Placement does.
-    from cyborg.cmd.embedded import Embedded
+    from cyborg.local.embedded import Embedded
 
     embedded = Embedded(stack, state_dir, arguments.config_file, placement)
     api_url = embedded.start(arguments.port, hosts)

@@ -1,0 +1,1 @@
+"""Internal: cyborg-local, the whole system in one process, with a Placement of its own."""
