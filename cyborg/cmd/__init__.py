@@ -1,6 +1,5 @@
 """Internal: entry points; wiring only."""
 
-from oslo_service import backend
+from cyborg.common.concurrency import use_threading_backend
 
-# Before anything imports oslo.messaging, which up to 2026.2 would choose eventlet.
-backend.init_backend(backend.BackendType.THREADING)
+use_threading_backend()

@@ -28,7 +28,7 @@ from cyborg.sim.hardware.fpga.bitstreams import write_samples
 from cyborg.sim.host import SimulatedHost
 from cyborg.sim.rack import HostDescription
 
-_PUBLISH_PATIENCE = 20
+_PUBLISH_TIMEOUT = 20
 _THREADS = 32
 
 
@@ -149,7 +149,7 @@ class Embedded:
             first_work = {"state": UNFINISHED_STATES, "action": (Action.PARTITION, Action.CLEAN)}
             return not (queries.operations(first_work) or any(row.is_due for row in queries.deployables({})))
 
-        wait_until(is_settled, _PUBLISH_PATIENCE)
+        wait_until(is_settled, _PUBLISH_TIMEOUT)
 
 
 def use_local_placement(conf: cfg.ConfigOpts, url: str) -> None:
