@@ -1,12 +1,12 @@
 """What the agent keeps on its host's disk: its id, a note of each handle's holder, and error counts."""
 
-import json
 import threading
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cyborg.common.files import own_directory, write_durably
+from cyborg.common.serialisation import closed, from_json, to_json
 from cyborg.objects import names
 from cyborg.objects.errors import ConfigError
 from cyborg.objects.reports import DeviceIdentity
@@ -15,6 +15,7 @@ _FORMAT = 1
 _OPTION = "[agent] state_dir"
 
 
+@closed
 @dataclass(frozen=True, slots=True)
 class Note:
     """It stands from the start of a handle's prepare until its reclaim has succeeded."""
@@ -51,6 +52,15 @@ class Note:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    format: int
+    agent_uuid: str
+    notes: list[Note]
+    fatal_error_baselines: dict[str, int]
+    shared_serials: list[str]
+
+
 class State:
     """The notes hold even against a database that was restored from a backup."""
 
@@ -66,9 +76,9 @@ class State:
         self.shared_serials: frozenset[str] = frozenset()
         try:
             self._load()
-        except (OSError, ValueError, LookupError, TypeError) as error:
+        except (OSError, ValueError) as error:
             self.close()
-            raise ConfigError(f"{_OPTION}: {self._path} cannot be used: {error!r}.") from None
+            raise ConfigError(f"{_OPTION}: {self._path} cannot be used: {error}.") from None
 
     def close(self) -> None:
         self._directory_lock.close()
@@ -127,21 +137,15 @@ class State:
             self.agent_uuid = names.new_uuid()
             self._save([])
             return
-        stored = json.loads(self._path.read_text(encoding="utf-8"))
-        if stored["format"] != _FORMAT or not names.as_uuid(stored["agent_uuid"]):
+        stored = from_json(self._path.read_bytes(), _Stored)
+        if stored.format != _FORMAT or not names.as_uuid(stored.agent_uuid):
             raise ValueError("a later release wrote it, or it is damaged")
-        self.agent_uuid = stored["agent_uuid"]
-        self.notes = [Note(**note) for note in stored["notes"]]
-        self._baselines = dict(stored["fatal_error_baselines"])
-        self.shared_serials = frozenset(stored["shared_serials"])
+        self.agent_uuid = stored.agent_uuid
+        self.notes = stored.notes
+        self._baselines = stored.fatal_error_baselines
+        self.shared_serials = frozenset(stored.shared_serials)
 
     def _save(self, notes: list[Note]) -> None:
-        stored = {
-            "format": _FORMAT,
-            "agent_uuid": self.agent_uuid,
-            "notes": [asdict(note) for note in notes],
-            "fatal_error_baselines": self._baselines,
-            "shared_serials": sorted(self.shared_serials),
-        }
-        write_durably(self._path, json.dumps(stored, indent=1))
+        stored = _Stored(_FORMAT, self.agent_uuid, notes, self._baselines, sorted(self.shared_serials))
+        write_durably(self._path, to_json(stored, indent=1))
         self.notes = notes

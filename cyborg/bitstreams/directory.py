@@ -5,14 +5,15 @@ import logging
 import stat
 from collections import Counter
 from collections.abc import Collection, Generator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import yaml
+from pydantic import Field
 
 from cyborg.bitstreams.source import FUNCTION_PROPERTY, MIB, Entry
+from cyborg.common.serialisation import closed, from_strings
 from cyborg.objects.bitstreams import fit_name
 from cyborg.objects.errors import Invalid, NotFound, Unavailable
 from cyborg.objects.names import as_uuid
@@ -21,10 +22,12 @@ LOG = logging.getLogger(__name__)
 _SUFFIX = ".yaml"
 _MAX_SIDE_FILE = 65536
 
-_Name = Annotated[str, msgspec.Meta(min_length=1, max_length=255)]
+_Name = Annotated[str, Field(min_length=1, max_length=255)]
 
 
-class _SideFile(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+@closed
+@dataclass(frozen=True, slots=True)
+class _SideFile:
     """Closed, since a misspelt `project` would make the image public."""
 
     uuid: str
@@ -32,7 +35,7 @@ class _SideFile(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     project: _Name | None = None
     sha256: str | None = None
     sha512: str | None = None
-    properties: dict[str, str] = {}
+    properties: dict[str, str] = field(default_factory=dict)
 
 
 class Directory:
@@ -124,10 +127,10 @@ def _parse(path: Path, content: bytes) -> Entry | None:
             raise ValueError(f"it is longer than {_MAX_SIDE_FILE} bytes")
         # This loader keeps every value as text: a board may be called 3000, and a function 1e3.
         document = yaml.load(content, yaml.BaseLoader)
-        side = msgspec.convert(document, _SideFile)
+        side = from_strings(document, _SideFile)
         if (uuid := as_uuid(side.uuid)) is None:
             raise ValueError("its uuid is not a UUID")
-    except (ValueError, yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
         reason = " ".join(str(error).split())[:300]
         LOG.warning("%r is left out: %s", str(path), reason)
         if not isinstance(document, dict) or (uuid := as_uuid(document.get("uuid"))) is None:

@@ -10,8 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar, cast
 
-import msgspec
-
+from cyborg.common.serialisation import Malformed, from_json, from_parsed_json, to_json
 from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.objects.errors import quoted
 
@@ -44,15 +43,13 @@ class Registry:
             )
         parameters, _ = _types(method)
         try:
-            given = msgspec.json.decode(arguments, type=dict[str, Any])
-            values = {
-                key: msgspec.convert(value, parameters[key], str_keys=True) for key, value in given.items()
-            }
+            given = from_json(arguments, dict[str, Any])
+            values = {key: from_parsed_json(value, parameters[key]) for key, value in given.items()}
             inspect.signature(method).bind(actions, **values)
-        except (msgspec.MsgspecError, KeyError, TypeError) as error:
+        except (Malformed, KeyError, TypeError) as error:
             raise HostError(f"The arguments of {method_name} are malformed: {error}.") from None
         try:
-            return msgspec.json.encode(method(actions, **values)).decode()
+            return to_json(method(actions, **values))
         except OSError as error:
             raise HostError(f"{method_name} failed: {error}.") from None
 
@@ -68,8 +65,8 @@ class _Proxy:
 
         def call(*arguments: Any, **keywords: Any) -> Any:
             _, *named = inspect.signature(method).bind(None, *arguments, **keywords).arguments.items()
-            answer = self._channel(self._name, method_name, msgspec.json.encode(dict(named)).decode())
-            return msgspec.json.decode(answer, type=_types(method)[1])
+            answer = self._channel(self._name, method_name, to_json(dict(named)))
+            return from_json(answer, _types(method)[1])
 
         return call
 

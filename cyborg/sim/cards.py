@@ -1,12 +1,19 @@
 """The description of one simulated PCI function."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-import msgspec
-
+from cyborg.common.serialisation import from_parsed_json, to_json
 from cyborg.host.pci import Address
-from cyborg.sim.parts import Inside
+from cyborg.sim.descriptions import Description
+
+
+class CardDetails(Description):
+    """What a rack file says of a card beyond its place on the bus."""
+
+    def vf(self, card: "Card", plain: "Card", index: int) -> "Card":
+        """One of the card's VFs, given the one that a plain PCI card would have."""
+        return plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,16 +51,17 @@ class Card:
     parent: str | None = None
     # The card whose image makes this function.
     brought_by: str | None = None
-    inside: Inside | None = None
+    inside: CardDetails | None = None
 
     def to_json(self) -> str:
-        return json.dumps({**msgspec.to_builtins(self), "kind": self.inside and self.inside.key})
+        values = {one.name: getattr(self, one.name) for one in fields(self)}
+        return to_json({**values, "kind": self.inside and self.inside.key})
 
     @classmethod
     def from_json(cls, text: str) -> "Card":
         values = json.loads(text)
         if kind := values.pop("kind", None):
-            values["inside"] = msgspec.convert(values["inside"], Inside.kinds()[kind])
+            values["inside"] = from_parsed_json(values["inside"], CardDetails.kinds()[kind])
         return cls(**values)
 
     def mdev_costs(self) -> dict[str, int]:

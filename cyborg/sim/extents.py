@@ -6,11 +6,13 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-import msgspec
+from pydantic import Field
 
+from cyborg.common.serialisation import closed, from_json, to_json
 from cyborg.host.kernel import names_in
 from cyborg.sim.disks import written_ranges
 from cyborg.sim.files import put
@@ -18,19 +20,21 @@ from cyborg.sim.files import put
 T = TypeVar("T")
 # The first unit and the number of units of each part of a volume.
 Runs = list[tuple[int, int]]
-_Name = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_+][A-Za-z0-9_+.-]{0,62}\Z")]
-_GiB = Annotated[int, msgspec.Meta(ge=1, le=65536)]
+_Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_+][A-Za-z0-9_+.-]{0,62}$")]
+_GiB = Annotated[int, Field(ge=1, le=65536)]
 
 
-class StoreDescription(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+@closed
+@dataclass(frozen=True, kw_only=True)
+class StoreDescription:
     name: _Name
     size_gib: _GiB
     # Of an extent or a cluster.
-    unit_mib: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 4
+    unit_mib: Annotated[int, Field(ge=1, le=4096)] = 4
     # Somebody else's, with their sizes.
-    volumes: dict[_Name, _GiB] = {}
+    volumes: dict[_Name, _GiB] = field(default_factory=dict)
     zeroing: Literal["works", "fails", "lies"] = "works"
-    zeroing_seconds: Annotated[float, msgspec.Meta(ge=0, le=99999)] = 0
+    zeroing_seconds: Annotated[float, Field(ge=0, le=99999)] = 0
 
     def __post_init__(self) -> None:
         if sum(map(self.units_for, self.volumes.values())) > self.units:
@@ -50,11 +54,11 @@ def edited_file(path: Path, kind: type[T], make: Callable[[], T]) -> Iterator[T]
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_suffix(".lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        before = path.read_bytes() if path.exists() else None
-        content = msgspec.json.decode(before, type=kind) if before else make()
+        before = path.read_text() if path.exists() else None
+        content = from_json(before, kind) if before else make()
         yield content
-        if (after := msgspec.json.encode(content)) != before:
-            put(path, after.decode())
+        if (after := to_json(content)) != before:
+            put(path, after)
 
 
 def allocate(count: int, total: int, taken: Iterable[Runs]) -> Runs | None:

@@ -9,16 +9,18 @@ from typing import Any
 
 from cyborg.host.kernel import read
 from cyborg.objects.names import as_uuid
+from cyborg.sim import hardware
 from cyborg.sim.cards import Card
 from cyborg.sim.files import put
 from cyborg.sim.kernel import SimulatedKernel, locked
 from cyborg.sim.mdevs import vfio_node_of
 from cyborg.sim.parts import Software
-from cyborg.sim.tree import Tree, config_space
+from cyborg.sim.tree import Tree, config_space, hooks_of
 
 
 class SimulatedHost:
     def __init__(self, root: Path) -> None:
+        hardware.load()
         self.root = root
         self.tree = Tree(root)
         if not self.tree.bus.exists():
@@ -81,8 +83,7 @@ class SimulatedHost:
             put(path / "driver_override", "(null)\n")
             put(path / "aer_dev_fatal", "TOTAL_ERR_FATAL 0\n")
             (path / "config").write_bytes(config_space(card))
-            if card.inside:
-                card.inside.rebooted(self.tree, card)
+            hooks_of(card).rebooted(self.tree, card)
             if card.driver:
                 self.tree.attach(card, card.driver)
         for software in self._software:

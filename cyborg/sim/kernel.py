@@ -21,7 +21,7 @@ from cyborg.sim.cards import Card
 from cyborg.sim.disks import SimulatedBlockDevice
 from cyborg.sim.files import put
 from cyborg.sim.mdevs import vfio_node_of
-from cyborg.sim.tree import Tree
+from cyborg.sim.tree import Tree, hooks_of
 
 _EVENT_POLL = 0.2
 _PAGE = 4096
@@ -60,7 +60,7 @@ class SimulatedKernel(Kernel):
             raise os_error(errno.ENODEV)
         card = self._tree.card(address)
         self._record(card, attribute.name)
-        if card.inside and card.inside.write(self._tree, card, attribute, data):
+        if hooks_of(card).write(self._tree, card, attribute, data):
             return
         match attribute.name:
             case "driver_override":
@@ -98,13 +98,12 @@ class SimulatedKernel(Kernel):
         if not node.exists():
             raise os_error(errno.ENOENT)
         for card in self._tree.cards():
-            if card.inside and card.inside.ioctl(self._tree, card, node, request, argument):
+            if hooks_of(card).ioctl(self._tree, card, node, request, argument):
                 self._record(card, "ioctl")
                 return
         raise os_error(errno.ENOTTY)
 
     def run(self, command: Sequence[str], timeout: float, lock: IO[str] | None = None) -> Ran:
-        parts.load()
         if (tool := parts.TOOLS.get(Path(command[0]).name)) is None:
             raise DeviceUnavailable(f"{command[0]} is not installed on this host.")
         answer: futures.Future[Ran] = futures.Future()
@@ -127,7 +126,6 @@ class SimulatedKernel(Kernel):
         return answer.result()
 
     def library(self, name: str) -> Any:
-        parts.load()
         if name not in parts.LIBRARIES:
             raise ImportError(f"No module named {name!r}")
         return parts.LIBRARIES[name](self._tree)
@@ -210,8 +208,7 @@ class SimulatedKernel(Kernel):
         if card.reset_fails:
             raise os_error(errno.ENOTTY)
         (self._tree.private(card.address) / "memory").unlink(missing_ok=True)
-        if card.inside:
-            card.inside.was_reset(self._tree, card)
+        hooks_of(card).was_reset(self._tree, card)
 
     def _record(self, card: Card, attribute: str) -> None:
         with (self._tree.private(card.address) / "writes").open("a") as journal:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, TypeVar
 
-import msgspec
 import yaml
 
+from cyborg.common.serialisation import Malformed, from_strings
 from cyborg.common.text import plain_spaces, read
 from cyborg.host.pci import Address
 from cyborg.objects.errors import ConfigError, quoted
+from cyborg.sim import hardware
 from cyborg.sim.cards import Card
 from cyborg.sim.parts import Inside, Software
 
@@ -37,6 +38,7 @@ class _Mistake(Exception):
 
 
 def load(path: Path) -> list[HostDescription]:
+    hardware.load()
     try:
         content = plain_spaces(read(path))
         # Nodes keep their line numbers, and their text: YAML would read 0300 or 10:00.0 as a number.
@@ -120,8 +122,8 @@ def _host(name: str, node: yaml.Node) -> HostDescription:
 
 def _described(node: yaml.Node, key: str, kind: type[T]) -> T:
     try:
-        return msgspec.convert(_plain(node), kind, strict=False)
-    except msgspec.ValidationError as error:
+        return from_strings(_plain(node), kind)
+    except Malformed as error:
         raise _Mistake(node, f"{key}: {error}.") from None
 
 

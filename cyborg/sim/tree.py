@@ -15,6 +15,35 @@ VFIO = "vfio-pci"
 _CONFIG_SIZE, _CLASS_OFFSET, _SERIAL_OFFSET, _SERIAL_HEADER = 4096, 10, 0x100, 0x00010003
 
 
+class CardHooks:
+    """How a card reacts to events. Each hook but `write` runs after the simulator's own work."""
+
+    def plugged(self, tree: "Tree", card: Card) -> None:
+        """Before any driver has it."""
+
+    def attached(self, tree: "Tree", card: Card, driver: str) -> None: ...
+
+    def detached(self, tree: "Tree", card: Card) -> None:
+        """Also when it had no driver."""
+
+    def was_reset(self, tree: "Tree", card: Card) -> None: ...
+
+    def rebooted(self, tree: "Tree", card: Card) -> None:
+        """Between `detached` and `attached`."""
+
+    def write(self, tree: "Tree", card: Card, attribute: Path, content: bytes) -> bool:
+        """To a file below the card, before the simulator's own work. True if that is all; or OSError."""
+        return False
+
+    def ioctl(self, tree: "Tree", card: Card, node: Path, request: int, argument: bytes) -> bool:
+        """False if the node is not its own."""
+        return False
+
+
+def hooks_of(card: Card) -> CardHooks:
+    return card.inside if isinstance(card.inside, CardHooks) else CardHooks()
+
+
 class Tree:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -84,8 +113,7 @@ class Tree:
         if card.iommu_group != "none":
             link(self._group(card) / "devices" / card.address, path)
             link(path / "iommu_group", self._group(card))
-        if card.inside:
-            card.inside.plugged(self, card)
+        hooks_of(card).plugged(self, card)
         if card.driver:
             self.attach(card, card.driver)
         link(self.bus / "devices" / card.address, path)
@@ -147,8 +175,7 @@ class Tree:
         link(path / "driver", self.bus / "drivers" / driver)
         if "vfio" not in driver:
             self.mdevs(card).register()
-        if card.inside:
-            card.inside.attached(self, card, driver)
+        hooks_of(card).attached(self, card, driver)
         self.set_power_control(card, "auto" if "vfio" in driver else "on")
         self.announce()
 
@@ -162,8 +189,7 @@ class Tree:
             mounts = self.root / "proc/self/mountinfo"
             lines = (read(mounts) or "").splitlines()
             put(mounts, "".join(f"{line}\n" for line in lines if f"/dev/{card.disk}" not in line.split()))
-        if card.inside:
-            card.inside.detached(self, card)
+        hooks_of(card).detached(self, card)
         self.announce()
 
     def _load_variant(self, driver: str, ids: str) -> None:

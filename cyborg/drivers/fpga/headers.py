@@ -6,8 +6,9 @@ import struct
 from dataclasses import dataclass
 from typing import BinaryIO
 
-import msgspec
+from pydantic import ConfigDict, with_config
 
+from cyborg.common.serialisation import Malformed, from_json
 from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import fit_name
 from cyborg.objects.names import as_uuid
@@ -47,17 +48,26 @@ class Header:
             )
 
 
-class _Cluster(msgspec.Struct, rename="kebab"):
+_KEBAB_CASE = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+
+
+@with_config(_KEBAB_CASE)
+@dataclass(frozen=True, slots=True)
+class _Cluster:
     accelerator_type_uuid: str
 
 
-class _AfuImage(msgspec.Struct, rename="kebab"):
+@with_config(_KEBAB_CASE)
+@dataclass(frozen=True, slots=True)
+class _AfuImage:
     interface_uuid: str
     magic_no: int
     accelerator_clusters: list[_Cluster]
 
 
-class _GbsMetadata(msgspec.Struct, rename="kebab"):
+@with_config(_KEBAB_CASE)
+@dataclass(frozen=True, slots=True)
+class _GbsMetadata:
     afu_image: _AfuImage
 
 
@@ -67,8 +77,8 @@ def read_gbs(file: BinaryIO) -> Header:
     (length,) = struct.unpack("<I", _read(file, len(_GBS_MAGIC), 4))
     start = len(_GBS_MAGIC) + 4
     try:
-        image = msgspec.json.decode(_read(file, start, length), type=_GbsMetadata).afu_image
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+        image = from_json(_read(file, start, length), _GbsMetadata).afu_image
+    except Malformed as error:
         raise ImageUnusable(f"The image's .gbs metadata is malformed: {error}.") from None
     if image.magic_no != _GBS_MAGIC_NUMBER:
         raise ImageUnusable("The image's .gbs metadata has the wrong magic-no.")

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Generic, TypeVar
 from urllib.parse import quote, unquote
 
-import msgspec
 from oslo_config import cfg
 
 from cyborg.common.files import remove_durably, write_durably
+from cyborg.common.serialisation import Malformed, from_json, to_json
 from cyborg.host.errors import HostError
 
 T = TypeVar("T")
@@ -29,10 +29,10 @@ class Records(Generic[T]):
 
     def get(self, key: str) -> T | None:
         try:
-            return msgspec.json.decode(self._path(key).read_bytes(), type=self._kind)
+            return from_json(self._path(key).read_bytes(), self._kind)
         except FileNotFoundError:
             return None
-        except (OSError, msgspec.MsgspecError) as error:
+        except (OSError, Malformed) as error:
             raise HostError(f"{self._path(key)} cannot be used: {error}.") from None
 
     def all(self) -> list[T]:
@@ -42,7 +42,7 @@ class Records(Generic[T]):
     def put(self, key: str, record: T) -> None:
         try:
             self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_durably(self._path(key), msgspec.json.encode(record).decode())
+            write_durably(self._path(key), to_json(record))
         except OSError as error:
             raise HostError(f"{self._path(key)} cannot be written: {error.strerror}.") from None
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
+from cyborg.common.serialisation import Malformed, from_json
 from cyborg.host.errors import DeviceUnavailable
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Function
@@ -48,6 +47,6 @@ def running_package(kernel: Kernel, port: Function) -> str | None:
 def _ask(kernel: Kernel, *question: str) -> dict[str, Any]:
     try:
         ran = kernel.run(["devlink", "-j", *question], _TIMEOUT)
-        return {} if ran.status else msgspec.json.decode(ran.stdout, type=dict[str, Any])
-    except (DeviceUnavailable, msgspec.MsgspecError):
+        return {} if ran.status else from_json(ran.stdout, dict[str, Any])
+    except (DeviceUnavailable, Malformed):
         return {}

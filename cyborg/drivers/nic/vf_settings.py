@@ -3,9 +3,9 @@
 import hashlib
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-import msgspec
-
+from cyborg.common.serialisation import Malformed, from_json
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
 
@@ -16,30 +16,34 @@ _PAUSES = (0.1, 0.3, 1, 2)
 _BUSY = ("Resource temporarily unavailable", "Device or resource busy")
 
 
-class _Vlan(msgspec.Struct):
+@dataclass(slots=True)
+class _Vlan:
     vlan: int = 0
     qos: int = 0
 
 
-class _Rate(msgspec.Struct):
+@dataclass(slots=True)
+class _Rate:
     min_tx: int = 0
     max_tx: int = 0
 
 
-class Settings(msgspec.Struct):
+@dataclass(slots=True)
+class Settings:
     """An entry of `ip -json link show`, which leaves out what the PF's driver does not have."""
 
     vf: int
     address: str
-    vlan_list: list[_Vlan] = []
-    rate: _Rate = msgspec.field(default_factory=_Rate)
+    vlan_list: list[_Vlan] = field(default_factory=list)
+    rate: _Rate = field(default_factory=_Rate)
     spoofchk: bool | None = None
     link_state: str = "auto"
     trust: bool = False
 
 
-class _Link(msgspec.Struct):
-    vfinfo_list: list[Settings] = []
+@dataclass(slots=True)
+class _Link:
+    vfinfo_list: list[Settings] = field(default_factory=list)
 
 
 class Vf:
@@ -52,8 +56,8 @@ class Vf:
     def settings(self) -> Settings:
         ran = self._kernel.run(["ip", "-json", "link", "show", "dev", self._interface], _TIMEOUT)
         try:
-            (link,) = msgspec.json.decode(ran.check(f"Reading {self._name}").stdout, type=tuple[_Link])
-        except msgspec.MsgspecError as error:
+            (link,) = from_json(ran.check(f"Reading {self._name}").stdout, tuple[_Link])
+        except Malformed as error:
             raise HostError(f"What ip says of {self._interface} cannot be understood: {error}.") from None
         if (found := next((one for one in link.vfinfo_list if one.vf == self._index), None)) is None:
             raise HostError(f"ip does not list {self._name}.")

@@ -1,10 +1,11 @@
 """An AMD GPU under MxGPU's host driver, which makes the VFs as it takes the card."""
 
 import errno
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
+from pydantic import Field
 
 from cyborg.sim.cards import Card
 from cyborg.sim.kernel import os_error
@@ -14,10 +15,11 @@ from cyborg.sim.tree import Tree
 _DRIVER = "gim"
 
 
-class MxGpu(Inside, frozen=True):
+@dataclass(frozen=True)
+class MxGpu(Inside):
     key = "mxgpu"
     # The module's parameter.
-    vf_num: Annotated[int, msgspec.Meta(ge=0)] = 1
+    vf_num: Annotated[int, Field(ge=0)] = 1
 
     def attached(self, tree: Tree, card: Card, driver: str) -> None:
         if driver == _DRIVER:

@@ -2,13 +2,14 @@
 
 import errno
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
+from pydantic import Field
 
 from cyborg.sim.cards import Card
+from cyborg.sim.descriptions import Boolean
 from cyborg.sim.files import put
 from cyborg.sim.kernel import os_error
 from cyborg.sim.parts import Inside
@@ -20,13 +21,14 @@ _I915 = "drm/card1/iov"
 _SWITCH = "drm/card1/prelim_iov/pf/auto_provisioning"
 
 
-class IntelGpu(Inside, frozen=True):
+@dataclass(frozen=True)
+class IntelGpu(Inside):
     key = "intel_gpu"
     # What each tile has for VFs.
-    memory_mb: Annotated[int, msgspec.Meta(ge=0)] = 14336
-    tiles: Annotated[int, msgspec.Meta(ge=1, le=2)] = 1
+    memory_mb: Annotated[int, Field(ge=0)] = 14336
+    tiles: Annotated[int, Field(ge=1, le=2)] = 1
     # False for a kernel that has no files for them.
-    has_quotas: bool = True
+    has_quotas: Boolean = True
 
     def vf(self, card: Card, plain: Card, index: int) -> Card:
         return replace(plain, driver=None)

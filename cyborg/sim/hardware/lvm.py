@@ -7,10 +7,9 @@ import json
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
-
-import msgspec
 
 from cyborg.host.tools import Ran
 from cyborg.sim import parts
@@ -23,21 +22,23 @@ _MIB = 1024 * 1024
 _BAD_COMMAND_LINE, _FAILED = 3, 5
 
 
-class Volume(msgspec.Struct):
+@dataclass(slots=True)
+class Volume:
     uuid: str
     runs: Runs
-    tags: list[str] = []
+    tags: list[str] = field(default_factory=list)
     origin: str = ""
     minor: int = -1
 
 
-class Group(msgspec.Struct):
+@dataclass(slots=True)
+class Group:
     uuid: str
     extent_size: int
     extents: int
     zeroing: str
     zeroing_seconds: float
-    volumes: dict[str, Volume] = {}
+    volumes: dict[str, Volume] = field(default_factory=dict)
     missing_pvs: int = 0
     is_shared: bool = False
     has_namesake: bool = False
@@ -49,7 +50,8 @@ class _Refusal(Exception):
     pass
 
 
-class Lvm(parts.Software, frozen=True):
+@dataclass(frozen=True)
+class Lvm(parts.Software):
     key: ClassVar[str] = "lvm"
     volume_groups: list[StoreDescription]
 

@@ -2,11 +2,12 @@
 
 import errno
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cyborg.host.kernel import read
 from cyborg.sim.cards import Card
+from cyborg.sim.descriptions import Boolean
 from cyborg.sim.files import put
 from cyborg.sim.kernel import os_error
 from cyborg.sim.parts import Inside
@@ -16,14 +17,15 @@ _DENIED = {f"8086:{product}" for product in ("0435", "0443", "37c8", "37c9", "19
 _PARAMETER = "sys/module/vfio_pci/parameters/disable_denylist"
 
 
-class Qat(Inside, frozen=True):
+@dataclass(frozen=True)
+class Qat(Inside):
     key = "qat"
 
     services: str = "sym;asym"
     # The operator enables its VFs at every boot.
-    has_vfs: bool = False
+    has_vfs: Boolean = False
     # The host loads vfio-pci with that parameter.
-    disable_denylist: bool = False
+    disable_denylist: Boolean = False
 
     def plugged(self, tree: Tree, card: Card) -> None:
         if self.disable_denylist or not (tree.root / _PARAMETER).exists():

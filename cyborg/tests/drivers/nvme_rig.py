@@ -1,6 +1,6 @@
 """Simulated NVMe disks under an agent's parts, and what a tenant can do to one."""
 
-import msgspec
+from dataclasses import replace
 
 from cyborg.sim.cards import Card
 from cyborg.sim.hardware.nvme import Nvme
@@ -24,7 +24,7 @@ def drive(host, address=DISK):
 
 
 def change(host, address=DISK, **details):
-    host.change(address, inside=msgspec.structs.replace(host.tree.card(address).inside, **details))
+    host.change(address, inside=replace(host.tree.card(address).inside, **details))
 
 
 def write_everywhere(host, address=DISK):

@@ -3,8 +3,8 @@
 import itertools
 import os
 from contextlib import contextmanager
+from dataclasses import replace
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,7 +60,7 @@ class Rig(SimulatedHost):
     def _swap(self, values):
         with lvm.edited(self.tree) as groups:
             before = {name: getattr(groups["scratch"], name) for name in values}
-            groups["scratch"] = msgspec.structs.replace(groups["scratch"], **values)
+            groups["scratch"] = replace(groups["scratch"], **values)
         return before
 
 

@@ -1,15 +1,14 @@
 """Running lvm, and reading its reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-import msgspec
-
+from cyborg.common.serialisation import Malformed, from_json, from_strings
 from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.kernel import Kernel
 from cyborg.host.tools import Ran
 
-T = TypeVar("T")
+T = TypeVar("T", bound="Group")
 _TIMEOUT = 120
 _PLAIN_JSON = ("--reportformat", "json", "--units", "b", "--nosuffix", "--binary")
 # These hold whatever lvm.conf says. Its filters, volume lists and locking stay the operator's.
@@ -26,7 +25,8 @@ _SETTINGS = (
 )
 
 
-class Group(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Group:
     vg_uuid: str
     vg_attr: str
     vg_extent_size: int
@@ -44,11 +44,13 @@ class Group(msgspec.Struct, frozen=True):
         return self.vg_attr.startswith("w")
 
 
-class NamedGroup(Group, frozen=True):
+@dataclass(frozen=True)
+class NamedGroup(Group):
     vg_name: str
 
 
-class LogicalVolume(Group, frozen=True):
+@dataclass(frozen=True)
+class LogicalVolume(Group):
     lv_name: str
     lv_uuid: str
     lv_size: int
@@ -109,8 +111,8 @@ class Lvm:
         return _rows(ran, "vg", NamedGroup, "this host")
 
     def _ask(self, subject: str, row: type[T], *names: str) -> Ran:
-        fields = ",".join(field.name for field in msgspec.structs.fields(row))  # type: ignore[arg-type]
-        return self.run(f"{subject}s", *_PLAIN_JSON, "-o", fields, *names)
+        columns = ",".join(field.name for field in fields(row))
+        return self.run(f"{subject}s", *_PLAIN_JSON, "-o", columns, *names)
 
     def _report(self, subject: str, name: str, row: type[T]) -> list[T] | None:
         ran = self._ask(subject, row, name)
@@ -127,7 +129,7 @@ class Lvm:
 def _rows(ran: Ran, subject: str, row: type[T], name: str) -> list[T]:
     try:
         # Some of lvm.conf's log settings put messages before it.
-        whole: Any = msgspec.json.decode(ran.stdout[ran.stdout.find("{") : ran.stdout.rfind("}") + 1])
-        return [msgspec.convert(one, row, strict=False) for one in whole["report"][0][subject]]
-    except (msgspec.MsgspecError, LookupError, TypeError) as error:
+        whole = from_json(ran.stdout[ran.stdout.find("{") : ran.stdout.rfind("}") + 1], dict[str, Any])
+        return [from_strings(one, row) for one in whole["report"][0][subject]]
+    except (Malformed, LookupError, TypeError) as error:
         raise HostError(f"The report of {subject}s on {name} cannot be understood: {error}.") from None

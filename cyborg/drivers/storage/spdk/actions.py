@@ -7,10 +7,8 @@ through one of the host's NBD devices. It has no tags either, so a volume's name
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
-
-import msgspec
 
 from cyborg.drivers.storage.spdk.exports import Exports
 from cyborg.drivers.storage.spdk.rpc import NoAnswer, Target
@@ -25,7 +23,8 @@ _MIB = 1024 * 1024
 _TRIES = 3
 
 
-class _Lvstore(msgspec.Struct):
+@dataclass(slots=True)
+class _Lvstore:
     uuid: str
     name: str
     cluster_size: int
@@ -33,16 +32,18 @@ class _Lvstore(msgspec.Struct):
     free_clusters: int
 
 
-class _Bdev(msgspec.Struct):
+@dataclass(slots=True)
+class _Bdev:
     name: str
     block_size: int
     num_blocks: int
-    aliases: list[str] = []
+    aliases: list[str] = field(default_factory=list)
     claimed: bool = False
-    driver_specific: dict[str, Any] = {}
+    driver_specific: dict[str, Any] = field(default_factory=dict)
 
 
-class _NbdDisk(msgspec.Struct):
+@dataclass(slots=True)
+class _NbdDisk:
     nbd_device: str
     bdev_name: str
 

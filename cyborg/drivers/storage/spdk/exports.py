@@ -1,9 +1,8 @@
 """A target's vhost controllers and NVMe-oF subsystems, as listed at one moment. A restart loses them all."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
-
-import msgspec
 
 from cyborg.drivers.storage.spdk.rpc import NoAnswer, NoSuchMethod, Target
 from cyborg.drivers.storage.volume_actions import PREFIX
@@ -14,12 +13,13 @@ _NSID = 1
 _SERIAL_LENGTH = 20
 
 
-class _Controller(msgspec.Struct):
+@dataclass(slots=True)
+class _Controller:
     ctrlr: str
     socket: str
     backend_specific: dict[str, Any]
     # Older targets do not say, and refuse the deletion instead.
-    sessions: list[object] = []
+    sessions: list[object] = field(default_factory=list)
 
     @property
     def bdevs(self) -> list[str | None]:
@@ -27,15 +27,17 @@ class _Controller(msgspec.Struct):
         return [self.backend_specific.get("block", {}).get("bdev"), *(lun["bdev_name"] for lun in luns)]
 
 
-class _Namespace(msgspec.Struct):
+@dataclass(slots=True)
+class _Namespace:
     bdev_name: str
 
 
-class _Subsystem(msgspec.Struct):
+@dataclass(slots=True)
+class _Subsystem:
     nqn: str
-    listen_addresses: list[dict[str, Any]] = []
-    hosts: list[dict[str, Any]] = []
-    namespaces: list[_Namespace] = []
+    listen_addresses: list[dict[str, Any]] = field(default_factory=list)
+    hosts: list[dict[str, Any]] = field(default_factory=list)
+    namespaces: list[_Namespace] = field(default_factory=list)
 
     @property
     def bdevs(self) -> list[str]:

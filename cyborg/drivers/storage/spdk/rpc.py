@@ -8,8 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
-
+from cyborg.common.serialisation import Malformed, from_parsed_json
 from cyborg.host.errors import DeviceUnavailable, HostError
 
 T = TypeVar("T")
@@ -43,8 +42,8 @@ class Target:
 
     def ask(self, kind: type[T], method: str, /, **parameters: object) -> T:
         try:
-            return msgspec.convert(self.call(method, **parameters), kind)
-        except msgspec.ValidationError as error:
+            return from_parsed_json(self.call(method, **parameters), kind)
+        except Malformed as error:
             raise HostError(f"SPDK's answer to {method} cannot be understood: {error}.") from None
 
     def call(self, method: str, extra_seconds: float = 0, /, **parameters: object) -> Any:

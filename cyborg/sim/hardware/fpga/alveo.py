@@ -4,6 +4,7 @@ import shutil
 import struct
 import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
@@ -28,7 +29,8 @@ _OF_USER = {"user_pf": "", "device_bad_state": "0"}
 _INTERFACE_OFFSET, _FIRST_SECTION_PLACE = 336, 480
 
 
-class Alveo(parts.Inside, frozen=True):
+@dataclass(frozen=True)
+class Alveo(parts.Inside):
     """Both functions have one: .0 with the driver xclmgmt, and .1 with xocl."""
 
     key = "alveo"

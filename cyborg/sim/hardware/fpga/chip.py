@@ -1,10 +1,10 @@
 """What is in an FPGA. It is kept apart from the card's other state, which a reload wipes."""
 
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
+from cyborg.common.serialisation import Malformed, from_json, to_json
 from cyborg.host.kernel import read
 from cyborg.sim.files import put
 from cyborg.sim.tree import Tree
@@ -12,7 +12,8 @@ from cyborg.sim.tree import Tree
 _POLL = 0.02
 
 
-class Design(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Design:
     """The payload of our own images starts with this, as a line of JSON."""
 
     function: str
@@ -24,13 +25,13 @@ class Design(msgspec.Struct, frozen=True):
     broken: bool = False
 
     def payload(self, size: int) -> bytes:
-        return (msgspec.json.encode(self) + b"\n").ljust(size, b"\xff")
+        return f"{to_json(self)}\n".encode().ljust(size, b"\xff")
 
     @classmethod
     def of(cls, payload: bytes) -> "Design":
         try:
-            return msgspec.json.decode(payload.partition(b"\n")[0], type=cls)
-        except (msgspec.MsgspecError, UnicodeDecodeError):
+            return from_json(payload.partition(b"\n")[0], cls)
+        except Malformed:
             return cls("", broken=True)
 
 
@@ -46,7 +47,7 @@ class Chip:
         return Design.of(text.encode()) if text else None
 
     def run(self, design: Design | None) -> None:
-        put(self.directory / "design", msgspec.json.encode(design).decode() if design else "")
+        put(self.directory / "design", to_json(design) if design else "")
 
     def record(self, event: str) -> None:
         self.directory.mkdir(parents=True, exist_ok=True)

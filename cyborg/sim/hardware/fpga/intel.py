@@ -6,11 +6,11 @@ import struct
 import subprocess
 import sys
 import threading
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Final
 
-import msgspec
+from pydantic import Field
 
 from cyborg.host.kernel import read
 from cyborg.host.pci import Address
@@ -26,9 +26,9 @@ from cyborg.sim.tree import Tree
 INTERFACE: Final = "51a7ed00-0000-4000-8000-0000000000a1"
 FACTORY_FUNCTION: Final = "51a7ed00-0000-4000-8000-00000000fac7"
 FLASH_HEADER: Final = 1024
-Uuid = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$")]
-Seconds = Annotated[float, msgspec.Meta(ge=0, le=86400)]
-_Address = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{4}:[0-9a-f]{2}:[01][0-9a-f]\.[0-7]$")]
+Uuid = Annotated[str, Field(pattern=r"^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$")]
+Seconds = Annotated[float, Field(ge=0, le=86400)]
+_Address = Annotated[str, Field(pattern=r"^[0-9a-f]{4}:[0-9a-f]{2}:[01][0-9a-f]\.[0-7]$")]
 _WITH_FLASH = ("8086:0b30", "8086:bcce", "8086:0b2b")
 # By whether the driver is the older one: the requests that release and assign a port, and their argument.
 _PORT_REQUESTS = {
@@ -37,7 +37,8 @@ _PORT_REQUESTS = {
 }
 
 
-class IntelFpga(Inside, frozen=True):
+@dataclass(frozen=True)
+class IntelFpga(Inside):
     key = "intel_fpga"
     interface: Uuid = INTERFACE
     # What it runs until it is programmed.

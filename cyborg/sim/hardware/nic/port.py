@@ -3,15 +3,16 @@
 import errno
 import json
 import uuid
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import msgspec
+from pydantic import Field
 
 from cyborg.host.kernel import read
 from cyborg.host.pci import Address
 from cyborg.sim.cards import Card
+from cyborg.sim.descriptions import Boolean
 from cyborg.sim.files import link, put
 from cyborg.sim.hardware.nic import ddp
 from cyborg.sim.kernel import os_error
@@ -23,15 +24,16 @@ NO_MAC = "00:00:00:00:00:00"
 _FIRST_VF_OFFSET = 16
 
 
-class Nic(Inside, frozen=True):
+@dataclass(frozen=True)
+class Nic(Inside):
     key = "nic"
 
     # These four are what the operator sets up at every boot.
     link: Link = "up"
-    vfs: Annotated[int, msgspec.Meta(ge=0, le=256)] = 0
-    switchdev: bool = False
+    vfs: Annotated[int, Field(ge=0, le=256)] = 0
+    switchdev: Boolean = False
     bridge: str | None = None
-    refuses_zero_mac: bool = False
+    refuses_zero_mac: Boolean = False
     # Settings that its driver accepts and does nothing about, by their names in `ip link set`.
     ignores: tuple[str, ...] = ()
     # The health reporter that is in error.

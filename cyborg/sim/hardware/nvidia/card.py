@@ -2,11 +2,12 @@
 
 import errno
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final, Literal
 
 from cyborg.sim.cards import Card
+from cyborg.sim.descriptions import Boolean
 from cyborg.sim.files import put
 from cyborg.sim.hardware.nvidia.gpu import DRIVER, Gpu, State, Vgpu
 from cyborg.sim.hardware.nvidia.models import MODELS
@@ -18,14 +19,15 @@ from cyborg.sim.tree import Tree
 WITHOUT_NVML: Final = "without-nvml"
 
 
-class Nvidia(Inside, frozen=True):
+@dataclass(frozen=True)
+class Nvidia(Inside):
     key = "nvidia"
 
     model: Literal["T4", "A10", "A100-40GB", "A100-80GB", "H100-80GB"]
     # The vGPU manager's interface: on the VFs if the card can have any, and otherwise on the PF.
     vgpu: Literal["none", "mdev", "vfio"] = "none"
     # False takes nvidia-ml-py away from the whole host.
-    nvml: bool = True
+    nvml: Boolean = True
 
     def gpu(self, tree: Tree, card: Card) -> Gpu:
         return Gpu(tree, tree.card(card.parent) if card.parent else card, MODELS[self.model], self.vgpu)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final
 
-import msgspec
-
+from cyborg.common.serialisation import from_json, to_json
 from cyborg.host.kernel import read
 from cyborg.sim.cards import Card
 from cyborg.sim.files import put
@@ -19,7 +19,8 @@ DRIVER: Final = "nvidia"
 _LASTING = ("lost", "remap_failed")
 
 
-class Instance(msgspec.Struct):
+@dataclass(slots=True)
+class Instance:
     id: int
     profile_id: int
     start: int
@@ -29,27 +30,29 @@ class Instance(msgspec.Struct):
     processes: int = 0
 
 
-class Vgpu(msgspec.Struct):
+@dataclass(slots=True)
+class Vgpu:
     parent: str
     type_id: int
     instance_id: int | None
 
 
-class State(msgspec.Struct):
+@dataclass(slots=True)
+class State:
     mig: bool = False
     pending_mig: bool = False
     ecc: bool = True
     pending_ecc: bool = True
-    instances: list[Instance] = []
+    instances: list[Instance] = field(default_factory=list)
     # By an mdev's UUID, or by the VF's address.
-    vgpus: dict[str, Vgpu] = {}
+    vgpus: dict[str, Vgpu] = field(default_factory=dict)
     # The host's own, outside MIG instances.
     compute_processes: int = 0
     graphics_processes: int = 0
     # lost, reset_required, recovery_action, remap_pending or remap_failed.
     ailment: str | None = None
     # The names of the NVML functions, programs and sysfs files that fail.
-    failing: list[str] = []
+    failing: list[str] = field(default_factory=list)
 
 
 class Gpu:
@@ -61,14 +64,14 @@ class Gpu:
         self._file = tree.private(card.address) / "nvidia.json"
 
     def state(self) -> State:
-        return msgspec.json.decode(read(self._file) or "{}", type=State)
+        return from_json(read(self._file) or "{}", State)
 
     @contextmanager
     def changing(self) -> Iterator[State]:
         with locked(self.tree.path(self.card.address) / "vendor", wait=True):
             state = self.state()
             yield state
-            put(self._file, msgspec.json.encode(state).decode())
+            put(self._file, to_json(state))
             for parent in self._parents():
                 self.show(parent, state)
 

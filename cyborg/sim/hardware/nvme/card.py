@@ -3,14 +3,16 @@
 import os
 import shutil
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Final, Literal
 
-import msgspec
+from pydantic import Field
 
 from cyborg.host.kernel import names_in, read
 from cyborg.sim import disks
 from cyborg.sim.cards import Card
+from cyborg.sim.descriptions import NULLABLE, Boolean
 from cyborg.sim.files import link, put
 from cyborg.sim.hardware.nvme import drive as drives
 from cyborg.sim.hardware.nvme.drive import Drive, Namespace
@@ -20,30 +22,31 @@ from cyborg.sim.tree import Tree
 
 MEGABYTE: Final = 1024 * 1024
 MAX_NAMESPACES: Final = 32
-_Megabytes = Annotated[int, msgspec.Meta(ge=0, le=8 * MEGABYTE)]
-_Name = Annotated[str, msgspec.Meta(pattern=r"^[ -~]{0,40}$")]
+_Megabytes = Annotated[int, Field(ge=0, le=8 * MEGABYTE)]
+_Name = Annotated[str, Field(pattern=r"^[ -~]{0,40}$")]
 _Way = Literal["sanitize_crypto", "sanitize_block", "format_crypto", "format", "zeroes"]
 _ACTIVATED = {"LVM2_member": "dm-0", "linux_raid_member": "md127"}
 
 
-class Nvme(Inside, frozen=True):
+@dataclass(frozen=True)
+class Nvme(Inside):
     key = "nvme"
     serial: _Name
     model: _Name = "Simulated SSD"
     # As it comes from the factory.
-    namespaces_mb: Annotated[tuple[_Megabytes, ...], msgspec.Meta(max_length=MAX_NAMESPACES)] = (915_715,)
+    namespaces_mb: Annotated[tuple[_Megabytes, ...], Field(max_length=MAX_NAMESPACES)] = (915_715,)
     spare_mb: _Megabytes = 0
     signature: Literal["", "ext4", "LVM2_member", "linux_raid_member"] = ""
     offers: tuple[_Way, ...] = ("sanitize_crypto", "sanitize_block", "format_crypto", "format", "zeroes")
-    manages_namespaces: bool = True
-    multipath: bool = False
-    erase_seconds: Annotated[float, msgspec.Meta(ge=0)] = 0
+    manages_namespaces: Boolean = True
+    multipath: Boolean = False
+    erase_seconds: Annotated[float, Field(ge=0)] = 0
     # A disk that lies reports success, and erases nothing.
     erase: Literal["works", "fails", "lies"] = "works"
     # The version whose output is imitated.
     nvme_cli: Literal["1.16", "2.3", "2.8", "2.12", "2.16"] = "2.16"
     # The disk refuses everything once it has taken this many commands that change it.
-    stops_after: int | None = None
+    stops_after: Annotated[int | None, NULLABLE] = None
 
     def opened(self, tree: Tree) -> AbstractContextManager[Drive]:
         return drives.opened(tree.root, self.serial)

@@ -5,12 +5,12 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final
 from urllib.parse import quote
 
-import msgspec
-
+from cyborg.common.serialisation import from_json, to_json
 from cyborg.sim.disks import written_ranges
 from cyborg.sim.files import put
 from cyborg.sim.kernel import locked
@@ -27,7 +27,8 @@ SIGNATURES: Final = {
 }
 
 
-class Namespace(msgspec.Struct):
+@dataclass(slots=True)
+class Namespace:
     size: int
     flbas: int = 0
     dps: int = 0
@@ -41,11 +42,12 @@ class Namespace(msgspec.Struct):
         return BLOCK_SIZES[self.flbas & 0xF]
 
 
-class State(msgspec.Struct):
-    namespaces: dict[int, Namespace] = {}
+@dataclass(slots=True)
+class State:
+    namespaces: dict[int, Namespace] = field(default_factory=dict)
     # Slot 1 runs.
-    firmware_slots: list[str] = msgspec.field(default_factory=lambda: ["1.0"])
-    saved_features: dict[int, int] = msgspec.field(default_factory=lambda: {0x02: 0, 0x06: 1})
+    firmware_slots: list[str] = field(default_factory=lambda: ["1.0"])
+    saved_features: dict[int, int] = field(default_factory=lambda: {0x02: 0, 0x06: 1})
     has_opal_password: bool = False
     critical_warning: int = 0
     # Only those through `Drive.write`.
@@ -54,7 +56,7 @@ class State(msgspec.Struct):
     sanitize_action: int = 0
     sanitize_began: float = 0
     # Each command that changed it, as "format --ses=1".
-    commands: list[str] = []
+    commands: list[str] = field(default_factory=list)
 
 
 class Drive:
@@ -125,13 +127,13 @@ def opened(root: Path, serial: str) -> Iterator[Drive]:
     (lock := directory / "lock").touch()
     with locked(lock, wait=True):
         path = directory / "state.json"
-        before = path.read_bytes() if path.exists() else b"{}"
-        drive = Drive(directory, msgspec.json.decode(before, type=State))
+        before = path.read_text() if path.exists() else "{}"
+        drive = Drive(directory, from_json(before, State))
         try:
             yield drive
         finally:
-            if (after := msgspec.json.encode(drive.state)) != before:
-                put(path, after.decode())
+            if (after := to_json(drive.state)) != before:
+                put(path, after)
 
 
 def signatures(media: Path) -> list[str]:

@@ -2,9 +2,10 @@
 
 import uuid
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-import msgspec
+from pydantic import Field
 
 from cyborg.sim import parts
 from cyborg.sim.extents import StoreDescription
@@ -17,15 +18,16 @@ from cyborg.sim.tree import Tree
 _MIB = 1024 * 1024
 
 
-class SpdkTarget(parts.Software, frozen=True):
+@dataclass(frozen=True)
+class SpdkTarget(parts.Software):
     key: ClassVar[str] = "spdk"
     lvstores: list[StoreDescription]
-    socket: Annotated[str, msgspec.Meta(pattern=r"\A(/[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}){1,3}\Z")] = (
+    socket: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}){1,3}$")] = (
         "/var/tmp/spdk.sock"
     )
     # Those that its own configuration makes at each start.
     transports: tuple[Literal["tcp", "rdma"], ...] = ("tcp",)
-    nbd_devices: Annotated[int, msgspec.Meta(ge=0, le=256)] = 16
+    nbd_devices: Annotated[int, Field(ge=0, le=256)] = 16
 
     def files(self, tree: Tree) -> Files:
         return Files(tree, self.socket)

@@ -2,63 +2,67 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from cyborg.sim.extents import Runs, Space, edited_file, units_in
 from cyborg.sim.tree import Tree
 
 
-class Lvol(msgspec.Struct):
+@dataclass(slots=True)
+class Lvol:
     uuid: str
     runs: Runs
     clear_method: str = "unmap"
     has_snapshot: bool = False
 
 
-class Lvstore(msgspec.Struct):
+@dataclass(slots=True)
+class Lvstore:
     uuid: str
     cluster_size: int
     clusters: int
     zeroing: str
     zeroing_seconds: float
-    lvols: dict[str, Lvol] = {}
+    lvols: dict[str, Lvol] = field(default_factory=dict)
 
     @property
     def free_clusters(self) -> int:
         return self.clusters - sum(units_in(one.runs) for one in self.lvols.values())
 
 
-class Subsystem(msgspec.Struct):
+@dataclass(slots=True)
+class Subsystem:
     serial_number: str
     allow_any_host: bool
-    hosts: list[str] = []
-    listeners: list[dict[str, str]] = []
-    namespaces: list[dict[str, Any]] = []
+    hosts: list[str] = field(default_factory=list)
+    listeners: list[dict[str, str]] = field(default_factory=list)
+    namespaces: list[dict[str, Any]] = field(default_factory=list)
 
 
-class Memory(msgspec.Struct):
+@dataclass(slots=True)
+class Memory:
     """All that a restart loses."""
 
-    transports: list[str] = []
+    transports: list[str] = field(default_factory=list)
     # After a start, volumes are not listed until somebody waits for them.
     is_examining: bool = True
     # The bdev of each, by name.
-    controllers: dict[str, str | None] = {}
-    nbd_disks: dict[str, str] = {}
-    subsystems: dict[str, Subsystem] = {}
+    controllers: dict[str, str | None] = field(default_factory=dict)
+    nbd_disks: dict[str, str] = field(default_factory=dict)
+    subsystems: dict[str, Subsystem] = field(default_factory=dict)
     # The name of a controller or a subsystem, once for each connection.
-    connections: list[str] = []
+    connections: list[str] = field(default_factory=list)
 
 
-class State(msgspec.Struct):
-    lvstores: dict[str, Lvstore] = {}
-    memory: Memory = msgspec.field(default_factory=Memory)
+@dataclass(slots=True)
+class State:
+    lvstores: dict[str, Lvstore] = field(default_factory=dict)
+    memory: Memory = field(default_factory=Memory)
     # Faults, by the names of methods. A hidden session is one that an older target would not list.
-    unanswered: list[str] = []
-    absent: list[str] = []
+    unanswered: list[str] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
     hides_sessions: bool = False
 
 
