@@ -4,9 +4,9 @@ import logging
 from collections.abc import Sequence
 
 from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.images.loaded import Loaded
-from cyborg.agent.state import Note, State
-from cyborg.agent.tasks.overlap import function_of, parent_of
+from cyborg.agent.state.holders import Note, State
+from cyborg.agent.state.loaded_images import Loaded
+from cyborg.agent.state.overlap import function_of, parent_of
 from cyborg.drivers.base import Handle, Programs
 from cyborg.host.errors import HostError
 from cyborg.objects import imported

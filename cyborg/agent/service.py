@@ -10,7 +10,7 @@ from oslo_config import cfg
 
 from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.imported import Adoption
-from cyborg.agent.state import State
+from cyborg.agent.state.holders import State
 from cyborg.agent.tasks.restore import Restorer
 from cyborg.agent.tasks.runner import Runner
 from cyborg.agent.tasks.workers import Worker, Workers
@@ -18,7 +18,7 @@ from cyborg.common import release
 from cyborg.common.loop import Loop, Pace, SpreadPace
 from cyborg.drivers.framework.delegation import Rules
 from cyborg.drivers.framework.loading import load_drivers
-from cyborg.drivers.framework.records import state_directory
+from cyborg.drivers.support.records import state_directory
 from cyborg.host.machine import Machine
 from cyborg.objects.commands import Done
 from cyborg.objects.releases import CURRENT, Release

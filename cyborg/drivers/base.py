@@ -8,8 +8,8 @@ from typing import ClassVar, Protocol, runtime_checkable
 
 from oslo_config import cfg
 
-from cyborg.drivers.framework.device_spec import DeviceSpec
-from cyborg.drivers.framework.images import Image
+from cyborg.drivers.support.device_spec import DeviceSpec
+from cyborg.drivers.support.images import Image
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.objects.bitstreams import Bitstream

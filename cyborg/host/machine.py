@@ -1,8 +1,8 @@
 from typing import TypeVar
 
-from cyborg.host import privileged
-from cyborg.host.control import Control, DelegationGuard
 from cyborg.host.kernel import Kernel
+from cyborg.host.privileged.channel import Channel, Registry, proxy
+from cyborg.host.privileged.control import Control, DelegationGuard
 
 T = TypeVar("T")
 
@@ -10,10 +10,10 @@ T = TypeVar("T")
 class Machine:
     """All that a driver can reach of its host. Without a channel, this process is privileged itself."""
 
-    def __init__(self, kernel: Kernel, guard: DelegationGuard, channel: privileged.Channel | None) -> None:
+    def __init__(self, kernel: Kernel, guard: DelegationGuard, channel: Channel | None) -> None:
         self.kernel = kernel
         self.guard = guard
-        self.registry = privileged.Registry()
+        self.registry = Registry()
         self._channel = channel or self.registry.call
         self.control = self.privileged("pci", Control(kernel, guard))
 
@@ -24,4 +24,4 @@ class Machine:
         dataclasses, and raise HostError.
         """
         self.registry.add(name, actions)
-        return privileged.proxy(name, actions, self._channel)
+        return proxy(name, actions, self._channel)

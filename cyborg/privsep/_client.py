@@ -10,7 +10,7 @@ from oslo_privsep import daemon
 
 from cyborg.conf import files
 from cyborg.host.errors import HostError
-from cyborg.host.privileged import Channel
+from cyborg.host.privileged.channel import Channel
 from cyborg.privsep import _helper, sys_admin_pctxt
 
 

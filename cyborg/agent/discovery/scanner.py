@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from oslo_config import cfg
 
+from cyborg.agent.activity import Activity
 from cyborg.agent.discovery.probes import Probes
-from cyborg.agent.images.loaded import LoadedImages
-from cyborg.agent.state import Note, State
-from cyborg.agent.tasks.activity import Activity
-from cyborg.agent.tasks.overlap import overlap
+from cyborg.agent.state.holders import Note, State
+from cyborg.agent.state.loaded_images import LoadedImages
+from cyborg.agent.state.overlap import overlap
 from cyborg.drivers.base import Driver, Made, Programs
 from cyborg.drivers.framework.delegation import Owner, Rules, Survey
 from cyborg.host import health, pci

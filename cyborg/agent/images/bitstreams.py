@@ -16,7 +16,7 @@ from cyborg.agent.images.files import ImageFiles
 from cyborg.bitstreams.directory import Directory
 from cyborg.bitstreams.source import Source, check, image_uuid, usable
 from cyborg.drivers.base import Work
-from cyborg.drivers.framework.images import Image
+from cyborg.drivers.support.images import Image
 from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.errors import CyborgError, Invalid, Unavailable

@@ -9,8 +9,8 @@ from pathlib import Path
 from oslo_config import cfg
 
 from cyborg.bitstreams.source import MIB, image_uuid
-from cyborg.drivers.framework.images import cache_directory
-from cyborg.drivers.framework.records import Records
+from cyborg.drivers.support.images import cache_directory
+from cyborg.drivers.support.records import Records
 from cyborg.host.errors import HostError, ImageUnusable
 from cyborg.objects.bitstreams import Bitstream
 

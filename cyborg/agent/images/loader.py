@@ -7,11 +7,11 @@ from typing import Any
 
 from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.images.bitstreams import BitstreamCache
-from cyborg.agent.images.loaded import Loaded
-from cyborg.agent.state import State
-from cyborg.agent.tasks.overlap import held_nearby
+from cyborg.agent.state.holders import State
+from cyborg.agent.state.loaded_images import Loaded
+from cyborg.agent.state.overlap import held_nearby
 from cyborg.drivers.base import Programs, Work
-from cyborg.drivers.framework.images import Image
+from cyborg.drivers.support.images import Image
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceReport, ImageReport

@@ -9,9 +9,9 @@ from oslo_config import cfg
 
 from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.images.bitstreams import BitstreamCache, SourceAway
-from cyborg.agent.images.loaded import Loaded
 from cyborg.agent.images.loader import ImageLoader, WouldDisturb
-from cyborg.agent.state import State
+from cyborg.agent.state.holders import State
+from cyborg.agent.state.loaded_images import Loaded
 from cyborg.common.waiting import acquired_within
 from cyborg.drivers.base import Programs, Work
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse

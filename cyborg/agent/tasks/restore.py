@@ -10,7 +10,7 @@ from functools import partial
 
 from cyborg.agent.discovery.probes import Probes
 from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.state import Note, State
+from cyborg.agent.state.holders import Note, State
 from cyborg.agent.tasks.runner import Runner
 from cyborg.drivers.base import Partitions
 from cyborg.host.errors import InUse

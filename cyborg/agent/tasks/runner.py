@@ -11,8 +11,8 @@ from oslo_config import cfg
 
 from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.images.programming import Programmer
-from cyborg.agent.state import State
-from cyborg.agent.tasks.job import Job
+from cyborg.agent.state.holders import State
+from cyborg.agent.tasks.execution import Job
 from cyborg.agent.tasks.progress import Reporter, Send
 from cyborg.drivers.base import Programs
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse

@@ -10,8 +10,8 @@ from typing import IO
 from oslo_config import cfg
 
 from cyborg.bitstreams.source import MIB
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.images import open_cached
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.images import open_cached
 from cyborg.host import vfio
 from cyborg.host.errors import ImageUnusable, InUse
 from cyborg.host.machine import Machine

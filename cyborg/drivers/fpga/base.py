@@ -9,8 +9,8 @@ from oslo_config import cfg
 
 from cyborg.common.waiting import wait_until
 from cyborg.drivers.base import Delegation, Handle
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.records import Records
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.records import Records
 from cyborg.drivers.vendor import VendorDriver
 from cyborg.host.errors import HostError
 from cyborg.host.machine import Machine

@@ -9,7 +9,7 @@ from oslo_config import cfg
 from cyborg.drivers.base import Work
 from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, WRITE_PERCENT
 from cyborg.drivers.fpga.dfl import Upload
-from cyborg.drivers.framework.records import Records
+from cyborg.drivers.support.records import Records
 from cyborg.host.errors import HostError
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceIdentity

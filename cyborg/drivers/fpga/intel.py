@@ -15,10 +15,10 @@ from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, TOOL_TIMEOUT, WRITE_PERCE
 from cyborg.drivers.fpga.flash import FlashWrites
 from cyborg.drivers.fpga.intel_actions import ALLOW_UNDELEGATED, IntelActions
 from cyborg.drivers.fpga.intel_models import MODELS, model_of
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.images import Image
-from cyborg.drivers.framework.records import Records
 from cyborg.drivers.pci.passthrough import WHOLE
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.images import Image
+from cyborg.drivers.support.records import Records
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
 from cyborg.host.errors import HostError, ImageUnusable, InUse, card_has_changed

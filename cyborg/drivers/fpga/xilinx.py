@@ -20,12 +20,12 @@ from cyborg.drivers.fpga.base import (
     board_names,
 )
 from cyborg.drivers.fpga.xilinx_actions import XilinxActions
-from cyborg.drivers.framework import device_spec
 from cyborg.drivers.framework.delegation import NO_RESET
-from cyborg.drivers.framework.images import Image
-from cyborg.drivers.framework.records import Records
 from cyborg.drivers.pci.passthrough import WHOLE, check_can_reset
 from cyborg.drivers.pci.pci_facts import address_info
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.images import Image
+from cyborg.drivers.support.records import Records
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse

@@ -10,10 +10,10 @@ from cyborg.drivers.fpga.actions import CardActions
 from cyborg.drivers.fpga.alveo import Alveo
 from cyborg.drivers.fpga.base import TOOL_TIMEOUT
 from cyborg.host import usage
-from cyborg.host.control import Control
 from cyborg.host.errors import DeviceUnavailable, InUse
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
+from cyborg.host.privileged.control import Control
 
 # xbutil is its older name.
 _TOOLS = ("/opt/xilinx/xrt/bin/xrt-smi", "/opt/xilinx/xrt/bin/xbutil", "xrt-smi", "xbutil")

@@ -7,7 +7,7 @@ from typing import Final
 from oslo_config import cfg
 
 from cyborg.drivers.base import Claim, Delegation, Driver, FunctionDriver, VirtualFunction
-from cyborg.drivers.framework import device_spec
+from cyborg.drivers.support import device_spec
 from cyborg.host import pci
 from cyborg.host.errors import HostError
 from cyborg.host.health import is_off_the_bus

@@ -12,7 +12,7 @@ from cyborg.host.errors import DeviceUnavailable
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
-from cyborg.host.privileged import Channel, Registry
+from cyborg.host.privileged.channel import Channel, Registry
 from cyborg.objects.errors import quoted
 
 

@@ -8,10 +8,10 @@ from typing import ClassVar, Final
 from oslo_config import cfg
 
 from cyborg.drivers.base import Delegation, Made
-from cyborg.drivers.framework.records import Records
 from cyborg.drivers.gpu import intel_quotas
 from cyborg.drivers.gpu.base import GpuDriver
 from cyborg.drivers.pci.passthrough import vfs_needed_by
+from cyborg.drivers.support.records import Records
 from cyborg.host.errors import InUse
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError

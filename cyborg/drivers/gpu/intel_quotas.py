@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Final
 
 from cyborg.host import pci
-from cyborg.host.control import DelegationGuard
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel, read_count
+from cyborg.host.privileged.control import DelegationGuard
 
 MEGABYTE: Final = 1024 * 1024
 MAX_MEGABYTES: Final = 1024 * 1024

@@ -1,9 +1,9 @@
 """Privileged work on a NIC. A PF is only read, and used as the way to a delegated VF's own settings."""
 
-from cyborg.drivers.framework.shared_answers import SharedAnswers
 from cyborg.drivers.nic import devlink, ports
 from cyborg.drivers.nic.devlink import PortState
 from cyborg.drivers.nic.vf_settings import Vf
+from cyborg.drivers.support.shared_answers import SharedAnswers
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, InUse
 from cyborg.host.machine import Machine

@@ -12,13 +12,13 @@ from typing import ClassVar
 from oslo_config import cfg
 
 from cyborg.drivers.base import Delegation, Handle, Made, Work
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.images import Image
-from cyborg.drivers.framework.records import Records
 from cyborg.drivers.nic import ports
 from cyborg.drivers.nic.ddp_loader import DdpLoader
 from cyborg.drivers.nic.ddp_package import ICE, read_package
 from cyborg.drivers.nic.driver import NicDriver
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.images import Image
+from cyborg.drivers.support.records import Records
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, ImageUnusable, InUse
 from cyborg.host.machine import Machine

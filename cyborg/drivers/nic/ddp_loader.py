@@ -8,9 +8,9 @@ from pathlib import Path
 from oslo_config import cfg
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers.framework.images import open_cached
 from cyborg.drivers.nic import devlink, ports
 from cyborg.drivers.nic.ddp_package import I40E, ICE, Package, read_package
+from cyborg.drivers.support.images import open_cached
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse, card_has_changed
 from cyborg.host.machine import Machine

@@ -7,10 +7,10 @@ from typing import ClassVar
 from oslo_config import cfg
 
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
-from cyborg.drivers.framework.records import Records
+from cyborg.drivers.dpdk import DpdkDriver, offers_vfs
 from cyborg.drivers.nic import ports, sections
 from cyborg.drivers.nic.actions import NicActions
-from cyborg.drivers.pci.dpdk import DpdkDriver, offers_vfs
+from cyborg.drivers.support.records import Records
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
 from cyborg.host.machine import Machine

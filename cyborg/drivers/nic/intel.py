@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import ClassVar
 
 from cyborg.drivers.base import Claim, Delegation
+from cyborg.drivers.dpdk import offers_vfs
 from cyborg.drivers.nic.ddp import DdpDriver
 from cyborg.drivers.nic.ddp_package import I40E, ICE
-from cyborg.drivers.pci.dpdk import offers_vfs
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from cyborg.drivers.base import Claim
-from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.drivers.nic.driver import NicDriver
+from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host import pci
 
 _MANAGEMENT_FUNCTIONS = ("15b3:c2d3", "15b3:c2d5")

@@ -7,7 +7,7 @@ from typing import Final
 from oslo_config import cfg
 
 from cyborg import conf as options
-from cyborg.drivers.framework.device_spec import parse_addresses
+from cyborg.drivers.support.device_spec import parse_addresses
 from cyborg.host.pci import Address
 from cyborg.objects.errors import ConfigError, quoted
 

@@ -3,8 +3,8 @@
 from oslo_config import cfg
 
 from cyborg.drivers.base import Claim, Delegation
-from cyborg.drivers.framework import device_spec
 from cyborg.drivers.pci.passthrough import SPEC_KEYS, PassthroughDriver, first_match
+from cyborg.drivers.support import device_spec
 from cyborg.host import pci
 from cyborg.host.machine import Machine
 from cyborg.objects.maturity import TestedOn

@@ -10,9 +10,9 @@ from oslo_config import cfg
 
 from cyborg.common.waiting import acquired_within
 from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle, Made, Work
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.drivers.pci.pci_facts import address_info, board_fields
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host import mdev
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function

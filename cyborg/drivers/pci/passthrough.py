@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import ClassVar, Final
 
 from cyborg.drivers.base import Delegation, FunctionDriver, Handle, Made, Work
-from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.drivers.pci.pci_facts import address_info, board_fields
+from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, InUse
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, HandleReport

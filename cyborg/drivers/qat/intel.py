@@ -10,9 +10,9 @@ from typing import ClassVar
 from oslo_config import cfg
 
 from cyborg.drivers.base import Delegation, Made
-from cyborg.drivers.framework.shared_answers import SharedAnswers
-from cyborg.drivers.pci.dpdk import DpdkDriver, offers_vfs
+from cyborg.drivers.dpdk import DpdkDriver, offers_vfs
 from cyborg.drivers.pci.passthrough import VF, WHOLE
+from cyborg.drivers.support.shared_answers import SharedAnswers
 from cyborg.host.errors import InUse
 from cyborg.host.kernel import read
 from cyborg.host.machine import Machine

@@ -12,9 +12,9 @@ from typing import ClassVar, TypeVar
 from oslo_config import cfg
 
 from cyborg.drivers.base import Driver, Handle, Made, Work
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.drivers.storage.volume_actions import GIB, PREFIX, Scale, Volume, VolumeActions
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.drivers.vendor import model_traits
 from cyborg.host.errors import HostError, InUse
 from cyborg.host.machine import Machine

@@ -8,8 +8,8 @@ from oslo_config import cfg
 
 from cyborg import conf as options
 from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.state import State
-from cyborg.agent.tasks.overlap import function_of
+from cyborg.agent.state.holders import State
+from cyborg.agent.state.overlap import function_of
 from cyborg.agent.tasks.restore import Restorer
 from cyborg.agent.tasks.runner import Runner
 from cyborg.drivers.framework.delegation import Rules

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from cyborg.agent.tasks.overlap import function_of
+from cyborg.agent.state.overlap import function_of
 from cyborg.objects import names
 from cyborg.objects.names import new_uuid
 from cyborg.tests.conformance.conftest import RIG

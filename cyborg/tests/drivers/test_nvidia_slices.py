@@ -5,7 +5,7 @@ from itertools import combinations
 
 import pytest
 
-from cyborg.agent.tasks.overlap import function_of
+from cyborg.agent.state.overlap import function_of
 from cyborg.host import mdev
 from cyborg.tests.drivers.nvidia_cards import (
     GPU,

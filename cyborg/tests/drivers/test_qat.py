@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from cyborg.drivers.framework.shared_answers import SharedAnswers
+from cyborg.drivers.support.shared_answers import SharedAnswers
 from cyborg.sim.files import put
 from cyborg.sim.hardware.qat import debug_directory
 from cyborg.tests.drivers.nic_cards import QAT, qat_4xxx, qat_c62x

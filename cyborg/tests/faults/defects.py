@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from cyborg.conductor import transaction
 from cyborg.conductor.allocation import transitions
 from cyborg.drivers.pci.passthrough import PassthroughDriver
-from cyborg.host.control import Control
+from cyborg.host.privileged.control import Control
 
 # Wide enough for two binds to meet.
 _RACE_SECONDS = 0.2

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from cyborg.drivers.framework import device_spec
+from cyborg.drivers.support import device_spec
 from cyborg.host.pci import Address, Function
 from cyborg.objects.errors import ConfigError
 

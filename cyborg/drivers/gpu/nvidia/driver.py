@@ -6,19 +6,19 @@ from dataclasses import replace
 from oslo_config import cfg
 
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
-from cyborg.drivers.framework.device_spec import DeviceSpec, excluded_addresses
-from cyborg.drivers.framework.records import Records
 from cyborg.drivers.gpu.nvidia import options
 from cyborg.drivers.gpu.nvidia.actions import Actions
 from cyborg.drivers.gpu.nvidia.ledger import Ledger
+from cyborg.drivers.gpu.nvidia.locks import Turns
 from cyborg.drivers.gpu.nvidia.models import MODELS, VENDOR_ID
-from cyborg.drivers.gpu.nvidia.offer import offer_of
 from cyborg.drivers.gpu.nvidia.options import Plan, plan_of
+from cyborg.drivers.gpu.nvidia.report import offer_of
 from cyborg.drivers.gpu.nvidia.slicer import Slicer
-from cyborg.drivers.gpu.nvidia.turns import Turns
 from cyborg.drivers.gpu.nvidia.whole import StoredModes
 from cyborg.drivers.pci.passthrough import WHOLE, check_can_reset, first_match
 from cyborg.drivers.pci.pci_facts import board_fields
+from cyborg.drivers.support.device_spec import DeviceSpec, excluded_addresses
+from cyborg.drivers.support.records import Records
 from cyborg.drivers.vendor import VendorDriver
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable

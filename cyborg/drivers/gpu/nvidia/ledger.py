@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cyborg.drivers.gpu.nvidia.slots import Slot
+from cyborg.drivers.gpu.nvidia.slices import Slot
 
 
 @dataclass(frozen=True, slots=True)

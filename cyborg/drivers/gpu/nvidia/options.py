@@ -9,8 +9,8 @@ from typing import Final
 from oslo_config import cfg
 
 from cyborg import conf as options
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.device_spec import DeviceSpec
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host.pci import Address
 from cyborg.objects.errors import ConfigError, quoted
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from cyborg.drivers.gpu.nvidia.slots import Slot
+from cyborg.drivers.gpu.nvidia.slices import Slot
 from cyborg.drivers.gpu.nvidia.vgpus import Vgpu
 from cyborg.drivers.gpu.nvidia.view import View
 from cyborg.host import mdev

@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cyborg.drivers.base import Handle
-from cyborg.drivers.framework.records import Records
-from cyborg.drivers.gpu.nvidia import slots, vgpus
+from cyborg.drivers.gpu.nvidia import slices, vgpus
 from cyborg.drivers.gpu.nvidia.actions import Actions
 from cyborg.drivers.gpu.nvidia.ledger import Entry, Ledger
 from cyborg.drivers.gpu.nvidia.nvml import Modes
 from cyborg.drivers.gpu.nvidia.options import Plan
 from cyborg.drivers.gpu.nvidia.others import Others, vgpu_of
-from cyborg.drivers.gpu.nvidia.slots import Slot
+from cyborg.drivers.gpu.nvidia.slices import Slot
 from cyborg.drivers.gpu.nvidia.view import View
+from cyborg.drivers.support.records import Records
 from cyborg.host import mdev, pci
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.machine import Machine
@@ -76,7 +76,7 @@ class Slicer:
         # Cards that have no serial number are known only by their address.
         before = before if before and before.uuid == handle.uuid else None
         slot = before.slot if before else self._slot(handle.key, view)
-        if pending := slots.pending_layout(slot.plan, view):
+        if pending := slices.pending_layout(slot.plan, view):
             raise DeviceUnavailable(f"{self._address} cannot be sliced now: {pending}.")
         entry = Entry(slot, handle.uuid, self._boot_id, bool(before and before.was_whole))
         was_there = self.is_whole(entry, view)
@@ -110,9 +110,9 @@ class Slicer:
         plan = max(kept, key=lambda slot: slot.vgpu_type is not None).plan if kept else self.plan
         if self.function.is_on_vfio() or not self.function.driver():
             self._actions.take_from_vfio(self._address)
-        if slots.pending_layout(plan, view := self.look()):
+        if slices.pending_layout(plan, view := self.look()):
             view = self._change_layout(plan, view)
-        if slots.is_known_to_lack_layout(self.plan, view):
+        if slices.is_known_to_lack_layout(self.plan, view):
             raise InUse(f"{self._address} keeps its layout until its slices are released.")
         self._note_offer(view)
 
@@ -134,11 +134,11 @@ class Slicer:
             raise InUse(f"{self._address} keeps its layout while it has vGPUs or MIG instances.")
         self._enable_vfs(plan, view)
         view = self.look()
-        if bool(view.facts.modes.mig) != (wanted := slots.needs_mig(plan, view)):
+        if bool(view.facts.modes.mig) != (wanted := slices.needs_mig(plan, view)):
             self._actions.set_modes(self._address, Modes(mig=wanted))
             if self.look().facts.modes.mig != wanted:
                 self._reset_card(plan)
-        if pending := slots.pending_layout(plan, view := self.look()):
+        if pending := slices.pending_layout(plan, view := self.look()):
             raise HostError(f"{self._address} could not be laid out: {pending}.")
         return view
 
@@ -149,11 +149,11 @@ class Slicer:
         self._enable_vfs(plan, self.look())
 
     def _enable_vfs(self, plan: Plan, view: View) -> None:
-        if slots.needs_vfs(plan, view) and not view.vfs:
+        if slices.needs_vfs(plan, view) and not view.vfs:
             self._actions.set_vfs(self._address, True)
 
     def _slot(self, key: str, view: View) -> Slot:
-        possible = [] if slots.pending_layout(self.plan, view) else slots.slots(self.plan, view)
+        possible = [] if slices.pending_layout(self.plan, view) else slices.slots(self.plan, view)
         if (slot := next((one for one in possible if one.key == key), None)) is None:
             raise DeviceUnavailable(f"{self._address} does not have the slice {key} now.")
         return slot
@@ -230,10 +230,10 @@ class Slicer:
         self._save(replace(self.ledger, entries={**kept, key: entry} if entry else kept))
 
     def _note_offer(self, view: View) -> None:
-        with suppress(slots.Misfit):
-            if not (view.facts.fault or slots.pending_layout(self.plan, view)):
-                possible = slots.slots(self.plan, view)
-                self._save(Ledger(self.entries, possible, slots.total_gigabytes(possible, view)))
+        with suppress(slices.Misfit):
+            if not (view.facts.fault or slices.pending_layout(self.plan, view)):
+                possible = slices.slots(self.plan, view)
+                self._save(Ledger(self.entries, possible, slices.total_gigabytes(possible, view)))
 
     def _save(self, ledger: Ledger) -> None:
         if ledger != self.ledger:

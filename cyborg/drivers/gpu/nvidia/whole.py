@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from oslo_config import cfg
 
-from cyborg.drivers.framework.records import Records
 from cyborg.drivers.gpu.nvidia.actions import Actions
 from cyborg.drivers.gpu.nvidia.nvml import Facts, Modes
+from cyborg.drivers.support.records import Records
 from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.machine import Machine
 from cyborg.host.pci import Function

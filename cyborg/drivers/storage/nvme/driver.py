@@ -8,8 +8,6 @@ from typing import ClassVar
 from oslo_config import cfg
 
 from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.drivers.pci.passthrough import PassthroughDriver, first_match
 from cyborg.drivers.storage.nvme import policy
 from cyborg.drivers.storage.nvme.actions import NvmeActions, Target
@@ -17,6 +15,8 @@ from cyborg.drivers.storage.nvme.controller import Controller
 from cyborg.drivers.storage.nvme.erase import Erase, patiently
 from cyborg.drivers.storage.nvme.ledger import Entry, Ledger
 from cyborg.drivers.storage.nvme.policy import Method, Policy
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.drivers.vendor import model_traits
 from cyborg.host import pci, usage
 from cyborg.host.errors import DeviceUnavailable, HostError

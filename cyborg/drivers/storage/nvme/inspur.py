@@ -3,8 +3,8 @@
 from oslo_config import cfg
 
 from cyborg.drivers.base import Claim, Delegation
-from cyborg.drivers.framework.device_spec import DeviceSpec, refuse_empty
 from cyborg.drivers.storage.nvme.driver import NvmeDriver
+from cyborg.drivers.support.device_spec import DeviceSpec, refuse_empty
 from cyborg.host import pci
 from cyborg.host.machine import Machine
 

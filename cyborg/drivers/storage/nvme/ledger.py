@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from oslo_config import cfg
 
-from cyborg.drivers.framework.records import Records
 from cyborg.drivers.storage.nvme.answers import Shape
 from cyborg.drivers.storage.nvme.leftovers import Setup
 from cyborg.drivers.storage.nvme.policy import Method
+from cyborg.drivers.support.records import Records
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Function
 

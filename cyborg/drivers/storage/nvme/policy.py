@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Final
 
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.device_spec import DeviceSpec
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.device_spec import DeviceSpec
 
 
 class Method(StrEnum):

@@ -7,11 +7,11 @@ from oslo_config import cfg
 
 from cyborg.common.loop import Loop
 from cyborg.drivers.base import Handle, Work
-from cyborg.drivers.framework.records import Records
 from cyborg.drivers.storage.spdk.actions import SpdkActions
 from cyborg.drivers.storage.spdk.settings import SPEC_KEYS, Export, StoreSettings
 from cyborg.drivers.storage.volume_actions import Volume
 from cyborg.drivers.storage.volumes import VolumeDriver
+from cyborg.drivers.support.records import Records
 from cyborg.host.errors import HostError
 from cyborg.host.machine import Machine
 from cyborg.objects import names

@@ -8,9 +8,9 @@ from enum import StrEnum, auto
 from pathlib import PurePosixPath
 from typing import Final, Self
 
-from cyborg.drivers.framework import device_spec
-from cyborg.drivers.framework.device_spec import DeviceSpec
 from cyborg.drivers.storage.volumes import store_name
+from cyborg.drivers.support import device_spec
+from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host.errors import HostError
 from cyborg.objects.errors import quoted
 

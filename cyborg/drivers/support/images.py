@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from oslo_config import cfg
 
-from cyborg.drivers.framework.records import state_directory
+from cyborg.drivers.support.records import state_directory
 from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.errors import quoted

@@ -11,7 +11,7 @@ from cyborg.sim.cards import Card
 from cyborg.sim.hardware.fpga.intel import FACTORY_FUNCTION
 from cyborg.sim.hardware.nic.port import change_vf_settings, vf_settings
 from cyborg.tests.drivers import fpga_cards, nic_cards, nvidia_cards, nvme_rig
-from cyborg.tests.drivers.old_drivers import (
+from cyborg.tests.drivers.imported_drivers import (
     HOST,
     ROOT,
     OldHost,

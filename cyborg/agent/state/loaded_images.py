@@ -7,7 +7,7 @@ from typing import Any
 from oslo_config import cfg
 
 from cyborg.drivers.base import Programs
-from cyborg.drivers.framework.records import Records
+from cyborg.drivers.support.records import Records
 from cyborg.host.pci import Address, Function
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceReport

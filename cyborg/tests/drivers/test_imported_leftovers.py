@@ -8,7 +8,7 @@ from cyborg.objects.maintenance import AuditNow, Retire
 from cyborg.objects.names import provider_uuid
 from cyborg.rpc import calls
 from cyborg.tests.drivers import fpga_cards, nic_cards, nvme_rig
-from cyborg.tests.drivers.old_drivers import (
+from cyborg.tests.drivers.imported_drivers import (
     HOST,
     ROOT,
     WHITELIST,

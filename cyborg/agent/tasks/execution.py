@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cyborg.agent.images.programming import Programmer, Programming
-from cyborg.agent.state import Note, State
-from cyborg.agent.tasks.overlap import (
+from cyborg.agent.state.holders import Note, State
+from cyborg.agent.state.overlap import (
     function_of,
     overlap,
     parent_of,

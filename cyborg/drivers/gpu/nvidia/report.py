@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from cyborg.drivers.base import Delegation, Made
-from cyborg.drivers.gpu.nvidia import slots
+from cyborg.drivers.gpu.nvidia import slices
 from cyborg.drivers.gpu.nvidia.options import Elastic
 from cyborg.drivers.gpu.nvidia.others import Others, parent_of, why_no_room_for_vf
 from cyborg.drivers.gpu.nvidia.slicer import Slicer
-from cyborg.drivers.gpu.nvidia.slots import Misfit, Slot
+from cyborg.drivers.gpu.nvidia.slices import Misfit, Slot
 from cyborg.drivers.gpu.nvidia.view import View
 from cyborg.drivers.pci.pci_facts import address_info
 from cyborg.host.pci import Function
@@ -37,7 +37,7 @@ def offer_of(
     view = slicer.look()
     noted = {key: one for key, one in slicer.entries.items() if key in made}
     # The agent lays a GPU out for those of its handles that are not reported.
-    owed = {key: one for key, one in noted.items() if not slots.is_known_to_lack_layout(one.slot.plan, view)}
+    owed = {key: one for key, one in noted.items() if not slices.is_known_to_lack_layout(one.slot.plan, view)}
     offer = _layout(slicer, view)
     if owed != noted and not (offer.pending_layout or offer.fault):
         offer = Offer([], offer.total_gigabytes, pending_layout="it is not laid out for its held slices yet")
@@ -71,12 +71,12 @@ def _layout(slicer: Slicer, view: View) -> Offer:
     if fault and view.facts.unknown:
         return Offer(last.slots, last.total_gigabytes, fault=fault)
     try:
-        if pending := slots.pending_layout(slicer.plan, view):
+        if pending := slices.pending_layout(slicer.plan, view):
             return Offer([], last.total_gigabytes, pending_layout=pending, fault=fault)
-        possible = slots.slots(slicer.plan, view)
+        possible = slices.slots(slicer.plan, view)
     except Misfit as error:
         return Offer([], last.total_gigabytes, fault=str(error))
-    return Offer(possible, slots.total_gigabytes(possible, view), fault=fault)
+    return Offer(possible, slices.total_gigabytes(possible, view), fault=fault)
 
 
 def _why_not(

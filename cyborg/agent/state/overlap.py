@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from cyborg.agent.state import Note, State
+from cyborg.agent.state.holders import Note, State
 from cyborg.host import pci
 from cyborg.host.kernel import Kernel
 from cyborg.objects.geometry import Geometry, Place

@@ -10,7 +10,7 @@ from cyborg.sim.files import put
 from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.fpga.intel import FACTORY_FUNCTION
 from cyborg.tests.drivers import fpga_cards, nic_cards, nvidia_cards, nvme_rig
-from cyborg.tests.drivers.old_drivers import (
+from cyborg.tests.drivers.imported_drivers import (
     HOST,
     ROOT,
     WHITELIST,

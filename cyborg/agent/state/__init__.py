@@ -1,0 +1,1 @@
+"""What the agent keeps on its host's disk."""

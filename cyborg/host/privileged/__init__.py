@@ -1,0 +1,1 @@
+"""The line between the agent and its privileged helper."""
