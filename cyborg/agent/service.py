@@ -9,7 +9,7 @@ from functools import cache
 from oslo_config import cfg
 
 from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.imported import Adoption
+from cyborg.agent.imported import ImportedHolders
 from cyborg.agent.state.holders import State
 from cyborg.agent.tasks.restore import Restorer
 from cyborg.agent.tasks.runner import Runner
@@ -28,7 +28,7 @@ from cyborg.rpc import calls
 from cyborg.rpc.transport import Transport
 
 LOG = logging.getLogger(__name__)
-_STOP_PATIENCE = 5
+_STOP_TIMEOUT = 5
 _SCAN_REST = 0.3
 # A report, and its digest as each release gets it.
 _Scan = tuple[HostReport, Callable[[Release], str]]
@@ -45,7 +45,7 @@ class Agent:
         self._scanning = threading.Lock()
         self._runner = Runner(conf, self._scanner, self._state)
         self._restorer = Restorer(self._scanner, self._state, self._runner)
-        self._adoption = Adoption(self._scanner, self._state)
+        self._imported = ImportedHolders(self._scanner, self._state)
         self._conductor = calls.ConductorClient(transport)
         self._provider_names = _provider_names(conf)
         self._latest: _Scan | None = None
@@ -79,7 +79,7 @@ class Agent:
         self._scans.stop()
         self._heartbeats.stop()
         # A worker that is stuck on its device keeps other agents out until the process ends.
-        if self._workers.stop(_STOP_PATIENCE):
+        if self._workers.stop(_STOP_TIMEOUT):
             self._state.close()
 
     def restore(self) -> None:
@@ -87,7 +87,7 @@ class Agent:
 
     def rescan(self) -> None:
         with self._scanning:
-            self._scan(self._adoption.holdings)
+            self._scan(self._imported.holdings)
 
     def _scan(self, holdings: Sequence[Holding] | None) -> None:
         report = HostReport(
@@ -96,7 +96,7 @@ class Agent:
             version=release.version(),
             boot_id=self._kernel.boot_id(),
             heartbeat_interval=self._conf.periodic_interval,
-            hardware=self._adoption.scan(holdings),
+            hardware=self._imported.scan(holdings),
         )
         digest = cache(report.digest)
         if self._latest is None or digest(CURRENT) != self._latest[1](CURRENT):
@@ -141,10 +141,10 @@ class Agent:
     def _scan_with(self, holdings: Sequence[Holding]) -> _Scan:
         """The latest scan, which has taken these holdings into account."""
         # Without any, a heartbeat must not wait for a slow scan.
-        if not (holdings or self._adoption.is_news(holdings)) and self._latest:
+        if not (holdings or self._imported.is_news(holdings)) and self._latest:
             return self._latest
         with self._scanning:
-            if self._adoption.is_news(holdings):
+            if self._imported.is_news(holdings):
                 self._scan(holdings)
             assert self._latest is not None
             return self._latest

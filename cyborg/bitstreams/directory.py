@@ -12,7 +12,7 @@ from typing import Annotated
 import yaml
 from pydantic import Field
 
-from cyborg.bitstreams.source import FUNCTION_PROPERTY, MIB, Entry
+from cyborg.bitstreams.source import FUNCTION_PROPERTY, MIB, SourceImage
 from cyborg.common.serialisation import closed, from_strings
 from cyborg.objects.bitstreams import fit_name
 from cyborg.objects.errors import Invalid, NotFound, Unavailable
@@ -45,10 +45,10 @@ class Directory:
         self._path = Path(path)
         self._project = project
 
-    def entry(self, uuid: str) -> Entry:
+    def entry(self, uuid: str) -> SourceImage:
         return self._find(uuid)[1]
 
-    def entries(self, marker: str | None) -> list[Entry]:
+    def entries(self, marker: str | None) -> list[SourceImage]:
         entries = [entry for _, entry in self._visible()]
         if marker is None:
             return entries
@@ -56,7 +56,7 @@ class Directory:
             raise Invalid(f"The marker {marker} was not found.")
         return [entry for entry in entries if entry.uuid > marker]
 
-    def trusted(self, function_id: str, owners: Collection[str]) -> list[Entry]:
+    def trusted(self, function_id: str, owners: Collection[str]) -> list[SourceImage]:
         return [
             entry
             for entry in self.entries(None)
@@ -74,13 +74,13 @@ class Directory:
         except OSError as error:
             raise Unavailable(f"The file of the image {uuid} cannot be read: {error.strerror}.") from None
 
-    def _find(self, uuid: str) -> tuple[Path, Entry]:
+    def _find(self, uuid: str) -> tuple[Path, SourceImage]:
         for path, entry in self._visible():
             if entry.uuid == uuid:
                 return path, entry
         raise NotFound(f"There is no image {uuid} in [bitstreams] directory, or it is another project's.")
 
-    def _visible(self) -> list[tuple[Path, Entry]]:
+    def _visible(self) -> list[tuple[Path, SourceImage]]:
         try:
             side_files = [path for path in self._path.iterdir() if path.suffix == _SUFFIX]
         except OSError as error:
@@ -94,7 +94,7 @@ class Directory:
         ]
 
 
-def _entry(side_file: Path) -> Entry | None:
+def _entry(side_file: Path) -> SourceImage | None:
     try:
         _size_of(side_file)
         with side_file.open("rb") as file:
@@ -119,7 +119,7 @@ def _size_of(path: Path) -> int:
 
 
 @functools.lru_cache(maxsize=4096)
-def _parse(path: Path, content: bytes) -> Entry | None:
+def _parse(path: Path, content: bytes) -> SourceImage | None:
     """Cached, which also logs a mistake only once."""
     document = None
     try:
@@ -136,8 +136,10 @@ def _parse(path: Path, content: bytes) -> Entry | None:
         if not isinstance(document, dict) or (uuid := as_uuid(document.get("uuid"))) is None:
             return None
         # Whose it is cannot be told, so only admins learn why it is of no use.
-        return Entry(uuid, path.stem, None, False, 0, None, None, {}, f"its side file is wrong: {reason}")
-    return Entry(
+        return SourceImage(
+            uuid, path.stem, None, False, 0, None, None, {}, f"its side file is wrong: {reason}"
+        )
+    return SourceImage(
         uuid=uuid,
         name=side.name or path.stem,
         owner=side.project,

@@ -31,7 +31,7 @@ class NoSource(NotFound):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class SourceImage:
     """An image as its source describes it, usable or not."""
 
     uuid: str
@@ -49,20 +49,20 @@ class Entry:
 class Source(Protocol):
     """The images that one account can see. Every method raises Unavailable if the store is out of reach."""
 
-    def entry(self, uuid: str) -> Entry:
+    def entry(self, uuid: str) -> SourceImage:
         """NotFound alike for an image that does not exist and for one that the account may not see."""
 
-    def entries(self, marker: str | None) -> Iterable[Entry]:
+    def entries(self, marker: str | None) -> Iterable[SourceImage]:
         """Those that are meant as bitstreams, in a stable order. Invalid if `marker` is not found."""
 
-    def trusted(self, function_id: str, owners: Collection[str]) -> Iterable[Entry]:
+    def trusted(self, function_id: str, owners: Collection[str]) -> Iterable[SourceImage]:
         """The images of a function, under [bitstreams] trusted_owners."""
 
     def read(self, uuid: str) -> Generator[bytes, None, None]:
         """The content, in pieces that come as soon as there is any."""
 
 
-def describes_a_bitstream(entry: Entry) -> bool:
+def describes_a_bitstream(entry: SourceImage) -> bool:
     return any(name.startswith("accel:") or name in _FIT_PROPERTIES for name in entry.properties)
 
 
@@ -72,7 +72,7 @@ def image_uuid(text: str) -> str:
     return uuid
 
 
-def usable(conf: cfg.ConfigOpts, entry: Entry) -> Bitstream:
+def usable(conf: cfg.ConfigOpts, entry: SourceImage) -> Bitstream:
     """Invalid, with the reason, for an image that no card may be given."""
     if entry.problem:
         raise Invalid(f"The image {entry.uuid} cannot be used: {entry.problem}.")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, Final, TypeVar, cast
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
 T = TypeVar("T")
 closed: Final = with_config(ConfigDict(extra="forbid"))
@@ -29,8 +29,14 @@ class Malformed(ValueError):
     """The data does not have the expected type. The text names the field and the cause."""
 
 
-def to_json(value: object, *, indent: int | None = None) -> str:
-    return _adapter(Any).dump_json(value, indent=indent).decode()
+def stored_as(key: str) -> Any:
+    """Annotates a field whose key in JSON is not its name."""
+    return Field(alias=key)
+
+
+def to_json(value: object, kind: Any = Any, *, indent: int | None = None) -> str:
+    """Give `kind` if any of its fields is `stored_as` another key."""
+    return _adapter(kind).dump_json(value, indent=indent, by_alias=True).decode()
 
 
 def from_json(text: str | bytes, kind: type[T]) -> T:

@@ -83,9 +83,9 @@ def wait_until(check: Callable[[], bool], seconds: float) -> bool:
 
 
 @contextmanager
-def acquired_within(lock: threading.Lock, patience: float) -> Iterator[bool]:
+def acquired_within(lock: threading.Lock, timeout: float) -> Iterator[bool]:
     """Gives whether the lock was had in time. The body runs either way."""
-    has_it = lock.acquire(timeout=patience)
+    has_it = lock.acquire(timeout=timeout)
     try:
         yield has_it
     finally:

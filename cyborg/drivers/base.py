@@ -19,7 +19,7 @@ from cyborg.objects.tasks import Attachment
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class DelegationTerms:
     """A driver's answer that the operator delegated a function to it."""
 
     specs: tuple[DeviceSpec, ...]
@@ -50,7 +50,7 @@ class VirtualFunction:
 @dataclass(frozen=True, slots=True)
 class Delegation:
     function: Function
-    claim: Claim
+    terms: DelegationTerms
     # Why it can be neither offered nor touched now.
     problem: str | None
     # Only where the claim takes them.
@@ -58,7 +58,7 @@ class Delegation:
 
 
 @dataclass(frozen=True, slots=True)
-class Handle:
+class TaskHandle:
     key: str
     uuid: str
     # These two are given for a prepare or a restore. Settings are what the request's consumer says of
@@ -68,13 +68,13 @@ class Handle:
     # A reclaim that an operator or the delegation asked for, not one that follows a release or a failed bind.
     is_asked_for: bool = False
     # A reclaim of what Cyborg 17 handed out, and so no prepare of ours.
-    is_inherited: bool = False
+    is_imported: bool = False
 
 
-class Work(Protocol):
+class TaskContext(Protocol):
     """The operation that a step is part of."""
 
-    def progress(self, stage: str, percent: float, *, patience: float = 0) -> None:
+    def progress(self, stage: str, percent: float, *, timeout: float = 0) -> None:
         """It neither blocks nor fails, and the percentage shown never goes back.
 
         A step that is silent for [conductor] operation_timeout, or for `patience` seconds if that is longer,
@@ -86,7 +86,7 @@ class Work(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Made:
+class PreparedHandle:
     """A handle that was prepared, and is not yet reclaimed."""
 
     uuid: str
@@ -125,7 +125,7 @@ class Driver(ABC):
         """Of its devices that are not PCI functions. It must read nothing that can block."""
         return []
 
-    def discover(self, address: str, made: Mapping[str, Made]) -> DeviceReport | None:
+    def discover(self, address: str, prepared: Mapping[str, PreparedHandle]) -> DeviceReport | None:
         """One of `addresses`, or None if it is not there. Change nothing. `made` is by the handles' keys."""
         return None
 
@@ -134,23 +134,23 @@ class Driver(ABC):
         return None
 
     @abstractmethod
-    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+    def why_busy(self, device: DeviceReport, handle: TaskHandle) -> str | None:
         """Who on the host has the handle open, if anyone."""
 
     @abstractmethod
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         """Make the handle ready to attach."""
 
-    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+    def record_imported(self, device: DeviceReport, handle: TaskHandle) -> None:
         """Record what a prepare would have, for a handle that Cyborg 17 handed out. Change no hardware."""
         return
 
-    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         """Put back what a reboot took, if anything. It must not disturb the holder, who may be running."""
-        return self.prepare(device, handle, work)
+        return self.prepare(device, handle, context)
 
     @abstractmethod
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         """Return only once the handle is fit for the next tenant."""
 
 
@@ -161,16 +161,16 @@ class FunctionDriver(Driver):
     is_generic: ClassVar[bool] = False
 
     @abstractmethod
-    def claim(self, function: Function) -> Claim | None:
+    def delegation_terms(self, function: Function) -> DelegationTerms | None:
         """It must read nothing that can block."""
 
     @abstractmethod
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
         """Change nothing. `made` is by the handles' keys."""
 
-    def may_make_mdev(self, claim: Claim, mdev_type: str) -> bool:
+    def may_make_mdev(self, terms: DelegationTerms, mdev_type: str) -> bool:
         """Whether the privileged helper allows that type, on the function and on those that go with it."""
         return False
 
@@ -204,7 +204,7 @@ class Programs(Protocol):
     def check_image(self, device: DeviceReport, image: Image) -> None:
         """Raise ImageUnusable unless it is a workload image for this very card. Touch no hardware."""
 
-    def program(self, device: DeviceReport, image: Image, work: Work) -> None:
+    def program(self, device: DeviceReport, image: Image, context: TaskContext) -> None:
         """Load it and leave the device in its delegated layout; stages write and activate, from 20 to 95%.
 
         After a crash, wait for a write that still runs rather than interrupt it.

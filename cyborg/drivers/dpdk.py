@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Claim, Delegation, Made
+from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle
 from cyborg.drivers.pci.passthrough import VF, WHOLE
 from cyborg.drivers.vendor import VendorDriver
 from cyborg.host import pci
@@ -43,18 +43,18 @@ class DpdkDriver(VendorDriver):
         super().__init__(conf, machine)
         self._users = machine.privileged(f"{self.name} users", VfioUsers(self.name, machine))
 
-    def claim(self, function: pci.Function) -> Claim | None:
-        claim = super().claim(function)
-        if claim is None and function.parent_address():
-            claim = super().claim(self.card_of(function))
-            return replace(claim, refusal=None) if claim and claim.spec.num_vfs is None else None
-        if claim is None or claim.spec.num_vfs is not None:
-            return claim
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
+        terms = super().delegation_terms(function)
+        if terms is None and function.parent_address():
+            terms = super().delegation_terms(self.card_of(function))
+            return replace(terms, refusal=None) if terms and terms.spec.num_vfs is None else None
+        if terms is None or terms.spec.num_vfs is not None:
+            return terms
         if function.vf_count():
-            return replace(claim, refusal="It has virtual functions, which are offered in its place.")
-        if claim.spec.devname:
-            return replace(claim, refusal="It loses its devname when it is handed over; name it by address.")
-        return claim
+            return replace(terms, refusal="It has virtual functions, which are offered in its place.")
+        if terms.spec.devname:
+            return replace(terms, refusal="It loses its devname when it is handed over; name it by address.")
+        return terms
 
     def traits(self, delegation: Delegation) -> list[str]:
         return [*super().traits(delegation), "CUSTOM_DPDK"]
@@ -70,16 +70,16 @@ class DpdkDriver(VendorDriver):
         return None
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        report = super().describe(delegation, identity, made)
+        report = super().describe(delegation, identity, prepared)
         if offers_vfs(delegation):
             report.fault = self.card_fault(self.card_of(delegation.function))
         units = {f"{VF}{vf.index}": vf.function for vf in delegation.vfs} or {WHOLE: delegation.function}
         handles = {
             str(units[handle.key].address): handle
             for handle in report.deployables[0].handles
-            if not (handle.key in made or handle.withheld) and _may_be_open(units[handle.key])
+            if not (handle.key in prepared or handle.withheld) and _may_be_open(units[handle.key])
         }
         for address in self._users.find_open(list(handles)) if handles else ():
             handles[address].withheld = f"{address} is withheld: a process on the host has it open"
@@ -87,7 +87,7 @@ class DpdkDriver(VendorDriver):
 
 
 def offers_vfs(delegation: Delegation) -> bool:
-    return bool(delegation.claim.spec.num_vfs or delegation.function.parent_address())
+    return bool(delegation.terms.spec.num_vfs or delegation.function.parent_address())
 
 
 def _may_be_open(function: pci.Function) -> bool:

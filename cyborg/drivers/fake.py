@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from cyborg.drivers.base import Driver, Handle, Made, Work
+from cyborg.drivers.base import Driver, PreparedHandle, TaskContext, TaskHandle
 from cyborg.objects.reports import DeployableReport, DeviceIdentity, DeviceReport, HandleReport
 
 _HANDLES = 16
@@ -19,7 +19,7 @@ class FakeDriver(Driver):
     def addresses(self) -> list[str]:
         return ["fake"]
 
-    def discover(self, address: str, made: Mapping[str, Made]) -> DeviceReport:
+    def discover(self, address: str, prepared: Mapping[str, PreparedHandle]) -> DeviceReport:
         deployable = DeployableReport(
             key="",
             name=re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.conf.host}_FakeDevice"),
@@ -40,13 +40,13 @@ class FakeDriver(Driver):
             deployables=[deployable],
         )
 
-    def why_busy(self, device: DeviceReport, handle: Handle) -> None:
+    def why_busy(self, device: DeviceReport, handle: TaskHandle) -> None:
         return None
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         return None
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         return None
 
 

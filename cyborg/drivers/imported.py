@@ -18,7 +18,7 @@ _MARK = re.compile(r"([\w.-]{1,100})_\d{1,4}", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class InheritedHandle:
+class ImportedHandle:
     """The fields mean what a HandleReport's do."""
 
     key: str
@@ -30,7 +30,7 @@ class InheritedHandle:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Inherited:
+class ImportedDevice:
     address: str
     ids: str
     # Where its control path is.
@@ -38,10 +38,10 @@ class Inherited:
     # By the id of the old row. Every deployable has one, and they differ.
     deployable_keys: Mapping[int, str]
     # By the id of the old row. Rows that make no sense are left out, and duplicates have the same key.
-    handles: Mapping[int, InheritedHandle]
+    handles: Mapping[int, ImportedHandle]
 
 
-def describe(device: OldDevice) -> Inherited | None:
+def describe(device: OldDevice) -> ImportedDevice | None:
     """None if the rows do not tell which hardware they mean."""
     if (card := _address(device.cpid_info)) is None:
         return None
@@ -53,7 +53,7 @@ def describe(device: OldDevice) -> Inherited | None:
     elif functions and _has_only_vfs(device, card):
         # While its VFs are gone, the card that is offered whole must not be taken for them.
         address = functions[0]
-    return Inherited(
+    return ImportedDevice(
         address=address,
         ids=_ids(device),
         card_address=card,
@@ -81,14 +81,14 @@ def _ids(device: OldDevice) -> str:
     return f"{vendor[1]}:{product[1]}" if vendor and product else ""
 
 
-def _handles(device: OldDevice, card: str) -> dict[int, InheritedHandle]:
+def _handles(device: OldDevice, card: str) -> dict[int, ImportedHandle]:
     rows = _rows(device)
     keys = _keys(rows)
     on_card = {one.id for one in rows if one.attach_type == "PCI" and _address(one.attach_info) == card}
     # An Alveo is one unit with two functions.
     is_pair = [one.num_accelerators for one in device.deployables] == [1] and len({*keys.values()}) == 2
     return {
-        row.id: InheritedHandle(
+        row.id: ImportedHandle(
             key=keys[row.id],
             needs_agent=row.attach_type != "TEST_PCI",
             stateful=row.attach_type == "PCI" and (row.id in on_card or device.type == "FPGA"),

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Claim, Delegation
+from cyborg.drivers.base import Delegation, DelegationTerms
 from cyborg.drivers.pci.passthrough import SPEC_KEYS, PassthroughDriver, first_match
 from cyborg.drivers.support import device_spec
 from cyborg.host import pci
@@ -60,7 +60,7 @@ class VendorDriver(PassthroughDriver):
     def is_delegated_by_name(self, card: pci.Function) -> bool:
         return card.ids in self.delegated_by_name
 
-    def claim(self, function: pci.Function) -> Claim | None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         if not self.knows(card := self.card_of(function)):
             return None
         if self.specs:
@@ -73,7 +73,7 @@ class VendorDriver(PassthroughDriver):
         refusal = None
         if spec.num_vfs is None and function.vf_count() and not self.specs:
             refusal = "It has virtual functions, which are offered in its place."
-        return Claim((spec,), reason, stays_on_host=bool(spec.num_vfs), refusal=refusal)
+        return DelegationTerms((spec,), reason, stays_on_host=bool(spec.num_vfs), refusal=refusal)
 
     def vendor_name(self, function: pci.Function) -> str:
         return self.vendor

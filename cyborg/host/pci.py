@@ -138,7 +138,7 @@ class Function:
         return [one.name for pattern in ("net/*", "virtio*/net/*") for one in self.path.glob(pattern)]
 
 
-class Bus(NamedTuple):
+class PciBus(NamedTuple):
     functions: dict[Address, Function]
     # The reason, for each function that is there but cannot be read.
     unreadable: dict[Address, str]
@@ -170,7 +170,7 @@ def _number(attribute: Path) -> int:
         raise HostError(f"The '{attribute.name}' of {attribute.parent.name} cannot be read.") from None
 
 
-def scan(kernel: Kernel, only: Iterable[Address] | None = None) -> Bus:
+def scan(kernel: Kernel, only: Iterable[Address] | None = None) -> PciBus:
     directory = kernel.sys / "bus/pci/devices"
     try:
         names = [entry.name for entry in directory.iterdir()] if only is None else list(map(str, only))
@@ -178,7 +178,7 @@ def scan(kernel: Kernel, only: Iterable[Address] | None = None) -> Bus:
         names = []
     except OSError as error:
         raise HostError(f"{directory} cannot be listed: {error.strerror}.") from None
-    bus = Bus({}, {})
+    bus = PciBus({}, {})
     for address in sorted(Address.parse(name) for name in names if _ADDRESS.fullmatch(name)):
         try:
             bus.functions[address] = function_at(kernel, address)

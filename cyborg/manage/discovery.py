@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 import prettytable
 from oslo_config import cfg
 
-from cyborg.drivers.framework.delegation import Rules, Survey, Verdict
+from cyborg.drivers.framework.delegation import BusSurvey, Decision, Rules
 from cyborg.drivers.framework.loading import load_drivers
 from cyborg.drivers.storage.volumes import VolumeDriver
 from cyborg.host.errors import HostError
@@ -42,8 +42,8 @@ class Discovery:
         self._conf = conf
         self._installed = suggestions.Installed(machine.kernel)
         drivers = load_drivers(conf, machine)
-        self._survey = survey = Survey(Rules(conf, machine.kernel, drivers))
-        rows = {address: self._function_row(verdict) for address, verdict in survey.verdicts.items()}
+        self._survey = survey = BusSurvey(Rules(conf, machine.kernel, drivers))
+        rows = {address: self._function_row(decision) for address, decision in survey.decisions.items()}
         for address, reason in survey.bus.unreadable.items():
             rows[address] = _Row(str(address), "Unknown device", False, None, reason)
         self._rows = [rows[address] for address in sorted(rows)]
@@ -67,8 +67,8 @@ class Discovery:
             table.add_row([row.address, ids, row.name, delegated, row.reason])
         return "\n\n".join([str(table), *self._store_suggestions[:1], self._suggestion()])
 
-    def _function_row(self, verdict: Verdict) -> _Row:
-        function, row = verdict.function, _row(self._kernel, self._survey, verdict)
+    def _function_row(self, decision: Decision) -> _Row:
+        function, row = decision.function, _row(self._kernel, self._survey, decision)
         is_takeable = not (function.is_bridge or host_use(self._kernel, function))
         driver = self._installed.driver_for(function) if is_takeable else None
         return replace(row, fitting_driver=driver.name if driver else None)
@@ -95,7 +95,7 @@ class Discovery:
                 yield replace(row, withheld=True, reason=f"Withheld: {option} names it, but it is not there.")
 
     def _suggestion(self) -> str:
-        usable = [one for one in self._survey.verdicts.values() if self._could_be_delegated(one.function)]
+        usable = [one for one in self._survey.decisions.values() if self._could_be_delegated(one.function)]
         usable.sort(key=lambda one: (bool(one.owner or one.goes_with), suggestions.likeliness(one.function)))
         for function in (one.function for one in usable):
             if driver := self._installed.driver_for(function):
@@ -115,9 +115,9 @@ class Discovery:
         )
 
 
-def _row(kernel: Kernel, survey: Survey, verdict: Verdict) -> _Row:
-    function, reason = verdict.function, verdict.reason
-    device = survey.verdicts[verdict.goes_with] if verdict.goes_with else verdict
+def _row(kernel: Kernel, survey: BusSurvey, decision: Decision) -> _Row:
+    function, reason = decision.function, decision.reason
+    device = survey.decisions[decision.goes_with] if decision.goes_with else decision
     problem = None
     if device.owner:
         delegation = survey.examine(device.function, device.owner)

@@ -34,10 +34,10 @@ class Installed:
     def driver_for(self, function: Function) -> FunctionDriver | None:
         for driver in self._of_functions:
             try:
-                claim = driver.claim(function)
+                terms = driver.delegation_terms(function)
             except HostError:
                 continue
-            if claim and not (claim.refusal or claim.stays_on_host):
+            if terms and not (terms.refusal or terms.stays_on_host):
                 return driver
         return None
 

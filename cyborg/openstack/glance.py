@@ -12,7 +12,7 @@ from keystoneauth1.identity.base import BaseIdentityPlugin
 from keystoneauth1.plugin import BaseAuthPlugin
 from oslo_config import cfg
 
-from cyborg.bitstreams.source import FUNCTION_PROPERTY, MIB, Entry, NoSource, describes_a_bitstream
+from cyborg.bitstreams.source import FUNCTION_PROPERTY, MIB, NoSource, SourceImage, describes_a_bitstream
 from cyborg.objects.errors import ConfigError, Invalid, NotFound, Unavailable
 from cyborg.objects.names import as_uuid
 from cyborg.openstack.service import Service, load_auth
@@ -30,17 +30,17 @@ class Glance:
         self._unseen = unseen
         self._refused = refused
 
-    def entry(self, uuid: str) -> Entry:
+    def entry(self, uuid: str) -> SourceImage:
         response = self._get(f"/images/{uuid}")
         if response.status_code in (403, 404):
             raise self._not_found(uuid)
         return _entry(_document(response))
 
-    def entries(self, marker: str | None) -> Iterator[Entry]:
+    def entries(self, marker: str | None) -> Iterator[SourceImage]:
         # Glance cannot filter by the presence of a property.
         return filter(describes_a_bitstream, self._list({}, marker))
 
-    def trusted(self, function_id: str, owners: Collection[str]) -> list[Entry]:
+    def trusted(self, function_id: str, owners: Collection[str]) -> list[SourceImage]:
         # Glance compares text, while cards and images write the same id with dashes or without.
         uuid = as_uuid(function_id) or function_id
         spellings = {function_id, uuid, uuid.replace("-", "")} if as_uuid(uuid) else {function_id}
@@ -71,7 +71,7 @@ class Glance:
     def _not_found(self, uuid: str) -> NotFound:
         return NotFound(f"There is no image {uuid} in Glance, or {self._unseen.replace('IMAGE', uuid)}.")
 
-    def _list(self, filters: dict[str, str], marker: str | None = None) -> Iterator[Entry]:
+    def _list(self, filters: dict[str, str], marker: str | None = None) -> Iterator[SourceImage]:
         for _ in range(_MAX_PAGES):
             query = {**filters, "limit": _PAGE_SIZE, "marker": marker, "sort": "created_at:asc,id:asc"}
             response = self._get("/images", params=query)
@@ -197,11 +197,11 @@ def _document(response: requests.Response) -> dict[str, Any]:
     return document
 
 
-def _entry(image: dict[str, Any]) -> Entry:
+def _entry(image: dict[str, Any]) -> SourceImage:
     if (uuid := as_uuid(image.get("id"))) is None:
         raise Unavailable("Glance described an image without an id.")
     status = image.get("status")
-    return Entry(
+    return SourceImage(
         uuid=uuid,
         name=image.get("name") or "",
         owner=image.get("owner"),

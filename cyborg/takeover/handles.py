@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 
-from cyborg.drivers.imported import Inherited, InheritedHandle
+from cyborg.drivers.imported import ImportedDevice, ImportedHandle
 from cyborg.objects import imported
 from cyborg.objects.old_rows import OldDeployable, OldHandle, OldRecords, json_object
 from cyborg.objects.states import DeviceStatus, HandleState, RequestState
@@ -26,7 +26,7 @@ class HandlePlan:
         ids = (one.id for device in old.devices for part in device.deployables for one in part.handles)
         self._new_ids = count(max(ids, default=0) + 1)
 
-    def add_all(self, deployable: OldDeployable, known: Inherited | None, device: Row) -> None:
+    def add_all(self, deployable: OldDeployable, known: ImportedDevice | None, device: Row) -> None:
         if known is None:
             for handle in deployable.handles:
                 self._add_stand_ins(deployable, handle, self._holders.get(handle.id, ()))
@@ -55,9 +55,7 @@ class HandlePlan:
                     f"{flaw}. Every holder keeps it, and device {device['uuid']} is disabled.",
                 )
 
-    def _add_described(
-        self, deployable: OldDeployable, handle: OldHandle, described: InheritedHandle
-    ) -> None:
+    def _add_described(self, deployable: OldDeployable, handle: OldHandle, described: ImportedHandle) -> None:
         row = self._add(deployable, handle, described, self._findings.common_columns("handle", handle))
         if handle.is_held:
             row["state"] = HandleState.HELD
@@ -88,7 +86,7 @@ class HandlePlan:
             # No report has this key, but the agent keeps off the address in it.
             address = imported.address_in(json_object(handle.attach_info) or {})
             key = imported.unmatched_key(handle.attach_type, address, common["uuid"])
-            row = self._add(deployable, handle, InheritedHandle(key=key, needs_agent=False), common)
+            row = self._add(deployable, handle, ImportedHandle(key=key, needs_agent=False), common)
             row.update(state=HandleState.HELD, missing=True)
             self.held_by[request_id] = row
 
@@ -96,7 +94,7 @@ class HandlePlan:
         return self._holders[handle.id][0] not in self.held_by
 
     def _add(
-        self, deployable: OldDeployable, handle: OldHandle, described: InheritedHandle, common: Row
+        self, deployable: OldDeployable, handle: OldHandle, described: ImportedHandle, common: Row
     ) -> Row:
         info = json_object(handle.attach_info) or {}
         row = {

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from itertools import permutations
 
-from cyborg.drivers.imported import Inherited, describe
+from cyborg.drivers.imported import ImportedDevice, describe
 from cyborg.objects import names, profiles
 from cyborg.objects.imported import NO_DRIVER, ImportedFacts
 from cyborg.objects.old_rows import OldDeployable, OldDevice
@@ -62,7 +62,7 @@ class HardwarePlan:
                     text = f"{reason} It is disabled. Do not clean it while that is so."
                     self._findings.add(Damage.DUPLICATE, f"{label('device', one)} on {one.hostname!r}", text)
 
-    def _recognise(self, device: OldDevice) -> Inherited | None:
+    def _recognise(self, device: OldDevice) -> ImportedDevice | None:
         subject = f"{label('device', device)} on {device.hostname!r}"
         if (known := describe(device)) is None:
             text = "No driver can tell which hardware it is. It is kept as missing, with its holders."
@@ -116,7 +116,7 @@ class HardwarePlan:
             }
         return self.hosts[hostname]
 
-    def _add_device(self, device: OldDevice, known: Inherited, *, missing: bool) -> Row:
+    def _add_device(self, device: OldDevice, known: ImportedDevice, *, missing: bool) -> Row:
         row = {
             **self._findings.common_columns("device", device),
             "host_id": self._host(device.hostname)["id"],
@@ -140,7 +140,7 @@ class HardwarePlan:
         return row
 
     def _add_deployable(
-        self, deployable: OldDeployable, key: str, resource_class: str, card: Inherited
+        self, deployable: OldDeployable, key: str, resource_class: str, card: ImportedDevice
     ) -> None:
         if (provider := provider_of(deployable)) != deployable.rp_uuid:
             text = f"It has no valid provider UUID. It gets {provider}."
@@ -190,6 +190,8 @@ def _precedence(device: OldDevice) -> tuple[bool, bool, int]:
     return has_holder(*device.deployables), may_be_in_use(*device.deployables), device.id
 
 
-def _unknown(device: OldDevice) -> Inherited:
+def _unknown(device: OldDevice) -> ImportedDevice:
     """At an address that no agent reports."""
-    return Inherited(address=f"unknown-{device.id}", ids="", card_address="", deployable_keys={}, handles={})
+    return ImportedDevice(
+        address=f"unknown-{device.id}", ids="", card_address="", deployable_keys={}, handles={}
+    )

@@ -13,11 +13,11 @@ class Probes(Generic[T]):
         self._on_late_answer = on_late_answer
         self._overdue: dict[str, futures.Future[T]] = {}
 
-    def run(self, probes: Mapping[str, Callable[[], T]], patience: float) -> dict[str, futures.Future[T]]:
+    def run(self, probes: Mapping[str, Callable[[], T]], timeout: float) -> dict[str, futures.Future[T]]:
         """One that is still stuck from an earlier run is neither started again nor waited for."""
         self._overdue = {name: future for name, future in self._overdue.items() if not future.done()}
         started = {name: _start(probe) for name, probe in probes.items() if name not in self._overdue}
-        futures.wait(started.values(), patience)
+        futures.wait(started.values(), timeout)
         for name, future in started.items():
             if not future.done():
                 self._overdue[name] = future

@@ -11,11 +11,11 @@ from oslo_config import cfg
 
 from cyborg.agent.activity import Activity
 from cyborg.agent.discovery.probes import Probes
-from cyborg.agent.state.holders import Note, State
+from cyborg.agent.state.holders import HolderRecord, State
 from cyborg.agent.state.loaded_images import LoadedImages
 from cyborg.agent.state.overlap import overlap
-from cyborg.drivers.base import Driver, Made, Programs
-from cyborg.drivers.framework.delegation import Owner, Rules, Survey
+from cyborg.drivers.base import Driver, PreparedHandle, Programs
+from cyborg.drivers.framework.delegation import BusSurvey, Owner, Rules
 from cyborg.host import health, pci
 from cyborg.host.errors import HostError
 from cyborg.host.machine import Machine
@@ -49,18 +49,18 @@ class Scanner:
         self._machine = machine
         self._state = state
         self._timeout = conf.agent.probe_timeout
-        self._patience = self._timeout * _FIRST_SCAN_FACTOR
+        self._next_timeout = self._timeout * _FIRST_SCAN_FACTOR
         self._probes: Probes[DeviceReport | None] = Probes(on_change)
         self._serials: dict[Address, tuple[pci.Plugging, str | None]] = {}
 
     def scan(self) -> Hardware:
         try:
-            survey = Survey(self._rules)
+            survey = BusSurvey(self._rules)
         except HostError as error:
             failed = dict.fromkeys(self.drivers, str(error))
             return Hardware(devices=[], unreadable={}, failed_drivers=failed, bystanders={})
-        answers = self._probes.run(self._probes_for(survey, for_a_task=False), self._patience)
-        self._patience = self._timeout
+        answers = self._probes.run(self._probes_for(survey, for_a_task=False), self._next_timeout)
+        self._next_timeout = self._timeout
         devices = []
         unreadable = {str(address): reason for address, reason in survey.bus.unreadable.items()}
         for name, answer in answers.items():
@@ -75,14 +75,14 @@ class Scanner:
             device.tested_on = self.drivers[device.driver].tested_on
         reported = {device.identity.address for device in devices}
         others = {
-            str(address): one.function.ids for address, one in survey.verdicts.items() if not one.goes_with
+            str(address): one.function.ids for address, one in survey.decisions.items() if not one.goes_with
         }
         bystanders = {address: ids for address, ids in others.items() if address not in reported}
         return Hardware(devices=devices, unreadable=unreadable, failed_drivers={}, bystanders=bystanders)
 
     def look_at(self, driver: str, address: str) -> DeviceReport | None:
         """One device as it is now. This blocks if the device does."""
-        survey = Survey(self._rules, around=self._concerned_by(address))
+        survey = BusSurvey(self._rules, around=self._concerned_by(address))
         probe = self._probes_for(survey, for_a_task=True).get(address)
         found = probe() if probe else None
         return found if found and found.driver == driver else None
@@ -96,48 +96,53 @@ class Scanner:
         vfs = [one for function in own for one in function.vf_addresses().values()]
         return [*own, *pci.scan(self.kernel, [*vfs, *self.images.addresses()]).functions.values()]
 
-    def _probes_for(self, survey: Survey, *, for_a_task: bool) -> dict[str, _Probe]:
+    def _probes_for(self, survey: BusSurvey, *, for_a_task: bool) -> dict[str, _Probe]:
         probes: dict[str, _Probe] = {
             address: partial(self._discover, driver, address)
             for driver in self.drivers.values()
             for address in driver.addresses()
         }
-        for address, verdict in survey.verdicts.items():
-            if verdict.owner:
+        for address, decision in survey.decisions.items():
+            if decision.owner:
                 probes[str(address)] = partial(
-                    self._describe, survey, verdict.function, verdict.owner, for_a_task
+                    self._describe, survey, decision.function, decision.owner, for_a_task
                 )
         return probes
 
     def _discover(self, driver: Driver, address: str) -> DeviceReport | None:
-        def notes() -> list[Note]:
-            return [one for one in self._state.notes if one.address == address]
+        def records() -> list[HolderRecord]:
+            return [one for one in self._state.records if one.address == address]
 
-        return self._steadily(address, notes, partial(driver.discover, address))
+        return self._steadily(address, records, partial(driver.discover, address))
 
     def _steadily(
-        self, address: str, notes: Callable[[], list[Note]], look: Callable[[dict[str, Made]], T]
+        self,
+        address: str,
+        records: Callable[[], list[HolderRecord]],
+        look: Callable[[dict[str, PreparedHandle]], T],
     ) -> T:
         """What another task makes or removes during a look would be counted twice, or not at all."""
         for _ in range(_LOOKS):
-            made = self._made(address, notes())
-            seen = look(made)
-            if made.keys() == {note.handle_key for note in notes()}:
+            prepared = self._prepared_handles(address, records())
+            seen = look(prepared)
+            if prepared.keys() == {record.handle_key for record in records()}:
                 break
         return seen
 
-    def _made(self, address: str, notes: Iterable[Note]) -> dict[str, Made]:
+    def _prepared_handles(self, address: str, records: Iterable[HolderRecord]) -> dict[str, PreparedHandle]:
         return {
-            note.handle_key: Made(
-                note.handle_uuid,
-                not self.activity.is_busy(address, [note.handle_key]),
-                note.holder is not None,
-                note.amount,
+            record.handle_key: PreparedHandle(
+                record.handle_uuid,
+                not self.activity.is_busy(address, [record.handle_key]),
+                record.holder is not None,
+                record.amount,
             )
-            for note in notes
+            for record in records
         }
 
-    def _describe(self, survey: Survey, function: Function, owner: Owner, for_a_task: bool) -> DeviceReport:
+    def _describe(
+        self, survey: BusSurvey, function: Function, owner: Owner, for_a_task: bool
+    ) -> DeviceReport:
         identity = DeviceIdentity(
             address=str(function.address), ids=function.ids, serial=self._serial(function)
         )
@@ -145,15 +150,15 @@ class Scanner:
         identity.key = self._state.card_key(identity)
         report = self._steadily(
             identity.address,
-            partial(self._state.notes_on, identity),
-            lambda made: owner.driver.describe(survey.examine(function, owner), identity, made),
+            partial(self._state.on, identity),
+            lambda prepared: owner.driver.describe(survey.examine(function, owner), identity, prepared),
         )
-        group = [function] if owner.claim.stays_on_host else survey.group_of(function)
+        group = [function] if owner.terms.stays_on_host else survey.group_of(function)
         if isinstance(owner.driver, Programs):
             self.images.add_to_report(owner.driver, report)
         # Our own work has it open, and checks for itself.
         is_worked_on = not for_a_task and self.activity.is_busy(identity.address, [None])
-        if not (report.problem or owner.claim.stays_on_host or is_worked_on):
+        if not (report.problem or owner.terms.stays_on_host or is_worked_on):
             report.problem = self._use_that_only_root_sees(group)
         for handle in (one for deployable in report.deployables for one in deployable.handles):
             handle.withheld = handle.withheld or overlap(self.kernel, self._state, report, handle)

@@ -15,7 +15,7 @@ from oslo_config import cfg
 from cyborg.agent.images.files import ImageFiles
 from cyborg.bitstreams.directory import Directory
 from cyborg.bitstreams.source import Source, check, image_uuid, usable
-from cyborg.drivers.base import Work
+from cyborg.drivers.base import TaskContext
 from cyborg.drivers.support.images import Image
 from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import Bitstream
@@ -43,25 +43,27 @@ class BitstreamCache:
 
     def describe(self, uuid: str) -> Bitstream:
         """An image that the operator named, as the agent's own account sees it."""
-        with _as_unfit():
+        with _as_unusable():
             canonical = image_uuid(uuid)
             return usable(self._conf, self._source().entry(canonical))
 
-    def fetch(self, bitstream: Bitstream, work: Work, pin: str) -> Image:
+    def fetch(self, bitstream: Bitstream, context: TaskContext, pin: str) -> Image:
         """Stages download and verify, from 0 to 20%. It stays, across restarts, until `pin` is released."""
         options = self._conf.bitstreams
-        with _as_unfit():
+        with _as_unusable():
             check(self._conf, bitstream)
             deadline = time.monotonic() + options.download_timeout
             # A read that begins just before the deadline can last as long as Glance's timeout.
-            work.progress("download", 0, patience=options.download_timeout + (self._conf.glance.timeout or 0))
-            with self._files.room_for(bitstream, patience=options.download_timeout) as slot:
-                is_cached = slot.path.exists() and _has_hash(slot.path, bitstream)
+            context.progress(
+                "download", 0, timeout=options.download_timeout + (self._conf.glance.timeout or 0)
+            )
+            with self._files.reserve_space(bitstream, timeout=options.download_timeout) as file:
+                is_cached = file.path.exists() and _has_hash(file.path, bitstream)
                 if not is_cached:
-                    slot.path.unlink(missing_ok=True)
-                    self._download(bitstream, slot.draft, work, deadline)
-                work.progress("verify", _DOWNLOADED_PERCENT)
-                if not is_cached and not _has_hash(slot.draft, bitstream):
+                    file.path.unlink(missing_ok=True)
+                    self._download(bitstream, file.draft, context, deadline)
+                context.progress("verify", _DOWNLOADED_PERCENT)
+                if not is_cached and not _has_hash(file.draft, bitstream):
                     raise _corrupt(
                         bitstream, f"its content does not have its {bitstream.hash_algorithm} hash"
                     )
@@ -70,15 +72,15 @@ class BitstreamCache:
                     from cyborg.bitstreams.signatures import verify
 
                     verify(
-                        bitstream, slot.path if is_cached else slot.draft, Path(options.certificate_directory)
+                        bitstream, file.path if is_cached else file.draft, Path(options.certificate_directory)
                     )
-                self._files.keep(slot, pin)
-        work.progress("verify", _VERIFIED_PERCENT)
-        return Image(bitstream, slot.path)
+                self._files.keep(file, pin)
+        context.progress("verify", _VERIFIED_PERCENT)
+        return Image(bitstream, file.path)
 
     def release(self, pin: str) -> None:
         """Images that are not public go at once when nothing pins them; the others when room is needed."""
-        with _as_unfit():
+        with _as_unusable():
             self._files.release(pin)
 
     @cached_property
@@ -92,18 +94,18 @@ class BitstreamCache:
         directory = self._conf.bitstreams.directory
         return Directory(directory) if directory else self._glance.view()
 
-    def _download(self, bitstream: Bitstream, draft: Path, work: Work, deadline: float) -> None:
+    def _download(self, bitstream: Bitstream, draft: Path, context: TaskContext, deadline: float) -> None:
         for _ in range(self._conf.glance.num_retries):
             try:
-                return self._copy(bitstream, draft, work, deadline)
+                return self._copy(bitstream, draft, context, deadline)
             except Unavailable as error:
                 if time.monotonic() + _RETRY_PAUSE > deadline:
                     raise
                 LOG.warning("%s Trying again.", error.detail)
                 time.sleep(_RETRY_PAUSE)
-        return self._copy(bitstream, draft, work, deadline)
+        return self._copy(bitstream, draft, context, deadline)
 
-    def _copy(self, bitstream: Bitstream, draft: Path, work: Work, deadline: float) -> None:
+    def _copy(self, bitstream: Bitstream, draft: Path, context: TaskContext, deadline: float) -> None:
         size = 0
         with closing(self._source().read(bitstream.uuid)) as pieces, draft.open("wb") as file:
             for piece in pieces:
@@ -115,7 +117,7 @@ class BitstreamCache:
                         f"[bitstreams] download_timeout, {self._conf.bitstreams.download_timeout} s."
                     )
                 file.write(piece)
-                work.progress("download", _DOWNLOADED_PERCENT * size / bitstream.size)
+                context.progress("download", _DOWNLOADED_PERCENT * size / bitstream.size)
             if size < bitstream.size:
                 raise _corrupt(bitstream, f"it has only {size} of its {bitstream.size} bytes")
             file.flush()
@@ -132,7 +134,7 @@ def _corrupt(bitstream: Bitstream, sign: str) -> Invalid:
 
 
 @contextmanager
-def _as_unfit() -> Iterator[None]:
+def _as_unusable() -> Iterator[None]:
     try:
         yield
     except CyborgError as error:

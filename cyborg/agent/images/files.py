@@ -19,7 +19,7 @@ _PINS = "pins"
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class CacheFile:
     """One image's place. Only verified content gets to `path`, from `draft`."""
 
     path: Path
@@ -39,38 +39,38 @@ class ImageFiles:
         self._busy: dict[str, int] = {}
 
     @contextmanager
-    def room_for(self, bitstream: Bitstream, *, patience: float) -> Iterator[Slot]:
+    def reserve_space(self, bitstream: Bitstream, *, timeout: float) -> Iterator[CacheFile]:
         """One thread at a time has an image's slot. What it does not `keep` is not pinned."""
         # With the id in it, claiming another image's hash gets nobody that image.
         name = (
             f"{_PUBLIC if bitstream.public else _PRIVATE}{image_uuid(bitstream.uuid)}-{bitstream.hash[:32]}"
         )
         with self._changed:
-            if not self._changed.wait_for(lambda: name not in self._busy, patience):
+            if not self._changed.wait_for(lambda: name not in self._busy, timeout):
                 raise ImageUnusable(
                     f"Another card's download of the image {bitstream.uuid} took longer than "
                     "[bitstreams] download_timeout."
                 )
             self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._make_room(name, bitstream)
+            self._evict_for(name, bitstream)
             self._busy[name] = bitstream.size
         try:
-            yield Slot(self._directory / name)
+            yield CacheFile(self._directory / name)
         finally:
             with self._changed:
                 del self._busy[name]
                 self._changed.notify_all()
                 self._tidy()
 
-    def keep(self, slot: Slot, pin: str) -> None:
+    def keep(self, file: CacheFile, pin: str) -> None:
         """A pin holds all that it was given: a card may be offered a second image while it runs the first."""
         with self._changed:
-            if slot.draft.exists():
-                slot.draft.replace(slot.path)
-            slot.path.touch()
+            if file.draft.exists():
+                file.draft.replace(file.path)
+            file.path.touch()
             pins = self._pins()
-            if slot.path.name not in pins.setdefault(pin, []):
-                pins[pin].append(slot.path.name)
+            if file.path.name not in pins.setdefault(pin, []):
+                pins[pin].append(file.path.name)
                 self._save(pins)
 
     def release(self, pin: str) -> None:
@@ -80,7 +80,7 @@ class ImageFiles:
                 self._save(pins)
             self._tidy()
 
-    def _make_room(self, name: str, bitstream: Bitstream) -> None:
+    def _evict_for(self, name: str, bitstream: Bitstream) -> None:
         self._tidy()
         files = {path.name: path.stat() for path in self._idle_files() if path.name != name}
         pinned = self._pinned()

@@ -8,9 +8,9 @@ from typing import Any
 from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.images.bitstreams import BitstreamCache
 from cyborg.agent.state.holders import State
-from cyborg.agent.state.loaded_images import Loaded
+from cyborg.agent.state.loaded_images import LoadedImageRecord
 from cyborg.agent.state.overlap import held_nearby
-from cyborg.drivers.base import Programs, Work
+from cyborg.drivers.base import Programs, TaskContext
 from cyborg.drivers.support.images import Image
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.objects.bitstreams import Bitstream
@@ -34,9 +34,9 @@ class ImageLoader:
     device: DeviceReport
     facts: ImageReport
     keys: Collection[str]
-    work: Work
+    context: TaskContext
 
-    def loaded(self) -> Loaded | None:
+    def loaded(self) -> LoadedImageRecord | None:
         return self.scanner.images.get(self.device)
 
     def load(
@@ -75,7 +75,7 @@ class ImageLoader:
                 finished=False,
             )
             self._program(image, begun, before)
-            self.work.progress("rescan", _RESCAN_PERCENT)
+            self.context.progress("rescan", _RESCAN_PERCENT)
             now, kept = self.look_again(), replacement if private else None
             self._put(
                 self._new_record(bitstream, now, replacement=kept, private=private, running=now.running)
@@ -99,11 +99,11 @@ class ImageLoader:
     def _address(self) -> str:
         return self.device.identity.address
 
-    def _program(self, image: Image, begun: Loaded, before: Loaded | None) -> None:
+    def _program(self, image: Image, begun: LoadedImageRecord, before: LoadedImageRecord | None) -> None:
         self._put(begun)
         self.scanner.on_change()
         try:
-            self.driver.program(self.device, image, self.work)
+            self.driver.program(self.device, image, self.context)
         except (InUse, DeviceUnavailable):
             self._put(before)
             raise
@@ -127,16 +127,18 @@ class ImageLoader:
 
     def _checked(self, bitstream: Bitstream, stack: ExitStack, *, is_for_a_bind: bool = False) -> Image:
         stack.callback(self._unpin, [bitstream.uuid])
-        image = self.cache.fetch(bitstream, self.work, self._pin(bitstream.uuid))
+        image = self.cache.fetch(bitstream, self.context, self._pin(bitstream.uuid))
         self.driver.check_image(self.device, replace(image, is_for_a_bind=is_for_a_bind))
         return image
 
-    def _new_record(self, bitstream: Bitstream | None, facts: ImageReport, **details: Any) -> Loaded:
+    def _new_record(
+        self, bitstream: Bitstream | None, facts: ImageReport, **details: Any
+    ) -> LoadedImageRecord:
         identity, image = self.device.identity, bitstream.plain() if bitstream else None
         where = (identity.key, identity.address, identity.ids, list(facts.disturbs))
-        return Loaded(self.scanner.images.boot_id(), *where, image, **details)
+        return LoadedImageRecord(self.scanner.images.boot_id(), *where, image, **details)
 
-    def _put(self, loaded: Loaded | None) -> None:
+    def _put(self, loaded: LoadedImageRecord | None) -> None:
         self.scanner.images.put(self.device, loaded)
 
     def _pin(self, uuid: str) -> str:

@@ -11,14 +11,14 @@ from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.images.bitstreams import BitstreamCache, SourceAway
 from cyborg.agent.images.loader import ImageLoader, WouldDisturb
 from cyborg.agent.state.holders import State
-from cyborg.agent.state.loaded_images import Loaded
+from cyborg.agent.state.loaded_images import LoadedImageRecord
 from cyborg.common.waiting import acquired_within
-from cyborg.drivers.base import Programs, Work
+from cyborg.drivers.base import Programs, TaskContext
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.objects.bitstreams import Bitstream, fit_name
 from cyborg.objects.reports import DeviceReport, ImageReport
 
-_TURN_PATIENCE = 120
+_LOCK_TIMEOUT = 120
 
 
 class Programmer:
@@ -33,8 +33,8 @@ class Programmer:
     @contextmanager
     def turn(self, address: str) -> Iterator[None]:
         """The image is common to all of a device's handles, so their tasks run one at a time."""
-        with acquired_within(self._turns[address], _TURN_PATIENCE) as has_turn:
-            if not has_turn:
+        with acquired_within(self._turns[address], _LOCK_TIMEOUT) as is_acquired:
+            if not is_acquired:
                 raise InUse(f"Earlier work on {address} is still running.")
             yield
 
@@ -49,10 +49,10 @@ class Programming:
         device: DeviceReport,
         facts: ImageReport,
         keys: Collection[str],
-        work: Work,
+        context: TaskContext,
     ) -> None:
         scanner, cache = programmer.scanner, programmer.cache
-        self._loader = ImageLoader(scanner, programmer.state, cache, driver, device, facts, keys, work)
+        self._loader = ImageLoader(scanner, programmer.state, cache, driver, device, facts, keys, context)
         self._cache = cache
         self._images = scanner.images
         self._device = device
@@ -135,7 +135,7 @@ class Programming:
                 f"{self._address} is not clean, and its image cannot be replaced: {error}"
             ) from None
 
-    def _why_unclean(self, loaded: Loaded, running: str | None) -> str | None:
+    def _why_unclean(self, loaded: LoadedImageRecord, running: str | None) -> str | None:
         if loaded.private:
             return "it has a tenant's image"
         if not loaded.finished:
@@ -146,7 +146,7 @@ class Programming:
             return "it no longer runs the image that its tenant was given"
         return None
 
-    def _replacement(self, loaded: Loaded, reason: str) -> Bitstream:
+    def _replacement(self, loaded: LoadedImageRecord, reason: str) -> Bitstream:
         if loaded.replacement and loaded.replacement["uuid"] == self._facts.default_bitstream:
             return Bitstream(**loaded.replacement)
         if self._facts.default_bitstream:

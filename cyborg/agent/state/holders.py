@@ -4,9 +4,10 @@ import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated
 
 from cyborg.common.files import own_directory, write_durably
-from cyborg.common.serialisation import closed, from_json, to_json
+from cyborg.common.serialisation import closed, from_json, stored_as, to_json
 from cyborg.objects import names
 from cyborg.objects.errors import ConfigError
 from cyborg.objects.reports import DeviceIdentity
@@ -17,7 +18,7 @@ _OPTION = "[agent] state_dir"
 
 @closed
 @dataclass(frozen=True, slots=True)
-class Note:
+class HolderRecord:
     """It stands from the start of a handle's prepare until its reclaim has succeeded."""
 
     address: str
@@ -56,7 +57,7 @@ class Note:
 class _Stored:
     format: int
     agent_uuid: str
-    notes: list[Note]
+    records: Annotated[list[HolderRecord], stored_as("notes")]
     fatal_error_baselines: dict[str, int]
     shared_serials: list[str]
 
@@ -69,7 +70,7 @@ class State:
         self._path = directory / "state.json"
         self._boot_id = boot_id
         self._lock = threading.Lock()
-        self.notes: list[Note] = []
+        self.records: list[HolderRecord] = []
         # By boot and address: the count of fatal errors that is no longer held against the card.
         self._baselines: dict[str, int] = {}
         # Ids and serial numbers that two cards have had at once, and that so identify nothing.
@@ -83,39 +84,44 @@ class State:
     def close(self) -> None:
         self._directory_lock.close()
 
-    def notes_on(self, device: DeviceIdentity) -> list[Note]:
-        return [note for note in self.notes if note.is_on(device)]
+    def on(self, device: DeviceIdentity) -> list[HolderRecord]:
+        return [record for record in self.records if record.is_on(device)]
 
-    def note_for(self, device: DeviceIdentity, handle_key: str, function: str | None) -> Note | None:
-        for note in (one for one in self.notes if not one.is_placeholder):
+    def find(self, device: DeviceIdentity, handle_key: str, function: str | None) -> HolderRecord | None:
+        for record in (one for one in self.records if not one.is_placeholder):
             # A VF is the same one whether it was delegated by itself or through its PF.
-            is_same_vf = function is not None and note.function == function and note.address != device.address
-            if (note.is_on(device) and note.handle_key == handle_key) or (
-                is_same_vf and not note.is_on(device)
+            is_same_vf = (
+                function is not None and record.function == function and record.address != device.address
+            )
+            if (record.is_on(device) and record.handle_key == handle_key) or (
+                is_same_vf and not record.is_on(device)
             ):
-                return note
+                return record
         return None
 
-    def replace_note(self, old: Note | None, new: Note | None) -> None:
+    def replace(self, old: HolderRecord | None, new: HolderRecord | None) -> None:
         with self._lock:
             if old != new:
-                self._save([*(note for note in self.notes if note != old), *([new] if new else [])])
+                self._save([*(record for record in self.records if record != old), *([new] if new else [])])
 
     def mark_bound(self, holder: str) -> None:
         with self._lock:
-            marked = [replace(note, is_bound=True) if note.holder == holder else note for note in self.notes]
-            if marked != self.notes:
+            marked = [
+                replace(record, is_bound=True) if record.holder == holder else record
+                for record in self.records
+            ]
+            if marked != self.records:
                 self._save(marked)
 
     def card_key(self, device: DeviceIdentity) -> str:
-        kept = (note.card_key for note in self.notes_on(device) if note.card_key)
+        kept = (record.card_key for record in self.on(device) if record.card_key)
         return next(kept, f"{device.ids} {device.serial or device.address}")
 
     def distrust_serials(self, shared: Collection[str]) -> None:
         with self._lock:
             if not self.shared_serials.issuperset(shared):
                 self.shared_serials = self.shared_serials.union(shared)
-                self._save(self.notes)
+                self._save(self.records)
 
     def new_fatal_errors(self, address: str, count: int) -> int:
         """How many there have been since the card was first seen in this boot, or last forgiven."""
@@ -124,13 +130,13 @@ class State:
             if count < self._baselines.get(key := f"{boot_id} {address}", count + 1):
                 self._baselines = {name: n for name, n in self._baselines.items() if name.startswith(boot_id)}
                 self._baselines[key] = count
-                self._save(self.notes)
+                self._save(self.records)
             return count - self._baselines[key]
 
     def forgive_errors(self, address: str) -> None:
         with self._lock:
             self._baselines.pop(f"{self._boot_id()} {address}", None)
-            self._save(self.notes)
+            self._save(self.records)
 
     def _load(self) -> None:
         if not self._path.exists():
@@ -141,11 +147,11 @@ class State:
         if stored.format != _FORMAT or not names.as_uuid(stored.agent_uuid):
             raise ValueError("a later release wrote it, or it is damaged")
         self.agent_uuid = stored.agent_uuid
-        self.notes = stored.notes
+        self.records = stored.records
         self._baselines = stored.fatal_error_baselines
         self.shared_serials = frozenset(stored.shared_serials)
 
-    def _save(self, notes: list[Note]) -> None:
-        stored = _Stored(_FORMAT, self.agent_uuid, notes, self._baselines, sorted(self.shared_serials))
-        write_durably(self._path, to_json(stored, indent=1))
-        self.notes = notes
+    def _save(self, records: list[HolderRecord]) -> None:
+        stored = _Stored(_FORMAT, self.agent_uuid, records, self._baselines, sorted(self.shared_serials))
+        write_durably(self._path, to_json(stored, _Stored, indent=1))
+        self.records = records

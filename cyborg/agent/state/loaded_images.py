@@ -14,7 +14,7 @@ from cyborg.objects.reports import DeviceReport
 
 
 @dataclass(frozen=True, slots=True)
-class Loaded:
+class LoadedImageRecord:
     boot_id: str
     key: str
     address: str
@@ -53,24 +53,24 @@ class Loaded:
 
 class LoadedImages:
     def __init__(self, conf: cfg.ConfigOpts, boot_id: Callable[[], str]) -> None:
-        self._records = Records(conf, "loaded", Loaded)
+        self._records = Records(conf, "loaded", LoadedImageRecord)
         self.boot_id = boot_id
         # The last report from each address.
         self._seen: dict[str, DeviceReport] = {}
 
-    def get(self, device: DeviceReport) -> Loaded | None:
+    def get(self, device: DeviceReport) -> LoadedImageRecord | None:
         return self._records.get(device.identity.key)
 
-    def put(self, device: DeviceReport, loaded: Loaded | None) -> None:
+    def put(self, device: DeviceReport, loaded: LoadedImageRecord | None) -> None:
         if loaded:
             self._records.put(device.identity.key, loaded)
         else:
             self._records.remove(device.identity.key)
 
-    def is_lost_to_a_reboot(self, device: DeviceReport, loaded: Loaded) -> bool:
+    def is_lost_to_a_reboot(self, device: DeviceReport, loaded: LoadedImageRecord) -> bool:
         return device.image is not None and device.image.volatile and loaded.boot_id != self.boot_id()
 
-    def still_runs(self, device: DeviceReport, loaded: Loaded) -> bool:
+    def still_runs(self, device: DeviceReport, loaded: LoadedImageRecord) -> bool:
         if device.image is None or not loaded.finished or self.is_lost_to_a_reboot(device, loaded):
             return False
         return None in (device.image.running, loaded.running) or device.image.running == loaded.running
@@ -101,7 +101,7 @@ class LoadedImages:
                 return f"{loaded.address}, on its card, {state}"
         return None
 
-    def _on_its_card(self, loaded: Loaded, bus: Mapping[Address, Function]) -> list[str]:
+    def _on_its_card(self, loaded: LoadedImageRecord, bus: Mapping[Address, Function]) -> list[str]:
         """Nothing, once the card is taken out or replaced."""
         card, seen = bus.get(Address.parse(loaded.address)), self._seen.get(loaded.address)
         if card is None or card.ids != loaded.ids or (seen and seen.identity.key != loaded.key):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cyborg.agent.images.programming import Programmer, Programming
-from cyborg.agent.state.holders import Note, State
+from cyborg.agent.state.holders import HolderRecord, State
 from cyborg.agent.state.overlap import (
     function_of,
     overlap,
@@ -13,7 +13,16 @@ from cyborg.agent.state.overlap import (
     separate_vf_in_the_way,
     slice_in_the_way,
 )
-from cyborg.drivers.base import Driver, FunctionDriver, Handle, Partitions, Powers, Programs, Resets, Work
+from cyborg.drivers.base import (
+    Driver,
+    FunctionDriver,
+    Partitions,
+    Powers,
+    Programs,
+    Resets,
+    TaskContext,
+    TaskHandle,
+)
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.host.kernel import Kernel
 from cyborg.objects.reports import DeviceReport
@@ -24,17 +33,17 @@ _CLOCK_SKEW = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class TaskExecution:
     task: Task
     driver: Driver
     device: DeviceReport
     state: State
     programmer: Programmer
-    work: Work
+    context: TaskContext
 
     @property
-    def handles(self) -> list[Handle]:
-        return [Handle(key, uuid) for key, uuid in self.task.handles.items()]
+    def handles(self) -> list[TaskHandle]:
+        return [TaskHandle(key, uuid) for key, uuid in self.task.handles.items()]
 
     def perform(self) -> Attachment | None:
         match self.task.action, self.driver:
@@ -56,7 +65,9 @@ class Job:
                 self._partition(partitions)
             case Action.PROGRAM, _ if (programming := self._programming()) and self.task.bitstream:
                 self._check_idle()
-                unclean = [handle for handle in self.handles if self._note(handle) or self._is_forced(handle)]
+                unclean = [
+                    handle for handle in self.handles if self._record_of(handle) or self._is_forced(handle)
+                ]
                 programming.for_operator(self.task.bitstream, lambda: self._clean(unclean))
                 self._forget(unclean)
             case _:
@@ -69,8 +80,8 @@ class Job:
         except (HostError, LookupError):
             return False
 
-    def has_notes(self) -> bool:
-        return any(map(self._note, self.handles))
+    def has_records(self) -> bool:
+        return any(map(self._record_of, self.handles))
 
     @property
     def _kernel(self) -> Kernel:
@@ -85,73 +96,75 @@ class Job:
         if not (isinstance(self.driver, Programs) and self.device.image):
             return None
         keys = list(self.task.handles)
-        return Programming(self.programmer, self.driver, self.device, self.device.image, keys, self.work)
+        return Programming(self.programmer, self.driver, self.device, self.device.image, keys, self.context)
 
-    def _prepare(self, handle: Handle) -> Attachment | None:
+    def _prepare(self, handle: TaskHandle) -> Attachment | None:
         self._check_own(handle)
         programming = self._programming()
         # An interrupted programming may have left the VFs out. It makes them again.
-        if not (programming and programming.was_interrupted(self.task.bitstream) and self._note(handle)):
+        if not (programming and programming.was_interrupted(self.task.bitstream) and self._record_of(handle)):
             self._check_on_offer()
         if not programming and (stranded := self._stranded_image()):
             raise DeviceUnavailable(stranded)
-        if (reported := self.device.handle(handle.key)) and reported.unclean and not self._note(handle):
+        if (reported := self.device.handle(handle.key)) and reported.unclean and not self._record_of(handle):
             raise DeviceUnavailable(reported.unclean)
         self._check_closed(self.handles)
         device = self.device
         if programming:
             function_id = handle.settings.get("function_id")
-            programming.for_holder(self.task.bitstream, function_id, lambda: self._write_note(handle))
+            programming.for_holder(self.task.bitstream, function_id, lambda: self._write_record(handle))
             device = self._look_again()
         elif self.task.bitstream:
             raise ImageUnusable(f"{device.identity.address} cannot be programmed.")
         else:
-            self._write_note(handle)
-        return self.driver.prepare(device, handle, self.work)
+            self._write_record(handle)
+        return self.driver.prepare(device, handle, self.context)
 
-    def _restore(self, handle: Handle) -> Attachment | None:
+    def _restore(self, handle: TaskHandle) -> Attachment | None:
         self._check_own(handle)
-        if not self.task.token and not self._note(handle):
+        if not self.task.token and not self._record_of(handle):
             raise DeviceUnavailable("It was reclaimed meanwhile.")
-        self._write_note(handle)
+        self._write_record(handle)
         # After a reboot, the holder may be running already.
         if programming := self._programming():
             programming.restore(is_bound=bool(self.task.token), is_open=self._is_any_of_it_open())
-        return self.driver.restore(self.device, handle, self.work)
+        return self.driver.restore(self.device, handle, self.context)
 
     def _is_any_of_it_open(self) -> bool:
-        held = (Handle(note.handle_key, note.handle_uuid) for note in self.state.notes_on(self.task.device))
+        held = (
+            TaskHandle(record.handle_key, record.handle_uuid) for record in self.state.on(self.task.device)
+        )
         return any(self.driver.why_busy(self.device, handle) for handle in held)
 
-    def _check_own(self, handle: Handle) -> None:
-        noted = self._note(handle)
-        if noted and noted.holder != self.task.holder:
-            raise HostError(_objection(noted))
+    def _check_own(self, handle: TaskHandle) -> None:
+        recorded = self._record_of(handle)
+        if recorded and recorded.holder != self.task.holder:
+            raise HostError(_objection(recorded))
         if other := slice_in_the_way(self.state, self.device, handle.key):
             raise HostError(_objection(other))
 
-    def _write_note(self, handle: Handle) -> None:
-        noted, where, function = self._note(handle), self.task.device, self._function(handle)
+    def _write_record(self, handle: TaskHandle) -> None:
+        recorded, where, function = self._record_of(handle), self.task.device, self._function(handle)
         is_pci = isinstance(self.driver, FunctionDriver)
-        note = Note(
+        record = HolderRecord(
             address=where.address,
             ids=where.ids,
-            serial=where.serial or (noted.serial if noted else None),
+            serial=where.serial or (recorded.serial if recorded else None),
             handle_key=handle.key,
             handle_uuid=handle.uuid,
             function=function,
             parent=parent_of(self._kernel, function or where.address) if is_pci else None,
             holder=self.task.holder,
-            since=noted.since if noted else time.time(),
-            is_bound=bool(noted and noted.is_bound),
+            since=recorded.since if recorded else time.time(),
+            is_bound=bool(recorded and recorded.is_bound),
             card_key=self.device.identity.key,
             amount=handle.amount,
             settings=dict(handle.settings),
         )
         # A VF that is gone for now is still the same one.
-        if noted and self.device.handle(handle.key) is None:
-            note = noted
-        self.state.replace_note(noted, note)
+        if recorded and self.device.handle(handle.key) is None:
+            record = recorded
+        self.state.replace(recorded, record)
 
     def _reclaim(self) -> None:
         self._clean(self.handles)
@@ -159,12 +172,12 @@ class Job:
         self._forget(self.handles)
 
     def _leave_no_image(self) -> None:
-        job = self
+        execution = self
         if isinstance(self.driver, Programs) and not self.device.image:
             # A card that was first found on VFIO shows what it is only now.
-            job = replace(self, device=self._look_again())
-        if programming := job._programming():
-            if job is not self and self.task.action is Action.RECLAIM:
+            execution = replace(self, device=self._look_again())
+        if programming := execution._programming():
+            if execution is not self and self.task.action is Action.RECLAIM:
                 programming.doubt()
             programming.leave_clean(by_operator=self.task.action is not Action.RECLAIM)
         elif stranded := self._stranded_image():
@@ -179,35 +192,35 @@ class Job:
             "programmed. Delegate it as before, and clean it."
         )
 
-    def _forget(self, handles: Sequence[Handle]) -> None:
+    def _forget(self, handles: Sequence[TaskHandle]) -> None:
         for handle in handles:
-            self.state.replace_note(self._note(handle), None)
+            self.state.replace(self._record_of(handle), None)
 
-    def _clean(self, handles: Sequence[Handle]) -> None:
-        notes = {handle: self._note(handle) for handle in handles}
-        for handle, noted in notes.items():
-            if noted and not (self._is_released(noted) or self._is_forced(handle)):
-                raise HostError(_objection(noted))
+    def _clean(self, handles: Sequence[TaskHandle]) -> None:
+        records = {handle: self._record_of(handle) for handle in handles}
+        for handle, recorded in records.items():
+            if recorded and not (self._is_released(recorded) or self._is_forced(handle)):
+                raise HostError(_objection(recorded))
         for handle in handles:
             reported = self.device.handle(handle.key)
             # No tenant of ours wrote what is on it, so only a clean may erase it.
-            if reported and reported.unclean and not notes[handle] and self.task.action is Action.RECLAIM:
+            if reported and reported.unclean and not records[handle] and self.task.action is Action.RECLAIM:
                 raise HostError(reported.unclean)
             if reported and (shared := overlap(self._kernel, self.state, self.device, reported)):
                 raise DeviceUnavailable(f"{shared}.")
         self._check_closed(handles)
-        for handle, noted in notes.items():
+        for handle, recorded in records.items():
             # It was never made, and what is in its place is another's.
-            if not noted and slice_in_the_way(self.state, self.device, handle.key):
+            if not recorded and slice_in_the_way(self.state, self.device, handle.key):
                 continue
-            self.state.replace_note(noted, noted and replace(noted, holder=None))
-            uuid = noted.handle_uuid if noted else handle.uuid
+            self.state.replace(recorded, recorded and replace(recorded, holder=None))
+            uuid = recorded.handle_uuid if recorded else handle.uuid
             is_asked_for = self.task.action is not Action.RECLAIM
-            is_inherited = bool(noted and not noted.since)
-            own = Handle(handle.key, uuid, is_asked_for=is_asked_for, is_inherited=is_inherited)
-            self.driver.reclaim(self.device, own, self.work)
+            is_imported = bool(recorded and not recorded.since)
+            own = TaskHandle(handle.key, uuid, is_asked_for=is_asked_for, is_imported=is_imported)
+            self.driver.reclaim(self.device, own, self.context)
 
-    def _with_its_handles(self) -> "Job":
+    def _with_its_handles(self) -> "TaskExecution":
         """A reboot, or a crash in the middle of an earlier attempt, may have taken the VFs away."""
         lacks_one = any(self.device.handle(handle.key) is None for handle in self.handles)
         if not (lacks_one and self.device.pending_layout and isinstance(self.driver, Partitions)):
@@ -226,28 +239,28 @@ class Job:
     def _partition(self, driver: Partitions) -> None:
         if held := separate_vf_in_the_way(self.state, self.task.device):
             raise InUse(_objection(held))
-        driver.partition(self.device, [note.handle_key for note in self.state.notes_on(self.task.device)])
+        driver.partition(self.device, [record.handle_key for record in self.state.on(self.task.device)])
 
     def _check_idle(self) -> None:
-        forced = [self._note(handle) for handle in self.handles if self._is_forced(handle)]
-        notes = (*self.state.notes_on(self.task.device), *filter(None, map(self._note, self.handles)))
-        if held := next((note for note in notes if note.holder and note not in forced), None):
+        forced = [self._record_of(handle) for handle in self.handles if self._is_forced(handle)]
+        records = (*self.state.on(self.task.device), *filter(None, map(self._record_of, self.handles)))
+        if held := next((record for record in records if record.holder and record not in forced), None):
             raise DeviceUnavailable(_objection(held))
         # An interrupted programming may have left the VFs out. It makes them again.
         if not (self.task.action is Action.PROGRAM and self.device.pending_layout):
             self._check_on_offer()
         self._check_closed(self.handles)
 
-    def _is_forced(self, handle: Handle) -> bool:
+    def _is_forced(self, handle: TaskHandle) -> bool:
         """A database that was restored may repeat an operator's decision about an earlier holder."""
-        noted = self._note(handle)
-        return handle.key in self.task.forced and not (noted and noted.since > self.task.asked_at)
+        recorded = self._record_of(handle)
+        return handle.key in self.task.forced and not (recorded and recorded.since > self.task.asked_at)
 
-    def _is_released(self, note: Note) -> bool:
+    def _is_released(self, record: HolderRecord) -> bool:
         """Likewise, it may repeat a release, or take a bind for failed that went on to succeed."""
-        is_outdated = NEVER_BOUND in self.task.arguments or note.since > self.task.asked_at + _CLOCK_SKEW
-        return note.holder is None or (
-            note.holder == self.task.holder and not (note.is_bound and is_outdated)
+        is_outdated = NEVER_BOUND in self.task.arguments or record.since > self.task.asked_at + _CLOCK_SKEW
+        return record.holder is None or (
+            record.holder == self.task.holder and not (record.is_bound and is_outdated)
         )
 
     def _check_on_offer(self) -> None:
@@ -262,18 +275,18 @@ class Job:
             if reported and reported.withheld:
                 raise DeviceUnavailable(f"{reported.withheld}.")
 
-    def _check_closed(self, handles: Sequence[Handle]) -> None:
+    def _check_closed(self, handles: Sequence[TaskHandle]) -> None:
         for handle in handles:
             if reason := self.driver.why_busy(self.device, handle):
                 raise InUse(reason)
 
-    def _note(self, handle: Handle) -> Note | None:
-        return self.state.note_for(self.task.device, handle.key, self._function(handle))
+    def _record_of(self, handle: TaskHandle) -> HolderRecord | None:
+        return self.state.find(self.task.device, handle.key, self._function(handle))
 
-    def _function(self, handle: Handle) -> str | None:
+    def _function(self, handle: TaskHandle) -> str | None:
         return function_of(self.device.handle(handle.key))
 
 
-def _objection(note: Note) -> str:
-    what = "another request still holds" if note.holder else "no clean has succeeded on"
-    return f"The host's own note says that {what} {note.function or note.address}."
+def _objection(record: HolderRecord) -> str:
+    what = "another request still holds" if record.holder else "no clean has succeeded on"
+    return f"The host's own note says that {what} {record.function or record.address}."

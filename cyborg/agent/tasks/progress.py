@@ -17,7 +17,7 @@ _WAITING_PAUSE = 30
 Send = Callable[[Progress], object]
 
 
-class Reporter:
+class ProgressReporter:
     """The `Work` of one task."""
 
     def __init__(self, task: Task, send: Send, erases: threading.Semaphore) -> None:
@@ -25,7 +25,7 @@ class Reporter:
         self._send = send
         self._erases = erases
         self._latest = ("", 0)
-        self._spoke_at = self._patient_until = 0.0
+        self._spoke_at = self._silent_until = 0.0
         self._has_news, self._is_over = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="progress", daemon=True)
 
@@ -33,21 +33,21 @@ class Reporter:
     def was_used(self) -> bool:
         return self._thread.ident is not None
 
-    def progress(self, stage: str, percent: float, *, patience: float = 0) -> None:
+    def progress(self, stage: str, percent: float, *, timeout: float = 0) -> None:
         now, latest = time.monotonic(), (stage, max(min(int(percent), 99), self._latest[1]))
-        if latest != self._latest or patience or now > self._spoke_at + _REPEAT_PAUSE:
+        if latest != self._latest or timeout or now > self._spoke_at + _REPEAT_PAUSE:
             self._latest, self._spoke_at = latest, now
-            self._patient_until = max(self._patient_until, now + patience)
+            self._silent_until = max(self._silent_until, now + timeout)
             self._has_news.set()
         if not self.was_used:
             self._thread.start()
 
     @contextmanager
     def erasing(self) -> Iterator[None]:
-        has_turn = self._erases.acquire(blocking=False)
-        while not has_turn:
-            self.progress("waiting for other erases", 0, patience=3 * _WAITING_PAUSE)
-            has_turn = self._erases.acquire(timeout=_WAITING_PAUSE)
+        is_acquired = self._erases.acquire(blocking=False)
+        while not is_acquired:
+            self.progress("waiting for other erases", 0, timeout=3 * _WAITING_PAUSE)
+            is_acquired = self._erases.acquire(timeout=_WAITING_PAUSE)
         try:
             yield
         finally:
@@ -61,13 +61,11 @@ class Reporter:
         while self._has_news.wait() and not self._is_over.is_set():
             self._has_news.clear()
             stage, percent = self._latest
-            patience = max(round(self._patient_until - time.monotonic()), 0)
+            timeout = max(round(self._silent_until - time.monotonic()), 0)
             uuid, token = self._task.operation_uuid, self._task.token
             try:
                 self._send(
-                    Progress(
-                        operation_uuid=uuid, token=token, stage=stage, percent=percent, patience=patience
-                    )
+                    Progress(operation_uuid=uuid, token=token, stage=stage, percent=percent, patience=timeout)
                 )
                 self._is_over.wait(_LEAST_PAUSE)
             except Exception as error:

@@ -10,7 +10,7 @@ from functools import partial
 
 from cyborg.agent.discovery.probes import Probes
 from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.state.holders import Note, State
+from cyborg.agent.state.holders import HolderRecord, State
 from cyborg.agent.tasks.runner import Runner
 from cyborg.drivers.base import Partitions
 from cyborg.host.errors import InUse
@@ -20,9 +20,9 @@ from cyborg.objects.states import Action
 from cyborg.objects.tasks import Task
 
 LOG = logging.getLogger(__name__)
-_PATIENCE = 120
+_START_TIMEOUT = 120
 # A scan waits this long for what it has set off.
-_SCANS_PATIENCE = 2
+_SCAN_TIMEOUT = 2
 
 
 class Restorer:
@@ -33,42 +33,44 @@ class Restorer:
         self._threads = Probes[None](lambda: None)
 
     def restore_all(self) -> None:
-        if self._state.notes:
+        if self._state.records:
             devices = [one for one in self._scanner.scan().devices if not one.problem]
-            work = {one.identity.address: partial(self._restore_device, one) for one in devices}
-            for address, answer in self._threads.run(work, _PATIENCE).items():
+            restores = {one.identity.address: partial(self._restore_device, one) for one in devices}
+            for address, answer in self._threads.run(restores, _START_TIMEOUT).items():
                 if error := answer.exception() if answer.done() else "it does not answer":
                     LOG.error("The held handles of %s are not all restored: %s", address, error)
 
     def restore_lapsed(self, devices: Iterable[DeviceReport]) -> None:
-        work = {}
+        restores = {}
         for device in devices:
             handles = (one for part in device.deployables for one in part.handles)
             lapsed = {one.key for one in handles if one.lapsed}
-            if notes := [one for one in self._state.notes_on(device.identity) if one.handle_key in lapsed]:
-                work[device.identity.address] = partial(self._restore, device, notes)
-        self._threads.run(work, _SCANS_PATIENCE)
+            if records := [one for one in self._state.on(device.identity) if one.handle_key in lapsed]:
+                restores[device.identity.address] = partial(self._restore, device, records)
+        self._threads.run(restores, _SCAN_TIMEOUT)
 
     def _restore_device(self, device: DeviceReport) -> None:
-        driver, notes = self._scanner.drivers[device.driver], self._state.notes_on(device.identity)
-        if isinstance(driver, Partitions) and any(device.handle(note.handle_key) is None for note in notes):
+        driver, records = self._scanner.drivers[device.driver], self._state.on(device.identity)
+        if isinstance(driver, Partitions) and any(
+            device.handle(record.handle_key) is None for record in records
+        ):
             with suppress(InUse):
-                driver.partition(device, [note.handle_key for note in notes])
-        self._restore(device, notes)
+                driver.partition(device, [record.handle_key for record in records])
+        self._restore(device, records)
 
-    def _restore(self, device: DeviceReport, notes: Iterable[Note]) -> None:
-        for note in notes:
-            if note.holder:
+    def _restore(self, device: DeviceReport, records: Iterable[HolderRecord]) -> None:
+        for record in records:
+            if record.holder:
                 task = Task(
                     operation_uuid=new_uuid(),
                     token="",
                     action=Action.RESTORE,
-                    holder=note.holder,
+                    holder=record.holder,
                     driver=device.driver,
                     device=device.identity,
-                    handles={note.handle_key: note.handle_uuid},
-                    arguments={**note.settings},
+                    handles={record.handle_key: record.handle_uuid},
+                    arguments={**record.settings},
                     forced=[],
-                    amount=note.amount,
+                    amount=record.amount,
                 )
                 self._runner.run(task)

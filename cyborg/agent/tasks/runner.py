@@ -12,8 +12,8 @@ from oslo_config import cfg
 from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.images.programming import Programmer
 from cyborg.agent.state.holders import State
-from cyborg.agent.tasks.execution import Job
-from cyborg.agent.tasks.progress import Reporter, Send
+from cyborg.agent.tasks.execution import TaskExecution
+from cyborg.agent.tasks.progress import ProgressReporter, Send
 from cyborg.drivers.base import Programs
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.objects.reports import DeviceReport
@@ -25,7 +25,7 @@ _ON_ALL_HANDLES = (Action.RESET, Action.POWER, Action.PARTITION, Action.PROGRAM)
 
 
 @dataclass(slots=True)
-class Result:
+class TaskResult:
     outcome: Outcome
     # Set while the device is open; it says whether that is still so.
     is_still_busy: Callable[[], bool] | None = None
@@ -40,22 +40,22 @@ class Runner:
         self._programmer = Programmer(conf, scanner, state)
         self._erases = threading.Semaphore(conf.agent.max_parallel_erases)
 
-    def run(self, task: Task, send: Send = lambda progress: None) -> Result:
-        work = Reporter(task, send, self._erases)
+    def run(self, task: Task, send: Send = lambda progress: None) -> TaskResult:
+        context = ProgressReporter(task, send, self._erases)
         try:
-            result = self._attempt(task, work)
+            result = self._attempt(task, context)
         finally:
-            work.close()
-        result.changed_the_device = work.was_used or task.action in (Action.PARTITION, *OPERATORS_ACTIONS)
+            context.close()
+        result.changed_the_device = context.was_used or task.action in (Action.PARTITION, *OPERATORS_ACTIONS)
         return result
 
-    def note_bound(self, holder: str) -> None:
+    def mark_bound(self, holder: str) -> None:
         self._state.mark_bound(holder)
 
-    def _attempt(self, task: Task, work: Reporter) -> Result:
+    def _attempt(self, task: Task, context: ProgressReporter) -> TaskResult:
         activity, address = self._scanner.activity, task.device.address
         keys = [None] if task.action in _ON_ALL_HANDLES else list(task.handles)
-        job = None
+        execution = None
         try:
             with ExitStack() as stack:
                 stack.enter_context(activity.working_on(address, keys))
@@ -64,23 +64,27 @@ class Runner:
                 if isinstance(driver, Programs) and device.image:
                     stack.enter_context(self._programmer.turn(address))
                     device = self._locate(task)
-                job = Job(task, driver, device, self._state, self._programmer, work)
-                attachment = job.perform()
+                execution = TaskExecution(task, driver, device, self._state, self._programmer, context)
+                attachment = execution.perform()
         except DeviceUnavailable as error:
             outcome = _outcome(task, OperationEvent.DEFER, str(error))
-            outcome.untouched = isinstance(error, ImageUnusable) and job is not None and not job.has_notes()
-            return Result(outcome)
+            outcome.untouched = (
+                isinstance(error, ImageUnusable) and execution is not None and not execution.has_records()
+            )
+            return TaskResult(outcome)
         except InUse as error:
-            is_still_busy = job.is_busy if job else partial(activity.is_busy, address, keys)
-            return Result(_outcome(task, OperationEvent.DEFER, str(error)), is_still_busy)
+            is_still_busy = execution.is_busy if execution else partial(activity.is_busy, address, keys)
+            return TaskResult(_outcome(task, OperationEvent.DEFER, str(error)), is_still_busy)
         except HostError as error:
-            return Result(_outcome(task, OperationEvent.FAIL, str(error)))
+            return TaskResult(_outcome(task, OperationEvent.FAIL, str(error)))
         except Exception:
             LOG.exception("The %s of %s failed unexpectedly.", task.action, task.device.address)
-            return Result(_outcome(task, OperationEvent.FAIL, "The agent failed; its log has the details."))
+            return TaskResult(
+                _outcome(task, OperationEvent.FAIL, "The agent failed; its log has the details.")
+            )
         outcome = _outcome(task, OperationEvent.SUCCEED, None)
         outcome.attachment = attachment
-        return Result(outcome)
+        return TaskResult(outcome)
 
     def _locate(self, task: Task) -> DeviceReport:
         """Look afresh: the delegation, the card or the host's use of it may have changed since the report."""

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from cyborg.agent.tasks.runner import Result, Runner
+from cyborg.agent.tasks.runner import Runner, TaskResult
 from cyborg.common.waiting import Backoff, ThrottledWarning
 from cyborg.objects.errors import CyborgError
 from cyborg.objects.states import Action
@@ -24,7 +24,7 @@ class Worker:
         self._conductor = conductor
         self._runner = runner
         self._report = report
-        self._unacknowledged: Result | None = None
+        self._unacknowledged: TaskResult | None = None
         self.is_still_busy: Callable[[], bool] | None = None
 
     def step(self, *, routine: bool = False) -> bool:
@@ -46,7 +46,7 @@ class Worker:
         answer = self._conductor.call(calls.FINISH_TASK, result.outcome, routine=routine)
         self._unacknowledged = None
         if answer.bound_request:
-            self._runner.note_bound(answer.bound_request)
+            self._runner.mark_bound(answer.bound_request)
         if answer.waits:
             self.is_still_busy = result.is_still_busy
         return answer.target_has_more and not answer.waits
@@ -77,7 +77,7 @@ class Workers:
                     self._running[target] = (thread, woken)
                     thread.start()
 
-    def stop(self, patience: float) -> bool:
+    def stop(self, timeout: float) -> bool:
         """Return whether every worker has ended."""
         with self._lock:
             self._stopping.set()
@@ -85,7 +85,7 @@ class Workers:
         for _, woken in running:
             woken.set()
         for thread, _ in running:
-            thread.join(patience / len(running))
+            thread.join(timeout / len(running))
         return not any(thread.is_alive() for thread, _ in running)
 
     def _run(self, target: str, woken: threading.Event) -> None:

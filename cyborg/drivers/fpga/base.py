@@ -8,7 +8,7 @@ from typing import ClassVar, Final
 from oslo_config import cfg
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers.base import Delegation, Handle
+from cyborg.drivers.base import Delegation, TaskHandle
 from cyborg.drivers.support import device_spec
 from cyborg.drivers.support.records import Records
 from cyborg.drivers.vendor import VendorDriver
@@ -23,7 +23,7 @@ WRITE_PERCENT: Final = 20
 ACTIVATE_PERCENT: Final = 85
 TOOL_TIMEOUT: Final = 600
 # For a host driver to find all the parts of a card.
-_PROBE_PATIENCE, _LAST_PART_PATIENCE = 60, 1
+_PROBE_TIMEOUT, _LAST_PART_TIMEOUT = 60, 1
 # What a card runs that cannot say so, as after a reconfiguration that failed.
 _UNKNOWN = "unknown"
 _FUNCTIONALITIES = ("compute", "network", "storage")
@@ -65,33 +65,33 @@ class ProgrammableDriver(VendorDriver):
         shown, seen = self.read_ids(function), self._seen.get(identity.key)
         if seen is None:
             return shown
-        noted = seen.ids.function if seen.boot_id == self.machine.kernel.boot_id() else None
+        recorded = seen.ids.function if seen.boot_id == self.machine.kernel.boot_id() else None
         return Ids(
-            shown.interfaces or seen.ids.interfaces, noted if shown.function is None else shown.function
+            shown.interfaces or seen.ids.interfaces, recorded if shown.function is None else shown.function
         )
 
     def ids_of(self, device: DeviceReport) -> Ids:
         return self.ids(self.function_of(device), device.identity)
 
-    def note_ids(self, device: DeviceReport) -> None:
+    def record_ids(self, device: DeviceReport) -> None:
         self._seen.put(device.identity.key, _Seen(self.machine.kernel.boot_id(), self.ids_of(device)))
 
-    def adopt(self, device: DeviceReport, handle: Handle) -> None:
-        self.note_ids(device)
+    def record_imported(self, device: DeviceReport, handle: TaskHandle) -> None:
+        self.record_ids(device)
 
     def wait_for_ids(self, device: DeviceReport) -> Ids:
         """Of a card that has just come back to the host's driver. What was noted no longer counts."""
 
-        def quoted() -> Ids:
+        def shown() -> Ids:
             try:
                 return self.read_ids(self.function_of(device))
             except HostError:
                 return Ids()
 
-        if not wait_until(lambda: bool(quoted().interfaces), _PROBE_PATIENCE):
+        if not wait_until(lambda: bool(shown().interfaces), _PROBE_TIMEOUT):
             raise HostError(f"{device.identity.address} has not come back to the host's driver.")
-        wait_until(lambda: quoted().function is not None, _LAST_PART_PATIENCE)
-        ids = quoted()
+        wait_until(lambda: shown().function is not None, _LAST_PART_TIMEOUT)
+        ids = shown()
         ids = replace(ids, function=_UNKNOWN) if ids.function is None else ids
         self._seen.put(device.identity.key, _Seen(self.machine.kernel.boot_id(), ids))
         return ids
@@ -121,7 +121,7 @@ class ProgrammableDriver(VendorDriver):
                 fits=[*ids.interfaces, *boards],
                 running=ids.function,
                 volatile=volatile,
-                default_bitstream=delegation.claim.spec.extras.get("default_bitstream"),
+                default_bitstream=delegation.terms.spec.extras.get("default_bitstream"),
                 disturbs=disturbs,
             )
         deployable.traits = [*deployable.traits, *traits]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Work
+from cyborg.drivers.base import TaskContext
 from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, WRITE_PERCENT
 from cyborg.drivers.fpga.dfl import Upload
 from cyborg.drivers.support.records import Records
@@ -15,7 +15,7 @@ from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceIdentity
 
 # What Intel's own tool allows.
-_PATIENCE = 5 * 3600
+_WRITE_TIMEOUT = 5 * 3600
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 1
 _TRANSFERRED_PERCENT = 50
 # The card does not say how far it is in copying from its staging area. This is Intel's estimate.
@@ -46,19 +46,19 @@ class FlashWrites:
         upload: Upload,
         image: Bitstream,
         start: Callable[[], None],
-        work: Work,
+        context: TaskContext,
     ) -> None:
         # The write goes on through any outage of the conductor, and has its own time limit.
-        work.progress("write", WRITE_PERCENT, patience=2 * _PATIENCE)
+        context.progress("write", WRITE_PERCENT, timeout=2 * _WRITE_TIMEOUT)
         key, wanted = identity.key, _Write(image.hash, self._boot_id())
         started, earlier = replace(wanted, is_started=True), self._records.get(key)
         if earlier != started and not (earlier == wanted and upload.is_writing()):
             # Another image's write may still run.
-            _wait(upload, lambda: work.progress("write", WRITE_PERCENT))
+            _wait(upload, lambda: context.progress("write", WRITE_PERCENT))
             self._records.put(key, wanted)
             start()
         self._records.put(key, started)
-        _follow(upload, image.size, work)
+        _follow(upload, image.size, context)
         if (error := upload.error()) != "":
             raise HostError(f"the flash write ended with {error or 'the loss of the card'}.")
 
@@ -66,7 +66,7 @@ class FlashWrites:
         self._records.remove(identity.key)
 
 
-def _follow(upload: Upload, size: int, work: Work) -> None:
+def _follow(upload: Upload, size: int, context: TaskContext) -> None:
     transferred_at = None
 
     def show() -> None:
@@ -79,7 +79,7 @@ def _follow(upload: Upload, size: int, work: Work) -> None:
             transferred_at = transferred_at or time.monotonic()
             share = min((time.monotonic() - transferred_at) * _BYTES_PER_SECOND / size, 1)
             percent = _TRANSFERRED_PERCENT + (ACTIVATE_PERCENT - 1 - _TRANSFERRED_PERCENT) * share
-        work.progress("write", percent)
+        context.progress("write", percent)
 
     _wait(upload, show)
 
@@ -87,8 +87,8 @@ def _follow(upload: Upload, size: int, work: Work) -> None:
 def _wait(upload: Upload, show: Callable[[], None]) -> None:
     began = time.monotonic()
     while upload.is_writing():
-        if (waited := time.monotonic() - began) > _PATIENCE:
-            raise HostError(f"the flash write has not ended in {_PATIENCE // 3600} hours.")
+        if (waited := time.monotonic() - began) > _WRITE_TIMEOUT:
+            raise HostError(f"the flash write has not ended in {_WRITE_TIMEOUT // 3600} hours.")
         show()
         # Each look at a long write is a message to the board's controller.
         time.sleep(min(max(waited / 100, _SHORTEST_PAUSE), _LONGEST_PAUSE))

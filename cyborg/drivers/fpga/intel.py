@@ -9,7 +9,7 @@ from typing import ClassVar
 from oslo_config import cfg
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.fpga import dfl, headers, topology
 from cyborg.drivers.fpga.base import ACTIVATE_PERCENT, TOOL_TIMEOUT, WRITE_PERCENT, Ids, ProgrammableDriver
 from cyborg.drivers.fpga.flash import FlashWrites
@@ -50,13 +50,17 @@ class IntelFpgaDriver(ProgrammableDriver):
         self._last_loads = Records(conf, "intel_fpga_loads", _LastLoad)
         self._being_programmed: set[str] = set()
 
-    def claim(self, function: pci.Function) -> Claim | None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         # An N6000's other functions have the same ids, and belong to its image.
-        if function.parent_address() or function.address.function or not (claim := super().claim(function)):
+        if (
+            function.parent_address()
+            or function.address.function
+            or not (terms := super().delegation_terms(function))
+        ):
             return None
-        if claim.spec.num_vfs is None and function.vf_count():
-            return replace(claim, refusal=None, stays_on_host=True, keeps_vfs=True)
-        return claim
+        if terms.spec.num_vfs is None and function.vf_count():
+            return replace(terms, refusal=None, stays_on_host=True, keeps_vfs=True)
+        return terms
 
     def traits(self, delegation: Delegation) -> list[str]:
         return model_traits(self.device_type, self.vendor, model_of(delegation.function).name)
@@ -70,10 +74,10 @@ class IntelFpgaDriver(ProgrammableDriver):
         return Ids(interfaces, dfl.loaded_function(next(iter(vfs), function)))
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        function, claim, model = delegation.function, delegation.claim, model_of(delegation.function)
-        report = super().describe(delegation, identity, made)
+        function, terms, model = delegation.function, delegation.terms, model_of(delegation.function)
+        report = super().describe(delegation, identity, prepared)
         if identity.address in self._being_programmed:
             # Its VF is gone only for now, and needs no partition.
             report.pending_layout = None
@@ -86,7 +90,7 @@ class IntelFpgaDriver(ProgrammableDriver):
             volatile=model.takes_gbs and not (last_load and last_load.was_flashed),
             disturbs=[str(one.address) for one in others.on_the_card],
             # Programming takes the port back from its VF, which must be ours to remove.
-            programmable=not claim.keeps_vfs,
+            programmable=not terms.keeps_vfs,
         )
         units = (function, *(vf.function for vf in delegation.vfs))
         report.fault = next(filter(None, map(dfl.fault, units)), None)
@@ -94,16 +98,16 @@ class IntelFpgaDriver(ProgrammableDriver):
             report.problem = report.problem or "something else is writing its flash"
         return report
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         self._check_quiet(device)
-        self.note_ids(device)
-        return super().prepare(device, handle, work)
+        self.record_ids(device)
+        return super().prepare(device, handle, context)
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         self._check_quiet(device)
-        if handle.is_inherited:
-            self.note_ids(device)
-        super().reclaim(device, handle, work)
+        if handle.is_imported:
+            self.record_ids(device)
+        super().reclaim(device, handle, context)
         self._bring_home(device)
 
     def reset(self, device: DeviceReport) -> None:
@@ -138,25 +142,25 @@ class IntelFpgaDriver(ProgrammableDriver):
                 f"A flash image replaces the shell of {address}, so only an operator may program it."
             )
 
-    def program(self, device: DeviceReport, image: Image, work: Work) -> None:
+    def program(self, device: DeviceReport, image: Image, context: TaskContext) -> None:
         address = device.identity.address
-        work.progress("write", WRITE_PERCENT, patience=2 * TOOL_TIMEOUT)
+        context.progress("write", WRITE_PERCENT, timeout=2 * TOOL_TIMEOUT)
         wait_until(partial(self._actions.is_quiet, address), TOOL_TIMEOUT)
         with image.path.open("rb") as file:
             header = None if headers.is_flash_image(file) else headers.read_gbs(file)
-        self.note_ids(device)
+        self.record_ids(device)
         with self._port_on_the_host(device):
             if header:
                 self._actions.reconfigure(address, image.path.name)
-                work.progress("activate", ACTIVATE_PERCENT)
+                context.progress("activate", ACTIVATE_PERCENT)
                 self.check_loaded(device, header.function)
             else:
-                self._write_flash(device, image, work)
+                self._write_flash(device, image, context)
             self._last_loads.put(device.identity.key, _LastLoad(was_flashed=header is None))
 
     def _allows_undelegated(self, function: pci.Function) -> bool:
-        claim = self.claim(function)
-        return bool(claim and claim.spec.extras.get(ALLOW_UNDELEGATED))
+        terms = self.delegation_terms(function)
+        return bool(terms and terms.spec.extras.get(ALLOW_UNDELEGATED))
 
     @contextmanager
     def _port_on_the_host(self, device: DeviceReport) -> Iterator[None]:
@@ -173,7 +177,7 @@ class IntelFpgaDriver(ProgrammableDriver):
                     with card_has_changed():
                         self._lay_out(device, with_vf=True)
 
-    def _write_flash(self, device: DeviceReport, image: Image, work: Work) -> None:
+    def _write_flash(self, device: DeviceReport, image: Image, context: TaskContext) -> None:
         identity = device.identity
         start = partial(self._actions.start_flash, identity.address, image.path.name)
         if (upload := dfl.Upload.of(self.machine.kernel, self.function_of(device))) is None:
@@ -181,8 +185,8 @@ class IntelFpgaDriver(ProgrammableDriver):
                 f"The kernel has no firmware upload for {identity.address}; it needs DFL and 5.19."
             )
         try:
-            self._flash.write(identity, upload, image.bitstream, start, work)
-            work.progress("activate", ACTIVATE_PERCENT, patience=TOOL_TIMEOUT)
+            self._flash.write(identity, upload, image.bitstream, start, context)
+            context.progress("activate", ACTIVATE_PERCENT, timeout=TOOL_TIMEOUT)
             with card_has_changed():
                 self._actions.reload(identity.address)
                 self.wait_for_ids(device)
@@ -197,12 +201,12 @@ class IntelFpgaDriver(ProgrammableDriver):
         if with_vf and function.vf_count():
             return
         if function.vf_count():
-            self.note_ids(device)
+            self.record_ids(device)
             control.set_vf_count(address, 0)
         if function.is_on_vfio() or not function.driver():
             control.bind_to_host(self.group_of(device, WHOLE))
         if self.spec_of(device).num_vfs is not None:
-            self.note_ids(device)
+            self.record_ids(device)
             self._actions.set_port(address, with_vf)
         if with_vf:
             control.set_vf_count(address, 1)

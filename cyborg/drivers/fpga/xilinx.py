@@ -8,7 +8,7 @@ from typing import ClassVar
 from oslo_config import cfg
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.fpga import alveo, headers
 from cyborg.drivers.fpga.alveo import Alveo
 from cyborg.drivers.fpga.base import (
@@ -66,19 +66,21 @@ class XilinxFpgaDriver(ProgrammableDriver):
     def is_delegated_by_name(self, card: pci.Function) -> bool:
         return True
 
-    def claim(self, function: pci.Function) -> Claim | None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         if (card := Alveo.at(self.machine.kernel, function)) is None:
-            claim = super().claim(function)
-            return claim and replace(claim, refusal="It runs its factory image, and needs a shell.")
+            terms = super().delegation_terms(function)
+            return terms and replace(terms, refusal="It runs its factory image, and needs a shell.")
         # A device_spec may name either function.
-        if (claim := super().claim(card.user) or super().claim(card.management)) is None:
+        if (
+            terms := super().delegation_terms(card.user) or super().delegation_terms(card.management)
+        ) is None:
             return None
         if function.address != card.user.address:
-            return replace(claim, refusal=f"It manages {card.user.address}, which is the device.")
-        if self._is_reset_by_xrt(card, claim.spec):
+            return replace(terms, refusal=f"It manages {card.user.address}, which is the device.")
+        if self._is_reset_by_xrt(card, terms.spec):
             # XRT resets the whole card, whose functions often have no reset of their own.
-            return replace(claim, specs=(replace(claim.spec, allow_no_reset=True),))
-        return claim
+            return replace(terms, specs=(replace(terms.spec, allow_no_reset=True),))
+        return terms
 
     def traits(self, delegation: Delegation) -> list[str]:
         card = self._card(delegation.function)
@@ -93,15 +95,15 @@ class XilinxFpgaDriver(ProgrammableDriver):
         return self._card(function).ids()
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        card, report = self._card(delegation.function), super().describe(delegation, identity, made)
+        card, report = self._card(delegation.function), super().describe(delegation, identity, prepared)
         (deployable,) = report.deployables
         deployable.name = f"{self.conf.host}_{card.management.address}"
         deployable.handles = [*deployable.handles, self._management_handle(card, delegation)]
         # Cyborg 17 lent that function without leave. XRT gets it back at the release.
-        is_lent = _MANAGEMENT in made and card.management.is_on_vfio()
-        if is_lent or self._is_reset_by_xrt(card, delegation.claim.spec):
+        is_lent = _MANAGEMENT in prepared and card.management.is_on_vfio()
+        if is_lent or self._is_reset_by_xrt(card, delegation.terms.spec):
             report.capabilities = list(dict.fromkeys((*report.capabilities, Capability.RESET)))
             report.problem = None if report.problem == NO_RESET else report.problem
         boards = board_names(card.model, f"Alveo {card.model}")
@@ -111,40 +113,40 @@ class XilinxFpgaDriver(ProgrammableDriver):
             report.problem = report.problem or "its memory retention is on, which keeps a tenant's data"
         return report
 
-    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+    def why_busy(self, device: DeviceReport, handle: TaskHandle) -> str | None:
         """Either function reaches all of the card."""
         address = device.identity.address
         if self._actions.is_management_open(address):
             return f"The management function of {address} is still open."
         return self.machine.control.why_busy(self.group_of(device, WHOLE))
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         self._check_quiet(device)
-        self.note_ids(device)
+        self.record_ids(device)
         self._handed_out.put(_key(device, handle.key), _HandedOut())
         if handle.key == WHOLE:
-            return super().prepare(device, handle, work)
+            return super().prepare(device, handle, context)
         self._actions.lend_management(device.identity.address)
         return None
 
-    def adopt(self, device: DeviceReport, handle: Handle) -> None:
-        super().adopt(device, handle)
+    def record_imported(self, device: DeviceReport, handle: TaskHandle) -> None:
+        super().record_imported(device, handle)
         self._handed_out.put(_key(device, handle.key), _HandedOut())
 
-    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         # Without leave to lend it, its holder gets it from libvirt, as under Cyborg 17.
         if handle.key == _MANAGEMENT and self._why_kept(self._card(self.function_of(device))):
             return None
-        return super().restore(device, handle, work)
+        return super().restore(device, handle, context)
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         """The card is reset once the last of its two handles is back."""
         self._check_quiet(device)
         if handle.key == _MANAGEMENT:
             self._actions.take_management_back(device.identity.address)
         self._handed_out.remove(_key(device, handle.key))
         if not any(self._handed_out.get(_key(device, key)) for key in (WHOLE, _MANAGEMENT)):
-            work.progress("reset", 0, patience=TOOL_TIMEOUT)
+            context.progress("reset", 0, timeout=TOOL_TIMEOUT)
             self.reset(device)
 
     def reset(self, device: DeviceReport) -> None:
@@ -165,14 +167,14 @@ class XilinxFpgaDriver(ProgrammableDriver):
     def check_image(self, device: DeviceReport, image: Image) -> None:
         _header(image).check_fit(device.identity.address, self.ids_of(device).interfaces)
 
-    def program(self, device: DeviceReport, image: Image, work: Work) -> None:
+    def program(self, device: DeviceReport, image: Image, context: TaskContext) -> None:
         address = device.identity.address
-        work.progress("write", WRITE_PERCENT, patience=2 * TOOL_TIMEOUT)
+        context.progress("write", WRITE_PERCENT, timeout=2 * TOOL_TIMEOUT)
         wait_until(partial(self._actions.is_quiet, address), TOOL_TIMEOUT)
         self._bring_home(device)
         self.wait_for_ids(device)
         self._actions.load(address, image.path.name)
-        work.progress("activate", ACTIVATE_PERCENT)
+        context.progress("activate", ACTIVATE_PERCENT)
         self.check_loaded(device, _header(image).function)
 
     def _card(self, function: pci.Function) -> Alveo:
@@ -182,8 +184,8 @@ class XilinxFpgaDriver(ProgrammableDriver):
 
     def _why_kept(self, card: Alveo) -> str | None:
         """Why the management function cannot go to a tenant."""
-        function, claim = card.management, self.claim(card.user)
-        if not (claim and claim.spec.extras.get(_ALLOW)):
+        function, terms = card.management, self.delegation_terms(card.user)
+        if not (terms and terms.spec.extras.get(_ALLOW)):
             return f"it can rewrite the card's flash, and {self.spec_option} does not say {_ALLOW}"
         if function.address in self._excluded:
             return "[pci] exclude_list names it"
@@ -198,7 +200,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
             key=_MANAGEMENT,
             type="PCI",
             info=address_info(function),
-            managed=delegation.claim.spec.managed,
+            managed=delegation.terms.spec.managed,
             numa_node=function.numa_node(),
             companion=True,
             withheld=reason and f"{function.address} is withheld: {reason}",

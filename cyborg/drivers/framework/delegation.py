@@ -6,7 +6,7 @@ from typing import Final
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Claim, Delegation, Driver, FunctionDriver, VirtualFunction
+from cyborg.drivers.base import Delegation, DelegationTerms, Driver, FunctionDriver, VirtualFunction
 from cyborg.drivers.support import device_spec
 from cyborg.host import pci
 from cyborg.host.errors import HostError
@@ -21,11 +21,11 @@ NO_RESET: Final = "it has no way to reset, and its device_spec does not say allo
 @dataclass(frozen=True, slots=True)
 class Owner:
     driver: FunctionDriver
-    claim: Claim
+    terms: DelegationTerms
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Decision:
     function: Function
     reason: str
     owner: Owner | None = None
@@ -49,7 +49,9 @@ class Rules:
             return "It is a bridge."
         drivers = (driver for driver in self.drivers if isinstance(driver, FunctionDriver))
         try:
-            owners = [Owner(driver, claim) for driver in drivers if (claim := driver.claim(function))]
+            owners = [
+                Owner(driver, terms) for driver in drivers if (terms := driver.delegation_terms(function))
+            ]
         except HostError as error:
             # A VF whose PF is just leaving, for one.
             return str(error)
@@ -64,10 +66,10 @@ class Rules:
             return (
                 f"{' and '.join(one.driver.name for one in owners)} each claim it; a device has one driver."
             )
-        return owners[0].claim.refusal or owners[0]
+        return owners[0].terms.refusal or owners[0]
 
 
-class Survey:
+class BusSurvey:
     """The rules, applied to the bus as it is now. Only `examine` reads what a broken card can block."""
 
     def __init__(self, rules: Rules, around: Sequence[Function] | None = None) -> None:
@@ -75,65 +77,65 @@ class Survey:
         self._rules = rules
         self.bus = pci.scan(rules.kernel, None if around is None else _surroundings(around))
         self._owners = {address: rules.owner(function) for address, function in self.bus.functions.items()}
-        self.verdicts = {address: self._verdict(function) for address, function in self.bus.functions.items()}
+        self.decisions = {address: self._decide(function) for address, function in self.bus.functions.items()}
 
     def examine(self, function: Function, owner: Owner) -> Delegation:
-        claim = owner.claim
+        terms = owner.terms
         problem = (
-            self._parent_problem(function, claim)
-            if claim.stays_on_host
+            self._parent_problem(function, terms)
+            if terms.stays_on_host
             else self._whole_problem(function, owner)
         )
         vfs = [
             VirtualFunction(
-                index, self.bus.functions[address], self._vf_problem(self.bus.functions[address], claim)
+                index, self.bus.functions[address], self._vf_problem(self.bus.functions[address], terms)
             )
-            for index, address in (function.vf_addresses() if claim.takes_vfs else {}).items()
+            for index, address in (function.vf_addresses() if terms.takes_vfs else {}).items()
             if address in self.bus.functions
         ]
-        return Delegation(function, claim, problem, vfs)
+        return Delegation(function, terms, problem, vfs)
 
     def owner_of(self, address: Address) -> Owner | None:
         """Of the function, or of the device that it goes with."""
-        verdict = self.verdicts.get(address)
-        if verdict and verdict.goes_with:
-            verdict = self.verdicts.get(verdict.goes_with)
-        return verdict.owner if verdict else None
+        decision = self.decisions.get(address)
+        if decision and decision.goes_with:
+            decision = self.decisions.get(decision.goes_with)
+        return decision.owner if decision else None
 
     def group_of(self, function: Function) -> list[Function]:
         return [self.bus.functions[one] for one in self._group(function) if one in self.bus.functions]
 
     def can_pass_through(self, function: Function) -> bool:
         """Whether its driver may be changed, and it may be reset. What the host uses is checked apart."""
-        verdict = self.verdicts[function.address]
-        if verdict.owner is None:
-            return verdict.goes_with is not None
-        if verdict.owner.claim.stays_on_host:
+        decision = self.decisions[function.address]
+        if decision.owner is None:
+            return decision.goes_with is not None
+        if decision.owner.terms.stays_on_host:
             # A PF that was held whole before it got num_vfs must still be reclaimed.
-            return verdict.owner.claim.spec.num_vfs is not None and len(self._group(function)) == 1
-        return not self._strangers(function, verdict.owner)
+            return decision.owner.terms.spec.num_vfs is not None and len(self._group(function)) == 1
+        return not self._strangers(function, decision.owner)
 
-    def _verdict(self, function: Function) -> Verdict:
+    def _decide(self, function: Function) -> Decision:
         parent = function.parent_address()
         parents_owner = self._owners.get(parent) if parent else None
-        is_managed_vf = isinstance(parents_owner, Owner) and parents_owner.claim.takes_vfs
+        is_managed_vf = isinstance(parents_owner, Owner) and parents_owner.terms.takes_vfs
         if is_managed_vf and function.address not in self._rules.excluded:
-            return Verdict(
+            return Decision(
                 function, f"It is a virtual function of {parent}, and goes with it.", goes_with=parent
             )
         owner = self._owners[function.address]
         if isinstance(owner, str):
-            return Verdict(function, owner)
+            return Decision(function, owner)
         first = self._group(function)[0]
         if (
             first != function.address
-            and not owner.claim.stays_on_host
+            and not owner.terms.stays_on_host
             and not self._strangers(function, owner)
         ):
-            return Verdict(
+            return Decision(
                 function, f"It shares an IOMMU group with {first}, and goes with it.", goes_with=first
             )
-        return Verdict(function, owner.claim.reason, owner)
+        return Decision(function, owner.terms.reason, owner)
 
     def _group(self, function: Function) -> list[Address]:
         """The functions that can only be assigned together with it, itself included, lowest first."""
@@ -144,16 +146,16 @@ class Survey:
 
     def _strangers(self, function: Function, owner: Owner) -> list[Address]:
         def can_go_along(other: Owner | str | None) -> bool:
-            return isinstance(other, Owner) and other.driver is owner.driver and not other.claim.stays_on_host
+            return isinstance(other, Owner) and other.driver is owner.driver and not other.terms.stays_on_host
 
         return [one for one in self._group(function) if not can_go_along(self._owners.get(one))]
 
-    def _parent_problem(self, function: Function, claim: Claim) -> str | None:
+    def _parent_problem(self, function: Function, terms: DelegationTerms) -> str | None:
         if use := host_use(self._rules.kernel, function, stays_on_host=True):
             return f"the host is using it: {use}"
-        if (claim.spec.num_vfs or 0) > function.total_vfs():
+        if (terms.spec.num_vfs or 0) > function.total_vfs():
             return (
-                f"it can have {function.total_vfs()} virtual functions, and num_vfs is {claim.spec.num_vfs}"
+                f"it can have {function.total_vfs()} virtual functions, and num_vfs is {terms.spec.num_vfs}"
             )
         return None
 
@@ -162,17 +164,17 @@ class Survey:
             who = "it" if member is function else f"{member.address}, in its IOMMU group"
             if use := host_use(self._rules.kernel, member):
                 return f"the host is using {who}: {use}"
-            if member.vf_count() and (member is not function or owner.claim.spec.num_vfs is None):
+            if member.vf_count() and (member is not function or owner.terms.spec.num_vfs is None):
                 return f"{member.address} has virtual functions, which cannot be offered together with it"
         if strangers := self._strangers(function, owner):
             return f"{strangers[0]} shares its IOMMU group and is not delegated whole to {owner.driver.name}"
         for member in self.group_of(function):
             needs_reset = member is not function and not member.is_companion
-            if needs_reset and not (member.can_reset() or owner.claim.spec.allow_no_reset):
+            if needs_reset and not (member.can_reset() or owner.terms.spec.allow_no_reset):
                 return f"{member.address}, in its IOMMU group, has no way to reset"
-        return _isolation_problem(function, owner.claim)
+        return _isolation_problem(function, owner.terms)
 
-    def _vf_problem(self, function: Function, claim: Claim) -> str | None:
+    def _vf_problem(self, function: Function, terms: DelegationTerms) -> str | None:
         if function.address in self._rules.excluded:
             return "[pci] exclude_list names it"
         if use := host_use(self._rules.kernel, function):
@@ -181,7 +183,7 @@ class Survey:
             return "it has fallen off the bus"
         if others := [one for one in self._group(function) if one != function.address]:
             return f"it shares its IOMMU group with {others[0]}"
-        return _isolation_problem(function, claim)
+        return _isolation_problem(function, terms)
 
 
 def _surroundings(functions: Iterable[Function]) -> set[Address]:
@@ -189,9 +191,9 @@ def _surroundings(functions: Iterable[Function]) -> set[Address]:
     return {address for addresses in related for address in addresses if address}
 
 
-def _isolation_problem(function: Function, claim: Claim) -> str | None:
+def _isolation_problem(function: Function, terms: DelegationTerms) -> str | None:
     if function.iommu_group() is None:
         return "it has no IOMMU group; turn the IOMMU on in the firmware and on the kernel's command line"
-    if not (function.can_reset() or claim.spec.allow_no_reset):
+    if not (function.can_reset() or terms.spec.allow_no_reset):
         return NO_RESET
     return None

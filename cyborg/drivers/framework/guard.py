@@ -5,7 +5,7 @@ from functools import cached_property
 
 from oslo_config import cfg
 
-from cyborg.drivers.framework.delegation import Owner, Rules, Survey
+from cyborg.drivers.framework.delegation import BusSurvey, Owner, Rules
 from cyborg.drivers.framework.loading import load_drivers
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable
@@ -26,7 +26,7 @@ class _Permits:
         return Rules(self._conf, self.machine.kernel, load_drivers(self._conf, self.machine))
 
     def check_functions(self, functions: Sequence[Function], *, to_change: bool) -> None:
-        survey = Survey(self.rules, around=functions)
+        survey = BusSurvey(self.rules, around=functions)
         for function in functions:
             if survey.owner_of(function.address) is None:
                 raise DeviceUnavailable(
@@ -39,7 +39,7 @@ class _Permits:
 
     def function_of(self, driver_name: str, address: str) -> Function:
         function = pci.function_named(self.machine.kernel, address)
-        owner = Survey(self.rules, around=[function]).owner_of(function.address)
+        owner = BusSurvey(self.rules, around=[function]).owner_of(function.address)
         if owner is None or owner.driver.name != driver_name:
             raise DeviceUnavailable(
                 f"{function.address} is not delegated to {driver_name}, "
@@ -49,7 +49,7 @@ class _Permits:
 
     def check_vf_count(self, function: Function) -> None:
         owner = self.rules.owner(function)
-        if not isinstance(owner, Owner) or owner.claim.spec.num_vfs is None:
+        if not isinstance(owner, Owner) or owner.terms.spec.num_vfs is None:
             raise DeviceUnavailable(f"The number of VFs of {function.address} is not delegated.")
         if excluded := self.rules.excluded.intersection(function.vf_addresses().values()):
             raise DeviceUnavailable(
@@ -57,8 +57,8 @@ class _Permits:
             )
 
     def check_mdev_type(self, function: Function, mdev_type: str) -> None:
-        owner = Survey(self.rules, around=[function]).owner_of(function.address)
-        if not (owner and mdev_type and owner.driver.may_make_mdev(owner.claim, mdev_type)):
+        owner = BusSurvey(self.rules, around=[function]).owner_of(function.address)
+        if not (owner and mdev_type and owner.driver.may_make_mdev(owner.terms, mdev_type)):
             raise DeviceUnavailable(
                 f"The mdev type {quoted(mdev_type)} is not delegated on {function.address}."
             )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import ClassVar, Final
 
-from cyborg.drivers.base import Claim
+from cyborg.drivers.base import DelegationTerms
 from cyborg.drivers.gpu.base import GpuDriver
 from cyborg.host import pci
 from cyborg.objects.maturity import TestedOn
@@ -27,11 +27,11 @@ class AmdGpuDriver(GpuDriver):
     vendor = "AMD"
     models: ClassVar = {f"1002:{product}": model for product, model in _MODELS.items()}
 
-    def claim(self, function: pci.Function) -> Claim | None:
-        claim = super().claim(function)
-        if claim is None or function.driver() != _MXGPU_DRIVER:
-            return claim
-        if claim.spec.num_vfs is not None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
+        terms = super().delegation_terms(function)
+        if terms is None or function.driver() != _MXGPU_DRIVER:
+            return terms
+        if terms.spec.num_vfs is not None:
             reason = f"{_MXGPU_DRIVER} makes its VFs itself: set that module's vf_num instead of num_vfs."
-            return replace(claim, refusal=reason)
-        return replace(claim, stays_on_host=True, keeps_vfs=True)
+            return replace(terms, refusal=reason)
+        return replace(terms, stays_on_host=True, keeps_vfs=True)

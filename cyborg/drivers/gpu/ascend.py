@@ -7,7 +7,7 @@ from typing import ClassVar, Final
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Delegation, Made
+from cyborg.drivers.base import Delegation, PreparedHandle
 from cyborg.drivers.vendor import VendorDriver
 from cyborg.host import pci
 from cyborg.host.kernel import Kernel
@@ -48,10 +48,10 @@ class AscendDriver(VendorDriver):
         self._actions = machine.privileged(self.name, AscendActions(machine.kernel))
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        report, function = super().describe(delegation, identity, made), delegation.function
-        is_on_host = function.driver() and not (function.is_on_vfio() or delegation.claim.stays_on_host)
+        report, function = super().describe(delegation, identity, prepared), delegation.function
+        is_on_host = function.driver() and not (function.is_on_vfio() or delegation.terms.stays_on_host)
         # Nothing says which card a node belongs to.
         if is_on_host and not report.problem and (node := self._actions.open_node()):
             report.problem = f"the host may be using it: a process has {node} open"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Final
 
-from cyborg.drivers.base import Delegation, Made
+from cyborg.drivers.base import Delegation, PreparedHandle
 from cyborg.drivers.vendor import VendorDriver
 from cyborg.objects.reports import DeviceIdentity, DeviceReport
 
@@ -16,9 +16,9 @@ class GpuDriver(VendorDriver):
     resource_class = "PGPU"
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        report = super().describe(delegation, identity, made)
-        if delegation.claim.stays_on_host or delegation.function.parent_address():
-            report.deployables[0].resource_class = delegation.claim.spec.resource_class or _VF_CLASS
+        report = super().describe(delegation, identity, prepared)
+        if delegation.terms.stays_on_host or delegation.function.parent_address():
+            report.deployables[0].resource_class = delegation.terms.spec.resource_class or _VF_CLASS
         return report

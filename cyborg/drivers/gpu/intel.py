@@ -7,7 +7,7 @@ from typing import ClassVar, Final
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Delegation, Made
+from cyborg.drivers.base import Delegation, PreparedHandle
 from cyborg.drivers.gpu import intel_quotas
 from cyborg.drivers.gpu.base import GpuDriver
 from cyborg.drivers.pci.passthrough import vfs_needed_by
@@ -59,11 +59,11 @@ class IntelGpuDriver(GpuDriver):
         self._layouts = Records(conf, "intel-gpu-layouts", _Layout)
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        report = super().describe(delegation, identity, made)
+        report = super().describe(delegation, identity, prepared)
         function = delegation.function
-        if wanted := delegation.claim.spec.extras.get(_MEMORY_KEY):
+        if wanted := delegation.terms.spec.extras.get(_MEMORY_KEY):
             found = {size // intel_quotas.MEGABYTE for size in intel_quotas.memory_of_vfs(function)}
             if not (function.is_on_vfio() or intel_quotas.can_set_memory(function)):
                 report.problem = report.problem or f"its kernel driver cannot set {_MEMORY_KEY}"

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Delegation, Handle, Made, Work
+from cyborg.drivers.base import Delegation, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.nic import ports
 from cyborg.drivers.nic.ddp_loader import DdpLoader
 from cyborg.drivers.nic.ddp_package import ICE, read_package
@@ -27,7 +27,7 @@ from cyborg.objects.bitstreams import Bitstream, fit_name
 from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport, ImageReport
 from cyborg.objects.tasks import Attachment
 
-_PATIENCE = 600
+_LOAD_TIMEOUT = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +54,10 @@ class DdpDriver(NicDriver):
         """The kernel's driver whose packages it takes, if any."""
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        report = super().describe(delegation, identity, made)
-        port, spec = delegation.function, delegation.claim.spec
+        report = super().describe(delegation, identity, prepared)
+        port, spec = delegation.function, delegation.terms.spec
         if not (spec.num_vfs and (family := self.family_of(port))):
             return report
         profile = self._profiles.get(_key(identity))
@@ -85,13 +85,13 @@ class DdpDriver(NicDriver):
             report.deployables[0].traits += profile.traits
         return report
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         # This holder was promised no profile, so no restore may bring one back under it.
         if self._lost_profile(device):
             self._profiles.remove(_key(device.identity))
-        return super().prepare(device, handle, work)
+        return super().prepare(device, handle, context)
 
-    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         # The first port may have no holder, and then nobody else brings back what this one was promised.
         if (profile := self._lost_profile(device)) and profile.name:
             # A holder is running already, or the card is no longer all ours.
@@ -99,7 +99,7 @@ class DdpDriver(NicDriver):
                 self._loader.load_again(device.identity.address)
                 plugging = self._plugging(self.function_of(device))
                 self._profiles.put(_key(device.identity), replace(profile, plugging=plugging))
-        return super().restore(device, handle, work)
+        return super().restore(device, handle, context)
 
     def check_image(self, device: DeviceReport, image: Image) -> None:
         port = self.function_of(device)
@@ -109,10 +109,10 @@ class DdpDriver(NicDriver):
             read_package(file, family, port.ids)
         self._loader.check_delegated(device.identity.address)
 
-    def program(self, device: DeviceReport, image: Image, work: Work) -> None:
+    def program(self, device: DeviceReport, image: Image, context: TaskContext) -> None:
         key, plugging = _key(device.identity), self._plugging(self.function_of(device))
         before = self._profiles.get(key)
-        work.progress("write", 20, patience=_PATIENCE)
+        context.progress("write", 20, timeout=_LOAD_TIMEOUT)
         self._profiles.put(key, _Profile(plugging))
         try:
             name = self._loader.load(device.identity.address, image.path.name)
@@ -122,7 +122,7 @@ class DdpDriver(NicDriver):
             else:
                 self._profiles.remove(key)
             raise
-        work.progress("activate", 90)
+        context.progress("activate", 90)
         self._profiles.put(key, _Profile(plugging, name, self.traits_of(image.bitstream)))
 
     def traits_of(self, bitstream: Bitstream) -> list[str]:
@@ -144,8 +144,8 @@ class DdpDriver(NicDriver):
         return f"{self.machine.kernel.boot_id()} {first.plugging().inode}"
 
     def _num_vfs_of(self, port: pci.Function) -> int | None:
-        claim = self.claim(port)
-        return claim.spec.num_vfs if claim else None
+        terms = self.delegation_terms(port)
+        return terms.spec.num_vfs if terms else None
 
 
 def _key(identity: DeviceIdentity) -> str:

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.dpdk import DpdkDriver, offers_vfs
 from cyborg.drivers.nic import ports, sections
 from cyborg.drivers.nic.actions import NicActions
@@ -50,17 +50,17 @@ class NicDriver(DpdkDriver):
     def knows(self, card: pci.Function) -> bool:
         return ports.is_port(card) if self.is_generic else super().knows(card)
 
-    def claim(self, function: pci.Function) -> Claim | None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         listed = self._sections.addresses
         if listed and not self.specs and listed.isdisjoint((function.address, function.parent_address())):
             return None
-        return super().claim(function)
+        return super().delegation_terms(function)
 
     def vendor_name(self, function: pci.Function) -> str:
         return function.vendor_id.upper() if self.is_generic else self.vendor
 
     def traits(self, delegation: Delegation) -> list[str]:
-        card, network = self.card_of(delegation.function), delegation.claim.spec.physical_network
+        card, network = self.card_of(delegation.function), delegation.terms.spec.physical_network
         labels = [*self._sections.functions(self._names(card)), *([network] if network else [])]
         return [
             *(
@@ -73,14 +73,14 @@ class NicDriver(DpdkDriver):
         ]
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        card, spec = self.card_of(delegation.function), delegation.claim.spec
+        card, spec = self.card_of(delegation.function), delegation.terms.spec
         spec = replace(
             spec, physical_network=spec.physical_network or self._sections.network(self._names(card))
         )
-        delegation = replace(delegation, claim=replace(delegation.claim, specs=(spec,)))
-        report = super().describe(delegation, identity, made)
+        delegation = replace(delegation, terms=replace(delegation.terms, specs=(spec,)))
+        report = super().describe(delegation, identity, prepared)
         # A PF that is handed over whole may well be down: its holder brings it up.
         if ports.is_port(card) and offers_vfs(delegation) and not (report.fault or card.is_on_vfio()):
             state = self._actions.port_state(identity.address)
@@ -93,24 +93,24 @@ class NicDriver(DpdkDriver):
                 report.deployables[0].traits += ["CUSTOM_NIC_SWITCHDEV"]
         return report
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         self._remember(self._unit(device, handle.key))
-        attachment = super().prepare(device, handle, work)
+        attachment = super().prepare(device, handle, context)
         # Whoever had it before Cyborg may have left it trusted, or on a VLAN.
         self._clear(device, handle.key)
         return attachment
 
-    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+    def record_imported(self, device: DeviceReport, handle: TaskHandle) -> None:
         # A VF's settings are its holder's, and not how it was found.
         if not self._has_settings(unit := self._unit(device, handle.key)):
             self._remember(unit)
 
-    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         # The settings are its holder's by now.
-        return super().prepare(device, handle, work)
+        return super().prepare(device, handle, context)
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
-        super().reclaim(device, handle, work)
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
+        super().reclaim(device, handle, context)
         if not self.is_removed_vf(device, handle.key):
             self._clear(device, handle.key)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
 
-from cyborg.drivers.base import Claim, Delegation
+from cyborg.drivers.base import Delegation, DelegationTerms
 from cyborg.drivers.dpdk import offers_vfs
 from cyborg.drivers.nic.ddp import DdpDriver
 from cyborg.drivers.nic.ddp_package import I40E, ICE
@@ -37,14 +37,14 @@ class IntelNicDriver(DdpDriver):
     def family_of(self, port: pci.Function) -> str | None:
         return _DDP_FAMILIES.get(self.models.get(port.ids, ""))
 
-    def claim(self, function: pci.Function) -> Claim | None:
-        claim = super().claim(function)
-        if claim is None or self.card_of(function).ids not in _FEC:
-            return claim
-        if claim.spec.num_vfs is not None:
-            return replace(claim, refusal="An FEC device's VFs are set up with pf_bb_config, not by num_vfs.")
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
+        terms = super().delegation_terms(function)
+        if terms is None or self.card_of(function).ids not in _FEC:
+            return terms
+        if terms.spec.num_vfs is not None:
+            return replace(terms, refusal="An FEC device's VFs are set up with pf_bb_config, not by num_vfs.")
         return replace(
-            claim, specs=(replace(claim.spec, resource_class=claim.spec.resource_class or "CUSTOM_FEC"),)
+            terms, specs=(replace(terms.spec, resource_class=terms.spec.resource_class or "CUSTOM_FEC"),)
         )
 
     def traits(self, delegation: Delegation) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from cyborg.drivers.base import Claim
+from cyborg.drivers.base import DelegationTerms
 from cyborg.drivers.nic.driver import NicDriver
 from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host import pci
@@ -27,9 +27,9 @@ class MellanoxNicDriver(NicDriver):
         "15b3:a2dc": "BLUEFIELD_3",
     }
 
-    def claim(self, function: pci.Function) -> Claim | None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         # Claimed, so that no wide line of a generic driver's takes it.
         if function.ids in _MANAGEMENT_FUNCTIONS:
             reason = "It is a BlueField's management function, which stays with the host."
-            return Claim((DeviceSpec(),), reason, refusal=reason)
-        return super().claim(function)
+            return DelegationTerms((DeviceSpec(),), reason, refusal=reason)
+        return super().delegation_terms(function)

@@ -2,7 +2,7 @@
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Claim, Delegation
+from cyborg.drivers.base import Delegation, DelegationTerms
 from cyborg.drivers.pci.passthrough import SPEC_KEYS, PassthroughDriver, first_match
 from cyborg.drivers.support import device_spec
 from cyborg.host import pci
@@ -32,7 +32,7 @@ class PciDriver(PassthroughDriver):
         super().__init__(conf, machine)
         self._specs = device_spec.parse(conf.pci.device_spec, _OPTION, SPEC_KEYS)
 
-    def claim(self, function: pci.Function) -> Claim | None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         if (spec := first_match(self._specs, function)) is None:
             return None
         refusal = None
@@ -40,7 +40,9 @@ class PciDriver(PassthroughDriver):
             refusal = (
                 f"It is an NVMe disk, which {self.name} cannot erase; see [workarounds] allow_unsafe_devices."
             )
-        return Claim((spec,), f"{_OPTION} names it.", stays_on_host=bool(spec.num_vfs), refusal=refusal)
+        return DelegationTerms(
+            (spec,), f"{_OPTION} names it.", stays_on_host=bool(spec.num_vfs), refusal=refusal
+        )
 
     def vendor_name(self, function: pci.Function) -> str:
         return _VENDORS.get(function.vendor_id, function.vendor_id.upper())
@@ -48,5 +50,5 @@ class PciDriver(PassthroughDriver):
     def traits(self, delegation: Delegation) -> list[str]:
         function = delegation.function
         vendor = _VENDORS.get(function.vendor_id)
-        product_id = function.vf_product_id() if delegation.claim.spec.num_vfs else function.product_id
+        product_id = function.vf_product_id() if delegation.terms.spec.num_vfs else function.product_id
         return [*([f"CUSTOM_PCI_{vendor}"] if vendor else []), f"CUSTOM_PCI_PRODUCT_ID_{product_id.upper()}"]

@@ -9,7 +9,14 @@ from itertools import count, islice
 from oslo_config import cfg
 
 from cyborg.common.waiting import acquired_within
-from cyborg.drivers.base import Claim, Delegation, FunctionDriver, Handle, Made, Work
+from cyborg.drivers.base import (
+    Delegation,
+    DelegationTerms,
+    FunctionDriver,
+    PreparedHandle,
+    TaskContext,
+    TaskHandle,
+)
 from cyborg.drivers.pci.pci_facts import address_info, board_fields
 from cyborg.drivers.support import device_spec
 from cyborg.drivers.support.device_spec import DeviceSpec
@@ -24,7 +31,7 @@ from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity,
 _OPTION = "[mdev] device_spec"
 # Some parents claim to have room for millions.
 _MAX_INSTANCES = 1024
-_TURN_PATIENCE = 2
+_LOCK_TIMEOUT = 2
 
 
 class MdevDriver(FunctionDriver):
@@ -41,7 +48,7 @@ class MdevDriver(FunctionDriver):
         if not all(spec.mdev_type for spec in self._specs):
             raise ConfigError(f"{_OPTION}: each entry needs an 'mdev_type'.")
 
-    def claim(self, function: Function) -> Claim | None:
+    def delegation_terms(self, function: Function) -> DelegationTerms | None:
         by_type: dict[str | None, DeviceSpec] = {}
         for spec in self._specs:
             if spec.matches(function):
@@ -52,55 +59,61 @@ class MdevDriver(FunctionDriver):
         refusal = None
         if by_type.keys().isdisjoint(types):
             refusal = f"{_OPTION} names it, but its mdev types are: {', '.join(types) or 'none'}."
-        return Claim(tuple(by_type.values()), f"{_OPTION} names it.", stays_on_host=True, refusal=refusal)
+        return DelegationTerms(
+            tuple(by_type.values()), f"{_OPTION} names it.", stays_on_host=True, refusal=refusal
+        )
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
         parent = delegation.function
-        specs = [spec for spec in delegation.claim.specs if spec.mdev_type in mdev.types_of(parent)]
+        specs = [spec for spec in delegation.terms.specs if spec.mdev_type in mdev.types_of(parent)]
         return DeviceReport(
             identity=identity,
             driver=self.name,
             type="MDEV",
             capabilities=list(self.capabilities),
-            deployables=[self._deployable(parent, spec, made) for spec in specs],
+            deployables=[self._deployable(parent, spec, prepared) for spec in specs],
             problem=delegation.problem,
             **board_fields(parent),
         )
 
-    def may_make_mdev(self, claim: Claim, mdev_type: str) -> bool:
-        return any(spec.mdev_type == mdev_type for spec in claim.specs)
+    def may_make_mdev(self, terms: DelegationTerms, mdev_type: str) -> bool:
+        return any(spec.mdev_type == mdev_type for spec in terms.specs)
 
-    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+    def why_busy(self, device: DeviceReport, handle: TaskHandle) -> str | None:
         return self.machine.control.why_mdev_busy(device.identity.address, _type_of(handle.key), handle.uuid)
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         with self._alone(device.identity.address):
             self.machine.control.create_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         with self._alone(device.identity.address):
             self.machine.control.remove_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
 
     def _alone(self, address: str) -> AbstractContextManager[bool]:
         """An mdev that is half made or removed would be counted twice, or not at all. None waits for long."""
-        return acquired_within(self._turns[address], _TURN_PATIENCE)
+        return acquired_within(self._turns[address], _LOCK_TIMEOUT)
 
-    def _deployable(self, parent: Function, spec: DeviceSpec, made: Mapping[str, Made]) -> DeployableReport:
+    def _deployable(
+        self, parent: Function, spec: DeviceSpec, prepared: Mapping[str, PreparedHandle]
+    ) -> DeployableReport:
         """Its handles are ours that exist, and as many more as still fit beside everybody's."""
         mdev_type = str(spec.mdev_type)
-        ours = [key for key in made if _type_of(key) == mdev_type]
+        ours = [key for key in prepared if _type_of(key) == mdev_type]
         # Those of a stopped server may be gone for now, and need their room again.
         with self._alone(str(parent.address)):
-            absent = [key for key, one in made.items() if mdev.find(self.machine.kernel, one.uuid) is None]
+            absent = [
+                key for key, one in prepared.items() if mdev.find(self.machine.kernel, one.uuid) is None
+            ]
             available = mdev.available(parent, mdev_type)
         room = min(
             available - sum(key in ours for key in absent),
             (spec.max_instances or _MAX_INSTANCES) - len(ours),
         )
         # How much of the pool another type needs is not known.
-        if any(made[key].is_settled and key not in ours for key in absent):
+        if any(prepared[key].is_settled and key not in ours for key in absent):
             room = 0
         unused = (key for number in count() if (key := f"{mdev_type}/{number}") not in ours)
         keys = sorted([*ours, *islice(unused, max(room, 0))], key=lambda key: (len(key), key))

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from typing import ClassVar, Final
 
-from cyborg.drivers.base import Delegation, FunctionDriver, Handle, Made, Work
+from cyborg.drivers.base import Delegation, FunctionDriver, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.pci.pci_facts import address_info, board_fields
 from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host import pci
@@ -47,9 +47,9 @@ class PassthroughDriver(FunctionDriver):
         """Beside those of the device_spec."""
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        function, spec = delegation.function, delegation.claim.spec
+        function, spec = delegation.function, delegation.terms.spec
         units = [vf.function for vf in delegation.vfs] or [function]
         possible = {
             Capability.CLEAN: True,
@@ -78,25 +78,25 @@ class PassthroughDriver(FunctionDriver):
             **board_fields(function),
         )
 
-    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+    def why_busy(self, device: DeviceReport, handle: TaskHandle) -> str | None:
         if self.is_removed_vf(device, handle.key):
             return None
         return self.machine.control.why_busy(self.group_of(device, handle.key))
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         group = self.group_of(device, handle.key)
         self.machine.control.bind_to_vfio(group, not self.spec_of(device).managed)
         self.machine.control.keep_awake(group, True)
         return None
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         # All that a VF held went with it.
         if self.is_removed_vf(device, handle.key):
             return
         # It stays on VFIO: a host driver has no business with what a tenant left behind.
         group, spec = self.group_of(device, handle.key), self.spec_of(device)
         check_can_reset(pci.function_named(self.machine.kernel, group[0]), spec)
-        if handle.is_inherited:
+        if handle.is_imported:
             # libvirt has given it back to the host's driver, which would not expect a reset.
             self.machine.control.bind_to_vfio(group, not spec.managed)
         self.machine.control.reset(group)
@@ -125,9 +125,9 @@ class PassthroughDriver(FunctionDriver):
         return key != WHOLE and _vf_index(key) >= self.function_of(device).vf_count()
 
     def spec_of(self, device: DeviceReport) -> DeviceSpec:
-        if (claim := self.claim(self.function_of(device))) is None:
+        if (terms := self.delegation_terms(self.function_of(device))) is None:
             raise DeviceUnavailable(f"{device.identity.address} is no longer delegated.")
-        return claim.spec
+        return terms.spec
 
     def function_of(self, device: DeviceReport) -> pci.Function:
         return pci.function_named(self.machine.kernel, device.identity.address)
@@ -159,11 +159,11 @@ def _vf_index(key: str) -> int:
 
 def _handles(delegation: Delegation) -> list[HandleReport]:
     """What exists but is no longer wanted is reported as withheld, so that it can still be reclaimed."""
-    spec = delegation.claim.spec
+    spec = delegation.terms.spec
     if not delegation.vfs:
-        unwanted = "it is delegated as VFs, not whole" if delegation.claim.stays_on_host else None
+        unwanted = "it is delegated as VFs, not whole" if delegation.terms.stays_on_host else None
         return [_handle(WHOLE, delegation.function, spec, unwanted)]
-    unwanted = None if delegation.claim.stays_on_host else "num_vfs is 0"
+    unwanted = None if delegation.terms.stays_on_host else "num_vfs is 0"
     return [_handle(f"{VF}{vf.index}", vf.function, spec, unwanted or vf.problem) for vf in delegation.vfs]
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Delegation, Made
+from cyborg.drivers.base import Delegation, PreparedHandle
 from cyborg.drivers.dpdk import DpdkDriver, offers_vfs
 from cyborg.drivers.pci.passthrough import VF, WHOLE
 from cyborg.drivers.support.shared_answers import SharedAnswers
@@ -36,7 +36,7 @@ _DEFAULT_PERIOD_MS, _LONGEST_PAUSE = 500, 2.0
 
 
 @dataclass(frozen=True, slots=True)
-class Engine:
+class QatEngine:
     services: str
     is_silent: bool
 
@@ -48,19 +48,19 @@ class QatActions:
         self._machine = machine
         self._silences = SharedAnswers[bool]()
 
-    def engine(self, address: str) -> Engine:
+    def engine(self, address: str) -> QatEngine:
         """Of a delegated function's PF."""
         function = self._machine.guard.function_of(IntelQatDriver.name, address)
         card = function.physical_address()
         debug = next((self._machine.kernel.sys / "kernel/debug").glob(f"qat_*_{card}"), None)
         if debug is None:
-            return Engine("", is_silent=False)
+            return QatEngine("", is_silent=False)
         services = re.search(r"^ServicesEnabled\s*=\s*(\S+)", read(debug / "dev_cfg") or "", re.MULTILINE)
         period = read(debug / "heartbeat/config") or ""
         # Reading is the check, and one that comes within the period of the last can fail for no reason.
         pause = 1.5 * (int(period) if period.isdecimal() else _DEFAULT_PERIOD_MS) / 1000
         is_silent = self._silences.get(str(card), lambda: _is_silent(debug, pause), good_for=pause)
-        return Engine(services[1] if services else "", is_silent)
+        return QatEngine(services[1] if services else "", is_silent)
 
 
 def _is_silent(debug: Path, pause: float) -> bool:
@@ -93,10 +93,10 @@ class IntelQatDriver(DpdkDriver):
         self._actions = machine.privileged(self.name, QatActions(machine))
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
         function, card = delegation.function, self.card_of(delegation.function)
-        report = super().describe(_first_vfs(delegation, made), identity, made)
+        report = super().describe(_first_vfs(delegation, prepared), identity, prepared)
         if offers_vfs(delegation):
             engine = self._actions.engine(identity.address)
             services = (read(card.path / "qat/cfg_services") or engine.services).split(";")
@@ -130,13 +130,13 @@ class IntelQatDriver(DpdkDriver):
         return None
 
 
-def _first_vfs(delegation: Delegation, made: Collection[str]) -> Delegation:
+def _first_vfs(delegation: Delegation, prepared: Collection[str]) -> Delegation:
     """Only num_vfs of them are delegated. One beyond those is reported until it has been reclaimed."""
-    if not (count := delegation.claim.spec.num_vfs):
+    if not (count := delegation.terms.spec.num_vfs):
         return delegation
     vfs = [
         vf if vf.index < count else replace(vf, problem=f"num_vfs is {count}")
         for vf in delegation.vfs
-        if vf.index < count or f"{VF}{vf.index}" in made
+        if vf.index < count or f"{VF}{vf.index}" in prepared
     ]
     return replace(delegation, vfs=vfs)

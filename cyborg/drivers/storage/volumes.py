@@ -11,7 +11,7 @@ from typing import ClassVar, TypeVar
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Driver, Handle, Made, Work
+from cyborg.drivers.base import Driver, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.storage.volume_actions import GIB, PREFIX, Scale, Volume, VolumeActions
 from cyborg.drivers.support import device_spec
 from cyborg.drivers.support.device_spec import DeviceSpec
@@ -88,7 +88,7 @@ class VolumeDriver(Driver):
         """Of a request that does not say."""
 
     @abstractmethod
-    def attach(self, store: str, handle: Handle) -> Attachment:
+    def attach(self, store: str, handle: TaskHandle) -> Attachment:
         """Make a ready volume attachable, and fail for any other."""
 
     def all_stores(self) -> Mapping[str, str] | None:
@@ -104,12 +104,12 @@ class VolumeDriver(Driver):
     def store_of(self, device: DeviceReport) -> str:
         return device.identity.address.partition(":")[2]
 
-    def discover(self, address: str, made: Mapping[str, Made]) -> DeviceReport | None:
+    def discover(self, address: str, prepared: Mapping[str, PreparedHandle]) -> DeviceReport | None:
         name = address.partition(":")[2]
         if (store := self.actions.look(name)) is None:
             return None
         scale = Scale(store.unit_size)
-        handles = [self._handle(name, one, scale, made.get(one.uuid)) for one in store.volumes]
+        handles = [self._handle(name, one, scale, prepared.get(one.uuid)) for one in store.volumes]
         room = scale.room_in(store.units)
         # Placement has no inventory of nothing.
         total = max(room, scale.step)
@@ -138,33 +138,33 @@ class VolumeDriver(Driver):
             fault=store.fault or (None if room else f"it is smaller than {scale.step} GiB"),
         )
 
-    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+    def why_busy(self, device: DeviceReport, handle: TaskHandle) -> str | None:
         return self.actions.why_busy(self.store_of(device), handle.uuid)
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment:
         store = self.store_of(device)
-        work.progress("create", 0)
+        context.progress("create", 0)
         volume = self.actions.create(store, handle.uuid, handle.amount)
         if not volume.is_ready:
-            self.wipe(store, volume, work, wait_for_others=math.inf)
+            self.wipe(store, volume, context, wait_for_others=math.inf)
             self.actions.mark_ready(store, handle.uuid)
         return self.attach(store, handle)
 
-    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment:
+    def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment:
         return self.attach(self.store_of(device), handle)
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         store = self.store_of(device)
         if volume := self.actions.withdraw(store, handle.uuid):
-            with work.erasing():
-                self.wipe(store, volume, work, wait_for_others=_UDEV_SECONDS)
-                work.progress("remove", 98, patience=self.time_limit(volume.size))
+            with context.erasing():
+                self.wipe(store, volume, context, wait_for_others=_UDEV_SECONDS)
+                context.progress("remove", 98, timeout=self.time_limit(volume.size))
                 _once_closed(partial(self.actions.remove, store, handle.uuid), _UDEV_SECONDS)
 
     def time_limit(self, size: int) -> float:
         return float(self.conf[self.kind].erase_timeout_per_gib * max(size / GIB, 1))
 
-    def wipe(self, store: str, volume: Volume, work: Work, *, wait_for_others: float) -> None:
+    def wipe(self, store: str, volume: Volume, context: TaskContext, *, wait_for_others: float) -> None:
         """Always from the start: anybody may have written to it since an earlier attempt."""
         limit = self.time_limit(volume.size)
         deadline = time.monotonic() + limit
@@ -176,12 +176,14 @@ class VolumeDriver(Driver):
                         f"Erasing {store}/{PREFIX}{volume.uuid} did not finish in {limit:g} s, which is what "
                         f"[{self.kind}] erase_timeout_per_gib allows."
                     )
-                work.progress(stage, percent + 49 * offset / volume.size, patience=self.time_limit(GIB))
+                context.progress(stage, percent + 49 * offset / volume.size, timeout=self.time_limit(GIB))
                 step = partial(action, store, volume.uuid, offset, min(_STEP_SECONDS, left))
                 offset = _once_closed(step, min(wait_for_others, left))
 
-    def _handle(self, store: str, volume: Volume, scale: Scale, made: Made | None) -> HandleReport:
-        is_held = bool(made and made.is_held and made.is_settled)
+    def _handle(
+        self, store: str, volume: Volume, scale: Scale, prepared: PreparedHandle | None
+    ) -> HandleReport:
+        is_held = bool(prepared and prepared.is_held and prepared.is_settled)
         amount = scale.amount_of(volume.size)
         return HandleReport(
             key=volume.uuid,
@@ -189,13 +191,13 @@ class VolumeDriver(Driver):
             info={},
             stateful=True,
             # What an operator has added to it counts as others'.
-            amount=min(amount, made.amount) if made else amount,
+            amount=min(amount, prepared.amount) if prepared else amount,
             lapsed=is_held and volume.is_ready and not volume.is_attachable,
         )
 
 
-def _once_closed(step: Callable[[], T], patience: float) -> T:
-    deadline = time.monotonic() + patience
+def _once_closed(step: Callable[[], T], timeout: float) -> T:
+    deadline = time.monotonic() + timeout
     while True:
         try:
             return step()

@@ -42,7 +42,7 @@ class Records(Generic[T]):
     def put(self, key: str, record: T) -> None:
         try:
             self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_durably(self._path(key), to_json(record))
+            write_durably(self._path(key), to_json(record, self._kind))
         except OSError as error:
             raise HostError(f"{self._path(key)} cannot be written: {error.strerror}.") from None
 

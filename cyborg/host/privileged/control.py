@@ -178,14 +178,14 @@ class Control:
             yield
 
     @contextmanager
-    def _holding(self, complaints: Mapping[Path, str]) -> Iterator[None]:
+    def _holding(self, problems: Mapping[Path, str]) -> Iterator[None]:
         with ExitStack() as held:
-            for node, warning in complaints.items():
+            for node, problem in problems.items():
                 try:
                     held.enter_context(self._kernel.hold(node))
                 except OSError as error:
                     if error.errno == errno.EBUSY:
-                        raise InUse(warning) from None
+                        raise InUse(problem) from None
                     raise HostError(f"Cannot tell whether {node} is in use: {error.strerror}.") from None
             yield
 

@@ -39,7 +39,7 @@ class Agent:
         self.conf = load_options(cfg.ConfigOpts(), [f"--config-file={self.config}"], default_config_dirs=[])
         self.cache = BitstreamCache(self.conf)
 
-    def progress(self, stage, percent, patience=0):
+    def progress(self, stage, percent, timeout=0):
         self.steps.append((stage, percent))
 
     def fetch(self, image, pin="card"):

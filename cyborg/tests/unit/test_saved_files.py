@@ -10,7 +10,7 @@ from cyborg.api import policy
 from cyborg.api.auth.policy_files import Enforcer
 from cyborg.cmd.startup import load_options, naming_bad_options
 from cyborg.drivers.framework import loading
-from cyborg.drivers.framework.delegation import Rules, Survey
+from cyborg.drivers.framework.delegation import BusSurvey, Rules
 from cyborg.drivers.framework.guard import direct_machine
 from cyborg.objects.errors import ConfigError
 from cyborg.sim import rack
@@ -63,8 +63,8 @@ def delegated(load, host):
         conf = load(*how)
         with naming_bad_options(conf):
             drivers = loading.load_drivers(conf, direct_machine(conf, host.kernel))
-            survey = Survey(Rules(conf, host.kernel, drivers))
-        return [str(address) for address, verdict in survey.verdicts.items() if verdict.owner]
+            survey = BusSurvey(Rules(conf, host.kernel, drivers))
+        return [str(address) for address, decision in survey.decisions.items() if decision.owner]
 
     return delegated
 

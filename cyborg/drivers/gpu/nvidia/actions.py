@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from cyborg.common.waiting import acquired_within
 from cyborg.drivers.gpu.nvidia import nvml, vgpus
 from cyborg.drivers.gpu.nvidia.nvml import Facts, Instance, MigDevice, Modes
-from cyborg.drivers.gpu.nvidia.view import View
+from cyborg.drivers.gpu.nvidia.view import GpuView
 from cyborg.host import pci, usage
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.machine import Machine
@@ -34,7 +34,7 @@ class Actions:
         self._is_sliced = is_sliced
         self._excluded = excluded
         # NVML closes only with its last user, and while it is open sriov-manage and resets fail.
-        self._turn = threading.Lock()
+        self._nvml_lock = threading.Lock()
 
     def has_nvml(self) -> bool:
         try:
@@ -133,7 +133,7 @@ class Actions:
         return gpu
 
     def _check_unused(self, gpu: pci.Function) -> None:
-        view = View(self._kernel, gpu, self.facts(str(gpu.address)))
+        view = GpuView(self._kernel, gpu, self.facts(str(gpu.address)))
         if view.vgpus:
             raise InUse(f"{view.vgpus[0].parent} has a vGPU.")
         if view.facts.instances:
@@ -152,7 +152,7 @@ class Actions:
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
-        with acquired_within(self._turn, 2 * _TOOL_TIMEOUT) as has_turn:
-            if not has_turn:
+        with acquired_within(self._nvml_lock, 2 * _TOOL_TIMEOUT) as is_acquired:
+            if not is_acquired:
                 raise InUse("Earlier work with NVIDIA's driver is still running.")
             yield

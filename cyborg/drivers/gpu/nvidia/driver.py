@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.gpu.nvidia import options
 from cyborg.drivers.gpu.nvidia.actions import Actions
-from cyborg.drivers.gpu.nvidia.ledger import Ledger
-from cyborg.drivers.gpu.nvidia.locks import Turns
+from cyborg.drivers.gpu.nvidia.ledger import SliceLedger
+from cyborg.drivers.gpu.nvidia.locks import GpuLocks
 from cyborg.drivers.gpu.nvidia.models import MODELS, VENDOR_ID
-from cyborg.drivers.gpu.nvidia.options import Plan, plan_of
-from cyborg.drivers.gpu.nvidia.report import offer_of
+from cyborg.drivers.gpu.nvidia.options import SlicingPlan, plan_of
+from cyborg.drivers.gpu.nvidia.report import report_slices
 from cyborg.drivers.gpu.nvidia.slicer import Slicer
 from cyborg.drivers.gpu.nvidia.whole import StoredModes
 from cyborg.drivers.pci.passthrough import WHOLE, check_can_reset, first_match
@@ -56,8 +56,8 @@ class NvidiaGpuDriver(VendorDriver):
         actions = Actions(machine, self.name, lambda one: self._plan(one) is not None, self._excluded)
         self._actions = machine.privileged(self.name, actions)
         self._modes = StoredModes(conf, machine, self._actions)
-        self._ledgers = Records(conf, "nvidia-slices", Ledger)
-        self._turns = Turns()
+        self._ledgers = Records(conf, "nvidia-slices", SliceLedger)
+        self._locks = GpuLocks()
 
     def knows(self, card: pci.Function) -> bool:
         return card.vendor_id == VENDOR_ID and card.device_class in _GPU_CLASSES
@@ -65,11 +65,11 @@ class NvidiaGpuDriver(VendorDriver):
     def is_delegated_by_name(self, card: pci.Function) -> bool:
         return True
 
-    def claim(self, function: pci.Function) -> Claim | None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         if function.vendor_id != VENDOR_ID:
             return None
         if not self.knows(function):
-            return self._claim_companion(function)
+            return self._companion_terms(function)
         is_vf = function.parent_address() is not None
         if is_vf and self.conf.gpu_devices.filter_sriov_vfs:
             return None
@@ -78,63 +78,65 @@ class NvidiaGpuDriver(VendorDriver):
             reason, extras = f"[vgpu_{listed}] device_addresses names it.", {"vgpu_type": listed}
             clash = f"{reason} But {self.spec_option} slices it in another way."
             refusal = clash if spec.extras not in ({}, extras) else None
-            claim = Claim((replace(spec, extras=extras),), reason, refusal=refusal)
-        elif (found := super().claim(function)) is None:
+            terms = DelegationTerms((replace(spec, extras=extras),), reason, refusal=refusal)
+        elif (found := super().delegation_terms(function)) is None:
             return None
         else:
-            claim = found
-        if (plan := plan_of(claim.spec)) is None:
-            return replace(claim, refusal=claim.refusal or self._why_not_whole(function))
+            terms = found
+        if (plan := plan_of(terms.spec)) is None:
+            return replace(terms, refusal=terms.refusal or self._why_not_whole(function))
         refusal = (
-            "Only a GPU can be elastic, not one of its VFs." if is_vf and plan.elastic else claim.refusal
+            "Only a GPU can be elastic, not one of its VFs." if is_vf and plan.elastic else terms.refusal
         )
-        return replace(claim, stays_on_host=True, keeps_vfs=not is_vf, refusal=refusal)
+        return replace(terms, stays_on_host=True, keeps_vfs=not is_vf, refusal=refusal)
 
-    def may_make_mdev(self, claim: Claim, mdev_type: str) -> bool:
+    def may_make_mdev(self, terms: DelegationTerms, mdev_type: str) -> bool:
         # Any type, since those of an earlier delegation must still be removed.
-        return plan_of(claim.spec) is not None
+        return plan_of(terms.spec) is not None
 
     def traits(self, delegation: Delegation) -> list[str]:
         return [names.custom(self.vendor, delegation.function.product_id), *super().traits(delegation)]
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        is_sliced = plan_of(delegation.claim.spec) is not None
-        report = (self._describe_sliced if is_sliced else self._describe_whole)(delegation, identity, made)
-        if any((key == WHOLE) == is_sliced for key in made):
+        is_sliced = plan_of(delegation.terms.spec) is not None
+        report = (self._describe_sliced if is_sliced else self._describe_whole)(
+            delegation, identity, prepared
+        )
+        if any((key == WHOLE) == is_sliced for key in prepared):
             was = "whole" if is_sliced else "in slices"
             report.problem = f"it is still held {was}; delegate it as before until it is released"
         return report
 
-    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+    def why_busy(self, device: DeviceReport, handle: TaskHandle) -> str | None:
         if handle.key == WHOLE:
             return super().why_busy(device, handle)
-        with self._turns.lock(function := self.function_of(device)):
+        with self._locks.lock(function := self.function_of(device)):
             return self._slicer(function, device.identity).why_busy(handle)
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         if handle.key == WHOLE:
             self._modes.remember(self.function_of(device), device.identity)
             # A guest would find no CUDA device.
             if self._modes.has_mig_on(device.identity):
                 self._clean_whole(device)
-        return self.restore(device, handle, work)
+        return self.restore(device, handle, context)
 
-    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+    def record_imported(self, device: DeviceReport, handle: TaskHandle) -> None:
         if handle.key != WHOLE:
-            with self._turns.lock(function := self.function_of(device)):
-                self._slicer(function, device.identity).adopt(handle)
+            with self._locks.lock(function := self.function_of(device)):
+                self._slicer(function, device.identity).record_imported(handle)
 
-    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         if handle.key == WHOLE:
-            return super().prepare(device, handle, work)
-        with self._turns.lock(function := self.function_of(device)):
+            return super().prepare(device, handle, context)
+        with self._locks.lock(function := self.function_of(device)):
             return self._slicer(function, device.identity).make(handle)
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         if handle.key != WHOLE:
-            with self._turns.lock(function := self.function_of(device)):
+            with self._locks.lock(function := self.function_of(device)):
                 self._slicer(function, device.identity).remove(handle)
             return
         self._clean_whole(device)
@@ -144,7 +146,7 @@ class NvidiaGpuDriver(VendorDriver):
         if self._plan(function := self.function_of(device)) is None:
             self._clean_whole(device)
             return
-        with self._turns.slow_work(function):
+        with self._locks.slow_work(function):
             self._slicer(function, device.identity).reset()
 
     def set_power(self, device: DeviceReport, *, awake: bool) -> None:
@@ -154,18 +156,18 @@ class NvidiaGpuDriver(VendorDriver):
 
     def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
         """It changes nothing while any slice exists, and those in `keep` are restored afterwards."""
-        with self._turns.slow_work(function := self.function_of(device)):
+        with self._locks.slow_work(function := self.function_of(device)):
             self._slicer(function, device.identity).lay_out(keep)
 
-    def _claim_companion(self, function: pci.Function) -> Claim | None:
+    def _companion_terms(self, function: pci.Function) -> DelegationTerms | None:
         """Its audio and USB functions go with a whole GPU, if they cannot be assigned without it."""
         address = function.address._replace(function=0)
         if function.parent_address() or address not in function.group_members():
             return None
         gpu = pci.function_at(self.machine.kernel, address)
-        claim = self.claim(gpu) if self.knows(gpu) else None
+        terms = self.delegation_terms(gpu) if self.knows(gpu) else None
         is_excluded = address in self._excluded
-        return None if claim is None or claim.stays_on_host or claim.refusal or is_excluded else claim
+        return None if terms is None or terms.stays_on_host or terms.refusal or is_excluded else terms
 
     def _why_not_whole(self, function: pci.Function) -> str | None:
         # After a reboot its VFs are not there yet, and a tenant of the whole GPU would keep them away.
@@ -174,9 +176,9 @@ class NvidiaGpuDriver(VendorDriver):
             return f"[vgpu_{self._listed[vf]}] device_addresses names its virtual function {vf}."
         return None
 
-    def _plan(self, function: pci.Function) -> Plan | None:
-        claim = self.claim(function)
-        return plan_of(claim.spec) if claim and not claim.refusal else None
+    def _plan(self, function: pci.Function) -> SlicingPlan | None:
+        terms = self.delegation_terms(function)
+        return plan_of(terms.spec) if terms and not terms.refusal else None
 
     def _slicer(self, function: pci.Function, identity: DeviceIdentity) -> Slicer:
         """It is good for one turn."""
@@ -199,9 +201,9 @@ class NvidiaGpuDriver(VendorDriver):
         self._modes.put_back(gpu, device.identity, reset_on_vfio)
 
     def _describe_whole(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        function, report = delegation.function, super().describe(delegation, identity, made)
+        function, report = delegation.function, super().describe(delegation, identity, prepared)
         if function.parent_address():
             report.capabilities = []
             handle = report.deployables[0].handles[0]
@@ -210,27 +212,27 @@ class NvidiaGpuDriver(VendorDriver):
             )
         elif function.vf_count():
             report.problem = f"it has virtual functions, which `sriov-manage -d {function.address}` removes"
-        elif not made:
-            facts = self._turns.look(function, identity.key, lambda: self._modes.facts(function))
+        elif not prepared:
+            facts = self._locks.look(function, identity.key, lambda: self._modes.facts(function))
             report.fault = facts.fault
             if facts.instances:
                 report.problem = report.problem or "it has MIG instances that Cyborg did not make"
         return report
 
     def _describe_sliced(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        function, spec = delegation.function, delegation.claim.spec
-        offer = self._turns.look(
+        function, spec = delegation.function, delegation.terms.spec
+        sliced = self._locks.look(
             function,
             identity.key,
-            lambda: offer_of(self._slicer(function, identity), delegation, made, self._type_of),
+            lambda: report_slices(self._slicer(function, identity), delegation, prepared, self._type_of),
         )
-        if elastic := (plan_of(spec) or Plan()).elastic:
+        if elastic := (plan_of(spec) or SlicingPlan()).elastic:
             traits = [*self.traits(delegation), names.custom(self.device_type, self.vendor, elastic)]
         else:
             # Cyborg 17 took the second word of a type's name, which in longer names is not the last.
-            labels = (slot.label.split() for slot in offer.slots[:1])
+            labels = (slice_.label.split() for slice_ in sliced.possible[:1])
             words = dict.fromkeys(word for label in labels for word in (*label[1:2], label[-1]))
             traits = [names.custom(self.vendor, function.product_id, word) for word in words]
             traits += super().traits(delegation)
@@ -240,8 +242,8 @@ class NvidiaGpuDriver(VendorDriver):
             driver_name=self.vendor,
             resource_class=MEMORY_CLASS if elastic else spec.resource_class or "VGPU",
             traits=[*traits, *spec.traits],
-            handles=offer.handles,
-            pool=offer.pool,
+            handles=sliced.handles,
+            pool=sliced.pool,
         )
         of_a_gpu = [] if function.parent_address() else [Capability.RESET, Capability.PARTITION]
         return DeviceReport(
@@ -251,9 +253,9 @@ class NvidiaGpuDriver(VendorDriver):
             capabilities=[Capability.CLEAN, *of_a_gpu],
             reset_cleans=True,
             deployables=[deployable],
-            problem=delegation.problem or offer.problem,
-            fault=offer.fault,
-            pending_layout=offer.pending_layout,
+            problem=delegation.problem or sliced.problem,
+            fault=sliced.fault,
+            pending_layout=sliced.pending_layout,
             **board_fields(function),
         )
 

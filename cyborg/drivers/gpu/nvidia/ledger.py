@@ -1,15 +1,17 @@
 """What the host remembers of one GPU's slices."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
-from cyborg.drivers.gpu.nvidia.slices import Slot
+from cyborg.common.serialisation import stored_as
+from cyborg.drivers.gpu.nvidia.slices import Slice
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class SliceRecord:
     """It is written before a slice is made, since only an mdev says itself whose it is."""
 
-    slot: Slot
+    slice_: Annotated[Slice, stored_as("slot")]
     uuid: str
     # What is in its place is ours only during this boot.
     boot_id: str | None
@@ -17,8 +19,8 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Ledger:
-    entries: dict[str, Entry] = field(default_factory=dict)
+class SliceLedger:
+    entries: dict[str, SliceRecord] = field(default_factory=dict)
     # What it last offered. A GPU that stops answering keeps its handles, so that they can be reclaimed.
-    slots: list[Slot] = field(default_factory=list)
+    possible: Annotated[list[Slice], stored_as("slots")] = field(default_factory=list)
     total_gigabytes: int = 0

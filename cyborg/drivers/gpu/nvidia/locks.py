@@ -14,7 +14,7 @@ T = TypeVar("T")
 _POLL_INTERVAL = 0.1
 
 
-class Turns:
+class GpuLocks:
     def __init__(self) -> None:
         self._locks: defaultdict[Address, threading.Lock] = defaultdict(threading.Lock)
         self._slow: set[Address] = set()
@@ -38,8 +38,8 @@ class Turns:
         """During slow work on any GPU, what was seen last. Whoever changes a GPU looks for itself."""
         lock, seen = self.lock(function), self._seen[function.address]
         while not (self._slow and (last := seen.get(card_key))):
-            with acquired_within(lock, _POLL_INTERVAL) as has_turn:
-                if has_turn:
+            with acquired_within(lock, _POLL_INTERVAL) as is_acquired:
+                if is_acquired:
                     last = seen[card_key] = look()
                     break
         # The scanner adds to what it is given.

@@ -22,7 +22,7 @@ class NoNvml(DeviceUnavailable):
 
 
 @dataclass(frozen=True, slots=True)
-class Profile:
+class MigProfile:
     id: int
     name: str
     gigabytes: int
@@ -53,7 +53,7 @@ class Facts:
     modes: Modes = Modes()
     pending_modes: Modes = Modes()
     factory_modes: Modes = Modes()
-    profiles: list[Profile] = field(default_factory=list)
+    profiles: list[MigProfile] = field(default_factory=list)
     instances: list[Instance] = field(default_factory=list)
     vgpu_types: list[VgpuType] = field(default_factory=list)
     # Outside MIG instances. A running vGPU is one too.
@@ -224,7 +224,7 @@ class Gpu:
         )
         return [info for info in infos if info is not None]
 
-    def _profile(self, device: Any, info: Any) -> Profile | None:
+    def _profile(self, device: Any, info: Any) -> MigProfile | None:
         # pynvml's own structures decode their text.
         name = info.name.decode() if isinstance(info.name, bytes) else info.name
         if not (plain := _PLAIN_PROFILE.search(name)):
@@ -233,7 +233,7 @@ class Gpu:
         nvml.nvmlDeviceGetGpuInstancePossiblePlacements(device, info.id, None, byref(count))
         places = (nvml.c_nvmlGpuInstancePlacement_t * count.value)()
         nvml.nvmlDeviceGetGpuInstancePossiblePlacements(device, info.id, places, byref(count))
-        return Profile(info.id, plain[0], int(plain[1]), info.sliceCount, sorted(map(_cells, places)))
+        return MigProfile(info.id, plain[0], int(plain[1]), info.sliceCount, sorted(map(_cells, places)))
 
     def _instances(self, device: Any, info: Any) -> dict[Instance, Any]:
         nvml, count = self._nvml, c_uint(0)

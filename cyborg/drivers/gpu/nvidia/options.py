@@ -36,7 +36,7 @@ class Elastic(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class SlicingPlan:
     """Either one vGPU type, or a kind of slices that are made in any size."""
 
     vgpu_type: str | None = None
@@ -45,13 +45,13 @@ class Plan:
     vgpu_series: str | None = None
 
 
-def plan_of(spec: DeviceSpec) -> Plan | None:
+def plan_of(spec: DeviceSpec) -> SlicingPlan | None:
     """None for a GPU that is passed through whole."""
-    return Plan(**spec.extras) if spec.extras else None
+    return SlicingPlan(**spec.extras) if spec.extras else None
 
 
 def check(spec: DeviceSpec, option: str) -> None:
-    plan = plan_of(spec) or Plan()
+    plan = plan_of(spec) or SlicingPlan()
     mistakes = {
         "'num_vfs' does not apply: NVIDIA's driver decides the number of VFs": spec.num_vfs is not None,
         "an entry has 'vgpu_type' or 'elastic', not both": plan.vgpu_type and plan.elastic,

@@ -3,31 +3,31 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from cyborg.drivers.gpu.nvidia.slices import Slot
+from cyborg.drivers.gpu.nvidia.slices import Slice
 from cyborg.drivers.gpu.nvidia.vgpus import Vgpu
-from cyborg.drivers.gpu.nvidia.view import View
+from cyborg.drivers.gpu.nvidia.view import GpuView
 from cyborg.host import mdev
 from cyborg.host.pci import Function
 
 
-def parent_of(slot: Slot, view: View) -> Function | None:
+def parent_of(slice_: Slice, view: GpuView) -> Function | None:
     """The function that its vGPU is on. None while that VF is gone."""
-    return view.function if slot.vf is None else view.vfs.get(slot.vf)
+    return view.function if slice_.vf is None else view.vfs.get(slice_.vf)
 
 
-def vgpu_of(slot: Slot, uuid: str, view: View) -> Vgpu | None:
+def vgpu_of(slice_: Slice, uuid: str, view: GpuView) -> Vgpu | None:
     """What its vGPU is, or would be."""
-    if slot.vgpu_type is None or (parent := parent_of(slot, view)) is None:
+    if slice_.vgpu_type is None or (parent := parent_of(slice_, view)) is None:
         return None
-    return Vgpu(str(parent.address), slot.vgpu_type, uuid if slot.handle_type == "MDEV" else None)
+    return Vgpu(str(parent.address), slice_.vgpu_type, uuid if slice_.handle_type == "MDEV" else None)
 
 
 class Others:
-    def __init__(self, view: View, ours: Mapping[Slot, str], our_uuids: Collection[str]) -> None:
+    def __init__(self, view: GpuView, ours: Mapping[Slice, str], our_uuids: Collection[str]) -> None:
         """`ours` has the UUID of each slot that we have begun to make since the host booted."""
         self._view = view
-        own_vgpus = {vgpu_of(slot, uuid, view) for slot, uuid in ours.items()}
-        own_instances = {slot.instance for slot in ours}
+        own_vgpus = {vgpu_of(slice_, uuid, view) for slice_, uuid in ours.items()}
+        own_instances = {slice_.instance for slice_ in ours}
         self.vgpus = [one for one in view.vgpus if one not in own_vgpus and one.uuid not in our_uuids]
         self.instances = [one for one in view.facts.instances if one not in own_instances]
 
@@ -38,9 +38,9 @@ class Others:
             taken = sum(kind.gigabytes for one in self.vgpus if (kind := self._view.types.get(one.type)))
         return min(taken, total)
 
-    def in_the_way(self, slots: Sequence[Slot], taken: Collection[str]) -> dict[str, str]:
+    def in_the_way(self, possible: Sequence[Slice], taken: Collection[str]) -> dict[str, str]:
         """Why each slot cannot be made, by its key. The slots in `taken` have their room."""
-        free = [one for one in slots if one.key not in taken]
+        free = [one for one in possible if one.key not in taken]
         reasons = {one.key: reason for one in free if (reason := self.why_not(one))}
         # A time-sliced vGPU takes one's room wherever it is, even on a VF that has no slot.
         for name, count in Counter(one.type for one in self.vgpus).items():
@@ -50,28 +50,28 @@ class Others:
                 reasons[key] = "a vGPU that Cyborg did not make has its room"
         return reasons
 
-    def why_not(self, slot: Slot) -> str | None:
-        if (parent := parent_of(slot, self._view)) is None:
+    def why_not(self, slice_: Slice) -> str | None:
+        if (parent := parent_of(slice_, self._view)) is None:
             return "its VF is gone"
-        is_on_vf = slot.vgpu_type is not None and parent.parent_address() is not None
+        is_on_vf = slice_.vgpu_type is not None and parent.parent_address() is not None
         if is_on_vf and any(one.parent == str(parent.address) for one in self.vgpus):
             return f"{parent.address} has a vGPU that Cyborg did not make"
-        if slot.profile_id is None:
-            return self._why_not_time_sliced(slot, parent)
-        if any(set(one.cells) & set(slot.cells) for one in self.instances):
+        if slice_.profile_id is None:
+            return self._why_not_time_sliced(slice_, parent)
+        if any(set(one.cells) & set(slice_.cells) for one in self.instances):
             return "a MIG instance that Cyborg did not make is in its place"
-        if slot.vgpu_type and self._bare_instances(slot.profile_id) > 0:
+        if slice_.vgpu_type and self._bare_instances(slice_.profile_id) > 0:
             return "its vGPU could land on a MIG instance that Cyborg did not make"
         return None
 
-    def _why_not_time_sliced(self, slot: Slot, parent: Function) -> str | None:
-        view, name = self._view, str(slot.vgpu_type)
+    def _why_not_time_sliced(self, slice_: Slice, parent: Function) -> str | None:
+        view, name = self._view, str(slice_.vgpu_type)
         if name in view.types and view.types[name].is_mig_backed:
             return None
         if any(one.type != name for one in self.vgpus):
             return "the GPU has a vGPU of another type that Cyborg did not make"
         # Without NVML, this is the only sign that MIG mode is on.
-        if slot.handle_type == "MDEV" and not view.vgpus and not mdev.available(parent, name):
+        if slice_.handle_type == "MDEV" and not view.vgpus and not mdev.available(parent, name):
             return "the GPU is empty, and yet NVIDIA's driver has no room for it"
         return None
 
@@ -81,7 +81,7 @@ class Others:
         return instances - sum(one.type in types for one in self.vgpus)
 
 
-def why_no_room_for_vf(view: View, type_of: Callable[[Function], str | None]) -> str | None:
+def why_no_room_for_vf(view: GpuView, type_of: Callable[[Function], str | None]) -> str | None:
     """VFs that are delegated one by one still share their GPU: those that have a vGPU come first."""
     existing = {one.parent: one.type for one in view.vgpus}
     if (address := str(view.function.address)) in existing:

@@ -5,15 +5,15 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from cyborg.drivers.base import Handle
+from cyborg.drivers.base import TaskHandle
 from cyborg.drivers.gpu.nvidia import slices, vgpus
 from cyborg.drivers.gpu.nvidia.actions import Actions
-from cyborg.drivers.gpu.nvidia.ledger import Entry, Ledger
+from cyborg.drivers.gpu.nvidia.ledger import SliceLedger, SliceRecord
 from cyborg.drivers.gpu.nvidia.nvml import Modes
-from cyborg.drivers.gpu.nvidia.options import Plan
+from cyborg.drivers.gpu.nvidia.options import SlicingPlan
 from cyborg.drivers.gpu.nvidia.others import Others, vgpu_of
-from cyborg.drivers.gpu.nvidia.slices import Slot
-from cyborg.drivers.gpu.nvidia.view import View
+from cyborg.drivers.gpu.nvidia.slices import Slice
+from cyborg.drivers.gpu.nvidia.view import GpuView
 from cyborg.drivers.support.records import Records
 from cyborg.host import mdev, pci
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
@@ -28,14 +28,14 @@ class Slicer:
         self,
         machine: Machine,
         actions: Actions,
-        ledgers: Records[Ledger],
+        ledgers: Records[SliceLedger],
         card_key: str,
         function: pci.Function,
-        plan: Plan,
+        plan: SlicingPlan,
     ) -> None:
         self.function = function
         self.plan = plan
-        self.ledger = ledgers.get(card_key) or Ledger()
+        self.ledger = ledgers.get(card_key) or SliceLedger()
         self._card_key = card_key
         self._address = str(function.address)
         self._machine = machine
@@ -44,77 +44,77 @@ class Slicer:
         self._boot_id = machine.kernel.boot_id()
 
     @property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, SliceRecord]:
         return self.ledger.entries
 
-    def look(self) -> View:
-        return View(self._machine.kernel, self.function, self._actions.facts(self._address))
+    def look(self) -> GpuView:
+        return GpuView(self._machine.kernel, self.function, self._actions.facts(self._address))
 
-    def ours(self) -> dict[Slot, str]:
-        return {one.slot: one.uuid for one in self.entries.values() if one.boot_id == self._boot_id}
+    def ours(self) -> dict[Slice, str]:
+        return {one.slice_: one.uuid for one in self.entries.values() if one.boot_id == self._boot_id}
 
-    def is_whole(self, entry: Entry, view: View) -> bool:
-        slot = entry.slot
-        has_vgpu = slot.vgpu_type is None or vgpu_of(slot, entry.uuid, view) in view.vgpus
-        return slot in self.ours() and has_vgpu and slot.instance in (None, *view.facts.instances)
+    def is_whole(self, record: SliceRecord, view: GpuView) -> bool:
+        slice_ = record.slice_
+        has_vgpu = slice_.vgpu_type is None or vgpu_of(slice_, record.uuid, view) in view.vgpus
+        return slice_ in self.ours() and has_vgpu and slice_.instance in (None, *view.facts.instances)
 
-    def why_busy(self, handle: Handle) -> str | None:
+    def why_busy(self, handle: TaskHandle) -> str | None:
         control = self._machine.control
         if found := self._own_mdev(handle.uuid):
             return control.why_mdev_busy(found.parent_address, str(found.type), handle.uuid)
-        if (slot := self._own_slot(handle.key)) is None:
+        if (slice_ := self._own_slice(handle.key)) is None:
             return None
-        if vf := self._vf_with_vgpu(slot):
+        if vf := self._vf_with_vgpu(slice_):
             return control.why_busy([vf])
-        if slot.instance and slot.vgpu_type is None:
-            devices = self._actions.mig_devices(self._address, slot.instance)
+        if slice_.instance and slice_.vgpu_type is None:
+            devices = self._actions.mig_devices(self._address, slice_.instance)
             return next((f"{one.uuid} is still open." for one in devices if one.is_busy), None)
         return None
 
-    def make(self, handle: Handle) -> Attachment | None:
+    def make(self, handle: TaskHandle) -> Attachment | None:
         view, before = self.look(), self.entries.get(handle.key)
         # Cards that have no serial number are known only by their address.
         before = before if before and before.uuid == handle.uuid else None
-        slot = before.slot if before else self._slot(handle.key, view)
-        if pending := slices.pending_layout(slot.plan, view):
+        slice_ = before.slice_ if before else self._slice(handle.key, view)
+        if pending := slices.pending_layout(slice_.plan, view):
             raise DeviceUnavailable(f"{self._address} cannot be sliced now: {pending}.")
-        entry = Entry(slot, handle.uuid, self._boot_id, bool(before and before.was_whole))
-        was_there = self.is_whole(entry, view)
-        if not was_there and (reason := Others(view, self.ours(), [handle.uuid]).why_not(slot)):
+        record = SliceRecord(slice_, handle.uuid, self._boot_id, bool(before and before.was_whole))
+        was_there = self.is_whole(record, view)
+        if not was_there and (reason := Others(view, self.ours(), [handle.uuid]).why_not(slice_)):
             raise DeviceUnavailable(f"{self._address} has no room for {handle.key}: {reason}.")
-        self._note_offer(view)
-        self._note(handle.key, entry)
+        self._record_possible(view)
+        self._record(handle.key, record)
         try:
-            attachment = self._build(entry, view)
+            attachment = self._build(record, view)
         except HostError:
-            if not (was_there and entry.was_whole):
-                self._undo(entry)
+            if not (was_there and record.was_whole):
+                self._undo(record)
             raise
-        self._note(handle.key, replace(entry, was_whole=True))
+        self._record(handle.key, replace(record, was_whole=True))
         return attachment
 
-    def adopt(self, handle: Handle) -> None:
+    def record_imported(self, handle: TaskHandle) -> None:
         """If it is not there, it shows as lapsed, and is restored."""
-        slot = self._slot(handle.key, view := self.look())
-        self._note_offer(view)
-        self._note(handle.key, Entry(slot, handle.uuid, self._boot_id, was_whole=True))
+        slice_ = self._slice(handle.key, view := self.look())
+        self._record_possible(view)
+        self._record(handle.key, SliceRecord(slice_, handle.uuid, self._boot_id, was_whole=True))
 
-    def remove(self, handle: Handle) -> None:
+    def remove(self, handle: TaskHandle) -> None:
         self._remove(handle.key, handle.uuid)
-        self._note(handle.key, None)
+        self._record(handle.key, None)
 
     def lay_out(self, keep: Collection[str]) -> None:
         """For the slices in `keep` if there are any, since they may be from an earlier delegation."""
-        kept = [entry.slot for key, entry in self.entries.items() if key in keep]
+        kept = [record.slice_ for key, record in self.entries.items() if key in keep]
         # Bare MIG instances can live with the VFs of their neighbours.
-        plan = max(kept, key=lambda slot: slot.vgpu_type is not None).plan if kept else self.plan
+        plan = max(kept, key=lambda slice_: slice_.vgpu_type is not None).plan if kept else self.plan
         if self.function.is_on_vfio() or not self.function.driver():
             self._actions.take_from_vfio(self._address)
         if slices.pending_layout(plan, view := self.look()):
             view = self._change_layout(plan, view)
         if slices.is_known_to_lack_layout(self.plan, view):
             raise InUse(f"{self._address} keeps its layout until its slices are released.")
-        self._note_offer(view)
+        self._record_possible(view)
 
     def reset(self) -> None:
         """Of a GPU that no request holds. If it does not answer, its MIG instances go with the reset."""
@@ -122,13 +122,13 @@ class Slicer:
         if others.vgpus or others.instances:
             raise InUse(f"{self._address} has slices that Cyborg did not make.")
         remove = self._remove_vgpu if view.facts.unknown else self._remove
-        for key, entry in self.entries.items():
-            remove(key, entry.uuid)
+        for key, record in self.entries.items():
+            remove(key, record.uuid)
         self._reset_card(self.plan)
         self._save(replace(self.ledger, entries={}))
         self.lay_out([])
 
-    def _change_layout(self, plan: Plan, view: View) -> View:
+    def _change_layout(self, plan: SlicingPlan, view: GpuView) -> GpuView:
         """VFs come before the MIG mode, which some GPUs lose when they get them."""
         if view.vgpus or view.facts.instances:
             raise InUse(f"{self._address} keeps its layout while it has vGPUs or MIG instances.")
@@ -142,82 +142,82 @@ class Slicer:
             raise HostError(f"{self._address} could not be laid out: {pending}.")
         return view
 
-    def _reset_card(self, plan: Plan) -> None:
+    def _reset_card(self, plan: SlicingPlan) -> None:
         if self.function.vf_count():
             self._actions.set_vfs(self._address, False)
         self._actions.reset(self._address)
         self._enable_vfs(plan, self.look())
 
-    def _enable_vfs(self, plan: Plan, view: View) -> None:
+    def _enable_vfs(self, plan: SlicingPlan, view: GpuView) -> None:
         if slices.needs_vfs(plan, view) and not view.vfs:
             self._actions.set_vfs(self._address, True)
 
-    def _slot(self, key: str, view: View) -> Slot:
-        possible = [] if slices.pending_layout(self.plan, view) else slices.slots(self.plan, view)
-        if (slot := next((one for one in possible if one.key == key), None)) is None:
+    def _slice(self, key: str, view: GpuView) -> Slice:
+        possible = [] if slices.pending_layout(self.plan, view) else slices.possible_slices(self.plan, view)
+        if (slice_ := next((one for one in possible if one.key == key), None)) is None:
             raise DeviceUnavailable(f"{self._address} does not have the slice {key} now.")
-        return slot
+        return slice_
 
-    def _own_slot(self, key: str) -> Slot | None:
-        entry = self.entries.get(key)
-        return entry.slot if entry and entry.boot_id == self._boot_id else None
+    def _own_slice(self, key: str) -> Slice | None:
+        record = self.entries.get(key)
+        return record.slice_ if record and record.boot_id == self._boot_id else None
 
-    def _build(self, entry: Entry, view: View) -> Attachment | None:
-        slot = entry.slot
-        if slot.instance and slot.vgpu_type is None:
-            self._actions.make_instance(self._address, slot.instance)
-            if not (devices := self._actions.mig_devices(self._address, slot.instance)):
+    def _build(self, record: SliceRecord, view: GpuView) -> Attachment | None:
+        slice_ = record.slice_
+        if slice_.instance and slice_.vgpu_type is None:
+            self._actions.make_instance(self._address, slice_.instance)
+            if not (devices := self._actions.mig_devices(self._address, slice_.instance)):
                 raise HostError(f"The new MIG instance on {self._address} has no MIG device.")
             return Attachment(
                 info={"mig_uuid": devices[0].uuid, "gpu_instance_id": str(devices[0].instance_id)}
             )
-        if (vgpu := vgpu_of(slot, entry.uuid, view)) is None:
-            raise DeviceUnavailable(f"The VF of the slice {slot.key} of {self._address} is gone.")
+        if (vgpu := vgpu_of(slice_, record.uuid, view)) is None:
+            raise DeviceUnavailable(f"The VF of the slice {slice_.key} of {self._address} is gone.")
         if vgpu in view.vgpus:
             return None
-        if slot.instance:
-            self._remove_bare_instances(slot, view)
-            self._actions.make_instance(self._address, slot.instance)
+        if slice_.instance:
+            self._remove_bare_instances(slice_, view)
+            self._actions.make_instance(self._address, slice_.instance)
         if vgpu.uuid:
             self._machine.control.create_mdev(vgpu.parent, vgpu.type, vgpu.uuid)
         else:
             self._actions.set_vgpu_type(vgpu.parent, vgpu.type)
         return None
 
-    def _remove_bare_instances(self, slot: Slot, view: View) -> None:
+    def _remove_bare_instances(self, slice_: Slice, view: GpuView) -> None:
         """NVIDIA's driver puts a vGPU on any empty instance of its profile, so there must be only one."""
         for other, uuid in self.ours().items():
             is_bare = other.vgpu_type and vgpu_of(other, uuid, view) not in view.vgpus
-            if other != slot and other.profile_id == slot.profile_id and is_bare and other.instance:
+            if other != slice_ and other.profile_id == slice_.profile_id and is_bare and other.instance:
                 self._actions.remove_instance(self._address, other.instance)
 
-    def _undo(self, entry: Entry) -> None:
+    def _undo(self, record: SliceRecord) -> None:
         try:
-            self._remove(entry.slot.key, entry.uuid)
+            self._remove(record.slice_.key, record.uuid)
         except HostError as error:
-            LOG.warning("The half-made slice %s is left to its reclaim: %s", entry.slot.key, error)
+            LOG.warning("The half-made slice %s is left to its reclaim: %s", record.slice_.key, error)
         else:
             # A holder's slice is still owed to it.
-            self._note(entry.slot.key, replace(entry, boot_id=None) if entry.was_whole else None)
+            self._record(record.slice_.key, replace(record, boot_id=None) if record.was_whole else None)
 
     def _remove(self, key: str, uuid: str) -> None:
         self._remove_vgpu(key, uuid)
-        if (slot := self._own_slot(key)) and slot.instance:
-            self._actions.remove_instance(self._address, slot.instance)
+        if (slice_ := self._own_slice(key)) and slice_.instance:
+            self._actions.remove_instance(self._address, slice_.instance)
 
     def _remove_vgpu(self, key: str, uuid: str) -> None:
         if found := self._own_mdev(uuid):
             self._machine.control.remove_mdev(found.parent_address, str(found.type), uuid)
-        elif (slot := self._own_slot(key)) and (vf := self._vf_with_vgpu(slot)):
+        elif (slice_ := self._own_slice(key)) and (vf := self._vf_with_vgpu(slice_)):
             self._actions.set_vgpu_type(vf, None)
 
-    def _vf_with_vgpu(self, slot: Slot) -> str | None:
+    def _vf_with_vgpu(self, slice_: Slice) -> str | None:
         """Its VF, if that is now a vGPU of its type through the vendor's interface."""
-        address = self.function.address if slot.vf is None else self.function.vf_addresses().get(slot.vf)
-        if slot.handle_type != "PCI" or address is None:
+        address = self.function.address if slice_.vf is None else self.function.vf_addresses().get(slice_.vf)
+        if slice_.handle_type != "PCI" or address is None:
             return None
         present = vgpus.vgpus_on(pci.function_at(self._machine.kernel, address))
-        return next((one.parent for one in present if one.type == slot.vgpu_type and not one.uuid), None)
+        return next((one.parent for one in present if one.type == slice_.vgpu_type and not one.uuid), None)
 
     def _own_mdev(self, uuid: str) -> mdev.Mdev | None:
         """A UUID is found anywhere on the host, and a handle may have moved with its card."""
@@ -225,17 +225,17 @@ class Slicer:
         parents = map(str, (self.function.address, *self.function.vf_addresses().values()))
         return found if found and found.parent_address in parents else None
 
-    def _note(self, key: str, entry: Entry | None) -> None:
+    def _record(self, key: str, record: SliceRecord | None) -> None:
         kept = {name: one for name, one in self.entries.items() if name != key}
-        self._save(replace(self.ledger, entries={**kept, key: entry} if entry else kept))
+        self._save(replace(self.ledger, entries={**kept, key: record} if record else kept))
 
-    def _note_offer(self, view: View) -> None:
+    def _record_possible(self, view: GpuView) -> None:
         with suppress(slices.Misfit):
             if not (view.facts.fault or slices.pending_layout(self.plan, view)):
-                possible = slices.slots(self.plan, view)
-                self._save(Ledger(self.entries, possible, slices.total_gigabytes(possible, view)))
+                possible = slices.possible_slices(self.plan, view)
+                self._save(SliceLedger(self.entries, possible, slices.total_gigabytes(possible, view)))
 
-    def _save(self, ledger: Ledger) -> None:
+    def _save(self, ledger: SliceLedger) -> None:
         if ledger != self.ledger:
             self._ledgers.put(self._card_key, ledger)
             self.ledger = ledger

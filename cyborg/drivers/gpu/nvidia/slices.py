@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from cyborg.drivers.gpu.nvidia.nvml import Instance, Profile
-from cyborg.drivers.gpu.nvidia.options import Elastic, Plan
+from cyborg.drivers.gpu.nvidia.nvml import Instance, MigProfile
+from cyborg.drivers.gpu.nvidia.options import Elastic, SlicingPlan
 from cyborg.drivers.gpu.nvidia.vgpus import VgpuType
-from cyborg.drivers.gpu.nvidia.view import View
+from cyborg.drivers.gpu.nvidia.view import GpuView
 from cyborg.host import mdev
 from cyborg.host.errors import DeviceUnavailable
 from cyborg.objects.geometry import Geometry, Place
@@ -20,7 +20,7 @@ class Misfit(DeviceUnavailable):
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class Slice:
     key: str
     # MDEV, PCI or MIG.
     handle_type: str
@@ -38,24 +38,24 @@ class Slot:
         return None if self.profile_id is None else Instance(self.profile_id, self.cells)
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> SlicingPlan:
         """One whose layout it can exist in, whatever is delegated by now."""
         if self.profile_id is None:
-            return Plan(elastic=Elastic.VGPU)
-        return Plan(elastic=Elastic.MIG_VGPU if self.vgpu_type else Elastic.MIG)
+            return SlicingPlan(elastic=Elastic.VGPU)
+        return SlicingPlan(elastic=Elastic.MIG_VGPU if self.vgpu_type else Elastic.MIG)
 
 
-def needs_vfs(plan: Plan, view: View) -> bool:
+def needs_vfs(plan: SlicingPlan, view: GpuView) -> bool:
     return plan.elastic is not Elastic.MIG and view.uses_vfs
 
 
-def needs_mig(plan: Plan, view: View) -> bool:
+def needs_mig(plan: SlicingPlan, view: GpuView) -> bool:
     if plan.vgpu_type:
         return _fixed_type(plan.vgpu_type, view).is_mig_backed
     return plan.elastic is not Elastic.VGPU
 
 
-def pending_layout(plan: Plan, view: View) -> str | None:
+def pending_layout(plan: SlicingPlan, view: GpuView) -> str | None:
     if view.function.parent_address():
         return None
     if view.gpu.is_on_vfio() or not view.gpu.driver():
@@ -68,21 +68,21 @@ def pending_layout(plan: Plan, view: View) -> str | None:
     return f"its MIG mode is still {'on' if mode else 'off'}" if bool(mode) != wanted else None
 
 
-def is_known_to_lack_layout(plan: Plan, view: View) -> bool:
+def is_known_to_lack_layout(plan: SlicingPlan, view: GpuView) -> bool:
     try:
         return pending_layout(plan, view) is not None
     except Misfit:
         return False
 
 
-def total_gigabytes(possible: list[Slot], view: View) -> int:
-    fillings = [size * count for size, count in Counter(slot.gigabytes for slot in possible).items()]
+def total_gigabytes(possible: list[Slice], view: GpuView) -> int:
+    fillings = [size * count for size, count in Counter(slice_.gigabytes for slice_ in possible).items()]
     # The shapes may all fall short of the memory, as seven 10s do of 80.
     fillings += [profile.gigabytes * len(profile.placements) for profile in view.facts.profiles]
     return max(fillings, default=0)
 
 
-def slots(plan: Plan, view: View) -> list[Slot]:
+def possible_slices(plan: SlicingPlan, view: GpuView) -> list[Slice]:
     """Of a GPU that has no pending layout."""
     if plan.vgpu_type:
         return _fixed(_fixed_type(plan.vgpu_type, view), view)
@@ -102,7 +102,7 @@ def slots(plan: Plan, view: View) -> list[Slot]:
     return _admissible([one for one in found if one.gigabytes in (plan.shapes or sizes)], plan, view)
 
 
-def _admissible(wanted: list[Slot], plan: Plan, view: View) -> list[Slot]:
+def _admissible(wanted: list[Slice], plan: SlicingPlan, view: GpuView) -> list[Slice]:
     """Without the sizes that Placement could not be told of even on an empty card."""
     geometry = Geometry(tuple(Place(one.gigabytes, frozenset(one.cells)) for one in wanted))
     largest = geometry.limits(total_gigabytes(wanted, view), [], []).max_unit
@@ -114,7 +114,7 @@ def _admissible(wanted: list[Slot], plan: Plan, view: View) -> list[Slot]:
     return [one for one in wanted if one.gigabytes <= largest]
 
 
-def _known_types(view: View) -> dict[str, VgpuType]:
+def _known_types(view: GpuView) -> dict[str, VgpuType]:
     if view.types:
         return view.types
     if view.has_vendor_interface:
@@ -123,16 +123,16 @@ def _known_types(view: View) -> dict[str, VgpuType]:
     raise Misfit("it has no vGPU types; is NVIDIA's vGPU manager installed?")
 
 
-def _fixed_type(name: str, view: View) -> VgpuType:
+def _fixed_type(name: str, view: GpuView) -> VgpuType:
     if name not in (types := _known_types(view)):
         raise Misfit(f"it has no vGPU type {name}; its types are {', '.join(types)}")
     return types[name]
 
 
-def _fixed(kind: VgpuType, view: View) -> list[Slot]:
+def _fixed(kind: VgpuType, view: GpuView) -> list[Slice]:
     if view.function.parent_address():
         return [
-            Slot(
+            Slice(
                 f"{kind.name}/0", _handle_type(view), kind.label, kind.gigabytes, (0,), kind.name, None, None
             )
         ]
@@ -143,7 +143,7 @@ def _fixed(kind: VgpuType, view: View) -> list[Slot]:
     raise Misfit(f"the MIG profile of {kind.label} is not one that can be offered")
 
 
-def _types(plan: Plan, view: View, *, mig_backed: bool) -> list[VgpuType]:
+def _types(plan: SlicingPlan, view: GpuView, *, mig_backed: bool) -> list[VgpuType]:
     """Of one series: one for each size, or for each MIG profile the one that fills it."""
     types = [one for one in _known_types(view).values() if one.is_mig_backed == mig_backed and one.gigabytes]
     present = {one.series for one in types}
@@ -152,7 +152,7 @@ def _types(plan: Plan, view: View, *, mig_backed: bool) -> list[VgpuType]:
     return list({one.profile_id if mig_backed else one.gigabytes: one for one in ranked}.values())
 
 
-def _profiles(view: View) -> list[Profile]:
+def _profiles(view: GpuView) -> list[MigProfile]:
     """For each size, the one that fits most often, since it is memory that is offered."""
     ranked = sorted(
         view.facts.profiles, key=lambda one: (one.gigabytes, len(one.placements), one.compute_slices)
@@ -160,11 +160,11 @@ def _profiles(view: View) -> list[Profile]:
     return list({one.gigabytes: one for one in ranked}.values())
 
 
-def _handle_type(view: View) -> str:
+def _handle_type(view: GpuView) -> str:
     return "PCI" if view.has_vendor_interface else "MDEV"
 
 
-def _time_sliced(kind: VgpuType, view: View, name: str | None = None) -> list[Slot]:
+def _time_sliced(kind: VgpuType, view: GpuView, name: str | None = None) -> list[Slice]:
     if view.uses_vfs:
         # Each VF offers one, but they share the memory.
         count = min(kind.most, len(view.vfs))
@@ -172,24 +172,26 @@ def _time_sliced(kind: VgpuType, view: View, name: str | None = None) -> list[Sl
         count = kind.most or mdev.available(view.gpu, kind.name) + sum(
             one.type == kind.name for one in view.vgpus
         )
-    return [_slot(kind, kind.gigabytes, (number,), None, view, name) for number in range(count)]
+    return [_slice(kind, kind.gigabytes, (number,), None, view, name) for number in range(count)]
 
 
-def _on_mig(profile: Profile, kind: VgpuType | None, view: View, name: str | None = None) -> list[Slot]:
+def _on_mig(
+    profile: MigProfile, kind: VgpuType | None, view: GpuView, name: str | None = None
+) -> list[Slice]:
     size = profile.gigabytes
     if kind is None:
         return [
-            Slot(f"{size}gb/{cells[0]}", "MIG", profile.name, size, cells, None, profile.id, None)
+            Slice(f"{size}gb/{cells[0]}", "MIG", profile.name, size, cells, None, profile.id, None)
             for cells in profile.placements
         ]
     placements = [cells for cells in profile.placements if cells[0] in view.vfs or not view.uses_vfs]
-    return [_slot(kind, size, cells, profile.id, view, name) for cells in placements]
+    return [_slice(kind, size, cells, profile.id, view, name) for cells in placements]
 
 
-def _slot(
-    kind: VgpuType, size: int, cells: tuple[int, ...], profile_id: int | None, view: View, name: str | None
-) -> Slot:
+def _slice(
+    kind: VgpuType, size: int, cells: tuple[int, ...], profile_id: int | None, view: GpuView, name: str | None
+) -> Slice:
     # Slices that can exist together start at different cells, so they never share a VF.
     vf = cells[0] if view.uses_vfs else None
     key = f"{name or f'{size}gb'}/{cells[0]}"
-    return Slot(key, _handle_type(view), kind.label, size, cells, kind.name, profile_id, vf)
+    return Slice(key, _handle_type(view), kind.label, size, cells, kind.name, profile_id, vf)

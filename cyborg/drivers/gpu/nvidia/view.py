@@ -11,7 +11,7 @@ from cyborg.host.kernel import Kernel
 
 
 @dataclass
-class View:
+class GpuView:
     kernel: Kernel
     # What was delegated: the GPU, or one VF of it.
     function: pci.Function

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from cyborg.drivers.storage.lvm.tool import Group, Listing, LogicalVolume, Lvm
+from cyborg.drivers.storage.lvm.tool import Listing, LogicalVolume, Lvm, VolumeGroup
 from cyborg.drivers.storage.volume_actions import PREFIX, Scale, Store, Volume, VolumeActions, uuid_in
 from cyborg.host.blocks import BlockDevice
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
@@ -148,7 +148,7 @@ def _volume(found: LogicalVolume) -> Volume:
     return Volume(uuid, found.lv_size, _READY_TAG in found.tags, found.is_active)
 
 
-def _why_frozen(group: Group) -> str | None:
+def _why_frozen(group: VolumeGroup) -> str | None:
     if group.vg_missing_pv_count:
         return "a physical volume of it is missing"
     return None if group.is_writable else "it is read-only"

@@ -3,7 +3,7 @@ from types import MappingProxyType
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Handle
+from cyborg.drivers.base import TaskHandle
 from cyborg.drivers.storage.lvm.actions import LvmActions
 from cyborg.drivers.storage.lvm.tool import Lvm
 from cyborg.drivers.storage.volume_actions import GIB, PREFIX
@@ -40,7 +40,7 @@ class LvmDriver(VolumeDriver):
     def handle_type(self, store: str) -> str:
         return "LVM"
 
-    def attach(self, store: str, handle: Handle) -> Attachment:
+    def attach(self, store: str, handle: TaskHandle) -> Attachment:
         volume, name = self.actions.activate(store, handle.uuid), PREFIX + handle.uuid
         return Attachment(
             info={

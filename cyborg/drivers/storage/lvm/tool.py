@@ -8,7 +8,7 @@ from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.kernel import Kernel
 from cyborg.host.tools import Ran
 
-T = TypeVar("T", bound="Group")
+T = TypeVar("T", bound="VolumeGroup")
 _TIMEOUT = 120
 _PLAIN_JSON = ("--reportformat", "json", "--units", "b", "--nosuffix", "--binary")
 # These hold whatever lvm.conf says. Its filters, volume lists and locking stay the operator's.
@@ -26,7 +26,7 @@ _SETTINGS = (
 
 
 @dataclass(frozen=True)
-class Group:
+class VolumeGroup:
     vg_uuid: str
     vg_attr: str
     vg_extent_size: int
@@ -45,12 +45,12 @@ class Group:
 
 
 @dataclass(frozen=True)
-class NamedGroup(Group):
+class NamedGroup(VolumeGroup):
     vg_name: str
 
 
 @dataclass(frozen=True)
-class LogicalVolume(Group):
+class LogicalVolume(VolumeGroup):
     lv_name: str
     lv_uuid: str
     lv_size: int
@@ -80,7 +80,7 @@ class LogicalVolume(Group):
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    group: Group
+    group: VolumeGroup
     volumes: list[LogicalVolume]
 
 
@@ -95,7 +95,7 @@ class Lvm:
         """The group's figures come with its volumes, so that both are of one moment."""
         if volumes := self._report("lv", name, LogicalVolume):
             return Listing(volumes[0], volumes)
-        if volumes is None or not (groups := self._report("vg", name, Group)):
+        if volumes is None or not (groups := self._report("vg", name, VolumeGroup)):
             return None
         if groups[0].lv_count and (volumes := self._report("lv", name, LogicalVolume)):
             return Listing(volumes[0], volumes)

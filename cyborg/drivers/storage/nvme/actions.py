@@ -9,11 +9,11 @@ from typing import IO
 
 from cyborg.common.files import remove_durably
 from cyborg.drivers.storage.nvme import answers, canaries, host_data, leftovers, namespaces
-from cyborg.drivers.storage.nvme.answers import Identity, Sanitize, Shape
+from cyborg.drivers.storage.nvme.answers import DiskIdentity, Sanitize, Shape
 from cyborg.drivers.storage.nvme.controller import Controller
 from cyborg.drivers.storage.nvme.disk import Disk, wait_for_kernel
 from cyborg.drivers.storage.nvme.leftovers import Setup
-from cyborg.drivers.storage.nvme.policy import FORMAT_SETTINGS, SANITIZE_ACTIONS, Method
+from cyborg.drivers.storage.nvme.policy import FORMAT_SETTINGS, SANITIZE_ACTIONS, EraseMethod
 from cyborg.host import usage
 from cyborg.host.errors import HostError, InUse
 from cyborg.host.machine import Machine
@@ -25,7 +25,7 @@ _LEAST_ZEROED, _MOST_ZEROED = 1 << 20, 256 << 20
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class DiskTarget:
     address: str
     serial: str
     # The action's time limit.
@@ -40,7 +40,7 @@ class NvmeActions:
         self._machine = machine
         self._kernel = machine.kernel
 
-    def identify(self, target: Target) -> Identity:
+    def identify(self, target: DiskTarget) -> DiskIdentity:
         """It takes no lock, since scans go on beside an erase."""
         function, deadline = self._function(target.address), time.monotonic() + target.seconds
         return Disk(self._kernel, function, target.serial, self._badge, deadline).identify()
@@ -68,7 +68,7 @@ class NvmeActions:
             control.bind_to_host([address])
             return wait_for_kernel(serial, f"{address} does not answer.", time.monotonic() + seconds)
 
-    def hand_over(self, target: Target) -> None:
+    def hand_over(self, target: DiskTarget) -> None:
         """The mark keeps the host from activating the volumes and arrays that a tenant makes on it."""
         with self._disk(target) as disk:
             mark, had_it = disk.mark, disk.mark.exists()
@@ -80,28 +80,28 @@ class NvmeActions:
                     remove_durably(mark)
                 raise
 
-    def refuse_the_hosts_data(self, target: Target, owed: Setup | None) -> Setup:
+    def refuse_the_hosts_data(self, target: DiskTarget, owed: Setup | None) -> Setup:
         """`owed` is from an earlier clean that did not finish. Return what this one must put back."""
         with self._disk(target) as disk:
             found = host_data.refuse_any(disk, may_be_unreadable=owed is not None)
             return owed or leftovers.setup_of(disk, found)
 
-    def setup_as_found(self, target: Target) -> Setup:
+    def setup_as_found(self, target: DiskTarget) -> Setup:
         """Of a tenant's disk that nobody saw before the tenant had it."""
         with self._disk(target) as disk:
             return leftovers.setup_of(disk, namespaces.reach_all(disk))
 
-    def setup_unless_used(self, target: Target, writes: int) -> Setup | None:
+    def setup_unless_used(self, target: DiskTarget, writes: int) -> Setup | None:
         """None unless it is as a clean left it. It changes nothing."""
         with self._disk(target) as disk:
             found = host_data.unless_used(disk, writes)
             return None if found is None else leftovers.setup_of(disk, found)
 
-    def check_unlocked(self, target: Target) -> None:
+    def check_unlocked(self, target: DiskTarget) -> None:
         with self._disk(target) as disk:
             leftovers.check_unlocked(disk)
 
-    def lay_out(self, target: Target, setup: Setup, with_the_rest: bool) -> dict[int, Shape]:
+    def lay_out(self, target: DiskTarget, setup: Setup, with_the_rest: bool) -> dict[int, Shape]:
         """Restore its namespaces. `with_the_rest` has them cover its unallocated capacity too."""
         with self._disk(target) as disk:
             found = namespaces.reach_all(disk)
@@ -111,25 +111,25 @@ class NvmeActions:
                 restored = namespaces.allocate_the_rest(disk, restored)
             return namespaces.shapes_of(restored)
 
-    def plant(self, target: Target, shapes: dict[int, Shape], word: str) -> None:
+    def plant(self, target: DiskTarget, shapes: dict[int, Shape], word: str) -> None:
         with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
             if not all(canaries.plant(device, word) for device in devices.values()):
                 raise HostError(f"{target.address} does not give back what is written to it.")
 
-    def sanitize_log(self, target: Target) -> Sanitize:
+    def sanitize_log(self, target: DiskTarget) -> Sanitize:
         with self._disk(target) as disk:
             return disk.ask(answers.sanitize, "sanitize-log")
 
-    def start_sanitize(self, target: Target, method: Method) -> None:
+    def start_sanitize(self, target: DiskTarget, method: EraseMethod) -> None:
         """A method that is no sanitize only asks to leave a failed one behind."""
         with self._disk(target) as disk, disk.alone():
             disk.do("sanitize", f"--sanact={SANITIZE_ACTIONS.get(method, _EXIT_FAILURE_MODE)}")
 
-    def format(self, target: Target, nsid: int, shape: Shape, method: Method) -> None:
+    def format(self, target: DiskTarget, nsid: int, shape: Shape, method: EraseMethod) -> None:
         with self._disk(target) as disk:
             namespaces.format_namespace(disk, nsid, shape, FORMAT_SETTINGS[method])
 
-    def zero_some(self, target: Target, shapes: dict[int, Shape], nsid: int, offset: int) -> int:
+    def zero_some(self, target: DiskTarget, shapes: dict[int, Shape], nsid: int, offset: int) -> int:
         """Return how far it got."""
         with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
             device, until = devices[nsid], time.monotonic() + min(_ZEROING_SECONDS, target.seconds)
@@ -141,17 +141,17 @@ class NvmeActions:
                     break
             return offset
 
-    def verify(self, target: Target, shapes: dict[int, Shape], word: str, method: Method) -> None:
+    def verify(self, target: DiskTarget, shapes: dict[int, Shape], word: str, method: EraseMethod) -> None:
         with self._disk(target) as disk, disk.opened(namespaces.sizes(shapes)) as devices:
             for nsid, device in devices.items():
-                offset = canaries.first_survivor(device, word, expect_zeroes=method is Method.ZEROES)
+                offset = canaries.first_survivor(device, word, expect_zeroes=method is EraseMethod.ZEROES)
                 if offset is not None:
                     raise HostError(
                         f"{target.address} reported success for '{method}', but namespace {nsid} "
                         f"is not erased at byte {offset}."
                     )
 
-    def finish(self, target: Target, setup: Setup) -> int:
+    def finish(self, target: DiskTarget, setup: Setup) -> int:
         """Return its count of write commands."""
         with self._disk(target) as disk:
             restored = namespaces.restore(disk, namespaces.reach_all(disk), setup.layout)
@@ -179,7 +179,7 @@ class NvmeActions:
         return self._kernel.lock(str(function.address))
 
     @contextmanager
-    def _disk(self, target: Target) -> Iterator[Disk]:
+    def _disk(self, target: DiskTarget) -> Iterator[Disk]:
         function = self._function(target.address)
         with self._lock(function) as lock:
             yield Disk(self._kernel, function, target.serial, lock, time.monotonic() + target.seconds)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeVar
 
-from cyborg.drivers.storage.nvme.policy import Method
+from cyborg.drivers.storage.nvme.policy import EraseMethod
 from cyborg.host.errors import HostError
 from cyborg.objects.errors import quoted
 
@@ -24,11 +24,11 @@ _WARNINGS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Identity:
+class DiskIdentity:
     serial: str
     model: str
     firmware: str
-    methods: list[Method]
+    methods: list[EraseMethod]
     controller_id: int
     manages_namespaces: bool
     unallocated_bytes: int
@@ -77,7 +77,7 @@ class Sanitize:
 
 
 @dataclass(frozen=True, slots=True)
-class Health:
+class DiskHealth:
     warnings: list[str]
     writes: int
 
@@ -93,16 +93,16 @@ def format_index(flbas: int) -> int:
     return flbas & 0x0F | flbas >> 1 & 0x30
 
 
-def identity(text: str) -> Identity:
+def identity(text: str) -> DiskIdentity:
     page = json.loads(text, strict=False)
     offers = {
-        Method.SANITIZE_CRYPTO: _bit(page["sanicap"], 0),
-        Method.SANITIZE_BLOCK: _bit(page["sanicap"], 1),
-        Method.FORMAT_CRYPTO: _bit(page["oacs"], 1) and _bit(page["fna"], 2),
-        Method.FORMAT_ERASE: _bit(page["oacs"], 1),
-        Method.ZEROES: _bit(page["oncs"], 3),
+        EraseMethod.SANITIZE_CRYPTO: _bit(page["sanicap"], 0),
+        EraseMethod.SANITIZE_BLOCK: _bit(page["sanicap"], 1),
+        EraseMethod.FORMAT_CRYPTO: _bit(page["oacs"], 1) and _bit(page["fna"], 2),
+        EraseMethod.FORMAT_ERASE: _bit(page["oacs"], 1),
+        EraseMethod.ZEROES: _bit(page["oncs"], 3),
     }
-    return Identity(
+    return DiskIdentity(
         serial=page["sn"].strip(),
         model=page["mn"].strip(),
         firmware=page["fr"].strip(),
@@ -151,13 +151,13 @@ def registrants(text: str) -> int:
     return int(json.loads(text)["regctl"])
 
 
-def health(text: str) -> Health:
+def health(text: str) -> DiskHealth:
     """Heat is left out, since it passes."""
     page = json.loads(text)
     given = page["critical_warning"]
     bits = given["value"] if isinstance(given, dict) else given
     warnings = [warning for bit, warning in _WARNINGS.items() if _bit(bits, bit)]
-    return Health(warnings, int(page["host_write_commands"]))
+    return DiskHealth(warnings, int(page["host_write_commands"]))
 
 
 def opal_locking_is_enabled(text: str) -> bool:

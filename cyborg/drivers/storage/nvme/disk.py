@@ -21,7 +21,7 @@ from cyborg.host.tools import Ran
 from cyborg.objects.errors import quoted
 
 T = TypeVar("T")
-_KERNELS_PATIENCE = 60
+_KERNEL_TIMEOUT = 60
 _PAUSE, _RESCAN_PAUSE = 0.02, 2
 _STATUS_MASK = 0x7FF
 # It must be readable early in a boot.
@@ -34,11 +34,11 @@ def status_of(ran: Ran) -> int | None:
     return int(found[1], 16) & _STATUS_MASK if ran.status and found else None
 
 
-def wait_for_kernel(check: Callable[[], T | None], warning: str, deadline: float) -> T:
-    deadline = min(deadline, time.monotonic() + _KERNELS_PATIENCE)
+def wait_for_kernel(check: Callable[[], T | None], problem: str, deadline: float) -> T:
+    deadline = min(deadline, time.monotonic() + _KERNEL_TIMEOUT)
     while (result := check()) is None:
         if time.monotonic() > deadline:
-            raise HostError(warning)
+            raise HostError(problem)
         time.sleep(_PAUSE)
     return result
 
@@ -57,7 +57,7 @@ class Disk:
         self._deadline = deadline
 
     @cached_property
-    def identity(self) -> answers.Identity:
+    def identity(self) -> answers.DiskIdentity:
         return self.identify()
 
     @property
@@ -73,7 +73,7 @@ class Disk:
         self.mark.parent.mkdir(parents=True, exist_ok=True)
         write_durably(self.mark, "")
 
-    def identify(self) -> answers.Identity:
+    def identify(self) -> answers.DiskIdentity:
         found = self.ask(answers.identity, "id-ctrl")
         self._check_serial(found.serial)
         return found

@@ -7,14 +7,14 @@ from typing import ClassVar
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Claim, Delegation, Handle, Made, Work
+from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.pci.passthrough import PassthroughDriver, first_match
 from cyborg.drivers.storage.nvme import policy
-from cyborg.drivers.storage.nvme.actions import NvmeActions, Target
+from cyborg.drivers.storage.nvme.actions import DiskTarget, NvmeActions
 from cyborg.drivers.storage.nvme.controller import Controller
-from cyborg.drivers.storage.nvme.erase import Erase, patiently
-from cyborg.drivers.storage.nvme.ledger import Entry, Ledger
-from cyborg.drivers.storage.nvme.policy import Method, Policy
+from cyborg.drivers.storage.nvme.erase import Erase, retry_while_in_use
+from cyborg.drivers.storage.nvme.ledger import DiskLedger, DiskRecord
+from cyborg.drivers.storage.nvme.policy import EraseMethod, ErasePolicy
 from cyborg.drivers.support import device_spec
 from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.drivers.vendor import model_traits
@@ -31,7 +31,7 @@ _WRITTEN = "contents unknown: the host has used it since its last clean"
 _LENT = "contents unknown: a tenant has had it since its last clean"
 _ON_VFIO = "contents unknown: it is on VFIO, though no tenant was given it"
 # For steps that take a moment on a disk that works.
-_PATIENCE = 120
+_STEP_TIMEOUT = 120
 _CLEANUP_TIMEOUT = cfg.IntOpt(
     "cleanup_timeout",
     default=900,
@@ -63,23 +63,23 @@ class NvmeDriver(PassthroughDriver):
         self.specs = device_spec.parse(
             conf[self.section].device_spec, self.option, ("managed", "allow_no_reset"), policy.SPEC_KEYS
         )
-        for one in map(Policy.of, self.specs):
-            if one.choose([*Method]) is None:
+        for one in map(ErasePolicy.of, self.specs):
+            if one.choose([*EraseMethod]) is None:
                 raise ConfigError(f"{self.option}: {one} allows no erase at all.")
         self._actions = machine.privileged(self.name, NvmeActions(self.name, machine))
-        self._ledger = Ledger(conf, machine.kernel)
+        self._ledger = DiskLedger(conf, machine.kernel)
         # Disks that are in no ledger yet, by ids and serial number, so that scans run no tool.
-        self._strangers: dict[tuple[str, str], Entry] = {}
+        self._strangers: dict[tuple[str, str], DiskRecord] = {}
 
-    def claim(self, function: pci.Function) -> Claim | None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         spec = first_match(self.specs, function)
-        return self.claim_disk(function, spec, f"{self.option} names it.") if spec else None
+        return self.disk_terms(function, spec, f"{self.option} names it.") if spec else None
 
-    def claim_disk(self, function: pci.Function, spec: DeviceSpec, reason: str) -> Claim | None:
+    def disk_terms(self, function: pci.Function, spec: DeviceSpec, reason: str) -> DelegationTerms | None:
         if not function.is_nvme:
             return None
         refusal = "It is a virtual function, and an erase would reach the whole disk."
-        return Claim((spec,), reason, refusal=refusal if function.parent_address() else None)
+        return DelegationTerms((spec,), reason, refusal=refusal if function.parent_address() else None)
 
     def vendor_name(self, function: pci.Function) -> str:
         return function.vendor_id.upper()
@@ -91,145 +91,147 @@ class NvmeDriver(PassthroughDriver):
         return f"{self.resource_class}_{function.vendor_id}_{function.product_id}".upper()
 
     def describe(
-        self, delegation: Delegation, identity: DeviceIdentity, made: Mapping[str, Made]
+        self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        function, spec = delegation.function, delegation.claim.spec
+        function, spec = delegation.function, delegation.terms.spec
         controller = Controller.of(self.machine.kernel, function)
         live_serial = controller.serial() if controller else None
         identity.serial = (
             self._ledger.known_serial(function) if live_serial is None else live_serial
         ) or None
-        report = super().describe(delegation, identity, made)
+        report = super().describe(delegation, identity, prepared)
         report.reset_cleans = False
         report.problem = report.problem or self._why_not_one_disk(function, controller)
         serial = identity.serial or self._ledger.last_seen(function)
-        entry = self._ledger.entry(function, serial) if serial else None
-        if entry is None and live_serial and not report.problem:
+        record = self._ledger.record(function, serial) if serial else None
+        if record is None and live_serial and not report.problem:
             try:
-                entry = self._stranger(function, live_serial)
-                self._ledger.name_inherited(function, live_serial, entry)
+                record = self._stranger(function, live_serial)
+                self._ledger.name_imported(function, live_serial, record)
             except HostError as error:
                 report.fault = str(error).rstrip(".")
         (deployable,) = report.deployables
         deployable.resource_class = spec.resource_class or self.class_of(function)
-        if entry:
-            offered = (trait for method, trait in policy.TRAITS.items() if method in entry.methods)
-            model = model_traits(self.device_type, self.vendor_name(function), entry.model)
+        if record:
+            offered = (trait for method, trait in policy.TRAITS.items() if method in record.methods)
+            model = model_traits(self.device_type, self.vendor_name(function), record.model)
             deployable.traits = [*dict.fromkeys((*deployable.traits, *offered, *model))]
-            if Policy.of(spec).choose(entry.methods) is None:
-                report.fault = Policy.of(spec).why_none(entry.methods)
+            if ErasePolicy.of(spec).choose(record.methods) is None:
+                report.fault = ErasePolicy.of(spec).why_none(record.methods)
         if controller and controller.state() == "dead":
             report.fault = "its controller is dead"
-        is_host_used = serial is not None and self._has_hosts_data(function, serial, entry)
-        is_lent = entry is not None and entry.was_lent
+        is_host_used = serial is not None and self._has_hosts_data(function, serial, record)
+        is_lent = record is not None and record.was_lent
         # A disk that was already on VFIO may be a stopped guest's.
         is_unseen = serial is None and function.is_on_vfio()
         for handle in deployable.handles:
             handle.keeps_data = True
             if is_host_used:
                 handle.unclean = _WRITTEN
-            elif is_lent and handle.key not in made:
+            elif is_lent and handle.key not in prepared:
                 handle.unclean = _LENT
-            elif not (entry and entry.was_cleaned):
+            elif not (record and record.was_cleaned):
                 handle.unclean = _UNKNOWN
             is_anothers = is_host_used or is_lent or is_unseen
             handle.clean_unasked = spec.extras.get("clean_unasked", False) and not is_anothers
         return report
 
-    def why_busy(self, device: DeviceReport, handle: Handle) -> str | None:
+    def why_busy(self, device: DeviceReport, handle: TaskHandle) -> str | None:
         return self._actions.why_busy(device.identity.address)
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         function = self.function_of(device)
         if self._was_lent(device):
-            patiently(partial(self._actions.hand_over, self._take_back(device)))
+            retry_while_in_use(partial(self._actions.hand_over, self._take_back(device)))
             return None
-        target, entry = self._check_clean(device)
-        patiently(partial(self._actions.hand_over, target))
+        target, record = self._check_clean(device)
+        retry_while_in_use(partial(self._actions.hand_over, target))
         # Only now, since the reclaim after a failed bind would erase it.
-        self._ledger.write(function, target.serial, replace(entry, address=target.address, was_lent=True))
+        self._ledger.write(function, target.serial, replace(record, address=target.address, was_lent=True))
         return None
 
-    def adopt(self, device: DeviceReport, handle: Handle) -> None:
+    def record_imported(self, device: DeviceReport, handle: TaskHandle) -> None:
         # One that this host has had in hand is as its entry says, whatever a restored database does.
-        if self._entry_of(device) is None:
-            self._ledger.inherit(self.function_of(device))
+        if self._record_of(device) is None:
+            self._ledger.record_imported(self.function_of(device))
 
-    def restore(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment | None:
+    def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         function = self.function_of(device)
-        if self._entry_of(device) and not self._was_lent(device):
-            return self.prepare(device, handle, work)
+        if self._record_of(device) and not self._was_lent(device):
+            return self.prepare(device, handle, context)
         # One that has been on VFIO since the boot may be another disk, but its holder may be running too.
         is_in_doubt = self._ledger.last_seen(function) and not self._ledger.known_serial(function)
         if not function.is_on_vfio() or (is_in_doubt and not self.why_busy(device, handle)):
-            patiently(partial(self._actions.hand_over, self._take_back(device)))
+            retry_while_in_use(partial(self._actions.hand_over, self._take_back(device)))
         return None
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         function, spec = self.function_of(device), self.spec_of(device)
         if not (handle.is_asked_for or self._was_lent(device)):
             # The bind failed, so whatever is on it is not ours to erase.
             if function.is_on_vfio():
-                raise HostError(_ON_VFIO if self._entry_of(device) else _UNKNOWN)
+                raise HostError(_ON_VFIO if self._record_of(device) else _UNKNOWN)
             self._check_clean(device)
             return
         limit = spec.extras.get("cleanup_timeout", self.conf.nvme.cleanup_timeout)
-        with work.erasing():
-            work.progress("take back", 1)
+        with context.erasing():
+            context.progress("take back", 1)
             serial = self._take_back(device).serial
             if problem := self._why_not_one_disk(function, Controller.of(self.machine.kernel, function)):
                 raise DeviceUnavailable(f"{function.address} is withheld: {problem}.")
-            Erase(self._actions, self._ledger, function, serial, work, limit).run(Policy.of(spec))
+            Erase(self._actions, self._ledger, function, serial, context, limit).run(ErasePolicy.of(spec))
 
     def set_power(self, device: DeviceReport, *, awake: bool) -> None:
         raise DeviceUnavailable(f"{self.name} leaves a disk's power states to the disk.")
 
-    def _take_back(self, device: DeviceReport) -> Target:
+    def _take_back(self, device: DeviceReport) -> DiskTarget:
         function, address = self.function_of(device), device.identity.address
         expected = self._serial_of(device)
-        serial = patiently(partial(self._actions.take_back, address, _PATIENCE))
+        serial = retry_while_in_use(partial(self._actions.take_back, address, _STEP_TIMEOUT))
         self._ledger.saw(function, serial)
         if expected not in (None, serial):
             raise DeviceUnavailable(f"{address} is now the disk {quoted(serial)}, not {quoted(expected)}.")
-        if self._ledger.is_inherited(function):
-            self._ledger.name_inherited(function, serial, self._stranger(function, serial))
-        return Target(address, serial, _PATIENCE)
+        if self._ledger.is_imported(function):
+            self._ledger.name_imported(function, serial, self._stranger(function, serial))
+        return DiskTarget(address, serial, _STEP_TIMEOUT)
 
     def _serial_of(self, device: DeviceReport) -> str | None:
         return device.identity.serial or self._ledger.last_seen(self.function_of(device))
 
-    def _entry_of(self, device: DeviceReport) -> Entry | None:
+    def _record_of(self, device: DeviceReport) -> DiskRecord | None:
         serial = self._serial_of(device)
-        return self._ledger.entry(self.function_of(device), serial) if serial else None
+        return self._ledger.record(self.function_of(device), serial) if serial else None
 
     def _was_lent(self, device: DeviceReport) -> bool:
-        entry = self._entry_of(device)
-        return entry.was_lent if entry else self._ledger.is_inherited(self.function_of(device))
+        record = self._record_of(device)
+        return record.was_lent if record else self._ledger.is_imported(self.function_of(device))
 
-    def _check_clean(self, device: DeviceReport) -> tuple[Target, Entry]:
+    def _check_clean(self, device: DeviceReport) -> tuple[DiskTarget, DiskRecord]:
         """That it is as its last clean left it. The entry has what the next one must put back."""
-        function, serial, entry = self.function_of(device), self._serial_of(device), self._entry_of(device)
-        if serial is None or entry is None or not entry.was_cleaned:
+        function, serial, record = self.function_of(device), self._serial_of(device), self._record_of(device)
+        if serial is None or record is None or not record.was_cleaned:
             raise HostError(_UNKNOWN)
         if self._ledger.was_used_by_host(function, serial):
             raise HostError(_WRITTEN)
         target = self._take_back(device)
-        if (setup := patiently(partial(self._actions.setup_unless_used, target, entry.writes))) is None:
-            self._ledger.note_host_use(function, serial, "it is not as its last clean left it")
+        if (
+            setup := retry_while_in_use(partial(self._actions.setup_unless_used, target, record.writes))
+        ) is None:
+            self._ledger.record_host_use(function, serial, "it is not as its last clean left it")
             raise HostError(_WRITTEN)
-        return target, replace(entry, owed=setup)
+        return target, replace(record, owed=setup)
 
-    def _has_hosts_data(self, function: pci.Function, serial: str, entry: Entry | None) -> bool:
+    def _has_hosts_data(self, function: pci.Function, serial: str, record: DiskRecord | None) -> bool:
         """A scan is the only witness of a mount that ends before the next bind."""
-        is_clean = entry is not None and entry.was_cleaned and not entry.was_lent
+        is_clean = record is not None and record.was_cleaned and not record.was_lent
         if is_clean and (use := usage.lasting_disk_use(self.machine.kernel, function)):
-            self._ledger.note_host_use(function, serial, use)
+            self._ledger.record_host_use(function, serial, use)
         return self._ledger.was_used_by_host(function, serial)
 
-    def _stranger(self, function: pci.Function, serial: str) -> Entry:
+    def _stranger(self, function: pci.Function, serial: str) -> DiskRecord:
         if (key := (function.ids, serial)) not in self._strangers:
-            identity = self._actions.identify(Target(str(function.address), serial, _PATIENCE))
-            self._strangers[key] = Entry(str(function.address), identity.model, identity.methods)
+            identity = self._actions.identify(DiskTarget(str(function.address), serial, _STEP_TIMEOUT))
+            self._strangers[key] = DiskRecord(str(function.address), identity.model, identity.methods)
         return self._strangers[key]
 
     def _why_not_one_disk(self, function: pci.Function, controller: Controller | None) -> str | None:
@@ -242,9 +244,9 @@ class NvmeDriver(PassthroughDriver):
             return None
         if not serial:
             return "it has no serial number to know it by"
-        twin, entry = controller.twin(), self._ledger.entry(function, serial)
-        if not twin and entry and entry.address != str(function.address):
-            twin = entry.address if self._is_still_at(entry.address, serial) else None
+        twin, record = controller.twin(), self._ledger.record(function, serial)
+        if not twin and record and record.address != str(function.address):
+            twin = record.address if self._is_still_at(record.address, serial) else None
         return twin and f"{twin} has the same serial number"
 
     def _is_still_at(self, address: str, serial: str) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from cyborg.drivers.base import Work
-from cyborg.drivers.storage.nvme.actions import NvmeActions, Target
+from cyborg.drivers.base import TaskContext
+from cyborg.drivers.storage.nvme.actions import DiskTarget, NvmeActions
 from cyborg.drivers.storage.nvme.answers import Sanitize, Shape, Status
-from cyborg.drivers.storage.nvme.ledger import Entry, Ledger, OwnSanitize
+from cyborg.drivers.storage.nvme.ledger import DiskLedger, DiskRecord, OwnSanitize
 from cyborg.drivers.storage.nvme.leftovers import Setup
-from cyborg.drivers.storage.nvme.policy import FORMAT_SETTINGS, SANITIZE_ACTIONS, Policy
+from cyborg.drivers.storage.nvme.policy import FORMAT_SETTINGS, SANITIZE_ACTIONS, ErasePolicy
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.pci import Function
 
@@ -24,7 +24,7 @@ _ERASE_BEGINS, _ERASE_ENDS = 10, 95
 _MARGIN = 60
 
 
-def patiently(action: Callable[[], T]) -> T:
+def retry_while_in_use(action: Callable[[], T]) -> T:
     for attempt in range(_TRIES_WHILE_IN_USE - 1):
         try:
             return action()
@@ -37,33 +37,39 @@ class Erase:
     """Of a disk that the host's driver has."""
 
     def __init__(
-        self, actions: NvmeActions, ledger: Ledger, function: Function, serial: str, work: Work, limit: int
+        self,
+        actions: NvmeActions,
+        ledger: DiskLedger,
+        function: Function,
+        serial: str,
+        context: TaskContext,
+        limit: int,
     ) -> None:
         self._actions = actions
         self._ledger = ledger
         self._function = function
         self._address = str(function.address)
         self._serial = serial
-        self._work = work
+        self._work = context
         self._limit = limit
         self._deadline = time.monotonic() + limit
         self._stage = ""
 
-    def run(self, policy: Policy) -> None:
+    def run(self, policy: ErasePolicy) -> None:
         self._progress("inspect", 2)
         identity = self._do(self._actions.identify)
         if (method := policy.choose(identity.methods)) is None:
             raise HostError(f"{self._address} cannot be cleaned: {policy.why_none(identity.methods)}.")
-        facts = Entry(self._address, identity.model, identity.methods)
-        self._entry = self._ledger.entry(self._function, self._serial) or facts
+        facts = DiskRecord(self._address, identity.model, identity.methods)
+        self._record = self._ledger.record(self._function, self._serial) or facts
         self._method = method
         can_sanitize = not SANITIZE_ACTIONS.keys().isdisjoint(identity.methods)
         finished, log = self._after_earlier_sanitize() if can_sanitize else (None, None)
-        setup = self._entry.owed
-        if setup is None and self._entry.was_lent:
+        setup = self._record.owed
+        if setup is None and self._record.was_lent:
             setup = self._do(self._actions.setup_as_found)
             self._remember(owed=setup)
-        elif setup is None or not (self._entry.was_lent or finished):
+        elif setup is None or not (self._record.was_lent or finished):
             setup = self._do(self._actions.refuse_the_hosts_data, setup)
             self._remember(address=self._address, owed=setup, was_cleaned=False)
         if log and log.status is Status.FAILED:
@@ -80,7 +86,7 @@ class Erase:
 
     def _after_earlier_sanitize(self) -> tuple[OwnSanitize | None, Sanitize]:
         """A sanitize cannot be stopped. Only our own counts as the erase: a tenant's has no canaries."""
-        own = self._entry.sanitize
+        own = self._record.sanitize
         is_ours = own is not None and own.method is self._method
         log = self._wait_for_sanitize(is_the_erase=is_ours)
         if is_ours and self._has_worked(log):
@@ -152,13 +158,15 @@ class Erase:
     def _has_worked(self, log: Sanitize) -> bool:
         return log.has_erased_all and log.action == SANITIZE_ACTIONS[self._method]
 
-    def _do(self, action: Callable[Concatenate[Target, P], T], *arguments: P.args, **named: P.kwargs) -> T:
+    def _do(
+        self, action: Callable[Concatenate[DiskTarget, P], T], *arguments: P.args, **named: P.kwargs
+    ) -> T:
         def attempt() -> T:
-            return action(Target(self._address, self._serial, self._seconds_left()), *arguments, **named)
+            return action(DiskTarget(self._address, self._serial, self._seconds_left()), *arguments, **named)
 
         try:
             if self._seconds_left():
-                return patiently(attempt)
+                return retry_while_in_use(attempt)
         except HostError:
             if self._seconds_left():
                 raise
@@ -175,11 +183,11 @@ class Erase:
 
     def _progress(self, stage: str, percent: float) -> None:
         # Our own limit must come first, since it says more.
-        patience = self._seconds_left() + _MARGIN if stage != self._stage else 0
+        timeout = self._seconds_left() + _MARGIN if stage != self._stage else 0
         self._stage = stage
-        self._work.progress(str(stage), percent, patience=patience)
+        self._work.progress(str(stage), percent, timeout=timeout)
 
     def _remember(self, **changes: Any) -> None:
-        if (entry := replace(self._entry, **changes)) != self._entry:
-            self._ledger.write(self._function, self._serial, entry)
-            self._entry = entry
+        if (record := replace(self._record, **changes)) != self._record:
+            self._ledger.write(self._function, self._serial, record)
+            self._record = record

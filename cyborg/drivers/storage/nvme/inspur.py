@@ -2,7 +2,7 @@
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Claim, Delegation
+from cyborg.drivers.base import Delegation, DelegationTerms
 from cyborg.drivers.storage.nvme.driver import NvmeDriver
 from cyborg.drivers.support.device_spec import DeviceSpec, refuse_empty
 from cyborg.host import pci
@@ -22,13 +22,13 @@ class InspurNvmeDriver(NvmeDriver):
         super().__init__(conf, machine)
         refuse_empty(conf[self.section].device_spec, self.specs, self.option)
 
-    def claim(self, function: pci.Function) -> Claim | None:
+    def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         if function.vendor_id != _VENDOR_ID:
             return None
         if self.specs:
-            return super().claim(function)
+            return super().delegation_terms(function)
         reason = f"[agent] enabled_drivers names {self.name}, which takes Inspur's disks."
-        return self.claim_disk(function, DeviceSpec(), reason)
+        return self.disk_terms(function, DeviceSpec(), reason)
 
     def vendor_name(self, function: pci.Function) -> str:
         return "INSPUR"

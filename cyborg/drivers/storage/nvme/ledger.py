@@ -7,7 +7,7 @@ from oslo_config import cfg
 
 from cyborg.drivers.storage.nvme.answers import Shape
 from cyborg.drivers.storage.nvme.leftovers import Setup
-from cyborg.drivers.storage.nvme.policy import Method
+from cyborg.drivers.storage.nvme.policy import EraseMethod
 from cyborg.drivers.support.records import Records
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Function
@@ -17,16 +17,16 @@ from cyborg.host.pci import Function
 class OwnSanitize:
     """One that the disk accepted from us, and whose result is not yet verified."""
 
-    method: Method
+    method: EraseMethod
     canary: str
     shapes: dict[int, Shape]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class DiskRecord:
     address: str
     model: str
-    methods: list[Method]
+    methods: list[EraseMethod]
     was_cleaned: bool = False
     # From a hand-over until a clean succeeds. Only then is what is on it ours to destroy unasked.
     was_lent: bool = False
@@ -46,33 +46,33 @@ class Sighting:
     plugging: str
 
 
-class Ledger:
+class DiskLedger:
     def __init__(self, conf: cfg.ConfigOpts, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._entries = Records(conf, "nvme", Entry)
+        self._records = Records(conf, "nvme", DiskRecord)
         self._sightings = Records(conf, "nvme-addresses", Sighting)
         # Apart from the entries, since scans write these while tasks write those.
         self._host_uses = Records(conf, "nvme-host-uses", str)
         # By address: the plugging of a disk that Cyborg 17 lent, until its serial number shows.
-        self._inherited = Records(conf, "nvme-inherited", str)
-        self._inheriting = threading.Lock()
+        self._imported = Records(conf, "nvme-inherited", str)
+        self._naming = threading.Lock()
 
-    def entry(self, function: Function, serial: str) -> Entry | None:
-        return self._entries.get(_key(function, serial))
+    def record(self, function: Function, serial: str) -> DiskRecord | None:
+        return self._records.get(_key(function, serial))
 
-    def write(self, function: Function, serial: str, entry: Entry) -> None:
-        self._entries.put(_key(function, serial), entry)
+    def write(self, function: Function, serial: str, record: DiskRecord) -> None:
+        self._records.put(_key(function, serial), record)
 
     def was_used_by_host(self, function: Function, serial: str) -> bool:
         """Since its last clean."""
         return self._host_uses.get(_key(function, serial)) is not None
 
-    def note_host_use(self, function: Function, serial: str, use: str) -> None:
+    def record_host_use(self, function: Function, serial: str, use: str) -> None:
         if not self.was_used_by_host(function, serial):
             self._host_uses.put(_key(function, serial), use)
 
-    def write_clean(self, function: Function, serial: str, entry: Entry) -> None:
-        self.write(function, serial, entry)
+    def write_clean(self, function: Function, serial: str, record: DiskRecord) -> None:
+        self.write(function, serial, record)
         self._host_uses.remove(_key(function, serial))
 
     def saw(self, function: Function, serial: str) -> None:
@@ -90,21 +90,21 @@ class Ledger:
         sighting = self._sightings.get(str(function.address))
         return sighting.serial if sighting and sighting.plugging == self._plugging(function) else None
 
-    def inherit(self, function: Function) -> None:
-        self._inherited.put(str(function.address), self._plugging(function))
+    def record_imported(self, function: Function) -> None:
+        self._imported.put(str(function.address), self._plugging(function))
 
-    def is_inherited(self, function: Function) -> bool:
+    def is_imported(self, function: Function) -> bool:
         """Only if it has stayed plugged in since: another disk may have taken its place."""
-        return self._inherited.get(str(function.address)) == self._plugging(function)
+        return self._imported.get(str(function.address)) == self._plugging(function)
 
-    def name_inherited(self, function: Function, serial: str, facts: Entry) -> None:
+    def name_imported(self, function: Function, serial: str, facts: DiskRecord) -> None:
         """Record it as lent, now that it is known which disk it is. Scans and tasks both do this."""
-        with self._inheriting:
-            if self.is_inherited(function):
+        with self._naming:
+            if self.is_imported(function):
                 self.saw(function, serial)
-                if self.entry(function, serial) is None:
+                if self.record(function, serial) is None:
                     self.write(function, serial, replace(facts, was_lent=True))
-                self._inherited.remove(str(function.address))
+                self._imported.remove(str(function.address))
 
     def _plugging(self, function: Function) -> str:
         return f"{self._kernel.boot_id()} {function.ids} {function.plugging().inode}"

@@ -9,7 +9,7 @@ from cyborg.drivers.support import device_spec
 from cyborg.drivers.support.device_spec import DeviceSpec
 
 
-class Method(StrEnum):
+class EraseMethod(StrEnum):
     """Strongest first."""
 
     SANITIZE_CRYPTO = "sanitize with crypto erase"
@@ -20,17 +20,17 @@ class Method(StrEnum):
 
 
 # What the controller calls each: a sanitize action, or a format's secure erase setting.
-SANITIZE_ACTIONS: Final = {Method.SANITIZE_CRYPTO: 4, Method.SANITIZE_BLOCK: 2}
-FORMAT_SETTINGS: Final = {Method.FORMAT_CRYPTO: 2, Method.FORMAT_ERASE: 1}
+SANITIZE_ACTIONS: Final = {EraseMethod.SANITIZE_CRYPTO: 4, EraseMethod.SANITIZE_BLOCK: 2}
+FORMAT_SETTINGS: Final = {EraseMethod.FORMAT_CRYPTO: 2, EraseMethod.FORMAT_ERASE: 1}
 TRAITS: Final = {
-    Method.SANITIZE_CRYPTO: "HW_NVME_CES",
-    Method.SANITIZE_BLOCK: "HW_NVME_BES",
-    Method.ZEROES: "HW_NVME_WZS",
+    EraseMethod.SANITIZE_CRYPTO: "HW_NVME_CES",
+    EraseMethod.SANITIZE_BLOCK: "HW_NVME_BES",
+    EraseMethod.ZEROES: "HW_NVME_WZS",
 }
 
-_CRYPTO = {Method.SANITIZE_CRYPTO, Method.FORMAT_CRYPTO}
-_ACTIONS = {"auto": {*Method}, "sanitize": {*SANITIZE_ACTIONS}, "zero": {Method.ZEROES}}
-_STRATEGIES = {"auto": {*Method}, "crypto": _CRYPTO, "block": {*Method} - _CRYPTO}
+_CRYPTO = {EraseMethod.SANITIZE_CRYPTO, EraseMethod.FORMAT_CRYPTO}
+_ACTIONS = {"auto": {*EraseMethod}, "sanitize": {*SANITIZE_ACTIONS}, "zero": {EraseMethod.ZEROES}}
+_STRATEGIES = {"auto": {*EraseMethod}, "crypto": _CRYPTO, "block": {*EraseMethod} - _CRYPTO}
 
 MAX_TIMEOUT: Final = 7 * 86400
 
@@ -50,19 +50,19 @@ SPEC_KEYS: Final = {
 
 
 @dataclass(frozen=True, slots=True)
-class Policy:
+class ErasePolicy:
     action: str
     strategy: str
 
     @classmethod
-    def of(cls, spec: DeviceSpec) -> "Policy":
+    def of(cls, spec: DeviceSpec) -> "ErasePolicy":
         return cls(spec.extras.get("clear_action", "auto"), spec.extras.get("clear_strategy", "auto"))
 
-    def choose(self, offered: list[Method]) -> Method | None:
+    def choose(self, offered: list[EraseMethod]) -> EraseMethod | None:
         allowed = _ACTIONS[self.action] & _STRATEGIES[self.strategy]
-        return next((method for method in Method if method in allowed and method in offered), None)
+        return next((method for method in EraseMethod if method in allowed and method in offered), None)
 
-    def why_none(self, offered: list[Method]) -> str:
+    def why_none(self, offered: list[EraseMethod]) -> str:
         if not offered:
             return "it offers no way to erase it"
         return f"{self} allows none of its ways to erase it ({', '.join(offered)})"

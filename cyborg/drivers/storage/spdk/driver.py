@@ -6,7 +6,7 @@ from pathlib import Path
 from oslo_config import cfg
 
 from cyborg.common.loop import Loop
-from cyborg.drivers.base import Handle, Work
+from cyborg.drivers.base import TaskContext, TaskHandle
 from cyborg.drivers.storage.spdk.actions import SpdkActions
 from cyborg.drivers.storage.spdk.settings import SPEC_KEYS, Export, StoreSettings
 from cyborg.drivers.storage.volume_actions import Volume
@@ -81,29 +81,29 @@ class SpdkDriver(VolumeDriver):
         loop.start()
         return loop.stop
 
-    def prepare(self, device: DeviceReport, handle: Handle, work: Work) -> Attachment:
+    def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment:
         self._chosen.put(handle.uuid, _Chosen(self._export_for(self.store_of(device), handle)))
-        return super().prepare(device, handle, work)
+        return super().prepare(device, handle, context)
 
-    def attach(self, store: str, handle: Handle) -> Attachment:
+    def attach(self, store: str, handle: TaskHandle) -> Attachment:
         export = self._export_for(store, handle)
         info = self.actions.export(store, handle.uuid, export, handle.settings.get("host_nqn"))
         return Attachment(info=info, type=_HANDLE_TYPES[export])
 
-    def reclaim(self, device: DeviceReport, handle: Handle, work: Work) -> None:
-        super().reclaim(device, handle, work)
+    def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
+        super().reclaim(device, handle, context)
         self._chosen.remove(handle.uuid)
 
-    def wipe(self, store: str, volume: Volume, work: Work, *, wait_for_others: float) -> None:
+    def wipe(self, store: str, volume: Volume, context: TaskContext, *, wait_for_others: float) -> None:
         try:
-            super().wipe(store, volume, work, wait_for_others=wait_for_others)
+            super().wipe(store, volume, context, wait_for_others=wait_for_others)
         except HostError:
             with suppress(HostError):
                 self.actions.disconnect_nbd(store, volume.uuid)
             raise
         self.actions.disconnect_nbd(store, volume.uuid)
 
-    def _export_for(self, store: str, handle: Handle) -> Export:
+    def _export_for(self, store: str, handle: TaskHandle) -> Export:
         chosen = self._chosen.get(handle.uuid)
         asked = chosen.export.value if chosen else handle.settings.get("export")
         return self._stores[store].checked_export(asked, handle.settings.get("host_nqn"))
