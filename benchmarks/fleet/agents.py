@@ -61,7 +61,7 @@ class _Fleet:
     def repeat_heartbeat(self, number: int, times: int) -> None:
         def script() -> Script:
             for _ in range(times):
-                yield Call(calls.HEARTBEAT, self._hosts[hardware.host_name(number)].beat(), routine=True)
+                yield Call(calls.HEARTBEAT, self._hosts[hardware.host_name(number)].beat(), background=True)
 
         self.wire.start(script())
 
@@ -75,17 +75,17 @@ class _Fleet:
 
     def _greet(self) -> Script:
         with suppress(Unavailable):
-            yield Call(calls.HEARTBEAT, Heartbeat(agent_uuid="", name="", digest=""), routine=True)
+            yield Call(calls.HEARTBEAT, Heartbeat(agent_uuid="", name="", digest=""), background=True)
 
     def _heartbeats(self, host: _Host, pace: SpreadPace) -> Script:
         while True:
             try:
-                reply = yield Call(calls.HEARTBEAT, host.beat(), routine=True)
+                reply = yield Call(calls.HEARTBEAT, host.beat(), background=True)
                 self._unheard.discard(host.name)
                 if reply.report_sequence is not None:
                     scanned = hardware.report_of(host.model, host.name, f"boot-{host.boots}")
                     report = Report(heartbeat=host.beat(), sequence=reply.report_sequence, host=scanned)
-                    reply = yield Call(calls.REPORT, report, routine=True)
+                    reply = yield Call(calls.REPORT, report, background=True)
             except Unavailable:
                 yield pace.after_failure()
             else:
@@ -106,15 +106,15 @@ class _Fleet:
         while host.workers[target]:
             host.workers[target] = False
             try:
-                routine = target not in host.urgent
+                background = target not in host.urgent
                 claimed = yield Call(
-                    calls.CLAIM_TASK, ClaimTask(agent_uuid=host.uuid, target=target), routine
+                    calls.CLAIM_TASK, ClaimTask(agent_uuid=host.uuid, target=target), background
                 )
                 if task := claimed.task:
                     done = Outcome(
                         operation_uuid=task.operation_uuid, token=task.token, event=OperationEvent.SUCCEED
                     )
-                    answer = yield Call(calls.FINISH_TASK, done, routine and task.action is Action.RESTORE)
+                    answer = yield Call(calls.FINISH_TASK, done, background and task.action is Action.RESTORE)
                     host.workers[target] |= answer.target_has_more
             except Unavailable:
                 host.workers[target] = True

@@ -13,6 +13,7 @@ from cyborg.drivers.framework.guard import direct_machine
 from cyborg.objects.reports import HeartbeatReply, HostReport, Report
 from cyborg.rpc import calls
 from cyborg.rpc.local import Bus
+from cyborg.rpc.server import Server
 from cyborg.sim.host import SimulatedHost
 from cyborg.tests.support.site import NVIDIA, config_text, gpu
 
@@ -60,10 +61,10 @@ def scan(directory: Path, shape: Shape, interval: int) -> str:
         reports.append(report.host)
         return HeartbeatReply(report_sequence=None, targets=[])
 
-    transport, endpoint = Bus().transport(conf), calls.Endpoint(calls.CONDUCTOR)
-    endpoint.serve(calls.HEARTBEAT, lambda beat: HeartbeatReply(report_sequence=0, targets=[]))
-    endpoint.serve(calls.REPORT, keep)
-    server = endpoint.server(transport, "listener")
+    transport = Bus().transport(conf)
+    server = Server(transport, calls.BACKGROUND, "listener")
+    server.serve(calls.HEARTBEAT, lambda beat: HeartbeatReply(report_sequence=0, targets=[]))
+    server.serve(calls.REPORT, keep)
     server.start()
     agent = Agent(conf, direct_machine(conf, hardware.kernel), transport)
     agent.rescan()
@@ -74,13 +75,13 @@ def scan(directory: Path, shape: Shape, interval: int) -> str:
         (deployable,) = device.deployables
         (handle,) = deployable.handles
         for number in range(1, shape.functions):
-            copy = type(handle).decode(handle.encode())
+            copy = handle.obj_clone()
             copy.key = f"vf{number}"
             deployable.handles.append(copy)
-    return json.dumps(reports[0].encode())
+    return json.dumps(reports[0].plain())
 
 
 def report_of(model: str, name: str, boot_id: str) -> HostReport:
-    report = HostReport.decode(json.loads(model.replace(_MODEL, name)))
+    report = HostReport.from_plain(json.loads(model.replace(_MODEL, name)))
     report.boot_id = boot_id
     return report

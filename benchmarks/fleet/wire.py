@@ -20,7 +20,7 @@ from cyborg.objects.base import Message
 from cyborg.objects.errors import Unavailable
 from cyborg.objects.releases import CURRENT
 from cyborg.rpc import calls
-from cyborg.rpc.lanes import URGENT
+from cyborg.rpc.serializer import ClientSerializer, Peer
 from cyborg.rpc.transport import EXCHANGE
 
 _TIMEOUT = 60
@@ -30,7 +30,7 @@ _TIMEOUT = 60
 class Call:
     method: calls.Method[Any, Any]
     message: Message
-    routine: bool = False
+    background: bool = False
 
 
 # It yields a call, and gets the reply or Unavailable; or it yields seconds to sleep.
@@ -88,14 +88,14 @@ class Wire:
         content = {
             "method": call.method.name,
             "version": call.method.since,
-            "args": {"message": {**call.method.encode(call.message, CURRENT), URGENT: not call.routine}},
+            "args": {"message": ClientSerializer().serialize_entity(Peer(CURRENT), call.message)},
             "_msg_id": call_id,
             "_unique_id": call_id,
             "_reply_q": self._replies,
         }
         body = json.dumps({"oslo.version": "2.0", "oslo.message": json.dumps(content)})
         message = amqp.Message(body, content_type="application/json", expiration=str(_TIMEOUT * 1000))
-        topic = calls.CONDUCTOR.routine_name if call.routine else calls.CONDUCTOR.name
+        topic = calls.BACKGROUND.name if call.background else calls.CONDUCTOR.name
         self._channel.basic_publish(message, EXCHANGE, topic)
         self._waiting[call_id] = (script, call)
         self._at(_TIMEOUT, call_id)
@@ -109,10 +109,10 @@ class Wire:
         if content["failure"]:
             self._advance(script, Unavailable(content["failure"]))
         else:
-            self._advance(script, call.method.reply.decode(content["result"]))
+            self._advance(script, call.method.reply.obj_from_primitive(content["result"]))
 
     def _on_cast(self, message: amqp.Message) -> None:
-        nudge = calls.NUDGE.argument.decode(_content(message)["args"]["message"])
+        nudge = calls.NUDGE.argument.obj_from_primitive(_content(message)["args"]["message"])
         self._on_nudge(message.delivery_info["routing_key"].partition(".")[2], list(nudge.targets))
 
 

@@ -25,6 +25,8 @@ from cyborg.objects.releases import CURRENT, Release
 from cyborg.objects.reports import Hardware, Heartbeat, HeartbeatReply, Holding, HostReport, Report
 from cyborg.objects.tasks import ClaimTask, Nudge
 from cyborg.rpc import calls
+from cyborg.rpc.client import ConductorClient
+from cyborg.rpc.server import Server
 from cyborg.rpc.transport import Transport
 
 LOG = logging.getLogger(__name__)
@@ -46,7 +48,7 @@ class Agent:
         self._runner = Runner(conf, self._scanner, self._state)
         self._restorer = Restorer(self._scanner, self._state, self._runner)
         self._imported = ImportedHolders(self._scanner, self._state)
-        self._conductor = calls.ConductorClient(transport)
+        self._conductor = ConductorClient(transport)
         self._provider_names = _provider_names(conf)
         self._latest: _Scan | None = None
         self._heartbeats = Loop(
@@ -54,9 +56,8 @@ class Agent:
         )
         self._workers = Workers(self.worker, self._scans.wake)
         self._watches: list[Callable[[], None] | None] = []
-        endpoint = calls.Endpoint(calls.AGENT)
-        endpoint.serve(calls.NUDGE, self._on_nudge)
-        self._server = endpoint.server(transport, conf.host)
+        self._server = Server(transport, calls.AGENT, conf.host)
+        self._server.serve(calls.NUDGE, self._on_nudge)
 
     def start(self) -> None:
         if not self._scanner.drivers:
@@ -105,24 +106,24 @@ class Agent:
             self._heartbeats.wake()
         self._restorer.restore_lapsed(report.hardware.devices)
 
-    def heartbeat(self, *, routine: bool = True) -> list[str]:
+    def heartbeat(self, *, background: bool = True) -> list[str]:
         """Send the digest, and the report if it is asked for. Return the targets that have work.
 
-        It takes no lock, at which an urgent one would wait for a routine one. Each report is chosen after
+        It takes no lock, at which an urgent one would wait for a background one. Each report is chosen after
         its sequence number has come, so the one that a conductor takes is never older than its last.
         """
         if self._latest is None:
             return []
-        reply = self._send(self._latest, None, routine)
+        reply = self._send(self._latest, None, background)
         scan = self._scan_with(reply.holdings or [])
         # Another report of ours may have taken the first one's turn, and a take-over needs one more.
         for _ in range(3):
             if reply.report_sequence is not None:
-                reply = self._send(scan, reply.report_sequence, routine)
+                reply = self._send(scan, reply.report_sequence, background)
                 scan = self._scan_with(reply.holdings or [])
         return list(reply.targets)
 
-    def _send(self, scan: _Scan, report_sequence: int | None, routine: bool) -> HeartbeatReply:
+    def _send(self, scan: _Scan, report_sequence: int | None, background: bool) -> HeartbeatReply:
         """Without a sequence, only the digest."""
         report, digest = scan
 
@@ -131,11 +132,11 @@ class Agent:
             return Heartbeat(agent_uuid=self._state.agent_uuid, name=self._conf.host, digest=digest(pin))
 
         if report_sequence is None:
-            return self._conductor.call_with(calls.HEARTBEAT, beat, routine=routine)
+            return self._conductor.call_with(calls.HEARTBEAT, beat, background=background)
         return self._conductor.call_with(
             calls.REPORT,
             lambda pin: Report(heartbeat=beat(pin), sequence=report_sequence, host=report),
-            routine=routine,
+            background=background,
         )
 
     def _scan_with(self, holdings: Sequence[Holding]) -> _Scan:
@@ -159,7 +160,7 @@ class Agent:
 
     def _report_now(self) -> None:
         self.rescan()
-        self.heartbeat(routine=False)
+        self.heartbeat(background=False)
 
     def _on_nudge(self, nudge: Nudge) -> Done:
         self._workers.wake(nudge.targets, urgent=True)

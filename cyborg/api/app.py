@@ -20,7 +20,7 @@ from cyborg.api.services.bitstreams import Catalogue
 from cyborg.db.engine import Database
 from cyborg.db.queries import Queries
 from cyborg.objects.errors import ConfigError
-from cyborg.rpc.calls import ConductorClient
+from cyborg.rpc.client import ConductorClient
 from cyborg.rpc.transport import Transport
 
 LOG = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from oslo_config import cfg
 from cyborg.api.policy import Policy
 from cyborg.api.services.bitstreams import Catalogue
 from cyborg.db.queries import Queries
-from cyborg.rpc.calls import ConductorClient
+from cyborg.rpc.client import ConductorClient
 
 
 @dataclass(frozen=True, slots=True)

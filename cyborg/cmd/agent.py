@@ -9,7 +9,7 @@ from cyborg.cmd import launcher, startup
 from cyborg.cmd.machines import configured_machine
 from cyborg.common.waiting import wait_for
 from cyborg.rpc import transport
-from cyborg.rpc.calls import ConductorClient
+from cyborg.rpc.client import ConductorClient
 
 
 @startup.program

@@ -16,8 +16,6 @@ from cyborg.rpc import transport
 def main() -> None:
     conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options)
     startup.start_logging(conf)
-    # A bind would otherwise wait up to 5 ms for a report to let go of the interpreter, after each statement.
-    sys.setswitchinterval(0.001)
     database = engine.Database(conf)
     broker = transport.connect(conf)
     conductor = Conductor(conf, database, broker)

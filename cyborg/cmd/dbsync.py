@@ -10,9 +10,8 @@ from oslo_config import cfg
 
 from cyborg.cmd import startup
 from cyborg.db import engine
-from cyborg.db.backfills import BACKFILLS, Installed
+from cyborg.db.backfills import BACKFILLS
 from cyborg.db.migration import Schema
-from cyborg.drivers.framework.loading import tested_on_by_driver
 from cyborg.objects.errors import ConfigError
 from cyborg.takeover import command as takeover
 
@@ -45,10 +44,12 @@ def _add_commands(subparsers: Any) -> None:
 
 def _migrate_data(database: engine.Database, max_count: int | None) -> int:
     """Return the exit status: 1 if rows are left."""
-    installed, is_finished = Installed(tested_on_by_driver()), True
+    is_finished = True
     Schema(database).check()
+    if not BACKFILLS:
+        print("This release has no data migrations.")
     for backfill in BACKFILLS:
-        done, left = backfill.run(database, installed, max_count), backfill.remaining(database)
+        done, left = backfill.run(database, max_count), backfill.remaining(database)
         print(f"{backfill.name}: {done} migrated, {left} left.")
         is_finished &= not left
     return 0 if is_finished else 1

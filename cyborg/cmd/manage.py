@@ -23,7 +23,7 @@ from cyborg.manage.discovery import Discovery
 from cyborg.objects.errors import ConfigError, Unavailable, quoted
 from cyborg.objects.maintenance import Retire
 from cyborg.rpc import transport
-from cyborg.rpc.calls import ConductorClient
+from cyborg.rpc.client import ConductorClient
 
 _SECOND_LOOK_AFTER = 2
 _PROGRESS_EVERY = 1000

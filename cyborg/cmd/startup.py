@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import oslo_messaging
 from oslo_config import cfg
 from oslo_log import log
 
@@ -14,6 +13,7 @@ from cyborg import conf as options
 from cyborg.common import memory, release
 from cyborg.conf import files
 from cyborg.objects.errors import ConfigError, CyborgError
+from cyborg.rpc import transport
 
 _QUIET = [
     "alembic=WARN",
@@ -72,8 +72,7 @@ def read_options(
     """Without looking at their values."""
     files.use_our_parser()
     log.register_options(conf)
-    # oslo.messaging has no other way to register transport_url before a transport is made.
-    conf.register_opts(oslo_messaging.transport._transport_opts)
+    transport.register_options(conf)
     for register in (options.register, *registrars):
         register(conf)
     try:

@@ -9,7 +9,6 @@ from oslo_config import cfg
 
 from cyborg.common.clock import Clock, utcnow
 from cyborg.common.loop import Loop, Pace
-from cyborg.common.precedence import Precedence
 from cyborg.conductor import profiles
 from cyborg.conductor.allocation import binding, requests
 from cyborg.conductor.imported import owners
@@ -29,8 +28,10 @@ from cyborg.openstack.nova import Nova
 from cyborg.openstack.placement import Placement
 from cyborg.rpc import calls
 from cyborg.rpc.calls import A, R
-from cyborg.rpc.lanes import Lanes
+from cyborg.rpc.client import AgentClient
 from cyborg.rpc.notifier import Notifier
+from cyborg.rpc.server import Server, stop_together
+from cyborg.rpc.throttle import Throttle
 from cyborg.rpc.transport import Transport
 
 LOG = logging.getLogger(__name__)
@@ -47,11 +48,17 @@ class Conductor:
             database, conf, clock, self._after_commit, announces=self._notifier.enabled
         )
         self._peers = Peers(transactions, conf)
-        self._agents = calls.AgentClient(transport)
+        self._agents = AgentClient(transport)
         self._placement = placement = Placement(conf)
         nova = Nova(conf)
-        self._lanes = Lanes(Precedence(), conf)
-        self._server = self._endpoint(conf).server(transport, conf.host)
+        self._throttle = Throttle()
+        # Each has its own queue and threads, so no bind waits behind a fleet's reports.
+        self._servers = (
+            Server(transport, calls.CONDUCTOR, conf.host, pin=self._peers.pin),
+            Server(transport, calls.BACKGROUND, conf.host, pin=self._peers.pin, throttle=self._throttle),
+        )
+        for server in self._servers:
+            self._add_methods(server, conf)
         publisher = Publisher(transactions, placement)
         self._publishers = {
             urgent: Loop(name, partial(publisher.publish_due, urgent=urgent), _COALESCING)
@@ -73,7 +80,8 @@ class Conductor:
         )
 
     def listen(self) -> None:
-        self._server.start(self._lanes)
+        for server in self._servers:
+            server.start()
 
     def start(self) -> None:
         # So that even the first reply names the right pin.
@@ -89,17 +97,17 @@ class Conductor:
             LOG.warning("Waiting for Placement: %s", error.detail)
 
     def stop(self) -> None:
-        self._server.stop()
+        stop_together(*self._servers)
         for loop in self.loops:
             loop.ask_to_stop()
         for loop in self.loops:
             loop.stop()
 
-    def _endpoint(self, conf: cfg.ConfigOpts) -> calls.Endpoint:
-        endpoint, transactions = calls.Endpoint(calls.CONDUCTOR, self._peers.pin), self._transactions
+    def _add_methods(self, server: Server, conf: cfg.ConfigOpts) -> None:
+        transactions = self._transactions
 
         def serve_in_transaction(method: calls.Method[A, R], work: Callable[[Transaction, A], R]) -> None:
-            endpoint.serve(
+            server.serve(
                 method, lambda message: transactions.run(lambda transaction: work(transaction, message))
             )
 
@@ -118,13 +126,12 @@ class Conductor:
         serve_in_transaction(calls.CLAIM_TASK, tasks.claim)
         serve_in_transaction(calls.REPORT_PROGRESS, tasks.record_progress)
         serve_in_transaction(calls.FINISH_TASK, tasks.finish)
-        endpoint.serve(calls.PATCH_REQUESTS, partial(binding.patch, transactions, self._placement))
-        endpoint.serve(calls.RESCAN_HOST, partial(rescans.rescan, transactions, self._agents, conf))
-        endpoint.serve(
-            calls.HEARTBEAT, partial(heartbeats.heartbeat, transactions, self._lanes.has_room_for_reports)
+        server.serve(calls.PATCH_REQUESTS, partial(binding.patch, transactions, self._placement))
+        server.serve(calls.RESCAN_HOST, partial(rescans.rescan, transactions, self._agents, conf))
+        server.serve(
+            calls.HEARTBEAT, partial(heartbeats.heartbeat, transactions, self._throttle.accepts_reports)
         )
-        endpoint.serve(calls.REPORT, partial(heartbeats.report, transactions))
-        return endpoint
+        server.serve(calls.REPORT, partial(heartbeats.report, transactions))
 
     def _after_commit(self, transaction: Transaction) -> None:
         """All of this only makes work start sooner; the work itself is in the database."""

@@ -1,24 +1,16 @@
 """Online data migrations: each fills in what rows of an earlier release lack, while the services run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
 import sqlalchemy as sa
 
 from cyborg.db.engine import Database
-from cyborg.db.models import Device, Record
-from cyborg.objects.maturity import TestedOn
+from cyborg.db.models import Record
 
 # Each batch is one statement, so a bind waits for no more than that.
 BATCH: Final = 100
-
-
-@dataclass(frozen=True, slots=True)
-class Installed:
-    """What a backfill may need to know of this release's code."""
-
-    tested_on_by_driver: Mapping[str, TestedOn]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +18,15 @@ class Backfill:
     name: str
     table: type[Record]
     is_due: sa.ColumnElement[bool]
-    values: Callable[[Installed], Mapping[str, Any]]
+    values: Mapping[str, Any]
 
     def remaining(self, database: Database) -> int:
         with database.autocommit() as session:
             return session.execute(sa.select(sa.func.count(self.table.id)).where(self.is_due)).scalar_one()
 
-    def run(self, database: Database, installed: Installed, max_count: int | None) -> int:
+    def run(self, database: Database, max_count: int | None) -> int:
         """Return how many rows it changed. It may be interrupted, and run again."""
-        row_id, values = self.table.id, dict(self.values(installed))
+        row_id, values = self.table.id, dict(self.values)
         done = last_id = 0
         while (size := BATCH if max_count is None else min(BATCH, max_count - done)) > 0:
             query = sa.select(row_id).where(self.is_due, row_id > last_id).order_by(row_id).limit(size)
@@ -47,9 +39,5 @@ class Backfill:
         return done
 
 
-def _tested_on(installed: Installed) -> dict[str, Any]:
-    cases = [(Device.driver == name, one.value) for name, one in installed.tested_on_by_driver.items()]
-    return {"tested_on": sa.case(*cases, else_=TestedOn.SIMULATOR.value)}
-
-
-BACKFILLS: Final = (Backfill("devices' tested_on", Device, Device.tested_on.is_(None), _tested_on),)
+# Release 20 has none. doc/upgrades.md says when to add one.
+BACKFILLS: Final[list[Backfill]] = []

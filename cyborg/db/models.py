@@ -117,7 +117,7 @@ class Device(Record):
     ids: Mapped[Name]
     serial: Mapped[Name | None]
     driver: Mapped[Name]
-    # Null until an agent of release 19 or later, or a data migration, has said.
+    # Null until the device's agent has reported it.
     tested_on: Mapped[TestedOn | None]
     type: Mapped[Name]
     vendor: Mapped[Name]

@@ -21,6 +21,7 @@ from cyborg.objects.maintenance import AuditNow
 from cyborg.openstack.nova import Nova, Server
 from cyborg.openstack.placement import Gone, Placement, Refused
 from cyborg.rpc import calls
+from cyborg.rpc.client import ConductorClient
 
 COULD_NOT_LOOK: Final = 1
 DIFFERS: Final = 3
@@ -80,7 +81,7 @@ class Audit:
         self._result = Result()
 
     def run(
-        self, host_name: str | None, progress: Callable[[int], None], conductor: calls.ConductorClient | None
+        self, host_name: str | None, progress: Callable[[int], None], conductor: ConductorClient | None
     ) -> Result:
         """With a conductor, it asks that to fix what it may, and waits while that makes headway."""
         result, host = self._result, self._host(host_name) if host_name else None
@@ -104,7 +105,7 @@ class Audit:
     def _differences(self) -> list[Difference]:
         return [one for found in self._found.values() for one in found]
 
-    def _fix(self, conductor: calls.ConductorClient) -> None:
+    def _fix(self, conductor: ConductorClient) -> None:
         before = [one for one in self._differences() if one.fixable]
         waiting = list(dict.fromkeys(one.provider_uuid for one in before))
         try:

@@ -9,11 +9,12 @@ from cyborg.db.engine import Database
 from cyborg.db.models import RetiredProvider
 from cyborg.objects.maintenance import Retire
 from cyborg.rpc import calls
+from cyborg.rpc.client import ConductorClient
 
 
 def retire(
     database: Database,
-    conductor: calls.ConductorClient,
+    conductor: ConductorClient,
     what: Retire,
     wait: float,
     say: Callable[[str], None],

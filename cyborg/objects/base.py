@@ -1,28 +1,19 @@
-"""The base of every RPC argument and reply: a versioned object declared like a dataclass.
-
-The wire format is oslo.versionedobjects'. Its generic conversion is too slow for a host's report, so each
-class works out once which of its fields need any.
-"""
+"""The base of every RPC argument and reply: a versioned object whose annotations declare its `fields`."""
 
 import enum
 import functools
 import inspect
-import json
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Final, NamedTuple, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
-from oslo_versionedobjects import base, exception, fields
+from oslo_versionedobjects import base, fields
 
 from cyborg.objects.errors import TooOld
 from cyborg.objects.releases import CURRENT, Release, is_past
 
-NAME: Final = "cyborg_object.name"
-NAMESPACE: Final = "cyborg_object.namespace"
-VERSION: Final = "cyborg_object.version"
-DATA: Final = "cyborg_object.data"
 _SCALARS: "dict[type, type[fields.FieldType[Any]]]" = {
     str: fields.String,
     int: fields.Integer,
@@ -42,96 +33,71 @@ class Since:
     droppable: bool = False
 
 
-class _Member(fields.FieldType):  # type: ignore[type-arg]
-    def __init__(self, choices: type[enum.StrEnum]) -> None:
-        super().__init__()
-        self._choices = choices
+class FieldTooNew(ValueError):
+    """A back-port would lose the value of the field that this names."""
+
+
+class _StrEnum(fields.Enum):
+    """The library's own type would give plain strings."""
+
+    def __init__(self, members: type[enum.StrEnum]) -> None:
+        super().__init__([member.value for member in members])
+        self._members = members
 
     def coerce(self, obj: Any, attr: str, value: Any) -> enum.StrEnum:
-        return self._choices(value)
+        return self._members(super().coerce(obj, attr, value))
 
 
-class _Kind(NamedTuple):
-    """How to treat the values of one type. Those that JSON carries as they are need no codec."""
-
-    field_type: "fields.FieldType[Any]"
-    coerce: Callable[[Any], Any]
-    encode: Callable[[Any, Release], Any] | None = None
-    decode: Callable[[Any], Any] | None = None
-
-
-def _text(value: object) -> str:
-    if isinstance(value, str | int | float):
-        return str(value)
-    raise ValueError(f"text is required, not {type(value).__name__}")
-
-
-def _instance(cls: type, value: object) -> object:
-    if isinstance(value, cls):
-        return value
-    raise ValueError(f"{cls.__name__} is required, not {type(value).__name__}")
-
-
-def _list_of(item: _Kind) -> _Kind:
-    def coerce(values: Any) -> list[Any]:
-        if isinstance(values, str | dict):
-            raise ValueError(f"a list is required, not {type(values).__name__}")
-        return [*map(item.coerce, values)]
-
-    encode, decode = item.encode, item.decode
-    return _Kind(
-        fields.List(item.field_type),
-        coerce,
-        (lambda values, release: [encode(one, release) for one in values]) if encode else None,
-        (lambda values: [*map(decode, values)]) if decode else None,
-    )
-
-
-def _dict_of(item: _Kind) -> _Kind:
-    coerce, encode, decode = item.coerce, item.encode, item.decode
-    return _Kind(
-        fields.Dict(item.field_type),
-        lambda values: {_text(key): coerce(one) for key, one in values.items()},
-        (lambda values, release: {k: encode(one, release) for k, one in values.items()}) if encode else None,
-        (lambda values: {key: decode(one) for key, one in values.items()}) if decode else None,
-    )
-
-
-def _kind(hint: Any) -> _Kind:
+def _field_type(hint: Any) -> "fields.FieldType[Any]":
+    if isinstance(hint, typing.NewType):
+        return _field_type(hint.__supertype__)
     if typing.get_origin(hint) is list:
-        return _list_of(_kind(typing.get_args(hint)[0]))
+        return fields.List(_field_type(typing.get_args(hint)[0]))
     if typing.get_origin(hint) is dict:
-        return _dict_of(_kind(typing.get_args(hint)[1]))
-    if issubclass(hint, Message):
-        check = functools.partial(_instance, hint)
-        return _Kind(fields.Object(hint.__name__), check, hint.encode, hint.decode)
-    if issubclass(hint, enum.StrEnum):
-        return _Kind(_Member(hint), hint, decode=hint)
-    return _Kind(_SCALARS[hint](), _text if hint is str else hint)
+        return fields.Dict(_field_type(typing.get_args(hint)[1]))
+    return _StrEnum(hint) if issubclass(hint, enum.StrEnum) else _SCALARS[hint]()
 
 
-def _is_message(hint: object) -> bool:
-    return isinstance(hint, type) and issubclass(hint, Message)
+def _field(hint: Any) -> "fields.Field[Any]":
+    if nullable := typing.get_origin(hint) in (types.UnionType, typing.Union):
+        hint, _ = typing.get_args(hint)
+    is_list = typing.get_origin(hint) is list
+    item = typing.get_args(hint)[0] if is_list else hint
+    if isinstance(item, type) and issubclass(item, Message):
+        return (fields.ListOfObjectsField if is_list else fields.ObjectField)(
+            item.obj_name(), nullable=nullable
+        )
+    return fields.Field(_field_type(hint), nullable=nullable)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, enum.StrEnum):
+        return value.value
+    return value.plain() if isinstance(value, Message) else value
+
+
+_current_versions = functools.cache(base.obj_tree_get_versions)
 
 
 @dataclass_transform(kw_only_default=True)
 class Message(base.VersionedObject):
-    """Plain data whose annotations are its fields. Adding one means raising `VERSION`, and a `Since`."""
+    """Plain data. Adding a field means raising `VERSION`, and a `Since`."""
 
     OBJ_PROJECT_NAMESPACE = "cyborg"
     OBJ_SERIAL_NAMESPACE = "cyborg_object"
     additions: ClassVar[dict[str, Since]]
     _defaults: ClassVar[dict[str, Any]]
-    _kinds: ClassVar[dict[str, _Kind]]
-    _encoders: ClassVar[list[tuple[str, Callable[[Any, Release], Any]]]]
-    _decoders: ClassVar[list[tuple[str, Callable[[Any], Any]]]]
-    _context = None
-    _changed_fields = typing.cast(set[str], frozenset())
+    # The class of each field that holds other messages.
+    _nested: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         hints = inspect.get_annotations(cls)
         cls._defaults = {name: vars(cls)[name] for name in hints if name in vars(cls)}
-        cls.fields, cls._kinds, cls.additions = {}, {}, {}
+        cls.fields, cls.additions, cls._nested = {}, {}, {}
         for name, hint in hints.items():
             if hasattr(hint, "__metadata__"):
                 hint, cls.additions[name] = typing.get_args(hint)
@@ -139,97 +105,86 @@ class Message(base.VersionedObject):
                     raise TypeError(
                         f"{cls.__name__}.{name} needs a default, and the VERSION that it came in."
                     )
-            is_nullable = isinstance(hint, types.UnionType)
-            cls._kinds[name] = kind = _kind(typing.get_args(hint)[0] if is_nullable else hint)
-            cls.fields[name] = fields.Field(kind.field_type, nullable=is_nullable)
-        cls._encoders = [(name, kind.encode) for name, kind in cls._kinds.items() if kind.encode]
-        cls._decoders = [(name, kind.decode) for name, kind in cls._kinds.items() if kind.decode]
+            cls.fields[name] = field = _field(hint)
+            if isinstance(field, fields.ObjectField | fields.ListOfObjectsField):
+                cls._nested[name] = base.VersionedObjectRegistry.obj_classes()[field.objname][0]
         base.VersionedObjectRegistry.register(cls)
-        for name in hints:
-            # The registry has made it a property, which is slow to read.
-            delattr(cls, name)
 
     def __init__(self, **values: Any) -> None:
-        """Unknown names are ignored, since a later release may have stored them."""
-        given = {**self._defaults, **values}
-        self.__dict__.update(
-            {name: self._coerced(name, given[name]) for name in self._kinds if name in given}
-        )
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self.__dict__[name] = self._coerced(name, value) if name in self._kinds else value
-
-    def encode(self, release: Release = CURRENT) -> dict[str, Any]:
-        """As that release knows it. The result shares lists and dictionaries with the message."""
-        cls, values = type(self), self.__dict__
-        data = {name: values[name] for name in cls._kinds}
-        version = release.objects.get(cls.__name__, "1.0")
-        if version != cls.VERSION:
-            cls._backport(data, version, release)
-        for name, encode in cls._encoders:
-            if (value := data.get(name)) is not None:
-                data[name] = encode(value, release)
-        return {NAME: cls.__name__, NAMESPACE: "cyborg", VERSION: version, DATA: data}
-
-    @classmethod
-    def decode(cls, primitive: dict[str, Any]) -> Self:
-        """It takes over the primitive's lists and dictionaries."""
-        if primitive[NAME] != cls.__name__:
-            raise exception.UnsupportedObjectError(objtype=primitive[NAME])
-        if (version := primitive[VERSION]) != cls.VERSION and is_past(version, cls.VERSION):
-            raise exception.IncompatibleObjectVersion(
-                objname=cls.__name__, objver=version, supported=cls.VERSION
-            )
-        data = dict(primitive[DATA])
-        for name, decode in cls._decoders:
-            if (value := data.get(name)) is not None:
-                data[name] = decode(value)
-        if data.keys() != cls._kinds.keys():
-            return cls(**data)
-        message = cls.__new__(cls)
-        message.__dict__.update(data)
-        return message
-
-    def plain(self) -> dict[str, Any]:
-        """Its fields, for storing as JSON."""
-        values = {name: getattr(self, name) for name in self.fields}
-        return typing.cast(dict[str, Any], json.loads(json.dumps(values, default=Message.plain)))
-
-    @classmethod
-    def from_plain(cls, data: dict[str, Any]) -> Self:
-        """The reverse of `plain`."""
-        values = dict(data)
-        for name, hint in typing.get_type_hints(cls).items():
-            nested = next((one for one in (hint, *typing.get_args(hint)) if _is_message(one)), None)
-            if nested and values.get(name) is not None:
-                values[name] = nested.from_plain(values[name])
-        return cls(**values)
+        super().__init__(**{**self._defaults, **values})
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Message) and type(other) is type(self) and other.plain() == self.plain()
+        return type(other) is type(self) and all(
+            getattr(self, name) == getattr(other, name) for name in self.fields
+        )
 
-    def obj_attr_is_set(self, attrname: str) -> bool:
-        return attrname in self.__dict__
+    def plain(self) -> dict[str, Any]:
+        """A copy of its fields, for storing as JSON."""
+        return {name: _plain(getattr(self, name)) for name in self.fields}
+
+    @classmethod
+    def from_plain(cls, data: Mapping[str, Any]) -> Self:
+        """The reverse of `plain`. Unknown keys are ignored, since a later release may have stored them."""
+        cls._check_complete(data)
+        values = {name: data[name] for name in cls.fields if name in data}
+        for name, nested in cls._nested.items():
+            if isinstance(value := values.get(name), list):
+                values[name] = [nested.from_plain(item) for item in value]
+            elif isinstance(value, Mapping):
+                values[name] = nested.from_plain(value)
+        return cls(**values)
+
+    def primitive_for(self, release: Release) -> dict[str, Any]:
+        """As that release knows it. Raise TooOld if it lacks a field that matters."""
+        if (manifest := self._older_versions_in(release)) is None:
+            return self.obj_to_primitive()
+        try:
+            # The library keeps the manifest on each object meanwhile, and threads share messages.
+            return self.obj_clone().obj_to_primitive(manifest[self.obj_name()], manifest)
+        except FieldTooNew as field:
+            raise TooOld(f"Release {release.number} does not know '{field}'.") from None
+
+    def check_known_to(self, release: Release) -> None:
+        """Raise TooOld if `primitive_for` would."""
+        if self._older_versions_in(release):
+            self.primitive_for(release)
+
+    def obj_make_compatible(self, primitive: dict[str, Any], target_version: str) -> None:
+        super().obj_make_compatible(primitive, target_version)
+        for name, since in self.additions.items():
+            if is_past(since.version, target_version):
+                if getattr(self, name) != self._defaults[name] and not since.droppable:
+                    raise FieldTooNew(name)
+                del primitive[name]
+
+    @classmethod
+    def obj_from_primitive(cls, primitive: dict[str, Any], context: Any = None) -> Self:
+        """The library leaves a missing field unset, and takes "12" for [1, 2] and "false" for True."""
+        try:
+            message = super().obj_from_primitive(primitive, context)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise ValueError(f"{primitive['cyborg_object.name']}: {error}") from None
+        data = primitive["cyborg_object.data"]
+        message._check_complete(data)
+        for name, value in data.items():
+            if name in message.fields and name not in message._nested and getattr(message, name) != value:
+                raise ValueError(f"{message.obj_name()}: {name} cannot be a {type(value).__name__}")
+        # The library notes the sender's version, but defaults have filled in what that lacks.
+        del message.VERSION
+        return message
 
     def obj_what_changed(self) -> set[str]:
-        # Messages are never saved field by field, so a list of changes would only lengthen them.
+        # Messages are never saved field by field, and the list would make a report's digest vary.
         return set()
 
     @classmethod
-    def _coerced(cls, name: str, value: Any) -> Any:
-        try:
-            if value is not None:
-                return cls._kinds[name].coerce(value)
-            if cls.fields[name].nullable:
-                return None
-            raise ValueError("it cannot be None")
-        except (ValueError, TypeError, AttributeError) as error:
-            raise ValueError(f"{cls.__name__}.{name}: {error}") from None
+    def _older_versions_in(cls, release: Release) -> dict[str, str] | None:
+        """Of this message and those within it. None if that release has the same as we do."""
+        current = _current_versions(cls.obj_name())
+        versions = {name: release.objects.get(name, "1.0") for name in current}
+        return None if release is CURRENT or versions == current else versions
 
     @classmethod
-    def _backport(cls, data: dict[str, Any], version: str, release: Release) -> None:
-        for name, since in cls.additions.items():
-            if not is_past(since.version, version):
-                continue
-            if data.pop(name) != cls._defaults[name] and not since.droppable:
-                raise TooOld(f"Release {release.number} does not know '{name}'.")
+    def _check_complete(cls, data: Mapping[str, Any]) -> None:
+        if missing := cls.fields.keys() - data.keys() - cls._defaults.keys():
+            raise ValueError(f"{cls.obj_name()}: it lacks {', '.join(sorted(missing))}")

@@ -20,7 +20,7 @@ class CyborgError(Exception):
     # What microversions below 2.6 answer instead, where existing clients expect it.
     legacy_status: ClassVar[int | None] = None
     # The first release that has the class. An earlier caller gets its nearest base instead.
-    since: ClassVar[int] = 18
+    since: ClassVar[int] = 19
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
@@ -221,7 +221,6 @@ class TooOld(Conflict):
     """A service that would have to take part runs, or is pinned to, a release that cannot."""
 
     code = "accelerator.service_too_old"
-    since = 19
 
 
 class TooLarge(CyborgError):

@@ -17,7 +17,6 @@ class Release:
 
 # This release, and those before it that it can run beside.
 RELEASES: Final = (
-    Release(18, api="2.6", conductor_rpc="2.0", agent_rpc="2.0", objects={}),
     Release(
         19,
         api="2.7",
@@ -36,8 +35,6 @@ RELEASES: Final = (
 OLDEST: Final = RELEASES[0]
 CURRENT: Final = RELEASES[-1]
 MOST_APART: Final = 2
-# It does not name itself in its messages.
-FIRST_NUMBER: Final = 18
 
 
 def at_most(number: int) -> Release:

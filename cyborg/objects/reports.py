@@ -3,9 +3,8 @@
 import hashlib
 import json
 from enum import StrEnum, auto
-from typing import Annotated
 
-from cyborg.objects.base import Message, Since
+from cyborg.objects.base import Message
 from cyborg.objects.maturity import TestedOn
 from cyborg.objects.releases import CURRENT, Release
 
@@ -129,7 +128,7 @@ class DeviceReport(Message):
     pending_layout: str | None = None
     image: ImageReport | None = None
     # The agent fills it in.
-    tested_on: Annotated[TestedOn | None, Since("1.1", droppable=True)] = None
+    tested_on: TestedOn | None = None
 
     def handle(self, key: str) -> HandleReport | None:
         return next((one for part in self.deployables for one in part.handles if one.key == key), None)
@@ -156,7 +155,7 @@ class HostReport(Message):
     hardware: Hardware
 
     def digest(self, release: Release = CURRENT) -> str:
-        return hashlib.sha256(json.dumps(self.encode(release), sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(json.dumps(self.primitive_for(release), sort_keys=True).encode()).hexdigest()
 
 
 class Heartbeat(Message):
@@ -196,4 +195,4 @@ class HeartbeatReply(Message):
     # Targets that have unfinished operations.
     targets: list[str]
     # The agent must have taken note of these before it reports.
-    holdings: Annotated[list[Holding] | None, Since("1.1")] = None
+    holdings: list[Holding] | None = None

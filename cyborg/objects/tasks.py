@@ -1,8 +1,8 @@
 """How an agent pulls operations and hands in their results."""
 
-from typing import Annotated, Final
+from typing import Final
 
-from cyborg.objects.base import Message, Since
+from cyborg.objects.base import Message
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceIdentity
 from cyborg.objects.states import Action, OperationEvent
@@ -17,7 +17,7 @@ class Nudge(Message):
     VERSION = "1.1"
     targets: list[str]
     # Also look at the hardware now.
-    rescan: Annotated[bool, Since("1.1")] = False
+    rescan: bool = False
 
 
 class ClaimTask(Message):

@@ -9,6 +9,7 @@ import queue
 import random
 import threading
 from collections import defaultdict
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,10 +34,15 @@ class _Incoming(base.RpcIncomingMessage):
     def __init__(self, envelope: Envelope) -> None:
         super().__init__(*json.loads(envelope.body))
         self._replies = envelope.replies
+        self.answered: Future[None] = Future()
 
     def reply(self, reply: object = None, failure: object = None) -> None:
-        body = common.serialize_remote_exception(failure) if failure else json.dumps(reply)
-        self._replies.put((body, bool(failure)))
+        """The server calls it for a cast too."""
+        try:
+            body = common.serialize_remote_exception(failure) if failure else json.dumps(reply)
+            self._replies.put((body, bool(failure)))
+        finally:
+            self.answered.set_result(None)
 
     def requeue(self) -> None:
         """RPC servers never requeue."""
@@ -51,17 +57,30 @@ class _Listener(base.Listener):
         self._bus = bus
         self.topic: str = target.topic
         self.server: str = target.server
+        self._unanswered: set[Future[None]] = set()
 
     def start(self, on_incoming_callback: Any) -> None:
         super().start(on_incoming_callback)
         self._bus.subscribe(self)
 
+    def take(self, envelope: Envelope) -> None:
+        incoming = _Incoming(envelope)
+        self._unanswered.add(incoming.answered)
+        incoming.answered.add_done_callback(self._unanswered.discard)
+        self.on_incoming_callback([incoming])
+
     def stop(self) -> None:
+        """Return once every call that it took is answered."""
         self._bus.unsubscribe(self)
+        wait(self._unanswered.copy())
         super().stop()
 
     def cleanup(self) -> None:
         """Stopping leaves nothing behind."""
+
+
+class LocalTransport(oslo_messaging.transport.RPCTransport):
+    """Its listeners have answered all their calls by the time that they stop."""
 
 
 class Bus:
@@ -72,7 +91,7 @@ class Bus:
         self._listeners: dict[str, list[_Listener]] = defaultdict(list)
 
     def transport(self, conf: cfg.ConfigOpts) -> Transport:
-        return oslo_messaging.transport.RPCTransport(_Driver(conf, self))
+        return LocalTransport(_Driver(conf, self))
 
     def subscribe(self, listener: _Listener) -> None:
         with self._lock:
@@ -87,7 +106,7 @@ class Bus:
             listeners = self._listeners[envelope.topic]
             if not (ready := [one for one in listeners if envelope.server in (None, one.server)]):
                 raise oslo_messaging.MessageDeliveryFailure(f"Nothing listens on {envelope.topic}.")
-            random.choice(ready).on_incoming_callback([_Incoming(envelope)])
+            random.choice(ready).take(envelope)
 
 
 class _Driver(base.BaseDriver):

@@ -9,7 +9,7 @@ from oslo_config import cfg
 
 from cyborg.objects.base import Message
 from cyborg.objects.errors import ConfigError, quoted
-from cyborg.rpc.transport import opening
+from cyborg.rpc.transport import opening, register_options
 
 LOG = logging.getLogger(__name__)
 _BACKLOG = 10_000
@@ -18,8 +18,7 @@ _SECTION = "oslo_messaging_notifications"
 
 class Notifier:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        # oslo.messaging has no other way to register these before a transport is made.
-        conf.register_opts(oslo_messaging.notify.notifier._notifier_opts, _SECTION)
+        register_options(conf, _SECTION)
         drivers = set(conf.oslo_messaging_notifications.driver) - {""}
         known = metadata.entry_points(group="oslo.messaging.notify.drivers").names if drivers else set()
         if unknown := drivers - known:
@@ -47,4 +46,4 @@ class Notifier:
             except queue.Empty:
                 return
             send = self._notifier.error if event_type.endswith(".error") else self._notifier.info
-            send({}, event_type, payload.encode())
+            send({}, event_type, payload.obj_to_primitive())

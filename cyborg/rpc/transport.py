@@ -1,24 +1,20 @@
-"""oslo.messaging, set up for our messages."""
+"""The connection to the message broker."""
 
+import functools
 import socket
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import amqp
 import kombu.exceptions
 import oslo_messaging
 from oslo_config import cfg
-from oslo_context import context as oslo_context
-from oslo_messaging._drivers import amqpdriver
+from oslo_messaging import opts
 
 from cyborg import conf as options
 from cyborg.objects import errors
 from cyborg.objects.errors import ConfigError, Unavailable
-from cyborg.rpc.lanes import Lanes
 
 Transport = Any
 REMOTE_ERROR_MODULES = [errors.__name__]
@@ -31,21 +27,21 @@ BROKER_ERRORS = (
     kombu.exceptions.KombuError,
     OSError,
 )
-_AMQP_PORT, _AMQPS_PORT = 5672, 5671
-_STOP_PATIENCE = 10
-# After each message the library would wake at 1, 2, 4, ... ms for late acknowledgements, which RPC never has.
-amqpdriver.ACK_REQUEUE_EVERY_SECONDS_MIN = 0.25
+# oslo.messaging uses it even with TLS, unless the URL has another.
+_DEFAULT_PORT = 5672
+_METRICS = "oslo_messaging_metrics"
 
 
-class Serializer(oslo_messaging.NoOpSerializer):
-    """Arguments and replies come encoded; the context is only the request id, for logs."""
+@functools.cache
+def _library_options() -> dict[str | None, list[cfg.Opt]]:
+    # First, since the list holds copies, which must equal what the library registers later.
+    oslo_messaging.set_transport_defaults(control_exchange=EXCHANGE)
+    return dict(opts.list_opts())
 
-    def serialize_context(self, context: Any) -> dict[str, str | None]:
-        current = oslo_context.get_current()
-        return {"request_id": current.request_id if current else None}
 
-    def deserialize_context(self, context: Any) -> oslo_context.RequestContext:
-        return oslo_context.RequestContext(request_id=context.get("request_id"))
+def register_options(conf: cfg.ConfigOpts, section: str | None = None) -> None:
+    """One section of oslo.messaging's options, which it would register only as it makes a transport."""
+    conf.register_opts(_library_options()[section], section)
 
 
 def connect(conf: cfg.ConfigOpts) -> Transport:
@@ -67,95 +63,56 @@ def opening(conf: cfg.ConfigOpts, url_option: str) -> Iterator[None]:
         raise ConfigError(f"{url_option}: it is not a URL like rabbit://USER:PASSWORD@HOST/.") from None
 
 
+def client_for(transport: Transport, target: Any, **settings: Any) -> Any:
+    client = oslo_messaging.get_rpc_client(transport, target, **settings)
+    if _METRICS not in transport.conf:
+        # Older releases of the library read this for each call, but register it only on the global options.
+        transport.conf.register_opt(cfg.BoolOpt("metrics_enabled"), _METRICS)
+        transport.conf.set_override("metrics_enabled", False, _METRICS)
+    return client
+
+
 def check_broker(transport: Transport) -> None:
     """Raise Unavailable unless one of the brokers lets us in."""
-    _check_broker_ports(transport.conf)
+    _check_ports(broker_addresses(transport.conf))
     # No queue is bound to this topic, so the broker drops the message.
-    client = oslo_messaging.get_rpc_client(transport, oslo_messaging.Target(topic="cyborg-probe"), retry=0)
+    client = client_for(transport, oslo_messaging.Target(topic="cyborg-probe"), retry=0)
     try:
-        with _explaining_other_queues():
+        with explaining_other_queues():
             client.cast({}, "probe")
     except BROKER_ERRORS as error:
         raise Unavailable("It does not let us in; check [DEFAULT] transport_url.") from error
 
 
-def _check_broker_ports(conf: cfg.ConfigOpts) -> None:
-    """The library would log each refused connection as an error."""
+def broker_addresses(conf: cfg.ConfigOpts) -> list[tuple[str, int]]:
+    """Where oslo.messaging looks for RabbitMQ. Empty for another kind of transport."""
     url = oslo_messaging.TransportURL.parse(conf)
     if url.transport not in ("rabbit", "kombu"):
-        return
-    default_port = _AMQPS_PORT if conf.oslo_messaging_rabbit.ssl else _AMQP_PORT
-    brokers = [(host.hostname, host.port or default_port) for host in url.hosts]
+        return []
+    addresses = [(host.hostname, host.port or _DEFAULT_PORT) for host in url.hosts]
+    return addresses or [("localhost", _DEFAULT_PORT)]
+
+
+def _check_ports(addresses: list[tuple[str, int]]) -> None:
+    """The library would log each refused connection as an error."""
     failures = []
-    for hostname, port in brokers or [("localhost", default_port)]:
+    for hostname, port in addresses:
         try:
             socket.create_connection((hostname, port), timeout=5).close()
         except (OSError, UnicodeError, OverflowError) as error:
             failures.append(f"{hostname}:{port}: {error}")
         else:
             return
-    raise Unavailable("; ".join(failures))
-
-
-class Server:
-    """Serves the methods of `endpoint` that are marked with `oslo_messaging.expose`."""
-
-    def __init__(self, transport: Transport, topics: Sequence[str], name: str, endpoint: object) -> None:
-        self._servers = [
-            oslo_messaging.get_rpc_server(
-                transport,
-                oslo_messaging.Target(topic=topic, server=name),
-                [endpoint],
-                serializer=Serializer(),
-                access_policy=oslo_messaging.ExplicitRPCAccessPolicy,
-            )
-            for topic in topics
-        ]
-        self._started: list[Any] = []
-        self._lanes: Lanes | None = None
-
-    def start(self, lanes: Lanes | None = None) -> None:
-        self._lanes = lanes
-        for server in self._servers:
-            # The default pool makes a thread for each of its first 64 calls, and takes a second to stop.
-            server._executor_cls = ThreadPoolExecutor
-            if lanes:
-                server._on_incoming = partial(lanes.submit, server._process_incoming)
-            with _explaining_other_queues():
-                server.start()
-            self._started.append(server)
-
-    def stop(self) -> None:
-        """Finish the calls in progress, and take no more. Without its broker, the library never would."""
-        started, self._started = self._started, []
-        if started:
-            _in_background(self._drain, started).join(_STOP_PATIENCE)
-
-    def _drain(self, servers: Sequence[Any]) -> None:
-        # Together, since each takes up to a second to notice.
-        for stopper in [_in_background(_stop_listening, server) for server in servers]:
-            stopper.join()
-        if self._lanes:
-            self._lanes.close()
-        for server in servers:
-            server.wait()
-
-
-def _stop_listening(server: Any) -> None:
-    """Give the broker back the calls that it has sent since. The library would acknowledge and drop them."""
-    server.stop()
-    if listener := getattr(server.listener, "_poll_style_listener", None):
-        for consumer in getattr(listener.conn, "_consumers", ()):
-            consumer.callback = lambda message: None
-        listener.cleanup()
+    if failures:
+        raise Unavailable("; ".join(failures))
 
 
 @contextmanager
-def _explaining_other_queues() -> Iterator[None]:
+def explaining_other_queues() -> Iterator[None]:
     try:
         yield
     except BROKER_ERRORS as error:
-        if "PRECONDITION_FAILED" not in str(error):
+        if not _is_failed_precondition(error):
             raise
         raise ConfigError(
             "[oslo_messaging_rabbit] rabbit_quorum_queue, rabbit_transient_quorum_queue or "
@@ -164,7 +121,8 @@ def _explaining_other_queues() -> Iterator[None]:
         ) from error
 
 
-def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
-    thread = threading.Thread(target=work, args=arguments, name="RPC server's stop", daemon=True)
-    thread.start()
-    return thread
+def _is_failed_precondition(error: BaseException | None) -> bool:
+    """oslo.messaging raises an error of its own while it handles the broker's."""
+    if error is None:
+        return False
+    return isinstance(error, amqp.PreconditionFailed) or _is_failed_precondition(error.__context__)

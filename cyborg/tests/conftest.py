@@ -21,14 +21,11 @@ pytest.register_assert_rewrite("cyborg.tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-from oslo_messaging._drivers import impl_rabbit  # noqa: E402
-
 from cyborg.tests.support.servers import MariaDB, PostgreSQL, RabbitMQ  # noqa: E402
 from cyborg.tests.support.site import Site  # noqa: E402
 
-# How long these libraries take to notice that they should stop, which every site would wait for.
+# How long cheroot takes to notice that it should stop, which every site would wait for.
 HTTPServer.expiration_interval = 0.02
-impl_rabbit.amqpdriver.ACK_REQUEUE_EVERY_SECONDS_MAX = 0.02
 
 
 def _chosen(variable, *choices):

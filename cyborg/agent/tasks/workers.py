@@ -11,6 +11,7 @@ from cyborg.objects.errors import CyborgError
 from cyborg.objects.states import Action
 from cyborg.objects.tasks import ClaimTask
 from cyborg.rpc import calls
+from cyborg.rpc.client import ConductorClient
 
 LOG = logging.getLogger(__name__)
 _PAUSE, _LONGEST_PAUSE = 0.5, 5.0
@@ -18,7 +19,7 @@ _PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 
 class Worker:
     def __init__(
-        self, claim: ClaimTask, conductor: calls.ConductorClient, runner: Runner, report: Callable[[], object]
+        self, claim: ClaimTask, conductor: ConductorClient, runner: Runner, report: Callable[[], object]
     ) -> None:
         self._claim = claim
         self._conductor = conductor
@@ -27,23 +28,25 @@ class Worker:
         self._unacknowledged: TaskResult | None = None
         self.is_still_busy: Callable[[], bool] | None = None
 
-    def step(self, *, routine: bool = False) -> bool:
+    def step(self, *, background: bool = False) -> bool:
         """Claim, run and report one task; return whether another is ready.
 
         After an error, the next call goes on where this one stopped.
         """
         self.is_still_busy = None
         if self._unacknowledged is None:
-            if (task := self._conductor.call(calls.CLAIM_TASK, self._claim, routine=routine).task) is None:
+            if (
+                task := self._conductor.call(calls.CLAIM_TASK, self._claim, background=background).task
+            ) is None:
                 return False
-            routine = routine and task.action is Action.RESTORE
+            background = background and task.action is Action.RESTORE
             send_progress = partial(self._conductor.call, calls.REPORT_PROGRESS)
             self._unacknowledged = self._runner.run(task, send_progress)
         result = self._unacknowledged
         if result.changed_the_device:
             # Whoever sees the operation end must see the device as it left it.
             self._report()
-        answer = self._conductor.call(calls.FINISH_TASK, result.outcome, routine=routine)
+        answer = self._conductor.call(calls.FINISH_TASK, result.outcome, background=background)
         self._unacknowledged = None
         if answer.bound_request:
             self._runner.mark_bound(answer.bound_request)
@@ -97,7 +100,7 @@ class Workers:
         while not self._stopping.is_set():
             woken.clear()
             try:
-                if worker.step(routine=target not in self._urgent) or _waited_until_closed(worker, woken):
+                if worker.step(background=target not in self._urgent) or _waited_until_closed(worker, woken):
                     continue
             except Exception as error:
                 detail = error.detail if isinstance(error, CyborgError) else repr(error)

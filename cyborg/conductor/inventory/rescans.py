@@ -8,9 +8,9 @@ from cyborg.conf import upgrade_levels
 from cyborg.db.models import Host
 from cyborg.objects import releases
 from cyborg.objects.commands import Done, RescanHost
-from cyborg.objects.errors import AgentDown, NotFound, TooOld
+from cyborg.objects.errors import AgentDown, NotFound
 from cyborg.objects.tasks import Nudge
-from cyborg.rpc.calls import AgentClient
+from cyborg.rpc.client import AgentClient
 
 
 def rescan(
@@ -25,9 +25,5 @@ def rescan(
         raise AgentDown(f"The agent on {host.name} is down.")
     own = releases.at_most(releases.number_of(host.version))
     release = upgrade_levels.level(conf, "agent") or own
-    try:
-        agents.nudge(host.name, Nudge(targets=[], rescan=True), min(own, release))
-    except TooOld as error:
-        remedy = "Unset [upgrade_levels] agent" if release < own else f"Upgrade the agent on {host.name}"
-        raise TooOld(f"{error.message} {remedy} first.") from None
+    agents.nudge(host.name, Nudge(targets=[], rescan=True), min(own, release))
     return Done()

@@ -12,7 +12,6 @@ from cyborg.drivers.base import Driver, FunctionDriver
 from cyborg.drivers.framework import spelling
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError, quoted
-from cyborg.objects.maturity import TestedOn
 
 _NAMESPACE = "cyborg.accelerator.driver"
 _OPTION = "[agent] enabled_drivers"
@@ -38,11 +37,6 @@ def register_options(conf: cfg.ConfigOpts, names: Iterable[str]) -> list[type[Dr
 
 def installed_names() -> list[str]:
     return sorted(entry_points(group=_NAMESPACE).names)
-
-
-def tested_on_by_driver() -> dict[str, TestedOn]:
-    """Of the drivers that can be loaded here."""
-    return {driver_class.name: driver_class.tested_on for driver_class in _loadable()}
 
 
 def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:

@@ -7,6 +7,7 @@ from cyborg.manage.retire import retire
 from cyborg.objects.maintenance import AuditNow, Retire
 from cyborg.objects.names import provider_uuid
 from cyborg.rpc import calls
+from cyborg.rpc.client import ConductorClient
 from cyborg.tests.drivers import fpga_cards, nic_cards, nvme_rig
 from cyborg.tests.drivers.imported_drivers import (
     HOST,
@@ -43,7 +44,7 @@ def clean_all_in_error(site):
 
 
 def conductor_of(site):
-    return calls.ConductorClient(site.transport(site.conf(with_api=False)))
+    return ConductorClient(site.transport(site.conf(with_api=False)))
 
 
 def differences(site):

@@ -13,7 +13,7 @@ _MODULES = (
     *("pytest", "cyborg.tests.faults.run"),
     *(f"cyborg.cmd.{name}" for name in ("agent", "api", "conductor", "dbsync")),
     # What libraries would load by name.
-    *("oslo_messaging._drivers.impl_rabbit", "kombu.transport.pyamqp", "sqlalchemy.dialects.mysql"),
+    *("kombu.transport.pyamqp", "sqlalchemy.dialects.mysql"),
 )
 
 for _name in _MODULES:

@@ -5,7 +5,7 @@ import pytest
 from cyborg.manage.retire import retire
 from cyborg.objects.errors import Conflict, NotFound
 from cyborg.objects.maintenance import Retire
-from cyborg.rpc.calls import ConductorClient
+from cyborg.rpc.client import ConductorClient
 from cyborg.sim.cards import Card
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu

@@ -14,19 +14,22 @@ _PROGRAMS = [f"cyborg.cmd.{name}" for name in ("agent", "api", "conductor", "dbs
 _CONTEXT.set_forkserver_preload(["pytest", __name__, *_PROGRAMS, "cyborg.local.embedded"])
 
 
-def _become(directory, variables, command):
+def _become(directory, variables, command, prepare):
     os.chdir(directory)
     os.environ.clear()
     os.environ.update(variables)
     for descriptor, name in enumerate(("stdout", "stderr"), 1):
         os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
     sys.argv = command
+    if prepare:
+        prepare()
     metadata.distribution("cyborg-accel").entry_points[command[0]].load()()
 
 
-def run(directory, *command):
+def run(directory, *command, prepare=None):
+    """`prepare` is called in the program's process, before the program."""
     command = list(map(str, command))
-    process = _CONTEXT.Process(target=_become, args=(directory, environment(directory), command))
+    process = _CONTEXT.Process(target=_become, args=(directory, environment(directory), command, prepare))
     process.start()
     process.join(PATIENCE)
     process.kill()

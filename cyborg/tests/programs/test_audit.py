@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cyborg.manage.audit import Audit
-from cyborg.rpc.calls import ConductorClient
+from cyborg.rpc.client import ConductorClient
 from cyborg.tests.programs.forked import refusal, run
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import gpu

@@ -38,7 +38,7 @@ def test_an_empty_database_gets_its_schema_once(home, command):
     ((version,),) = sql(home, "SELECT version_num FROM schema_version")
     output(home, *DBSYNC, "upgrade")
     assert output(home, *DBSYNC, "version") == f"{version}\n"
-    assert "0 migrated, 0 left" in output(home, *DBSYNC, "online_data_migrations")
+    assert "no data migrations" in output(home, *DBSYNC, "online_data_migrations")
     assert "already has a schema" in refusal(home, *DBSYNC, "create_schema")
 
 

@@ -6,22 +6,51 @@ import oslo_messaging
 import pytest
 
 from cyborg.objects import errors
-from cyborg.objects.base import DATA, VERSION
-from cyborg.objects.commands import RescanHost
+from cyborg.objects.base import Since
+from cyborg.objects.commands import Done, RescanHost
 from cyborg.objects.releases import CURRENT, OLDEST
-from cyborg.objects.reports import Heartbeat
+from cyborg.objects.reports import DeviceReport, Heartbeat, HeartbeatReply
+from cyborg.objects.tasks import Nudge
 from cyborg.rpc import calls
+from cyborg.rpc.client import ConductorClient
+from cyborg.rpc.local import Bus
+from cyborg.rpc.serializer import PIN, SENDER
+from cyborg.rpc.server import Server
+from cyborg.rpc.transport import client_for
 from cyborg.tests.support.clients import fault, new_uuid
 from cyborg.tests.support.site import GPU, gpu
 from cyborg.tests.support.stories import device_at
 from cyborg.tests.support.waiting import eventually
 
+DATA, VERSION = "cyborg_object.data", "cyborg_object.version"
+
+
+@pytest.fixture(autouse=True)
+def oldest_release_knows_less(monkeypatch):
+    """The releases may well speak alike, so it is made to lack three fields, a method and an error."""
+    for message, name, droppable in (
+        (DeviceReport, "tested_on", True),
+        (HeartbeatReply, "holdings", False),
+        (Nudge, "rescan", False),
+    ):
+        monkeypatch.setitem(message.additions, name, Since("1.1", droppable))
+        monkeypatch.delitem(OLDEST.objects, message.obj_name())
+    monkeypatch.setattr(errors.TooOld, "since", CURRENT.number)
+    changes = [(OLDEST, "conductor_rpc", "2.0"), (calls.RESCAN_HOST, "since", CURRENT.conductor_rpc)]
+    originals = [(frozen, name, getattr(frozen, name)) for frozen, name, _ in changes]
+    for change in changes:
+        object.__setattr__(*change)
+    yield
+    for original in originals:
+        object.__setattr__(*original)
+
 
 def record_an_old_conductor(site, seconds):
     site.sql(
         "INSERT INTO conductor (uuid, name, version, created_at, heard_at, alive_until) "
-        "VALUES (:uuid, 'old', '18.0.0', :now, :now, :until)",
+        "VALUES (:uuid, 'old', :version, :now, :now, :until)",
         uuid=new_uuid(),
+        version=f"{OLDEST.number}.0.0",
         now=site.now(),
         until=site.now() + timedelta(seconds=seconds),
     )
@@ -66,8 +95,8 @@ def test_a_rescan_finds_what_no_event_announces_unless_the_agent_cannot(make_sit
     eventually(lambda: device_at(site)["health"]["reason"] == "it has fallen off the bus")
 
     node.stop()
-    site.sql("UPDATE host SET version = '18.0.0'")
-    assert refusal(rescan(site)) == "Release 18 does not know 'rescan'. Upgrade the agent on cn1 first."
+    site.sql(f"UPDATE host SET version = '{OLDEST.number}.0.0'")
+    assert refusal(rescan(site)) == f"Release {OLDEST.number} does not know 'rescan'."
     site.sql("UPDATE host SET alive_until = created_at")
     assert refusal(rescan(site)) == "The agent on cn1 is down."
     for unknown in (new_uuid(), "cn1"):
@@ -80,7 +109,7 @@ def test_upgrade_levels_override_the_pins(make_site):
     record_an_old_conductor(site, 1000)
     site.fake_node()
     assert site.admin.devices()[0]["experimental"] is True
-    assert "Unset [upgrade_levels] agent" in refusal(rescan(site))
+    assert "does not know 'rescan'." in refusal(rescan(site))
 
     url = site.start_api(upgrade_levels={"conductor": OLDEST.number})
     assert "unset [upgrade_levels] conductor" in refusal(rescan(site, site.api(url=url, version="latest")))
@@ -95,22 +124,42 @@ def test_upgrade_levels_override_the_pins(make_site):
 def test_each_caller_is_answered_as_its_own_release_expects(make_site):
     site = make_site(upgrade_levels={"conductor": OLDEST.number})
     target = oslo_messaging.Target(topic=calls.CONDUCTOR.name, version="2.0")
-    client = oslo_messaging.get_rpc_client(site.transport(site.conf(with_api=False)), target)
+    client = client_for(site.transport(site.conf(with_api=False)), target)
 
     def call(method, message, sender):
-        named = {} if sender is None else {calls.SENDER: sender}
-        return client.call({}, method.name, message={**message.encode(), **named})
+        return client.call({}, method.name, message={**message.obj_to_primitive(), SENDER: sender})
 
     beat = Heartbeat(agent_uuid=new_uuid(), name="cn1", digest="")
-    to_the_first = call(calls.HEARTBEAT, beat, None)
-    assert (to_the_first[VERSION], to_the_first[DATA]) == ("1.0", {"report_sequence": 0, "targets": []})
+    to_the_oldest = call(calls.HEARTBEAT, beat, OLDEST.number)
+    assert (to_the_oldest[VERSION], to_the_oldest[DATA]) == ("1.0", {"report_sequence": 0, "targets": []})
     for sender in (CURRENT.number, CURRENT.number + 2):
         reply = call(calls.HEARTBEAT, beat, sender)
-        assert (reply[VERSION], reply[calls.PIN]) == (calls.HEARTBEAT.reply.VERSION, OLDEST.number)
+        assert (reply[VERSION], reply[PIN]) == (calls.HEARTBEAT.reply.VERSION, OLDEST.number)
     for sender, verdict in ((OLDEST.number - 1, "too old"), (CURRENT.number + 3, "too new")):
         with pytest.raises(errors.CyborgError, match=f"Release {sender} is {verdict}"):
             call(calls.HEARTBEAT, beat, sender)
-    for sender, knows_the_class in ((None, False), (CURRENT.number, True)):
+    for sender, knows_the_class in ((OLDEST.number, False), (CURRENT.number, True)):
         with pytest.raises(errors.Conflict) as caught:
             call(calls.RESCAN_HOST, RescanHost(agent_uuid=new_uuid()), sender)
         assert isinstance(caught.value, errors.TooOld) is knows_the_class
+    for sender, message, cause in (
+        (None, beat, "sender's release"),
+        (CURRENT.number, Done(), "takes Heartbeat"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            call(calls.HEARTBEAT, message, sender)
+
+
+def test_a_caller_that_meets_only_an_older_conductor_steps_down_to_its_release(make_site):
+    conf = make_site().conf(with_api=False)
+    transport = Bus().transport(conf)
+    older = calls.Topic(calls.CONDUCTOR.name, "conductor", lambda release: OLDEST.conductor_rpc)
+    server, client = Server(transport, older, "old", pin=lambda: OLDEST), ConductorClient(transport)
+    server.start()
+    spoken = []
+    with pytest.raises(errors.TooOld, match="does not know 'rescan_host'"):
+        client.call_with(
+            calls.RESCAN_HOST, lambda release: spoken.append(release) or RescanHost(agent_uuid="")
+        )
+    server.stop()
+    assert spoken == [CURRENT, OLDEST]

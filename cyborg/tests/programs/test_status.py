@@ -6,6 +6,7 @@ from datetime import timedelta
 from cyborg.objects.releases import CURRENT
 from cyborg.tests.programs.forked import output, refusal, run
 from cyborg.tests.programs.test_dbsync import sql, write_old
+from cyborg.tests.support.backfills import add_sample
 from cyborg.tests.support.old_cloud import OldCloud
 from cyborg.tests.support.site import gpu
 
@@ -13,16 +14,16 @@ OPTIONS = ("--config-file", "cyborg.conf")
 WARNING, FAILURE = 1, 2
 
 
-def troubles(home):
+def troubles(home, prepare=None):
     """The code and details of each check that did not succeed."""
-    result = run(home, "cyborg-status", *OPTIONS, "upgrade", "check", "--json")
+    result = run(home, "cyborg-status", *OPTIONS, "upgrade", "check", "--json", prepare=prepare)
     checks = json.loads(result.stdout)["checks"]
     assert result.returncode == max(one["result"] for one in checks)
     return {one["check"]: (one["result"], one["details"]) for one in checks if one["result"]}
 
 
-def the_trouble(home, check, code):
-    found = troubles(home)
+def the_trouble(home, check, code, prepare=None):
+    found = troubles(home, prepare)
     assert (list(found), found[check][0]) == ([check], code), found
     return found[check][1]
 
@@ -42,7 +43,7 @@ def test_the_schema_the_policy_file_and_the_options_are_checked(tmp_path):
     (tmp_path / "policy.json").write_text('{"cyborg:device:get_all": "@"}')
     configure("[oslo_policy]\npolicy_file = policy.json")
     assert "JSON" in the_trouble(tmp_path, "Policy file", FAILURE)
-    configure("[upgrade_levels]\napi = 18")
+    configure("[upgrade_levels]\napi = 19")
     assert "unset [upgrade_levels] api" in the_trouble(tmp_path, "Upgrade levels", WARNING)
     configure(f"[database]\nconnection = sqlite:///{tmp_path}/missing/cyborg.sqlite")
     assert "The database is not available" in troubles(tmp_path)["Schema"][1]
@@ -67,13 +68,16 @@ def test_rows_and_services_of_other_releases_are_found(site):
     assert troubles(home) == {}
 
     site.sql("UPDATE device SET tested_on = NULL")
-    assert "online_data_migrations" in the_trouble(home, "Data migrations", WARNING)
+    assert troubles(home) == {}
+    assert "online_data_migrations" in the_trouble(home, "Data migrations", WARNING, add_sample)
     migrate = ("cyborg-dbsync", *OPTIONS, "online_data_migrations")
     assert "a whole number from 1" in refusal(home, *migrate, "--max-count", "0")
-    some = run(home, *migrate, "--max-count", "1")
+    some = run(home, *migrate, "--max-count", "1", prepare=add_sample)
     assert (some.returncode, "1 migrated, 1 left" in some.stdout) == (1, True)
-    assert "1 migrated, 0 left" in output(home, *migrate)
-    assert {one["type"]: one["experimental"] for one in site.admin.devices()} == {"PCI": False, "FPGA": True}
+    rest = run(home, *migrate, prepare=add_sample)
+    assert (rest.returncode, "1 migrated, 0 left" in rest.stdout) == (0, True)
+    assert troubles(home, add_sample) == {}
+    assert [one["experimental"] for one in site.admin.devices()] == [True, True]
 
     check, too_old, too_new = "Releases of the services", CURRENT.number - 3, CURRENT.number + 3
     site.sql(

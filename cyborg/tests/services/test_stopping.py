@@ -10,6 +10,8 @@ from oslo_config import cfg
 from cyborg.cmd.startup import load_options
 from cyborg.objects.commands import Done, RescanHost
 from cyborg.rpc import calls, transport
+from cyborg.rpc.client import ConductorClient
+from cyborg.rpc.server import Server
 from cyborg.tests.support.site import config_text
 from cyborg.tests.support.waiting import PATIENCE, eventually
 
@@ -29,7 +31,7 @@ def broker(rabbitmq, tmp_path):
 
 
 def test_calls_that_come_while_a_server_finishes_its_last_go_to_another(broker):
-    taken, may_finish, client = Counter(), threading.Event(), calls.ConductorClient(broker)
+    taken, may_finish, client = Counter(), threading.Event(), ConductorClient(broker)
 
     def start(name):
         def answer(command):
@@ -38,9 +40,8 @@ def test_calls_that_come_while_a_server_finishes_its_last_go_to_another(broker):
                 may_finish.wait(PATIENCE)
             return Done()
 
-        endpoint = calls.Endpoint(calls.CONDUCTOR)
-        endpoint.serve(calls.RESCAN_HOST, answer)
-        server = endpoint.server(broker, name)
+        server = Server(broker, calls.CONDUCTOR, name)
+        server.serve(calls.RESCAN_HOST, answer)
         server.start()
         return server
 

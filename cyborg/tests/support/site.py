@@ -10,7 +10,6 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 from oslo_config import cfg
-from oslo_messaging._metrics import client as metrics
 
 from cyborg.agent.service import Agent
 from cyborg.api import app
@@ -129,7 +128,8 @@ class Site:
                 "DEFAULT": {"bind_timeout": 0, **({"transport_url": transport_url} if transport_url else {})},
                 "database": {"connection": database_url, "sqlite_synchronous": False},
                 # No message outlives its site, and a call that nobody listens for fails at once.
-                "oslo_messaging_rabbit": {"amqp_auto_delete": True},
+                # A listener looks whether it should stop as often as it checks the broker's heartbeat.
+                "oslo_messaging_rabbit": {"amqp_auto_delete": True, "heartbeat_rate": 300},
                 "conductor": {"audit_rate": 100},
                 "placement": {"auth_type": "none", "endpoint_override": self.placement_proxy.url},
                 "nova": {"auth_type": "none", "endpoint_override": f"{self.nova_service.url}/v2.1"},
@@ -166,8 +166,6 @@ class Site:
         )
 
     def transport(self, conf):
-        # Up to 2026.1, oslo.messaging registers these only on the global options.
-        conf.register_opts(metrics.oslo_messaging_metrics, "oslo_messaging_metrics")
         if self.bus:
             return self.bus.transport(conf)
         if self._rabbit is None:

@@ -6,15 +6,13 @@ import types
 import typing
 from pathlib import Path
 
-from oslo_versionedobjects.base import VersionedObjectRegistry
-
 from cyborg.objects import errors, notifications
 from cyborg.objects.base import Message
 from cyborg.objects.releases import CURRENT, is_past
 from cyborg.rpc import calls
 
 RECORDS = Path(__file__).with_name("recorded")
-MESSAGES = [one for one, *_ in VersionedObjectRegistry.obj_classes().values() if issubclass(one, Message)]
+MESSAGES = [one for one in Message.__subclasses__() if one.__module__.startswith("cyborg.objects.")]
 METHODS = [one for one in vars(calls).values() if isinstance(one, calls.Method)]
 
 
@@ -37,7 +35,9 @@ def fingerprint(release):
     lines = {f"topic {topic.name} {topic.version_in(release)}" for topic in (calls.CONDUCTOR, calls.AGENT)}
 
     def describe(hint):
-        if isinstance(hint, types.UnionType):
+        if isinstance(hint, typing.NewType):
+            return describe(hint.__supertype__)
+        if typing.get_origin(hint) in (types.UnionType, typing.Union):
             return f"{describe(typing.get_args(hint)[0])} | None"
         if origin := typing.get_origin(hint):
             return f"{origin.__name__}[{', '.join(map(describe, typing.get_args(hint)))}]"
@@ -52,7 +52,7 @@ def fingerprint(release):
     for method in METHODS:
         if not is_past(method.since, method.topic.version_in(release)):
             signature = f"({describe(method.argument)}) -> {describe(method.reply)}"
-            lines.add(f"method {method.topic.name} {method.name} {method.since} {signature}")
+            lines.add(f"method {method.topic.name} {method.name} {signature}")
     for payload in subclasses_in(notifications, Message):
         describe(payload)
     known = [one for one in subclasses_in(errors, errors.CyborgError) if one.since <= release.number]

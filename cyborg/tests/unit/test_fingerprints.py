@@ -3,8 +3,10 @@
 import pytest
 
 from cyborg.api import versions
-from cyborg.objects.releases import CURRENT, FIRST_NUMBER, MOST_APART, RELEASES, is_past
+from cyborg.objects.releases import CURRENT, MOST_APART, RELEASES, is_past
 from cyborg.tests.unit.fingerprints import MESSAGES, METHODS, fingerprint, recorded
+
+FIRST_RELEASE = 19
 
 
 @pytest.mark.parametrize("release", RELEASES[:-1], ids=lambda release: str(release.number))
@@ -23,5 +25,5 @@ def test_the_table_of_releases_agrees_with_the_code():
     assert CURRENT.objects == {one.__name__: one.VERSION for one in MESSAGES if one.VERSION != "1.0"}
     assert [one.name for one in METHODS if is_past(one.since, one.topic.version_in(CURRENT))] == []
     assert CURRENT.api == str(versions.MAXIMUM)
-    oldest = max(FIRST_NUMBER, CURRENT.number - MOST_APART)
+    oldest = max(FIRST_RELEASE, CURRENT.number - MOST_APART)
     assert [release.number for release in RELEASES] == list(range(oldest, CURRENT.number + 1))

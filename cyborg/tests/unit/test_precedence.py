@@ -7,60 +7,43 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from types import SimpleNamespace
 
 import oslo_messaging
 import pytest
 
 from cyborg.common.loop import Loop, Pace, SpreadPace
-from cyborg.objects.base import DATA
+from cyborg.conductor.inventory import heartbeats
 from cyborg.objects.errors import Unavailable
-from cyborg.rpc.calls import PIN
-from cyborg.rpc.lanes import MAX_WAITING_REPORTS
 from cyborg.rpc.local import Bus
+from cyborg.rpc.throttle import MAX_PENDING
 from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_state, hold, start_bind
 from cyborg.tests.support.waiting import PATIENCE, eventually
 
-MAIN, ROUTINE = "cyborg-conductor", "cyborg-reports"
-
-
-class StuckReplies(threading.Event):
-    """oslo.messaging keeps trying for a minute to answer an agent whose queue is gone."""
-
-    def put(self, reply):
-        self.wait(PATIENCE)
-
-
-def without_pins(replies):
-    def put(reply):
-        body = {key: value for key, value in json.loads(reply[0]).items() if key != PIN}
-        replies.put((json.dumps(body), reply[1]))
-
-    return SimpleNamespace(put=put)
+MAIN, BACKGROUND = "cyborg-conductor", "cyborg-reports"
+# Far more calls than a conductor has threads.
+FLOOD = 4 * MAX_PENDING
 
 
 class WatchedBus(Bus):
     def __init__(self):
         super().__init__()
         self.sent = []
-        self.routine_queue_raises = None
-        self.answers_as_18 = False
+        self.is_background_slow = False
 
     def deliver(self, envelope):
         self.sent.append(envelope)
-        if envelope.topic == ROUTINE and self.routine_queue_raises:
-            raise self.routine_queue_raises("No conductor is there.")
-        if self.answers_as_18:
-            envelope = replace(envelope, replies=without_pins(envelope.replies))
+        if envelope.topic == BACKGROUND and self.is_background_slow:
+            raise oslo_messaging.MessagingTimeout("No conductor has answered.")
         super().deliver(envelope)
 
-    def flood(self, method, topic, replies):
-        """With far more copies of the last such call than a conductor has threads."""
-        last = next(one for one in reversed(self.sent) if one.method == method)
-        for _ in range(3 * MAX_WAITING_REPORTS):
-            super().deliver(replace(last, topic=topic, replies=replies))
+    def flood(self, method):
+        """With copies of the last such call. Return the queue that gets their replies."""
+        last, replies = next(one for one in reversed(self.sent) if one.method == method), queue.SimpleQueue()
+        for _ in range(FLOOD):
+            super().deliver(replace(last, topic=BACKGROUND, replies=replies))
+        return replies
 
     def take(self):
         sent, self.sent = self.sent, []
@@ -68,72 +51,82 @@ class WatchedBus(Bus):
 
 
 @pytest.fixture
-def site(make_site):
-    site = make_site(bus=WatchedBus())
-    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
-    return site
+def gates(monkeypatch):
+    """While its gate is cleared, a conductor's work on a heartbeat or a report takes for ever."""
+
+    def put_gate_before(name):
+        gate, work = threading.Event(), getattr(heartbeats, name)
+        gate.set()
+        monkeypatch.setattr(heartbeats, name, lambda *given: gate.wait(2 * PATIENCE) and work(*given))
+        return gate
+
+    return {name: put_gate_before(name) for name in ("heartbeat", "report")}
 
 
 @pytest.fixture
-def stuck():
-    replies = StuckReplies()
-    yield replies
-    replies.set()
+def site(make_site, gates):
+    site = make_site(bus=WatchedBus())
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    yield site
+    for gate in gates.values():
+        gate.set()
 
 
-# Agents of release 18 send everything to the main queue.
-@pytest.mark.parametrize("topic", [MAIN, ROUTINE])
-def test_a_bind_a_release_and_an_operation_overtake_reports_and_heartbeats(site, stuck, topic):
+def fall_behind_with_reports(site, gates):
+    gates["report"].clear()
+    replies = site.bus.flood("report")
+    for _ in range(FLOOD - MAX_PENDING):
+        body, failed = replies.get(timeout=PATIENCE)
+        assert (failed, "busy with other hosts' reports" in body) == (True, True)
+
+
+def test_a_bind_a_release_and_an_operation_overtake_reports_and_heartbeats(site, gates):
     node = site.node(cards=[gpu()])
-    site.bus.flood("report", topic, stuck)
+    fall_behind_with_reports(site, gates)
     request = start_bind(site, node)
     (target,) = node.agent.heartbeat()
-    site.bus.flood("heartbeat", topic, stuck)
+    gates["heartbeat"].clear()
+    replies = site.bus.flood("heartbeat")
     node.agent.worker(target).step()
     assert site.admin.request(request)["state"] == "Bound"
     site.nova.delete(request)
     node.agent.worker(target).step()
-    assert device_state(site) == "available"
+    assert (device_state(site), replies.qsize()) == ("available", 0)
 
 
-def test_a_conductor_that_is_behind_asks_for_reports_later_but_still_hears_heartbeats(site, stuck):
+def test_a_conductor_that_is_behind_asks_for_reports_later_but_still_hears_heartbeats(site, gates):
     node = site.node(cards=[gpu()])
-    site.bus.flood("report", ROUTINE, stuck)
+    fall_behind_with_reports(site, gates)
     node.plug(gpu(OTHER_GPU))
     site.bus.take()
     site.pass_time(3600)
-    assert site.bus.take() == [("heartbeat", ROUTINE)]
+    assert site.bus.take() == [("heartbeat", BACKGROUND)]
     assert len(site.admin.devices()) == 1
     states = {one["binary"]: one["state"] for one in site.admin.get("/services")["services"]}
     assert states["cyborg-agent"] == "up"
-    stuck.set()
+    gates["report"].set()
     eventually(lambda: node.report() or len(site.admin.devices()) == 2)
 
 
-def test_a_conductor_asks_for_no_reports_until_it_has_caught_up_with_the_heartbeats(site, stuck):
+def test_a_conductor_asks_for_no_reports_until_it_has_caught_up_with_the_heartbeats(site, gates):
     node = site.node(cards=[gpu()])
     outdated = site.bus.sent[:]
     node.plug(gpu(OTHER_GPU))
     node.report()
-    site.bus.sent, answers = outdated, queue.SimpleQueue()
-    replies = SimpleNamespace(put=lambda reply: stuck.put(reply) or answers.put(reply[0]))
-    site.bus.flood("heartbeat", MAIN, replies)
-    # This call follows them in the queue, so by its end they are all waiting.
-    site.admin.profile("another", {"resources:CUSTOM_PCI": "1"})
-    stuck.set()
-    asked = Counter(
-        json.loads(answers.get(timeout=PATIENCE))[DATA]["report_sequence"] is not None
-        for _ in range(3 * MAX_WAITING_REPORTS)
-    )
-    assert asked[False] > asked[True] >= MAX_WAITING_REPORTS
+    site.bus.sent = outdated
+    gates["heartbeat"].clear()
+    replies = site.bus.flood("heartbeat")
+    gates["heartbeat"].set()
+    answers = [json.loads(replies.get(timeout=PATIENCE)[0])["cyborg_object.data"] for _ in range(FLOOD)]
+    asked = Counter(answer["report_sequence"] is not None for answer in answers)
+    assert asked[False] > asked[True] >= MAX_PENDING - 1
 
 
 def test_a_conductor_that_stops_answers_the_heartbeats_that_wait(site):
     site.node(cards=[gpu()])
-    replies = queue.SimpleQueue()
-    site.bus.flood("heartbeat", ROUTINE, replies)
+    replies = site.bus.flood("heartbeat")
     site.restart_conductors()
-    eventually(lambda: replies.qsize() == 3 * MAX_WAITING_REPORTS, "every answer")
+    assert replies.qsize() == FLOOD
 
 
 def test_a_release_is_published_while_a_first_report_is_stuck_in_placement(site):
@@ -152,7 +145,7 @@ def test_a_release_is_published_while_a_first_report_is_stuck_in_placement(site)
     eventually(lambda: site.placement.inventories(newcomer.provider()))
 
 
-def test_restores_after_a_reboot_are_routine_and_a_release_is_not(site):
+def test_restores_after_a_reboot_go_in_the_background_and_a_release_does_not(site):
     node = site.node(cards=[gpu()])
     request = hold(site, node)
     node.stop()
@@ -161,44 +154,32 @@ def test_restores_after_a_reboot_are_routine_and_a_release_is_not(site):
     site.run()
     node.start()
     eventually(lambda: site.admin.get("/operations", action="restore", state="succeeded")["operations"])
-    assert {topic for _, topic in site.bus.take()} == {ROUTINE}
+    assert {topic for _, topic in site.bus.take()} == {BACKGROUND}
     site.nova.delete(request)
     eventually(lambda: device_state(site) == "available")
     assert {("claim_task", MAIN), ("finish_task", MAIN)} <= {*site.bus.take()}
 
 
-def test_an_agent_falls_back_to_the_main_queue_of_conductors_that_have_no_other(site):
+def test_a_heartbeat_that_has_timed_out_does_not_move_to_the_queue_of_the_binds(site):
     node = site.node(cards=[gpu()])
     site.bus.take()
-    site.bus.routine_queue_raises = oslo_messaging.MessageDeliveryFailure
-    node.report()
-    assert site.bus.take() == [("heartbeat", ROUTINE), ("heartbeat", MAIN)]
-
-
-@pytest.mark.parametrize(("answers_as_18", "then"), [(True, MAIN), (False, ROUTINE)])
-def test_after_a_timeout_an_agent_stays_on_the_main_queue_only_if_conductors_were_downgraded(
-    site, answers_as_18, then
-):
-    node = site.node(cards=[gpu()])
-    site.bus.take()
-    site.bus.routine_queue_raises, site.bus.answers_as_18 = oslo_messaging.MessagingTimeout, answers_as_18
+    site.bus.is_background_slow = True
     with pytest.raises(Unavailable):
         node.report()
-    site.bus.routine_queue_raises = None
+    site.bus.is_background_slow = False
     node.report()
-    node.report()
-    assert site.bus.take()[:3] == [("heartbeat", ROUTINE), ("heartbeat", MAIN), ("heartbeat", then)]
+    assert site.bus.take() == [("heartbeat", BACKGROUND)] * 2
 
 
-def test_a_restore_does_not_wait_behind_reports_since_its_handle_may_be_released(site, stuck):
+def test_a_restore_does_not_wait_behind_reports_since_its_handle_may_be_released(site, gates):
     node = site.node(cards=[gpu()])
     hold(site, node)
     node.stop()
     node.reboot()
     node.start()
     (target,) = node.report()
-    site.bus.flood("report", ROUTINE, stuck)
-    node.agent.worker(target).step(routine=True)
+    fall_behind_with_reports(site, gates)
+    node.agent.worker(target).step(background=True)
     assert site.admin.get("/operations", action="restore", state="succeeded")["operations"]
 
 
@@ -240,16 +221,16 @@ def test_a_loop_lets_work_gather_only_after_a_step_that_found_some():
 def test_messages_and_statements_of_a_first_report_a_heartbeat_and_an_allocation(site):
     with recording(site) as first_report:
         node = site.node(cards=[gpu(f"0000:0{number}:00.0") for number in range(7)] + [gpu()])
-    assert [call for call in site.bus.take() if call[0] == "report"] == [("report", ROUTINE)]
+    assert [call for call in site.bus.take() if call[0] == "report"] == [("report", BACKGROUND)]
     node.report()
-    assert site.bus.take() == [("heartbeat", ROUTINE)]
+    assert site.bus.take() == [("heartbeat", BACKGROUND)]
     with recording(site) as allocation:
         request = start_bind(site, node)
         (target,) = node.agent.heartbeat()
         node.agent.worker(target).step()
         site.nova.delete(request)
         node.agent.worker(target).step()
-    assert Counter(method for method, topic in site.bus.take() if topic != ROUTINE) == {
+    assert Counter(method for method, topic in site.bus.take() if topic != BACKGROUND) == {
         "create_requests": 1,
         "patch_requests": 1,
         "delete_requests": 1,
