@@ -19,7 +19,7 @@ class DatabaseCheck(HealthcheckBaseExtension):
 
     def healthcheck(self, server_port: int) -> HealthcheckResult:
         try:
-            self._queries.check_ready()
+            self._queries.readiness.check()
         except Unavailable as error:
             return HealthcheckResult(available=False, reason=error.message)
         return HealthcheckResult(available=True, reason="OK")

@@ -10,9 +10,10 @@ from oslo_config import cfg
 from cyborg.common.clock import Clock, utcnow
 from cyborg.common.loop import Loop, Pace
 from cyborg.conductor import profiles
-from cyborg.conductor.allocation import binding, requests
+from cyborg.conductor.allocation import patching, requests
+from cyborg.conductor.imported import hosts as imported_hosts
 from cyborg.conductor.imported import owners
-from cyborg.conductor.inventory import attributes, heartbeats, rescans, retirement
+from cyborg.conductor.inventory import attributes, heartbeats, reports, rescans, retirement
 from cyborg.conductor.inventory.liveness import SilenceWatch
 from cyborg.conductor.nova import events, leaks
 from cyborg.conductor.operations import deadlines, maintenance, tasks, whole_device
@@ -114,7 +115,7 @@ class Conductor:
         serve_in_transaction(calls.CREATE_PROFILE, profiles.create)
         serve_in_transaction(calls.DELETE_PROFILES, profiles.delete)
         serve_in_transaction(calls.CREATE_REQUESTS, requests.create)
-        serve_in_transaction(calls.RECORD_REFUSAL, binding.record_refusal)
+        serve_in_transaction(calls.RECORD_REFUSAL, patching.record_refusal)
         serve_in_transaction(calls.DELETE_REQUESTS, requests.delete)
         serve_in_transaction(calls.SET_DEVICE_STATUS, maintenance.set_status)
         serve_in_transaction(calls.CLEAN_DEVICE, maintenance.clean)
@@ -126,12 +127,13 @@ class Conductor:
         serve_in_transaction(calls.CLAIM_TASK, tasks.claim)
         serve_in_transaction(calls.REPORT_PROGRESS, tasks.record_progress)
         serve_in_transaction(calls.FINISH_TASK, tasks.finish)
-        server.serve(calls.PATCH_REQUESTS, partial(binding.patch, transactions, self._placement))
+        server.serve(calls.PATCH_REQUESTS, partial(patching.patch, transactions, self._placement))
         server.serve(calls.RESCAN_HOST, partial(rescans.rescan, transactions, self._agents, conf))
         server.serve(
-            calls.HEARTBEAT, partial(heartbeats.heartbeat, transactions, self._throttle.accepts_reports)
+            calls.HEARTBEAT,
+            partial(heartbeats.heartbeat, transactions, imported_hosts, self._throttle.accepts_reports),
         )
-        server.serve(calls.REPORT, partial(heartbeats.report, transactions))
+        server.serve(calls.REPORT, partial(reports.report, transactions, imported_hosts))
 
     def _after_commit(self, transaction: Transaction) -> None:
         """All of this only makes work start sooner; the work itself is in the database."""

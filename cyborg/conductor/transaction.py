@@ -6,6 +6,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -13,15 +14,25 @@ from oslo_config import cfg
 from sqlalchemy.orm import Session
 
 from cyborg.common.clock import Clock
-from cyborg.conductor import prepared
-from cyborg.db.engine import Database, changed_rows
+from cyborg.db.engine import Database, LostRace, changed_rows
 from cyborg.db.models import Deployable, Device, Handle, Host, Record
 from cyborg.objects.base import Message
 from cyborg.objects.errors import NotFound
+from cyborg.objects.ids import DeviceId, HostId
 
 LOG = logging.getLogger(__name__)
 T = TypeVar("T")
-_LONG_AGO = datetime(2000, 1, 1)
+_LOCK_DEVICE = (
+    sa.update(Device).where(Device.id == sa.bindparam("device")).values(generation=Device.generation + 1)
+)
+_HANDLES = (
+    sa.select(Handle, Deployable, Device, Host)
+    .select_from(Handle)
+    .join(Deployable)
+    .join(Device)
+    .join(Host)
+    .order_by(Handle.id)
+)
 
 
 class LocatedHandle(NamedTuple):
@@ -46,64 +57,41 @@ class Transaction:
         self.log_lines: list[tuple[int, str]] = []
         # No tenant or operator waits for it, so its providers are published behind those that one does.
         self.is_background = False
-        # Whether each of the publisher's queues that has gained work is the urgent one.
+        # The publisher's queues that have gained work: True for the urgent one, and False for the other.
         self.wakes_publishers: set[bool] = set()
         self.wakes_events = False
 
     def after(self, seconds: float) -> datetime:
         return self.now + timedelta(seconds=seconds)
 
-    def lock(self, device_ids: Iterable[int | None]) -> None:
+    def lock(self, device_ids: Iterable[DeviceId | None]) -> None:
         """Call it once, before reading anything of these devices but ids and requests."""
         for device_id in sorted({one for one in device_ids if one is not None}):
-            changed_rows(self.session, prepared.LOCK_DEVICE, device=device_id)
+            changed_rows(self.session, _LOCK_DEVICE, device=device_id)
 
-    def lock_found(self, query: sa.Select[int]) -> Sequence[int]:
-        """`lock`, for the device ids that the query finds. Return those."""
+    def lock_found(self, query: sa.Select[DeviceId]) -> Sequence[DeviceId]:
+        """Lock the devices whose ids the query finds, and return those ids."""
         device_ids = self.session.scalars(query).all()
         self.lock(device_ids)
         return device_ids
 
-    def lock_devices_of(self, host_id: int) -> Sequence[int]:
+    def lock_devices_of(self, host_id: HostId) -> Sequence[DeviceId]:
         return self.lock_found(sa.select(Device.id).where(Device.host_id == host_id))
 
-    def locked_device(self, uuid: str, beside: Iterable[int] = ()) -> Device:
+    def locked_device(self, uuid: str, beside: Iterable[DeviceId] = ()) -> Device:
         if (device_id := self.session.scalar(sa.select(Device.id).where(Device.uuid == uuid))) is None:
             raise NotFound(f"There is no device {uuid}.")
         self.lock([device_id, *beside])
-        return self.session.get_one(Device, device_id)
+        return self.device(device_id)
+
+    def device(self, device_id: DeviceId) -> Device:
+        return unless_retired(self.session.get(Device, device_id))
 
     def host_of(self, device: Device) -> Host:
-        return self.session.get_one(Host, device.host_id)
+        return unless_retired(self.session.get(Host, device.host_id))
 
     def handles(self, *conditions: sa.ColumnElement[bool]) -> list[LocatedHandle]:
-        return self.handles_from(prepared.SLOTS.where(*conditions))
-
-    def handles_from(
-        self, query: sa.Select[Handle, Deployable, Device, Host], **values: object
-    ) -> list[LocatedHandle]:
-        return [LocatedHandle(*row) for row in self.session.execute(query, values)]
-
-    def republish(self, deployable: Deployable, *, only_capacity: bool = False) -> None:
-        is_due = deployable.publish_due is not None
-        if only_capacity and (not is_due or deployable.capacity_revision == deployable.revision):
-            deployable.capacity_revision = deployable.revision + 1
-        deployable.publish_urgent = not self.is_background or (is_due and deployable.publish_urgent)
-        deployable.revision += 1
-        deployable.publish_due = self.now
-        deployable.owned_traits = sorted({*deployable.owned_traits, *deployable.traits})
-        deployable.owned_classes = sorted({*deployable.owned_classes, deployable.resource_class})
-        self.wakes_publishers.add(deployable.publish_urgent)
-
-    def audit_next(self, deployable: Deployable) -> None:
-        """Ahead of the providers whose turn has come, which in a large fleet may be most."""
-        deployable.audit_due = _LONG_AGO
-
-    def republish_devices(self, device_ids: Iterable[int]) -> None:
-        for deployable in self.session.scalars(
-            sa.select(Deployable).where(Deployable.device_id.in_(device_ids))
-        ):
-            self.republish(deployable)
+        return [LocatedHandle(*row) for row in self.session.execute(_HANDLES.where(*conditions))]
 
     def insert(self, record: Record) -> None:
         record.created_at = self.now
@@ -111,7 +99,7 @@ class Transaction:
         self.session.flush()
 
     def update(self, record: Record, **facts: object) -> bool:
-        """Return whether any of them was news."""
+        """Set those columns, and return whether any of them changed."""
         changes = {name: value for name, value in facts.items() if getattr(record, name) != value}
         for name, value in changes.items():
             setattr(record, name, value)
@@ -156,7 +144,7 @@ class TransactionRunner:
 
     def lease(self, column: Any, seconds: float, limit: int) -> Iterable[int]:
         """The ids of rows whose time in `column` has come, each postponed to keep other conductors off."""
-        for (row_id,) in self.read(prepared.due(column), now=self.now(), limit=limit):
+        for (row_id,) in self.read(due_rows(column), now=self.now(), limit=limit):
             if self.lease_together(column, seconds, [row_id]):
                 yield row_id
 
@@ -164,4 +152,19 @@ class TransactionRunner:
         """Postpone those of these rows that are still due. Return until when, or None if none was."""
         now = self.now()
         later = now + timedelta(seconds=seconds)
-        return later if self.write(prepared.postpone(column), ids=list(ids), now=now, later=later) else None
+        still_due = sa.update(column.class_).where(column.class_.id.in_(ids), column <= now)
+        return later if self.write(still_due.values({column: later})) else None
+
+
+def unless_retired(found: T | None) -> T:
+    """For a record whose id was read before the lock. It may have been retired while the lock was awaited."""
+    if found is None:
+        raise LostRace
+    return found
+
+
+@cache
+def due_rows(column: Any) -> sa.Select[int]:
+    """The ids of up to `limit` rows whose time in `column` came first, and by `now`."""
+    query = sa.select(column.class_.id).where(column <= sa.bindparam("now"))
+    return query.order_by(column).limit(sa.bindparam("limit"))

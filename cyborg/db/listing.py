@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session, load_only
+from sqlalchemy.orm import Session
 
 from cyborg.db.device_state import DEVICE_STATE
 from cyborg.db.models import Deployable, Device, Host, Operation, Record, Request
@@ -41,11 +41,6 @@ class Page:
 
 
 EVERYTHING = Page()
-
-
-def only_columns(table: type[Record], names: str) -> Any:
-    """A query's option: each column costs time, even with one row."""
-    return load_only(*(getattr(table, name) for name in names.split()))
 
 
 def conditions(table: type[Record], filters: Filters) -> Iterable[sa.ColumnElement[bool]]:

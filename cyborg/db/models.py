@@ -1,5 +1,6 @@
 """The tables. Their names are singular, so that they can stand beside Cyborg 17's."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any, ClassVar
 
@@ -24,6 +25,7 @@ from cyborg.objects.maturity import TestedOn
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import ImageReport, PoolReport
 from cyborg.objects.states import Action, DeviceStatus, HandleState, OperationState, RequestState
+from cyborg.objects.supply import HandleStatus, Supply
 
 Uuid = Annotated[str, 36]
 Name = Annotated[str, 255]
@@ -168,7 +170,7 @@ class Deployable(Record):
     publish_due: Mapped[datetime | None] = mapped_column(index=True)
     # Which of the publisher's two queues it is in, while it is due.
     publish_urgent: Mapped[bool] = mapped_column(default=False, server_default=false())
-    # While it equals `revision`, nothing but the inventory has changed since it was last published.
+    # Only conductors of release 19 use it, during a rolling upgrade.
     capacity_revision: Mapped[int | None] = mapped_column(BigId)
     publish_failures: Mapped[int] = mapped_column(default=0)
     # A hash of what was last published and of the provider's generation then. Null if work was left.
@@ -176,6 +178,14 @@ class Deployable(Record):
     published_at: Mapped[datetime | None]
     # Null until it has been published once.
     audit_due: Mapped[datetime | None] = mapped_column(index=True)
+
+    @property
+    def makes_handles(self) -> bool:
+        """Whether its handles are made at bind and go at release, as volumes do."""
+        return self.pool is not None and self.pool.template is not None
+
+    def supply(self, handles: "Iterable[Handle]") -> Supply:
+        return Supply(self.pool, (one.status for one in handles))
 
 
 class Attribute(Record):
@@ -220,6 +230,12 @@ class Handle(Record):
     @classmethod
     def _is_usable(cls) -> ColumnElement[bool]:
         return ~cls.missing & cls.withheld.is_(None)
+
+    @property
+    def status(self) -> HandleStatus:
+        return HandleStatus(
+            self.state, self.is_usable, self.companion, self.amount, frozenset(self.cells or ())
+        )
 
 
 class Profile(Record):

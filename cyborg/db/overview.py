@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,8 +15,11 @@ from cyborg.db.listing import Filters, Page, conditions, narrow
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.db.queries import DeviceRow, Queries
 from cyborg.db.tenancy import visible_to
+from cyborg.objects.availability import Reason, Refusal, why_unavailable, why_withdrawn
 from cyborg.objects.commands import Caller
-from cyborg.objects.states import TAKEN_STATES, DeviceStatus, HandleState, Obstacle, RequestState
+from cyborg.objects.ids import DeployableId, DeviceId, HostId
+from cyborg.objects.states import RequestState
+from cyborg.objects.supply import HandleStatus, Supply
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,39 +36,31 @@ class Stock:
     # The slices that it can make; or, for volumes, what every size is a multiple of.
     sizes: tuple[int, ...] | None
     step: int | None
-    obstacle: Obstacle | None
+    obstacle: Reason | None
 
 
 class StockRow(NamedTuple):
-    id: int
-    device_id: int
+    id: DeployableId
+    device_id: DeviceId
     uuid: str
     name: str
     provider_uuid: str
     stock: Stock
+    # Why it cannot give the amount that was asked about, if one was.
+    refusal: Refusal | None
 
 
 class HostTree(NamedTuple):
     hosts: Sequence[Host]
     # Each by the id of what it belongs to.
-    devices: Mapping[int, list[DeviceRow]]
-    deployables: Mapping[int, list[StockRow]]
-    holders: Mapping[int | None, list[tuple[Request, Handle | None]]]
+    devices: Mapping[HostId, list[DeviceRow]]
+    deployables: Mapping[DeviceId, list[StockRow]]
+    holders: Mapping[DeployableId | None, list[tuple[Request, Handle | None]]]
 
 
-class _Handles(NamedTuple):
-    """Those of one deployable that are alike."""
-
-    state: HandleState
-    is_usable: bool
-    needs_agent: bool
-    amount: int
-    number: int
-
-
-def stocks(queries: Queries, filters: Filters, now: datetime) -> list[StockRow]:
+def stocks(queries: Queries, filters: Filters, now: datetime, amount: int | None = None) -> list[StockRow]:
     with queries.session() as session:
-        return _stocks(session, list(conditions(Deployable, filters)), now)
+        return _stocks(session, list(conditions(Deployable, filters)), now, amount)
 
 
 def tree(
@@ -90,7 +85,7 @@ def tree(
     return found
 
 
-def _holders(caller: Caller, host_ids: Sequence[int]) -> sa.Select[Request, Handle]:
+def _holders(caller: Caller, host_ids: Sequence[HostId]) -> sa.Select[Request, Handle]:
     """With the requests that still wait for a handle."""
     return (
         sa.select(Request, Handle)
@@ -103,65 +98,70 @@ def _holders(caller: Caller, host_ids: Sequence[int]) -> sa.Select[Request, Hand
     )
 
 
-def _stocks(session: Session, chosen: Iterable[sa.ColumnElement[bool]], now: datetime) -> list[StockRow]:
+def _stocks(
+    session: Session, chosen: Iterable[sa.ColumnElement[bool]], now: datetime, amount: int | None = None
+) -> list[StockRow]:
     """Plain columns, and handles counted by the database, since a class may have 100,000 providers."""
     query = sa.select().select_from(Deployable).join(Device).join(Host).where(*chosen)
-    alike = (Handle.deployable_id, Handle.state, Handle.is_usable, Handle.needs_agent, Handle.amount)
-    counts = query.join(Handle).where(~Handle.companion).add_columns(*alike, sa.func.count()).group_by(*alike)
-    handles = defaultdict(list)
-    for deployable_id, *facts in session.execute(counts):
-        handles[deployable_id].append(_Handles(*facts))
+    handles, needs_agent = _handles(session, query, with_cells=amount is not None)
     rows = session.execute(
         query.add_columns(
-            *Deployable.__table__.c["id", "device_id", "uuid", "name", "provider_uuid"],
-            *Deployable.__table__.c["resource_class", "traits", "pool"],
-            *Device.__table__.c["missing", "status", "problem", "image"],
-            *Host.__table__.c["silent", "alive_until"],
+            *(
+                Deployable.id,
+                Deployable.device_id,
+                Deployable.uuid,
+                Deployable.name,
+                Deployable.provider_uuid,
+            ),
+            *(Deployable.resource_class, Deployable.traits, Deployable.pool),
+            *(Device.missing, Device.status, Device.problem, Device.image),
+            *(Host.silent, sa.label("is_alive", Host.is_alive(now))),
         ).order_by(Deployable.id)
     )
-    return [
-        StockRow(
-            row.id, row.device_id, row.uuid, row.name, row.provider_uuid, _stock(row, handles[row.id], now)
+    found = []
+    for row in rows:
+        supply = Supply(row.pool, handles[row.id])
+        is_silent = row.silent or (not row.is_alive and (row.id in needs_agent or supply.step is not None))
+        withdrawal = why_withdrawn(row, supply, is_silent=is_silent)
+        stock = Stock(
+            resource_class=row.resource_class,
+            traits=tuple(sorted(row.traits)),
+            total=supply.total,
+            free=supply.free,
+            held=supply.held,
+            cleaning=supply.cleaning,
+            quarantined=supply.quarantined,
+            sizes=supply.sizes,
+            step=supply.step,
+            obstacle=withdrawal.reason if withdrawal else None,
         )
-        for row in rows
+        refusal = None if amount is None else why_unavailable(row, supply, amount, is_silent=is_silent)
+        found.append(StockRow(row.id, row.device_id, row.uuid, row.name, row.provider_uuid, stock, refusal))
+    return found
+
+
+def _handles(
+    session: Session, deployables: sa.Select[*tuple[Any, ...]], *, with_cells: bool
+) -> tuple[dict[DeployableId, list[HandleStatus]], set[DeployableId]]:
+    """The deployables' handles, and which deployables have one that needs an agent."""
+    alike = [
+        Handle.deployable_id,
+        Handle.needs_agent,
+        Handle.state,
+        Handle.is_usable,
+        Handle.companion,
+        Handle.amount,
     ]
-
-
-def _stock(row: Any, handles: Sequence[_Handles], now: datetime) -> Stock:
-    amounts = Counter[HandleState]()
-    for some in handles:
-        if some.is_usable or some.state is not HandleState.FREE:
-            amounts[some.state] += some.amount * some.number
-    total, free, sizes, step = amounts.total(), amounts[HandleState.FREE], None, None
-    if pool := row.pool:
-        total, free = pool.total, max(pool.total - pool.taken_by_others - (total - free), 0)
-        if pool.template:
-            step = pool.step
-        else:
-            sizes = tuple(sorted({some.amount for some in handles if some.is_usable}))
-    return Stock(
-        resource_class=row.resource_class,
-        traits=tuple(sorted(row.traits)),
-        total=total,
-        free=free,
-        held=sum(amounts[state] for state in TAKEN_STATES),
-        # Work on a whole GPU sets aside every slice that it could make, and those overlap.
-        cleaning=min(amounts[HandleState.RECLAIMING], total),
-        quarantined=min(amounts[HandleState.QUARANTINED], total),
-        sizes=sizes,
-        step=step,
-        obstacle=_obstacle(row, handles, now, makes_handles=step is not None),
-    )
-
-
-def _obstacle(
-    row: Any, handles: Sequence[_Handles], now: datetime, *, makes_handles: bool
-) -> Obstacle | None:
-    if row.status is not DeviceStatus.ENABLED:
-        return Obstacle.DISABLED
-    needs_agent = makes_handles or any(some.needs_agent for some in handles)
-    if row.silent or (needs_agent and row.alive_until < now):
-        return Obstacle.SILENT
-    if row.missing or row.problem or not (makes_handles or any(some.is_usable for some in handles)):
-        return Obstacle.UNHEALTHY
-    return Obstacle.PRIVATE_IMAGE if row.image and row.image.is_private else None
+    # Each slice has other cells, so they make many more rows.
+    cells = [Handle.cells] if with_cells else []
+    query = deployables.join(Handle).add_columns(sa.func.count(), *alike, *cells).group_by(*alike, *cells)
+    handles: dict[DeployableId, list[HandleStatus]] = defaultdict(list)
+    needs_agent = set()
+    for number, deployable_id, has_hardware, state, is_usable, companion, amount, *rest in session.execute(
+        query
+    ):
+        place = frozenset((rest[0] if rest else None) or ())
+        handles[deployable_id] += [HandleStatus(state, is_usable, companion, amount, place)] * number
+        if has_hardware:
+            needs_agent.add(deployable_id)
+    return handles, needs_agent

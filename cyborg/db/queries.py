@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
-from oslo_db.exception import DBError
-from sqlalchemy.orm import Session
 
-from cyborg.db import old_tables, tenancy
 from cyborg.db.device_state import DEVICE_STATE
 from cyborg.db.engine import Database
-from cyborg.db.listing import EVERYTHING, Filters, Page, narrow, only_columns
-from cyborg.db.migration import Schema
+from cyborg.db.listing import EVERYTHING, Filters, Page, narrow
 from cyborg.db.models import (
     Attribute,
     BindFailure,
@@ -30,12 +24,11 @@ from cyborg.db.models import (
     Profile,
     Request,
 )
+from cyborg.db.readiness import Readiness
 from cyborg.db.tenancy import failures_visible_to, of_instance, visible_to
 from cyborg.objects.commands import Caller
-from cyborg.objects.errors import Unavailable
+from cyborg.objects.ids import DeployableId, DeviceId, HostId
 from cyborg.objects.states import DeviceState
-
-_DATABASE_ERRORS = (DBError, sa.exc.DBAPIError)
 
 
 class DeviceRow(NamedTuple):
@@ -52,11 +45,11 @@ class DeviceRow(NamedTuple):
 class DeployableRow(NamedTuple):
     """Plain values, since the ORM's objects would make a long list much slower."""
 
-    id: int
+    id: DeployableId
     uuid: str
     created_at: datetime
     updated_at: datetime | None
-    device_id: int
+    device_id: DeviceId
     name: str
     provider_uuid: str
     driver_name: str
@@ -77,7 +70,7 @@ class RequestRow(NamedTuple):
     handle: Handle | None
     # Another device now has the address that the handle had.
     displaced: bool
-    host_id: int | None = None
+    host_id: HostId | None = None
 
     @property
     def trouble(self) -> str | None:
@@ -115,85 +108,43 @@ _HAS_USABLE_HANDLE = sa.exists().where(
     Deployable.device_id == Device.id, Handle.deployable_id == Deployable.id, Handle.is_usable
 )
 _DEVICES = sa.select(Device, Host.hostname, DEVICE_STATE, *_HANDLE_TROUBLES, _HAS_USABLE_HANDLE).join(Host)
-_OWN_FIELDS = DeployableRow._fields[: DeployableRow._fields.index("was_published")]
 _DEPLOYABLES = (
-    sa.select(*(getattr(Deployable, name) for name in _OWN_FIELDS))
-    .add_columns(Deployable.audit_due.is_not(None), Deployable.publish_due.is_not(None))
-    .add_columns(Device.uuid, Host.hostname)
+    sa.select(
+        Deployable.id,
+        Deployable.uuid,
+        Deployable.created_at,
+        Deployable.updated_at,
+        Deployable.device_id,
+        Deployable.name,
+        Deployable.provider_uuid,
+        Deployable.driver_name,
+        Deployable.resource_class,
+        Deployable.num_accelerators,
+        Deployable.bitstream_id,
+        Deployable.traits,
+        Deployable.audit_due.is_not(None).label("was_published"),
+        Deployable.publish_due.is_not(None).label("is_due"),
+        Device.uuid.label("device_uuid"),
+        Host.hostname,
+    )
     .select_from(Deployable)
     .join(Device)
     .join(Host)
 )
-# Its rows outlive their session, so it must name every column that the API reads.
 _REQUESTS = (
     sa.select(Request, Handle, Device.address, Device.host_id)
     .outerjoin(Handle, Handle.id == Request.handle_id)
     .outerjoin(Device, Device.id == Request.device_id)
-    .options(
-        only_columns(
-            Request,
-            "uuid created_at updated_at project_id state profile_name group_index hostname provider_uuid "
-            "instance_uuid additive failure_reason",
-        ),
-        only_columns(Handle, "uuid type info prepared_info stateful managed numa_node error"),
-    )
 )
-# What every allocation reads is built once: building a statement costs more than running it.
-_PROFILES_NAMED = sa.select(Profile).where(Profile.name.in_(sa.bindparam("names"))).order_by(Profile.id)
-
-
-@cache
-def _instances_requests(kind: tenancy.Kind) -> sa.Select[*tuple[Any, ...]]:
-    return _REQUESTS.where(of_instance(kind, sa.bindparam("uuid"))).order_by(Request.id)
-
-
-@cache
-def _listed_requests(kind: tenancy.Kind) -> sa.Select[*tuple[Any, ...]]:
-    return _REQUESTS.where(visible_to(kind), Request.uuid.in_(sa.bindparam("uuids"))).order_by(Request.id)
-
-
-def _only(filters: Filters, field: str) -> object:
-    return filters.get(field) if len(filters) == 1 else None
 
 
 class Queries:
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._is_past_any_import = False
-
-    def check_ready(self) -> None:
-        """Raise Unavailable unless the database answers and has this release's tables."""
-        try:
-            self._database.ping()
-        except _DATABASE_ERRORS as error:
-            raise Unavailable("The database is not available.") from error
-        try:
-            Schema(self._database).check()
-        except (Unavailable, *_DATABASE_ERRORS) as error:
-            raise Unavailable("The database is not ready; it may need 'cyborg-dbsync upgrade'.") from error
-        self._check_imported()
-
-    def _check_imported(self) -> None:
-        """Until it has passed once. Nova would take an empty list to mean that a server has no devices."""
-        if not self._is_past_any_import:
-            old_tables.check_imported(self._database)
-            self._is_past_any_import = True
-
-    @contextmanager
-    def session(self) -> Iterator[Session]:
-        try:
-            self._check_imported()
-            with self._database.autocommit() as session:
-                yield session
-        except _DATABASE_ERRORS:
-            # Each database has its own error for a missing table or column.
-            self.check_ready()
-            raise
+        self.readiness = Readiness(database)
+        self.session = self.readiness.session
 
     def profiles(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Profile]:
         with self.session() as session:
-            if page == EVERYTHING and isinstance(names := _only(filters, "name"), list):
-                return session.scalars(_PROFILES_NAMED, {"names": names}).all()
             return session.scalars(narrow(session, sa.select(Profile), Profile, filters, page)).all()
 
     def attributes(self, filters: Filters, page: Page = EVERYTHING) -> Sequence[Attribute]:
@@ -209,7 +160,7 @@ class Queries:
         with self.session() as session:
             query = narrow(session, _DEPLOYABLES, Deployable, filters, page)
             chosen = query.with_only_columns(Deployable.id).subquery()
-            rows = session.connection().execute(query).all()
+            rows = session.connection().execute(query).mappings().all()
             attributes = defaultdict(list)
             for deployable_id, key, value in session.connection().execute(
                 sa.select(Attribute.deployable_id, Attribute.key, Attribute.value)
@@ -217,20 +168,14 @@ class Queries:
                 .order_by(Attribute.id)
             ):
                 attributes[deployable_id].append({key: value})
-        return [DeployableRow._make((*row, attributes[row.id])) for row in rows]
+        return [DeployableRow(**row, attributes=attributes[row["id"]]) for row in rows]
 
     def requests(
         self, caller: Caller, filters: Filters, page: Page = EVERYTHING, *, instance_uuid: str | None = None
     ) -> list[RequestRow]:
-        kind, is_whole = tenancy.kind_of(caller), page == EVERYTHING
+        allowed = visible_to(caller) if instance_uuid is None else of_instance(caller, instance_uuid)
         with self.session() as session:
-            if is_whole and instance_uuid and not filters:
-                rows = session.execute(_instances_requests(kind), tenancy.values(caller, uuid=instance_uuid))
-            elif is_whole and not instance_uuid and isinstance(uuids := _only(filters, "uuid"), list):
-                rows = session.execute(_listed_requests(kind), tenancy.values(caller, uuids=uuids))
-            else:
-                allowed = visible_to(caller) if instance_uuid is None else of_instance(caller, instance_uuid)
-                rows = session.execute(narrow(session, _REQUESTS, Request, filters, page, allowed))
+            rows = session.execute(narrow(session, _REQUESTS, Request, filters, page, allowed))
             return [
                 RequestRow(request, handle, handle is not None and address is None, host_id)
                 for request, handle, address, host_id in rows

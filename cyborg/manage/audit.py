@@ -9,7 +9,7 @@ from typing import Final
 import sqlalchemy as sa
 from oslo_config import cfg
 
-from cyborg.conductor.nova.leaks import holders_of
+from cyborg.conductor.placement.allocations import holders_of
 from cyborg.conductor.placement.loading import load
 from cyborg.db.engine import Database
 from cyborg.db.models import Deployable, Device, Host, RetiredProvider

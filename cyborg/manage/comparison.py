@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum, auto
 
-from cyborg.conductor.nova.leaks import has_left, without_allocation
+from cyborg.conductor.nova.leaks import has_left
+from cyborg.conductor.placement.allocations import without_allocation
 from cyborg.conductor.placement.desired import desired_provider, traits_to_publish
 from cyborg.conductor.placement.loading import ProviderRecords
 from cyborg.db.models import Request

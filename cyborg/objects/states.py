@@ -118,13 +118,3 @@ class DeviceState(StrEnum):
     PENDING_CLEANING = auto()
     CLEANING = auto()
     ERROR = auto()
-
-
-class Obstacle(StrEnum):
-    """Why nothing of a deployable can be had, whatever is free. It is derived, never stored."""
-
-    DISABLED = auto()
-    SILENT = auto()
-    UNHEALTHY = auto()
-    # It runs a tenant's own image.
-    PRIVATE_IMAGE = auto()

@@ -94,15 +94,11 @@ class Placement:
         return frozenset(body["traits"]), body["resource_provider_generation"]
 
     def inventories(self, uuid: str) -> dict[str, Inventory]:
-        return self.inventories_and_generation(uuid)[0]
-
-    def inventories_and_generation(self, uuid: str) -> tuple[dict[str, Inventory], int]:
         body = self._call("GET", f"/resource_providers/{uuid}/inventories")
-        inventories = {
+        return {
             resource_class: Inventory(**{field.name: values[field.name] for field in fields(Inventory)})
             for resource_class, values in body["inventories"].items()
         }
-        return inventories, body["resource_provider_generation"]
 
     def set_traits(self, uuid: str, generation: int, traits: Iterable[str]) -> int:
         """Replace a provider's traits; return its new generation."""

@@ -1,7 +1,8 @@
 """The objects of /hosts and /capacity, as WSME types."""
 
 from cyborg.api.schemas.resources import TEXT, Device, Field, View, choice_field, text_field, uuid_field
-from cyborg.objects.states import Obstacle, RequestState
+from cyborg.objects.availability import OBSTACLES
+from cyborg.objects.states import RequestState
 
 
 class Stock(View):
@@ -16,7 +17,7 @@ class Stock(View):
     quarantined = Field(int, "What waits for an operator's clean.")
     sizes = Field([int], "For a sliced GPU, the slices that it can make.", null=True)
     step = Field(int, "For volumes, what every size is a multiple of.", null=True)
-    obstacle = choice_field(Obstacle, "Why what is free cannot be had.", null=True)
+    obstacle = choice_field(OBSTACLES, "Why what is free cannot be had.", null=True)
 
 
 class Capacity(View):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cyborg.common.text import near_miss
 from cyborg.objects import profiles
-from cyborg.objects.states import Obstacle
+from cyborg.objects.availability import Reason
 
 # A provider counts under the first of these that applies to it.
 CAUSES = (
@@ -97,7 +97,7 @@ def _why_never(stock: Mapping[str, Any], amount: int) -> str | None:
 
 def _cause(stock: Mapping[str, Any], amount: int, *, is_offered: bool) -> str:
     if stock["obstacle"]:
-        return "full" if stock["obstacle"] == Obstacle.PRIVATE_IMAGE else str(stock["obstacle"])
+        return "full" if stock["obstacle"] == Reason.PRIVATE_IMAGE else str(stock["obstacle"])
     if is_offered:
         return "free"
     # A GPU's free memory may be too scattered for a slice.

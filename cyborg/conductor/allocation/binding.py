@@ -1,302 +1,180 @@
-"""Binding and unbinding. One transaction does the whole PATCH, or none of it."""
+"""Binding requests to one provider. The caller holds its device's lock."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Collection, Sequence, Set
 
 import sqlalchemy as sa
 
-from cyborg.conductor import prepared
-from cyborg.conductor.allocation import images, transitions
+from cyborg.conductor import takeover
+from cyborg.conductor.allocation import images, transitions, waiting
 from cyborg.conductor.allocation.pools import PoolAllocator
-from cyborg.conductor.allocation.requests import check_is_recent, check_may_release
-from cyborg.conductor.transaction import LocatedHandle, Transaction, TransactionRunner
-from cyborg.db import tenancy
+from cyborg.conductor.transaction import LocatedHandle, Transaction, unless_retired
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
-from cyborg.objects import profiles
-from cyborg.objects.commands import Bind, Done, Patched, PatchRequests, RefusedBinds
-from cyborg.objects.errors import (
-    AlreadyBound,
-    Invalid,
-    NoFreeHandle,
-    NotFound,
-    ProviderUnavailable,
-    quoted,
+from cyborg.objects import availability, profiles
+from cyborg.objects.commands import Bind, ImageChoice, PatchRequests
+from cyborg.objects.errors import Invalid, NoFreeHandle, ProviderUnavailable, quoted
+from cyborg.objects.states import HandleState, RequestEvent
+
+_COULD_SERVE = Handle.state.in_((HandleState.FREE, HandleState.RECLAIMING)) & Handle.is_usable
+# A companion comes first, and then the best handles. A provider with none gives one row without a handle.
+_CANDIDATES = (
+    sa.select(Deployable, Device, Host, Handle)
+    .select_from(Deployable)
+    .join(Device)
+    .join(Host)
+    .outerjoin(Handle, (Handle.deployable_id == Deployable.id) & (_COULD_SERVE | Handle.companion))
+    .where(Deployable.provider_uuid == sa.bindparam("provider"))
+    .order_by(~Handle.companion, Handle.state != HandleState.FREE, Handle.id)
+    .limit(sa.bindparam("limit"))
 )
-from cyborg.objects.imported import is_unmatched
-from cyborg.objects.states import NEXT_REQUEST_STATE, HandleState, RequestEvent, RequestState
-from cyborg.openstack.placement import Gone, Placement
 
 
-@dataclass(slots=True)
-class _Answers:
-    """What Placement has said. Most binds need none of it, so it is asked only on demand."""
+class ProviderBinds:
+    """The binds of a PATCH that name one provider. Only `bind` changes anything."""
 
-    providers_of: dict[str, frozenset[str]] = field(default_factory=dict)
-    traits_of: dict[str, frozenset[str]] = field(default_factory=dict)
+    def __init__(
+        self,
+        transaction: Transaction,
+        command: PatchRequests,
+        binds: Sequence[tuple[Request, Bind]],
+        servers: Collection[str],
+    ) -> None:
+        """`servers` are those of the consumers that are Nova's."""
+        self._transaction = transaction
+        self._command = command
+        self._binds = binds
+        self._requests = [request for request, _ in binds]
+        self._servers = servers
+        self.uuid = binds[0][1].provider_uuid
+        self.reload()
 
+    def reload(self) -> None:
+        """Read only as many handles as are needed, so that a bind costs the same on any card."""
+        wanted = {"provider": self.uuid, "limit": len(self._binds) + 1}
+        rows = self._transaction.session.execute(_CANDIDATES, wanted).all()
+        self._deployable, self._device, self._host, _ = unless_retired(next(iter(rows), None))
+        self._candidates = [handle for *_, handle in rows if handle is not None]
 
-class _AskAboutConsumer(Exception):
-    """Ends the transaction, which must not stay open while Placement is called."""
+    def check_host_and_class(self) -> None:
+        for request, bind in self._binds:
+            if bind.hostname not in (self._host.name, *self._host.provider_names):
+                raise Invalid(f"Provider {self.uuid} is not on the host {quoted(bind.hostname)}.")
+            if request.resource_class != self._deployable.resource_class:
+                raise Invalid(
+                    f"Request {request.uuid} is for {request.resource_class}, "
+                    f"but provider {self.uuid} offers {self._deployable.resource_class}."
+                )
 
+    def lacks_a_required_trait(self) -> bool:
+        traits = set(self._deployable.traits)
+        return any(profiles.traits(request.group, "required") - traits for request in self._requests)
 
-class _AskAboutProvider(Exception):
-    """Likewise."""
+    def check_available(self, traits_in_placement: Set[str]) -> None:
+        traits = {*self._deployable.traits, *traits_in_placement}
+        for request in self._requests:
+            if refusal := availability.why_wrong_traits(request.group, traits):
+                raise Invalid(f"Request {request.uuid} cannot use a provider {refusal.detail}.")
+        needs_agent = self._deployable.makes_handles or any(one.needs_agent for one in self._candidates)
+        is_silent = needs_agent and not self._host.is_alive(self._transaction.now)
+        if refusal := availability.why_unbindable(self._device, is_silent=is_silent):
+            raise ProviderUnavailable(f"{self._deployable.name} is not on offer: {refusal.detail}.")
 
+    def image_to_look_up(self) -> ImageChoice | None:
+        """Only the API has the caller's token, to look an image up with."""
+        return images.not_looked_up(self._requests, self._command.images, self._deployable, self._device)
 
-def patch(transactions: TransactionRunner, placement: Placement, command: PatchRequests) -> Patched:
-    answers = _Answers()
-    while True:
-        try:
-            return transactions.run(partial(_patch, command=command, answers=answers))
-        except images.NotLookedUp as question:
-            return Patched(unresolved=[], wanted_image=question.choice)
-        except _AskAboutConsumer as question:
-            answers.providers_of[str(question)] = placement.providers_of(str(question))
-        except _AskAboutProvider as question:
-            try:
-                answers.traits_of[str(question)], _ = placement.traits(str(question))
-            except Gone:
-                answers.traits_of[str(question)] = frozenset()
-
-
-def record_refusal(transaction: Transaction, command: RefusedBinds) -> Done:
-    for consumer, project_id in {(bind.instance_uuid, bind.project_id) for bind in command.binds}:
-        transitions.record_failure(transaction, consumer, project_id, command.reason)
-        transaction.log(f"A bind for {consumer} was refused: {command.reason}")
-    if not command.found_no_room:
-        return Done()
-    # Placement may be offering what a leaked request holds, and would send the next server here too.
-    was_asked = Deployable.provider_uuid.in_({bind.provider_uuid for bind in command.binds})
-    is_published = Deployable.audit_due.is_not(None)
-    transaction.lock_found(sa.select(Deployable.device_id).where(was_asked))
-    for deployable in transaction.session.scalars(sa.select(Deployable).where(was_asked, is_published)):
-        transaction.audit_next(deployable)
-    return Done()
-
-
-def _patch(transaction: Transaction, command: PatchRequests, answers: _Answers) -> Patched:
-    check_is_recent(command.caller)
-    named, earlier, servers = _load(transaction, command)
-    abandoned = _abandoned(command, earlier, answers)
-    for uuid in (*(bind.request_uuid for bind in command.binds), *command.unbinds):
-        if uuid not in named:
-            raise NotFound(f"There is no accelerator request {uuid}.")
-    unbinds = [named[uuid] for uuid in command.unbinds]
-    check_may_release(command.caller, unbinds)
-    by_provider: dict[str, list[tuple[Request, Bind]]] = defaultdict(list)
-    for bind in command.binds:
-        request = named[bind.request_uuid]
-        if (request.state, RequestEvent.BIND) not in NEXT_REQUEST_STATE:
-            raise AlreadyBound(f"Request {request.uuid} is {request.state}; unbind it first.")
-        by_provider[bind.provider_uuid].append((request, bind))
-
-    released = [request.device_id for request in (*unbinds, *abandoned)]
-    transaction.lock([*_devices_of(transaction, list(by_provider)), *released])
-    transitions.unbind(transaction, unbinds)
-    transitions.delete(transaction, abandoned)
-    for provider_uuid, binds in by_provider.items():
-        _bind_to(transaction, provider_uuid, binds, command, answers, servers)
-    unresolved = [uuid for uuid, one in named.items() if one.state is RequestState.BIND_STARTED]
-    return Patched(unresolved=unresolved)
-
-
-def _load(
-    transaction: Transaction, command: PatchRequests
-) -> tuple[dict[str, Request], list[Request], set[str]]:
-    """The requests that the PATCH names, those that stand in its way, and its consumers that are Nova's."""
-    uuids = {*(bind.request_uuid for bind in command.binds), *command.unbinds}
-    consumers = {bind.instance_uuid for bind in command.binds}
-    values = tenancy.values(command.caller, uuids=list(uuids), consumers=list(consumers))
-    rows = transaction.session.execute(
-        prepared.requests_of_patch(tenancy.kind_of(command.caller)), values
-    ).all()
-    named = {request.uuid: request for request, was_named in rows if was_named}
-    earlier = [one for one, _ in rows if one.instance_uuid in consumers and one.uuid not in command.unbinds]
-    servers = (
-        consumers
-        if command.caller.has_service_token
-        else {str(one.instance_uuid) for one in earlier if one.of_server}
-    )
-    return named, [] if command.additive else earlier, servers
-
-
-def _abandoned(command: PatchRequests, earlier: Sequence[Request], answers: _Answers) -> Sequence[Request]:
-    """Nova leaves requests bound when it reschedules; the server's allocation shows that it has moved on."""
-    rebound = {bind.request_uuid for bind in command.binds}
-    for request in earlier:
-        consumer = str(request.instance_uuid)
-        if command.caller.has_service_token and request.of_server and request.uuid not in rebound:
-            if consumer not in answers.providers_of:
-                raise _AskAboutConsumer(consumer)
-            allocated = answers.providers_of[consumer]
-            if allocated and request.provider_uuid not in allocated:
-                continue
-        raise Invalid(
-            f"Instance {consumer} already has request {request.uuid}. Bind all of its requests in one call, "
-            "or use microversion 2.6 to add to them."
-        )
-    return earlier
-
-
-def _devices_of(transaction: Transaction, provider_uuids: Sequence[str]) -> list[int]:
-    if not provider_uuids:
-        return []
-    rows = transaction.session.connection().execute(
-        prepared.DEVICES_OF_PROVIDERS, {"providers": provider_uuids}
-    )
-    devices: Mapping[str, int] = dict(rows.all())
-    for uuid in provider_uuids:
-        if uuid not in devices:
-            raise NotFound(f"No deployable has the resource provider {uuid}.")
-    return list(devices.values())
-
-
-def _bind_to(
-    transaction: Transaction,
-    provider_uuid: str,
-    binds: Sequence[tuple[Request, Bind]],
-    command: PatchRequests,
-    answers: _Answers,
-    servers: Collection[str],
-) -> None:
-    wanted = {"provider": provider_uuid, "limit": len(binds) + 1}
-    rows = transaction.session.execute(prepared.CANDIDATE_SLOTS, wanted).all()
-    _, deployable, device, host = rows[0]
-    for request, bind in binds:
-        _check_fits(request, bind, deployable, host, answers)
-    if reason := transitions.why_not_on_offer(device):
-        raise ProviderUnavailable(f"{deployable.name} is not on offer: {reason}.")
-
-    for request, _ in binds:
-        request.bitstream = images.for_request(request, command.images, deployable, device)
-    for_server = any(bind.instance_uuid in servers for _, bind in binds)
-    if deployable.pool:
-        _bind_amounts(transaction, binds, deployable, device, host, command, servers)
-        return
-    handles = _with_companion([LocatedHandle(*row) for row in rows if row[0] is not None], binds)[
-        : len(binds)
-    ]
-    free = [located for located in handles if located.handle.state is HandleState.FREE]
-    if len(free) < len(binds):
-        coming = transitions.count_reclaiming(transaction, deployable.id) - len(
-            transitions.waiters(transaction, deployable.id)
-        )
-        if len(free) + coming < len(binds):
-            raise NoFreeHandle(
-                f"{deployable.name} has {len(free)} free handles; the bind needs {len(binds)}."
+    def bind(self) -> None:
+        for request in self._requests:
+            request.bitstream = images.for_request(
+                request, self._command.images, self._deployable, self._device
             )
-    for located in handles:
-        _check_usable(transaction, located, command, for_server=for_server)
-    for index, (request, bind) in enumerate(binds):
-        _start(transaction, request, bind, deployable, command, servers)
-        if index < len(free):
-            transitions.take(transaction, request, free[index])
+        if self._deployable.pool:
+            self._bind_amounts()
+        else:
+            self._bind_units()
 
+    def _bind_units(self) -> None:
+        transaction, deployable, needed = self._transaction, self._deployable, len(self._binds)
+        handles = self._with_companion()[:needed]
+        free = [handle for handle in handles if handle.state is HandleState.FREE]
+        if len(free) < needed:
+            ahead = len(waiting.waiters(transaction, deployable.id))
+            if len(free) + waiting.count_reclaiming(transaction, deployable.id) - ahead < needed:
+                raise NoFreeHandle(
+                    f"{deployable.name} has {len(free)} free handles; the bind needs {needed}."
+                )
+        for_server = any(bind.instance_uuid in self._servers for _, bind in self._binds)
+        for handle in handles:
+            self._check_attachable(handle, for_server=for_server)
+        for index, (request, bind) in enumerate(self._binds):
+            self._start(request, bind)
+            if index < len(free):
+                transitions.take(
+                    transaction, request, LocatedHandle(free[index], deployable, self._device, self._host)
+                )
 
-def _with_companion(
-    handles: list[LocatedHandle], binds: Sequence[tuple[Request, Bind]]
-) -> list[LocatedHandle]:
-    """The slots that may serve these binds. Nobody waits for a pair: its parts come free one by one."""
-    if not (handles and handles[0].handle.companion):
-        return handles
-    companion, *units = handles
-    is_pair = len(binds) > 1 and len({bind.instance_uuid for _, bind in binds}) == 1
-    if is_pair and not companion.handle.is_usable:
-        reason = companion.handle.withheld or "its second function is missing"
-        raise Invalid(f"{companion.deployable.name} cannot give two handles: {reason}.")
-    if any(located.handle.state is not HandleState.FREE for located in (handles if is_pair else [companion])):
-        raise NoFreeHandle(f"{companion.deployable.name} is not free.")
-    return [*units, companion] if is_pair and units else units
+    def _with_companion(self) -> list[Handle]:
+        """The handles that may serve these binds. Nobody waits for a pair: its parts come free one by one."""
+        if not (self._candidates and self._candidates[0].companion):
+            return self._candidates
+        companion, *units = self._candidates
+        is_pair = len(self._binds) > 1 and len({bind.instance_uuid for _, bind in self._binds}) == 1
+        if is_pair and not companion.is_usable:
+            reason = companion.withheld or "its second function is missing"
+            raise Invalid(f"{self._deployable.name} cannot give two handles: {reason}.")
+        if any(one.state is not HandleState.FREE for one in (self._candidates if is_pair else [companion])):
+            raise NoFreeHandle(f"{self._deployable.name} is not free.")
+        return [*units, companion] if is_pair and units else units
 
+    def _bind_amounts(self) -> None:
+        transaction, deployable = self._transaction, self._deployable
+        handles = transaction.session.scalars(
+            sa.select(Handle).where(Handle.deployable_id == deployable.id)
+        ).all()
+        supply = deployable.supply(handles)
+        for request, bind in self._binds:
+            if reason := supply.why_never(request.amount):
+                raise Invalid(
+                    f"{deployable.name} cannot make {request.amount} of {request.resource_class}: {reason}."
+                )
+            if likely := PoolAllocator(deployable, handles, once_reclaimed=True).take(request.amount):
+                self._check_attachable(likely, for_server=bind.instance_uuid in self._servers)
+            self._start(request, bind)
+        hopeless = waiting.serve_from_pool(transaction, deployable, self._device, self._host)
+        for request in self._requests:
+            if request in hopeless:
+                raise NoFreeHandle(
+                    f"{deployable.name} has no room for {request.amount} of {request.resource_class}."
+                )
 
-def _bind_amounts(
-    transaction: Transaction,
-    binds: Sequence[tuple[Request, Bind]],
-    deployable: Deployable,
-    device: Device,
-    host: Host,
-    command: PatchRequests,
-    servers: Collection[str],
-) -> None:
-    handles = transaction.session.scalars(
-        sa.select(Handle).where(Handle.deployable_id == deployable.id)
-    ).all()
-    for request, bind in binds:
-        allocator = PoolAllocator(deployable, handles, once_reclaimed=True)
-        if reason := allocator.why_never(request.amount):
+    def _check_attachable(self, handle: Handle, *, for_server: bool) -> None:
+        name = self._deployable.name
+        if handle.needs_agent and takeover.is_unknown_to_agent(handle):
+            raise ProviderUnavailable(
+                f"{name} cannot be prepared: its agent has not reported it since the take-over."
+            )
+        if not for_server:
+            return
+        if handle.type not in self._transaction.options.nova_attach_types:
             raise Invalid(
-                f"{deployable.name} cannot make {request.amount} of {request.resource_class}: {reason}."
+                f"{name} gives {handle.type} handles, which are not in [conductor] nova_attach_types. "
+                "Nova would start the server without its devices."
             )
-        if likely := allocator.take(request.amount):
-            located = LocatedHandle(likely, deployable, device, host)
-            _check_usable(transaction, located, command, for_server=bind.instance_uuid in servers)
-        _start(transaction, request, bind, deployable, command, servers)
-    hopeless = transitions.serve_from_pool(transaction, deployable, device, host)
-    if refused := next((request for request, _ in binds if request in hopeless), None):
-        raise NoFreeHandle(f"{deployable.name} has no room for {refused.amount} of {refused.resource_class}.")
+        if not handle.managed and not self._command.caller_reads_managed:
+            raise Invalid(
+                f"{name} has managed=false, which needs microversion 2.4. "
+                "Below that, Nova would take the device from its driver."
+            )
 
-
-def _check_fits(request: Request, bind: Bind, deployable: Deployable, host: Host, answers: _Answers) -> None:
-    if bind.hostname not in (host.name, *host.provider_names):
-        raise Invalid(f"Provider {bind.provider_uuid} is not on the host {quoted(bind.hostname)}.")
-    if request.resource_class != deployable.resource_class:
-        raise Invalid(
-            f"Request {request.uuid} is for {request.resource_class}, "
-            f"but provider {bind.provider_uuid} offers {deployable.resource_class}."
-        )
-    traits = {*deployable.traits, *answers.traits_of.get(bind.provider_uuid, ())}
-    if lacking := profiles.traits(request.group, "required") - traits:
-        # An operator may have set the trait in Placement itself.
-        if bind.provider_uuid not in answers.traits_of:
-            raise _AskAboutProvider(bind.provider_uuid)
-        raise Invalid(f"Request {request.uuid} requires {min(lacking)}, which its provider lacks.")
-    if unwanted := profiles.traits(request.group, "forbidden") & traits:
-        raise Invalid(f"Request {request.uuid} forbids {min(unwanted)}, which its provider has.")
-
-
-def _check_usable(
-    transaction: Transaction, located: LocatedHandle, command: PatchRequests, *, for_server: bool
-) -> None:
-    name = located.deployable.name
-    if located.handle.needs_agent and not located.host.is_alive(transaction.now):
-        raise ProviderUnavailable(f"{name} cannot be prepared: the agent on {located.host.name} is down.")
-    if located.handle.needs_agent and is_unmatched(located.handle.key):
-        raise ProviderUnavailable(
-            f"{name} cannot be prepared: its agent has not reported it since the take-over."
-        )
-    if not for_server:
-        return
-    if located.handle.type not in transaction.options.nova_attach_types:
-        raise Invalid(
-            f"{name} gives {located.handle.type} handles, which are not in [conductor] nova_attach_types. "
-            "Nova would start the server without its devices."
-        )
-    if not located.handle.managed and not command.caller_reads_managed:
-        raise Invalid(
-            f"{name} has managed=false, which needs microversion 2.4. "
-            "Below that, Nova would take the device from its driver."
-        )
-
-
-def _start(
-    transaction: Transaction,
-    request: Request,
-    bind: Bind,
-    deployable: Deployable,
-    command: PatchRequests,
-    servers: Collection[str],
-) -> None:
-    transitions.move_request(transaction, request, RequestEvent.BIND)
-    request.hostname = bind.hostname
-    request.provider_uuid = bind.provider_uuid
-    request.instance_uuid = bind.instance_uuid
-    request.project_id = bind.project_id
-    request.device_id = deployable.device_id
-    request.deployable_id = deployable.id
-    request.by_nova = command.caller.has_service_token
-    request.of_server = bind.instance_uuid in servers
-    request.settings = dict(bind.settings)
-    request.additive = command.additive
-    request.deadline = transaction.after(transaction.options.bind_deadline)
+    def _start(self, request: Request, bind: Bind) -> None:
+        transitions.move_request(self._transaction, request, RequestEvent.BIND)
+        request.hostname = bind.hostname
+        request.provider_uuid = bind.provider_uuid
+        request.instance_uuid = bind.instance_uuid
+        request.project_id = bind.project_id
+        request.device_id = self._deployable.device_id
+        request.deployable_id = self._deployable.id
+        request.by_nova = self._command.caller.has_service_token
+        request.of_server = bind.instance_uuid in self._servers
+        request.settings = dict(bind.settings)
+        request.additive = self._command.additive
+        request.deadline = self._transaction.after(self._transaction.options.bind_deadline)

@@ -1,39 +1,46 @@
 """Which image a device gets, and whom that disturbs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
-from cyborg.conductor import prepared
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Deployable, Device, Operation, Request
 from cyborg.objects import profiles
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import ImageChoice
 from cyborg.objects.errors import Invalid, quoted
-from cyborg.objects.states import OperationState
+from cyborg.objects.ids import DeviceId, HostId
+from cyborg.objects.states import UNFINISHED_STATES, OperationState
 
 
-class NotLookedUp(Exception):
-    """Ends the transaction: only the API has the caller's token, to look an image up with."""
-
-    def __init__(self, key: str, value: str) -> None:
-        self.choice = ImageChoice(key=key, value=value, bitstreams=[])
+def not_looked_up(
+    requests: Iterable[Request], given: Sequence[ImageChoice], deployable: Deployable, device: Device
+) -> ImageChoice | None:
+    """The first image that the requests ask for, and that is not among those given."""
+    for request in requests:
+        if (wanted := profiles.image(request.group)) is None:
+            continue
+        key, value = wanted
+        if device.image is None:
+            raise Invalid(f"Request {request.uuid} has {key}, but {deployable.name} cannot be programmed.")
+        if not any((one.key, one.value) == wanted for one in given):
+            return ImageChoice(key=key, value=value, bitstreams=[])
+    return None
 
 
 def for_request(
     request: Request, given: Sequence[ImageChoice], deployable: Deployable, device: Device
 ) -> Bitstream | None:
+    """The image for the request, if it asks for one. That has been looked up, and is among those given."""
     if (wanted := profiles.image(request.group)) is None:
         return None
-    if device.image is None:
-        raise Invalid(f"Request {request.uuid} has {wanted[0]}, but {deployable.name} cannot be programmed.")
-    if (choice := next((one for one in given if (one.key, one.value) == wanted), None)) is None:
-        raise NotLookedUp(*wanted)
+    choice = next(one for one in given if (one.key, one.value) == wanted)
     bitstream = fitting(
         sorted(choice.bitstreams, key=lambda one: one.uuid != deployable.bitstream_id), device
     )
-    if not (bitstream.public or device.image.default_bitstream or bitstream.uuid == deployable.bitstream_id):
+    has_default = device.image is not None and device.image.default_bitstream
+    if not (bitstream.public or has_default or bitstream.uuid == deployable.bitstream_id):
         raise Invalid(
             f"The image {bitstream.uuid} is not public, and {deployable.name} has no default_bitstream "
             "to overwrite it with afterwards."
@@ -42,7 +49,7 @@ def for_request(
 
 
 def fitting(bitstreams: Sequence[Bitstream], device: Device) -> Bitstream:
-    """By their properties. The agent goes by the image's own header."""
+    """The image whose properties fit the device best. The agent checks the image's own header as well."""
     takes = set(device.image.fits if device.image else ())
     matching = [one for one in bitstreams if takes.intersection(one.fits)]
     if candidates := matching or [one for one in bitstreams if not (one.fits and takes)]:
@@ -54,7 +61,7 @@ def fitting(bitstreams: Sequence[Bitstream], device: Device) -> Bitstream:
     )
 
 
-def disturbed_by(transaction: Transaction, device_uuid: str) -> list[int]:
+def disturbed_by(transaction: Transaction, device_uuid: str) -> list[DeviceId]:
     """The ids of the other devices that programming this one interrupts."""
     query = sa.select(Device.host_id, Device.image).where(Device.uuid == device_uuid)
     if (found := transaction.session.execute(query).first()) is None or found.image is None:
@@ -65,14 +72,18 @@ def disturbed_by(transaction: Transaction, device_uuid: str) -> list[int]:
 
 def is_about_to_be_disturbed(transaction: Transaction, device: Device) -> bool:
     """Only decides the order of work: the agent keeps programming away from holders by itself."""
-    work = transaction.session.execute(prepared.IMAGES_UNDER_WAY, {"host": device.host_id})
+    work = transaction.session.execute(
+        sa.select(Device.id, Device.image, Operation.bitstream)
+        .join(Operation, Operation.device_id == Device.id)
+        .where(Operation.host_id == device.host_id, Operation.state.in_(UNFINISHED_STATES))
+    )
     return any(
         bitstream and image and (device_id == device.id or device.address in image.disturbs)
         for device_id, image, bitstream in work
     )
 
 
-def held_back(transaction: Transaction, host_id: int) -> Sequence[str]:
+def held_back(transaction: Transaction, host_id: HostId) -> Sequence[str]:
     """The targets that may have waited for a programming to end."""
     is_waiting = (Operation.host_id == host_id) & (Operation.state == OperationState.QUEUED)
     return transaction.session.scalars(sa.select(Operation.target).where(is_waiting)).all()

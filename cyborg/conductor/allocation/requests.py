@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Iterable
-from functools import cache
+from typing import Any
 
 import sqlalchemy as sa
 
-from cyborg.conductor.allocation import transitions
+from cyborg.conductor.allocation import release
 from cyborg.conductor.transaction import Transaction
 from cyborg.db import tenancy
 from cyborg.db.engine import changed_rows
@@ -59,7 +59,7 @@ def create(transaction: Transaction, command: CreateRequests) -> CreatedRequests
         )
     if rows:
         transaction.session.connection().execute(_INSERT, rows)
-    created = [NewRequest(uuid=str(row["uuid"]), group_index=int(str(row["group_index"]))) for row in rows]
+    created = [NewRequest(uuid=row["uuid"], group_index=row["group_index"]) for row in rows]
     return CreatedRequests(requests=created, created_at=transaction.now.isoformat())
 
 
@@ -68,7 +68,7 @@ def _lock_project(transaction: Transaction, project_id: str) -> None:
         transaction.session.add(Project(id=project_id, generation=0))
 
 
-def _rows_for(transaction: Transaction, profile: Profile, project_id: str) -> list[dict[str, object]]:
+def _rows_for(transaction: Transaction, profile: Profile, project_id: str) -> list[dict[str, Any]]:
     return [
         {
             "uuid": new_uuid(),
@@ -92,21 +92,17 @@ def _rows_for(transaction: Transaction, profile: Profile, project_id: str) -> li
 def delete(transaction: Transaction, command: DeleteRequests) -> Deleted:
     """Delete those that exist: Nova takes a 404 to mean that the others are gone."""
     check_is_recent(command.caller)
-    query = _to_delete(tenancy.kind_of(command.caller), by_instance=command.instance_uuid is not None)
-    values = tenancy.values(command.caller, instance=command.instance_uuid, uuids=command.uuids)
-    requests = transaction.session.scalars(query, values).all()
+    chosen: sa.ColumnElement[bool]
+    if command.instance_uuid is None:
+        chosen = Request.uuid.in_(command.uuids) & tenancy.visible_to(command.caller)
+    else:
+        chosen = tenancy.of_instance(command.caller, command.instance_uuid)
+    requests = transaction.session.scalars(sa.select(Request).where(chosen)).all()
     check_may_release(command.caller, requests)
     transaction.lock(request.device_id for request in requests)
-    transitions.delete(transaction, requests)
+    release.delete(transaction, requests)
     found = {request.uuid for request in requests}
     return Deleted(not_found=[uuid for uuid in command.uuids if uuid not in found])
-
-
-@cache
-def _to_delete(kind: tenancy.Kind, *, by_instance: bool) -> sa.Select[Request]:
-    if by_instance:
-        return sa.select(Request).where(tenancy.of_instance(kind, sa.bindparam("instance")))
-    return sa.select(Request).where(Request.uuid.in_(sa.bindparam("uuids")), tenancy.visible_to(kind))
 
 
 def check_is_recent(caller: Caller) -> None:

@@ -6,6 +6,7 @@ What our driver says beyond them is published, but not listed. Only a change in 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from cyborg.conductor import publishing
 from cyborg.conductor.inventory import attributes
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Attribute, Deployable, Device, Handle
@@ -48,7 +49,7 @@ def follow_report(
         for row in (one for one in kept if one.key == "rc"):
             transaction.update(row, value=report.resource_class)
     if transaction.update(deployable, **facts):
-        transaction.republish(deployable)
+        publishing.republish(transaction, deployable)
     traits = sorted((seen | reported) - gone)
     after = replace(before, bitstream_id=bitstream_id, resource_class=report.resource_class, traits=traits)
     deployable.imported = after

@@ -1,10 +1,12 @@
 """Recognising imported devices in their host's reports. The caller holds their locks."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
+from cyborg.conductor.inventory.records import HostRecords
+from cyborg.conductor.takeover import has_uncertain_ids, is_made_of_vfs
 from cyborg.db.models import Deployable, Device, Handle
 from cyborg.objects import imported
 from cyborg.objects.imported import ImportedVf, Match, ReportedHandles, is_unmatched
@@ -15,48 +17,25 @@ _Row = TypeVar("_Row", Deployable, Handle)
 _HELD_ELSEWHERE = "a request from before the take-over holds it, through another deployable"
 
 
-def is_made_of_vfs(device: Device) -> bool:
-    """Its deployables are VFs, each of which its agent takes for a device."""
-    return device.last_address.endswith(imported.OF_ITS_VFS)
-
-
-def why_not_reported(device: Device, hardware: Hardware) -> str | None:
-    if device.driver != imported.NO_DRIVER or hardware.bystanders.get(device.last_address) != device.ids:
-        return None
-    # It may be another function of the card that is the device.
-    located = device.last_address.rpartition(".")[0]
-    errors = (error for address, error in hardware.unreadable.items() if address.startswith(f"{located}."))
-    return next(errors, "no enabled driver takes it; 'cyborg-manage discover' on its host says why")
-
-
-def part_of(deployable: Deployable) -> ImportedVf | None:
-    """The driver, address and ids by which its agent knows it, if that is not as its device."""
-    return deployable.imported.part if deployable.imported else None
-
-
 class Recognition:
-    """Rows get the reports' keys, in the mappings too, so that the inventory then follows them as any."""
+    """Gives imported records the keys that the report has for them, so that they can follow it as any do."""
 
-    def __init__(
-        self,
-        hardware: Hardware,
-        deployables: Mapping[int, dict[str, Deployable]],
-        handles: Mapping[int, dict[str, Handle]],
-    ) -> None:
-        self._deployables = deployables
-        self._handles = handles
+    def __init__(self, hardware: Hardware, records: HostRecords) -> None:
+        self._records = records
+        self._deployables = records.deployables
+        self._handles = records.handles
         self._hardware = hardware
         # By address, with VFs gathered into their cards.
         self.reports = {one.identity.address: one for one in hardware.devices}
 
     @cached_property
-    def _places(self) -> ReportedHandles:
+    def _reported(self) -> ReportedHandles:
         return ReportedHandles(self._hardware)
 
     def recognise(self, devices: Sequence[Device]) -> dict[str, Device]:
         """The imported device for each reported address where one is found by its handles."""
         matched: dict[str, Device] = {}
-        candidates = [one for one in devices if one.driver == imported.NO_DRIVER or is_made_of_vfs(one)]
+        candidates = [one for one in devices if has_uncertain_ids(one)]
         owners = [one for one in devices if one.driver != imported.NO_DRIVER] if candidates else []
         in_use = {one.address for one in owners if self._is_in_use(one)}
         settled = {one.address for one in owners if self._is_unclean(one) or self._is_imported(one)}
@@ -78,54 +57,50 @@ class Recognition:
             if wanted.key not in deployables and (spare := self._unrecognised(device)):
                 _rekey(deployables, spare[0].key, wanted.key)
             handles = self._handles[deployables[wanted.key].id] if wanted.key in deployables else {}
-            for handle in wanted.handles if any(map(is_unmatched, handles)) else ():
+            for handle in wanted.handles:
                 if (place := imported.unmatched_key_of(handle)) in handles and handle.key not in handles:
                     _rekey(handles, place, handle.key)
 
     def guarded_reports(self) -> list[DeviceReport]:
-        """Once all is rekeyed: what is held under rows that found no report is not for others."""
-        held = {one.key for one in self._unfound() if one.state is HandleState.HELD and one.needs_agent}
-        reports = [one.obj_clone() if held else one for one in self.reports.values()]
-        for deployable in (one for report in reports for one in report.deployables) if held else ():
-            for handle in deployable.handles:
-                if imported.unmatched_key_of(handle) in held:
-                    handle.withheld = _HELD_ELSEWHERE
+        """The reports, with each handle withheld that is held under a record that none of them matched."""
+        held = {one.key for one in self._unmatched() if one.state is HandleState.HELD and one.needs_agent}
+        if not held:
+            return list(self.reports.values())
+        reports = [one.obj_clone() for one in self.reports.values()]
+        for handle in (one for report in reports for part in report.deployables for one in part.handles):
+            if imported.unmatched_key_of(handle) in held:
+                handle.withheld = _HELD_ELSEWHERE
         return reports
 
     def is_in_place(self, device: Device) -> bool:
         """Whether an imported card that is not reported is where it was, so that no newcomer can be it."""
         cards = [one.imported for one in self._deployables[device.id].values() if one.imported]
-        is_by_address = device.driver == imported.NO_DRIVER or is_made_of_vfs(device)
-        return is_by_address and any(self._places.ids.get(one.address) == one.ids for one in cards)
+        return has_uncertain_ids(device) and any(
+            self._reported.ids.get(one.address) == one.ids for one in cards
+        )
 
     def has_holders_to_find(self) -> bool:
-        return any(one.state in (HandleState.HELD, HandleState.RECLAIMING) for one in self._unfound())
+        return any(one.state in (HandleState.HELD, HandleState.RECLAIMING) for one in self._unmatched())
 
     def _precedence(self, device: Device) -> tuple[int, ...]:
         """Cyborg 17 recorded a card again when its host's name changed."""
         if self._is_in_use(device):
-            # The agent notes the oldest holder.
+            # The agent records the oldest holder.
             return (0, device.id)
         is_new, is_enabled = device.driver == imported.NO_DRIVER, device.status is DeviceStatus.ENABLED
         return (1, is_new, device.missing, not self._is_unclean(device), is_enabled, -device.id)
 
-    def _states(self, device: Device) -> set[HandleState]:
-        deployables = self._deployables[device.id].values()
-        return {one.state for part in deployables for one in self._handles[part.id].values()}
-
     def _is_in_use(self, device: Device) -> bool:
-        return not self._states(device) <= {HandleState.FREE, HandleState.QUARANTINED}
+        return not self._records.handle_states(device) <= {HandleState.FREE, HandleState.QUARANTINED}
 
     def _is_unclean(self, device: Device) -> bool:
-        return HandleState.QUARANTINED in self._states(device)
+        return HandleState.QUARANTINED in self._records.handle_states(device)
 
     def _is_imported(self, device: Device) -> bool:
         return any(one.imported for one in self._deployables[device.id].values())
 
-    def _unfound(self) -> list[Handle]:
-        return [
-            one for handles in self._handles.values() for one in handles.values() if is_unmatched(one.key)
-        ]
+    def _unmatched(self) -> list[Handle]:
+        return [one for one in self._records.all_handles() if is_unmatched(one.key)]
 
     def _unrecognised(self, device: Device) -> list[Deployable]:
         """Those that have a holder come first, and then the newest."""
@@ -142,7 +117,7 @@ class Recognition:
         if deployable.imported is None:
             return None
         card = deployable.imported
-        found = (self._places.find(key, card.address, card.ids) for key in self._handles[deployable.id])
+        found = (self._reported.find(key, card.address, card.ids) for key in self._handles[deployable.id])
         return next(filter(None, found), None)
 
     def _first_report(self, device: Device, taken: Collection[str | None]) -> DeviceReport | None:
@@ -184,7 +159,7 @@ class Recognition:
         return card
 
     def _is_part(self, deployable: Deployable, report: DeviceReport) -> bool:
-        part = part_of(deployable)
+        part = deployable.imported.part if deployable.imported else None
         return part is not None and (part.driver, part.ids) == (report.driver, report.identity.ids)
 
     def _as_deployable(self, deployable: Deployable, vf: DeviceReport) -> DeployableReport:

@@ -4,18 +4,20 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
-from cyborg.conductor.transaction import Transaction
+from cyborg.conductor import publishing, takeover
+from cyborg.conductor.transaction import Transaction, unless_retired
 from cyborg.db.models import Attribute, Deployable
 from cyborg.objects import names
 from cyborg.objects.commands import CreateAttribute, Created, DeleteAttribute, Done
 from cyborg.objects.errors import AttributeFromDriver, Invalid, NotFound, TooManyAttributes, quoted
+from cyborg.objects.ids import DeployableId
 from cyborg.objects.reports import DeployableReport
 
 MAX_PER_DEPLOYABLE = 256
 
 
 def create(transaction: Transaction, command: CreateAttribute) -> Created:
-    deployable, attributes = _locked_deployable(transaction, command.deployable_id)
+    deployable, attributes = _locked_deployable(transaction, DeployableId(command.deployable_id))
     if len(attributes) >= MAX_PER_DEPLOYABLE:
         raise TooManyAttributes(f"A deployable may have at most {MAX_PER_DEPLOYABLE} attributes.")
     if command.key == "rc" and command.value != deployable.resource_class:
@@ -68,7 +70,7 @@ def follow_report(
 
 
 def _locked_deployable(
-    transaction: Transaction, deployable_id: int
+    transaction: Transaction, deployable_id: DeployableId
 ) -> tuple[Deployable, Sequence[Attribute]]:
     device_id = transaction.session.scalar(
         sa.select(Deployable.device_id).where(Deployable.id == deployable_id)
@@ -79,7 +81,7 @@ def _locked_deployable(
     attributes = transaction.session.scalars(
         sa.select(Attribute).where(Attribute.deployable_id == deployable_id)
     )
-    return transaction.session.get_one(Deployable, deployable_id), attributes.all()
+    return unless_retired(transaction.session.get(Deployable, deployable_id)), attributes.all()
 
 
 def add(
@@ -102,8 +104,9 @@ def _is_trait(key: str) -> bool:
 
 
 def refresh_traits(transaction: Transaction, deployable: Deployable, attributes: Iterable[Attribute]) -> None:
-    unlisted = deployable.imported.traits if deployable.imported else None
-    traits = sorted({*(one.value for one in attributes if _is_trait(one.key)), *(unlisted or ())})
+    traits = sorted(
+        {*(one.value for one in attributes if _is_trait(one.key)), *takeover.unlisted_traits(deployable)}
+    )
     if traits != deployable.traits:
         deployable.traits = traits
-        transaction.republish(deployable)
+        publishing.republish(transaction, deployable)

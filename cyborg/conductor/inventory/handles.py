@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
-from cyborg.conductor.allocation import transitions
-from cyborg.conductor.allocation.pools import HANDLE_FACTS, makes_handles
+from cyborg.conductor import publishing, work_queue
+from cyborg.conductor.allocation import release, transitions, waiting
+from cyborg.conductor.allocation.pools import facts_of
 from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Deployable, Device, Handle, Host, Operation
 from cyborg.objects.names import new_uuid
@@ -30,38 +30,34 @@ class HandleSync:
         pool, had_any = self.deployable.pool, bool(self.by_key)
         count = pool.total if pool else sum(not (report.withheld or report.companion) for report in reports)
         changed = self.transaction.update(self.deployable, num_accelerators=count)
-        if makes_handles(self.deployable):
+        if self.deployable.makes_handles:
             changed |= self._follow_made(reports)
         else:
             changed |= self._follow_static(reports, was_away=was_away)
         if changed:
-            self.transaction.republish(self.deployable)
+            publishing.republish(self.transaction, self.deployable)
         if changed and had_any:
-            transitions.serve_waiters(self.transaction, self.deployable, self.device, self.host)
+            waiting.serve_waiters(self.transaction, self.deployable, self.device, self.host)
 
     def _follow_static(self, reports: Sequence[HandleReport], *, was_away: bool) -> bool:
         changed = False
         for report in reports:
             if handle := self.by_key.get(report.key):
-                facts = _facts(report)
-                if self.deployable.imported:
-                    # A port that was found on VFIO does not show which network it is on.
-                    facts["info"] = {**handle.info, **facts["info"]}
-                changed |= self.transaction.update(handle, **facts)
+                changed |= self.transaction.update(handle, **facts_of(report))
             else:
                 handle, changed = self._add(report, new_uuid()), True
             if handle.state is HandleState.FREE:
-                self._doubt(self._located(handle), report, was_away=was_away)
+                self._check_is_clean(self._located(handle), report, was_away=was_away)
         for key in self.by_key.keys() - {report.key for report in reports}:
             changed |= self.transaction.update(self.by_key[key], missing=True)
         return changed
 
-    def _doubt(self, located: LocatedHandle, report: HandleReport, *, was_away: bool) -> None:
+    def _check_is_clean(self, located: LocatedHandle, report: HandleReport, *, was_away: bool) -> None:
         if report.unclean and report.clean_unasked and not self.device.problem:
             transitions.move_handle(self.transaction, located, HandleEvent.SET_ASIDE)
-            transitions.enqueue(self.transaction, located, Action.CLEAN, None)
+            work_queue.enqueue(self.transaction, located, Action.CLEAN, None)
         elif report.unclean or (report.keeps_data and was_away):
-            transitions.quarantine_free(self.transaction, located, report.unclean or _WAS_AWAY)
+            release.quarantine_free(self.transaction, located, report.unclean or _WAS_AWAY)
 
     def _follow_made(self, reports: Sequence[HandleReport]) -> bool:
         """A report may be older than a bind or a release, so it removes nothing and brings nothing back."""
@@ -70,7 +66,7 @@ class HandleSync:
             if handle := self.by_key.get(report.key):
                 changed |= self.transaction.update(handle, withheld=report.withheld)
             elif not self._is_known(report.key):
-                transitions.quarantine_free(
+                release.quarantine_free(
                     self.transaction, self._located(self._add(report, report.key)), _STRAY
                 )
         return changed
@@ -86,15 +82,10 @@ class HandleSync:
             deployable_id=self.deployable.id,
             key=report.key,
             state=HandleState.FREE,
-            **_facts(report),
+            **facts_of(report),
         )
         self.transaction.session.add(handle)
         return handle
 
     def _located(self, handle: Handle) -> LocatedHandle:
         return LocatedHandle(handle, self.deployable, self.device, self.host)
-
-
-def _facts(report: HandleReport) -> dict[str, Any]:
-    fields = report.plain()
-    return {"missing": False, **{name: fields[name] for name in HANDLE_FACTS}}

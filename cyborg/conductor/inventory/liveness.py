@@ -6,6 +6,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from cyborg.conductor import publishing
 from cyborg.conductor.inventory.heartbeats import alive_until
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.engine import changed_rows
@@ -43,5 +44,5 @@ def _withdraw(transaction: Transaction, host: Host) -> None:
     still_silent = (Host.id == host.id) & (Host.heard_at == host.heard_at) & ~Host.silent
     if changed_rows(transaction.session, sa.update(Host).where(still_silent).values(silent=True)):
         transaction.is_background = True
-        transaction.republish_devices(transaction.lock_devices_of(host.id))
+        publishing.republish_devices(transaction, transaction.lock_devices_of(host.id))
         transaction.log(f"The agent {host.name} is silent, so its devices are withdrawn.", logging.WARNING)

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 from cyborg.db.models import Device
+from cyborg.objects.ids import DeviceId
 from cyborg.objects.reports import DeviceIdentity
 
 
 def match(
-    known: Sequence[Device], busy_ids: Collection[int], reported: Sequence[DeviceIdentity]
+    known: Sequence[Device], busy_ids: Collection[DeviceId], reported: Sequence[DeviceIdentity]
 ) -> dict[str, Device]:
     """The record for each reported address that has one. `busy_ids` have a holder, or are not clean."""
     reported_serials = Counter((one.ids, one.serial) for one in reported)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from cyborg.conductor.allocation import transitions
-from cyborg.conductor.imported import recognition
+from cyborg.conductor import takeover
+from cyborg.conductor.allocation import release
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.engine import changed_rows
 from cyborg.db.models import (
@@ -21,7 +21,8 @@ from cyborg.db.models import (
 )
 from cyborg.objects import names
 from cyborg.objects.errors import Conflict, NotFound, quoted
-from cyborg.objects.imported import NO_DRIVER, address_in
+from cyborg.objects.ids import DeviceId
+from cyborg.objects.imported import address_in
 from cyborg.objects.maintenance import Retire, Retired
 from cyborg.objects.states import HandleState, RequestState
 
@@ -68,7 +69,7 @@ def recall_card(transaction: Transaction, host: Host, device: Device) -> None:
         if card.ids == _ANY_MODEL:
             handles, is_surely = [one for one in handles if address_in(one.handle.info) == card.address], True
         for located in handles:
-            transitions.quarantine_free(transaction, located, reason)
+            release.quarantine_free(transaction, located, reason)
         if handles and is_surely:
             transaction.session.delete(card)
 
@@ -155,7 +156,7 @@ def _forget(transaction: Transaction, host: Host, devices: Sequence[Device]) -> 
     return Retired(lines=lines, provider_uuids=[one.provider_uuid for one in deployables])
 
 
-def _release_failed_requests(transaction: Transaction, device_ids: Sequence[int]) -> None:
+def _release_failed_requests(transaction: Transaction, device_ids: Sequence[DeviceId]) -> None:
     """They still point at the device. Any other request refuses the retirement."""
     deployable_ids = sa.select(Deployable.id).where(Deployable.device_id.in_(device_ids))
     query = sa.select(Request).where(Request.deployable_id.in_(deployable_ids)).order_by(Request.id)
@@ -174,8 +175,7 @@ def _release_failed_requests(transaction: Transaction, device_ids: Sequence[int]
 def _remember(transaction: Transaction, host: Host, device: Device, unclean: Sequence[Handle]) -> str:
     """Return what will become of it if it comes back."""
     addresses = sorted({address for one in unclean if (address := address_in(one.info))})
-    if addresses and (device.driver == NO_DRIVER or recognition.is_made_of_vfs(device)):
-        # Cyborg 17's rows may have the ids of another function than the one that an agent will report.
+    if addresses and takeover.has_uncertain_ids(device):
         for address in addresses:
             transaction.insert(RetiredCard(ids=_ANY_MODEL, serial=None, host_name=host.name, address=address))
         return (

@@ -1,228 +1,188 @@
 """Making one host's records follow its report. Holders and operators' decisions are never touched."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 
 import sqlalchemy as sa
 
-from cyborg.conductor import notifications
-from cyborg.conductor.allocation import transitions
-from cyborg.conductor.imported import deployables
-from cyborg.conductor.imported.recognition import Recognition, why_not_reported
+from cyborg.conductor import notifications, publishing, work_queue
+from cyborg.conductor.allocation import release
 from cyborg.conductor.inventory import attributes, matching, retirement
 from cyborg.conductor.inventory.handles import HandleSync
+from cyborg.conductor.inventory.records import HostRecords
 from cyborg.conductor.operations import whole_device
 from cyborg.conductor.transaction import Transaction
-from cyborg.db.models import Attribute, Deployable, Device, Handle, Host
+from cyborg.db.models import Deployable, Device, Handle
 from cyborg.objects import names
 from cyborg.objects.errors import quoted
-from cyborg.objects.imported import NO_DRIVER
-from cyborg.objects.reports import DeployableReport, DeviceReport, Hardware
+from cyborg.objects.ids import DeviceId
+from cyborg.objects.reports import DeployableReport, DeviceReport, HandleReport, Hardware
 from cyborg.objects.states import DeviceStatus, HandleState
 
 _DESCRIPTION = ("type", "vendor", "model", "std_board_info", "vendor_board_info")
 
 
 class InventorySync:
-    """A host's devices, locked and loaded."""
+    """`follow` does the work. The other public methods are its steps, which a subclass may refine."""
 
-    def __init__(self, transaction: Transaction, host: Host) -> None:
-        self._transaction = transaction
-        self._host = host
-        session = transaction.session
-        on_host = Device.host_id == host.id
-        transaction.lock_devices_of(host.id)
-        self._devices = session.scalars(sa.select(Device).where(on_host).order_by(Device.id)).all()
-        self._deployables: dict[int, dict[str, Deployable]] = defaultdict(dict)
-        self._handles: dict[int, dict[str, Handle]] = defaultdict(dict)
-        self._attributes: dict[int, list[Attribute]] = defaultdict(list)
-        for deployable in session.scalars(sa.select(Deployable).join(Device).where(on_host)):
-            self._deployables[deployable.device_id][deployable.key] = deployable
-        for handle in session.scalars(sa.select(Handle).join(Deployable).join(Device).where(on_host)):
-            self._handles[handle.deployable_id][handle.key] = handle
-        for attribute in session.scalars(sa.select(Attribute).join(Deployable).join(Device).where(on_host)):
-            self._attributes[attribute.deployable_id].append(attribute)
+    def __init__(self, transaction: Transaction, records: HostRecords, hardware: Hardware) -> None:
+        self.transaction = transaction
+        self.records = records
+        self.hardware = hardware
 
-    def deployables(self) -> list[Deployable]:
-        return [one for of_device in self._deployables.values() for one in of_device.values()]
-
-    def follow(self, hardware: Hardware) -> None:
-        busy_ids = {
-            deployable.device_id
-            for deployable in self.deployables()
-            if any(one.state is not HandleState.FREE for one in self._handles[deployable.id].values())
-        }
-        recognition = Recognition(hardware, self._deployables, self._handles)
-        matched = recognition.recognise(self._devices)
-        others = [
-            one for one in self._devices if not (one in matched.values() or recognition.has_given_way(one))
-        ]
-        seen = [one.identity for address, one in recognition.reports.items() if address not in matched]
-        matched |= matching.match(others, busy_ids, seen)
-        for address, known in matched.items():
-            recognition.rekey(known, recognition.reports[address])
-        reports = recognition.guarded_reports()
-        self._vacate_addresses(hardware, recognition.reports.keys(), matched)
-        unreported = list(self._devices)
-        lost = [one for one in self._devices if one.id in busy_ids and one not in matched.values()]
-        lost = [one for one in lost if not recognition.is_in_place(one)]
+    def follow(self) -> None:
+        devices = self.records.devices
+        busy_ids = {one.id for one in devices if self.records.handle_states(one) - {HandleState.FREE}}
+        reports, matched = self.match(busy_ids)
+        self._vacate_addresses({report.identity.address for report in reports}, matched)
+        unreported = list(devices)
+        lost = [one for one in devices if one.id in busy_ids and one not in matched.values()]
         for report in reports:
-            device = matched.get(report.identity.address)
-            # Only the driver that prepared a device knows how to clean it.
-            if device and device.driver not in (report.driver, NO_DRIVER) and device.id in busy_ids:
-                continue
-            if device is not None:
+            if (device := matched.get(report.identity.address)) is None:
+                self._quarantine_if_lost(self._add_device(report), lost)
+            elif device.id not in busy_ids or self.can_clean(device, report):
                 unreported.remove(device)
-            followed = self._follow_device(device, report)
-            if device is None:
-                self._quarantine_if_lost(followed, lost)
+                self._follow_device(device, report)
         for device in unreported:
-            error = (
-                hardware.unreadable.get(device.address or "")
-                or hardware.failed_drivers.get(device.driver)
-                or why_not_reported(device, hardware)
-            )
+            error = self.why_not_reported(device)
             self._set_condition(device, missing=device.missing or error is None, problem=error)
-        if self._host.has_unmatched_holders:
-            self._host.has_unmatched_holders = recognition.has_holders_to_find()
 
-    def _vacate_addresses(
-        self, hardware: Hardware, claimed: Collection[str], matched: dict[str, Device]
+    def match(self, busy_ids: Collection[DeviceId]) -> tuple[Sequence[DeviceReport], dict[str, Device]]:
+        """The reports to follow, and the record for each of their addresses that has one."""
+        reports = self.hardware.devices
+        return reports, matching.match(self.records.devices, busy_ids, [one.identity for one in reports])
+
+    def can_clean(self, device: Device, report: DeviceReport) -> bool:
+        """Only the driver that prepared a device knows how to clean it."""
+        return device.driver == report.driver
+
+    def could_be(self, lost: Device, newcomer: Device) -> bool:
+        """Without a serial number, a card that was renumbered looks like a new one."""
+        return newcomer.serial is None and lost.ids == newcomer.ids
+
+    def why_not_reported(self, device: Device) -> str | None:
+        """None if the device is simply not there."""
+        hardware = self.hardware
+        return hardware.unreadable.get(device.address or "") or hardware.failed_drivers.get(device.driver)
+
+    def update_device(self, device: Device, report: DeviceReport, facts: Mapping[str, object]) -> None:
+        self.transaction.update(device, **facts, **_description(report))
+
+    def follow_deployable(self, device: Device, deployable: Deployable, report: DeployableReport) -> None:
+        if self.transaction.update(deployable, **_deployables_facts(report)):
+            publishing.republish(self.transaction, deployable)
+        attributes.follow_report(self.transaction, deployable, self.records.attributes[deployable.id], report)
+
+    def follow_handles(
+        self, device: Device, deployable: Deployable, reports: Sequence[HandleReport], *, was_away: bool
     ) -> None:
+        known = self.records.handles[deployable.id]
+        HandleSync(self.transaction, self.records.host, device, deployable, known).follow(
+            reports, was_away=was_away
+        )
+
+    def _vacate_addresses(self, reported: Collection[str], matched: Mapping[str, Device]) -> None:
         """An address has one device, so two cards that swapped places both give theirs up first."""
-        for device in self._devices:
+        for device in self.records.devices:
             address = device.last_address
-            if address in claimed:
-                keeps_place = matched.get(address) is device and device.address is not None
+            if address in reported:
+                keeps_place = matched.get(address) is device
             else:
-                keeps_place = (
-                    device.address is not None and hardware.bystanders.get(address, device.ids) == device.ids
-                )
+                keeps_place = self.hardware.bystanders.get(address, device.ids) == device.ids
             if not keeps_place:
                 device.address = None
-        self._transaction.session.flush()
+        self.transaction.session.flush()
 
-    def _follow_device(self, device: Device | None, report: DeviceReport) -> Device:
-        identity = report.identity
-        is_same_card = device is not None and identity.could_be(device.ids, device.serial)
-        facts = {
-            "address": identity.address,
-            "last_address": identity.address,
-            "ids": identity.ids,
-            "serial": identity.serial or (device.serial if device and is_same_card else None),
-            "driver": report.driver,
-            "capabilities": [capability.value for capability in report.capabilities],
-            "reset_cleans": report.reset_cleans,
-            "pending_layout": report.pending_layout,
-            "image": report.image,
-        }
-        if not (device and self._keeps_inheritance(device, is_same_card=is_same_card)):
-            facts |= {name: getattr(report, name) for name in _DESCRIPTION}
-        was_away = device is not None and (
-            device.missing or not is_same_card or device.driver != report.driver
+    def _add_device(self, report: DeviceReport) -> Device:
+        transaction, host = self.transaction, self.records.host
+        device = Device(
+            host_id=host.id,
+            status=DeviceStatus.ENABLED,
+            missing=False,
+            condition_since=transaction.now,
+            **_devices_facts(report),
+            **_description(report),
         )
-        if device is None:
-            device = Device(host_id=self._host.id, status=DeviceStatus.ENABLED, missing=False, **facts)
-            device.condition_since = self._transaction.now
-            self._transaction.insert(device)
-            self._transaction.log(f"Found device {device.uuid} at {identity.address} on {self._host.name}.")
-            notifications.device_changed(self._transaction, device, self._host)
-        else:
-            if device.image != facts["image"]:
-                self._transaction.republish_devices([device.id])
-            is_first, updated_at = device.driver == NO_DRIVER and is_same_card, device.updated_at
-            self._transaction.update(device, **facts)
-            if is_first:
-                device.updated_at = updated_at
-        device.tested_on = report.tested_on
-        if device.missing:
-            # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.
-            transitions.restore_held_handles(self._transaction, Device.id == device.id)
-        self._set_condition(device, missing=False, problem=report.problem or report.fault)
-        deployables = self._deployables[device.id]
-        for wanted in report.deployables:
-            deployable = self._follow_deployable(device, deployables.get(wanted.key), wanted)
-            self._handles_of(device, deployable).follow(wanted.handles, was_away=was_away)
-        for key in deployables.keys() - {wanted.key for wanted in report.deployables}:
-            self._handles_of(device, deployables[key]).follow([], was_away=was_away)
-        if was_away or not is_same_card:
-            retirement.recall_card(self._transaction, self._host, device)
-        if report.pending_layout is None:
-            device.layout_error = None
-        whole_device.partition_if_idle(self._transaction, device, self._host)
+        transaction.insert(device)
+        transaction.log(f"Found device {device.uuid} at {device.address} on {host.name}.")
+        notifications.device_changed(transaction, device, host)
+        self._follow_parts(device, report, was_away=False, is_arrival=True)
         return device
 
-    def _keeps_inheritance(self, device: Device, *, is_same_card: bool) -> bool:
-        """An imported card is listed as it was before."""
-        deployables = self._deployables[device.id].values()
-        for deployable in () if is_same_card else deployables:
-            deployable.imported = None
-        return any(one.imported for one in deployables)
+    def _follow_device(self, device: Device, report: DeviceReport) -> None:
+        is_same_card = report.identity.could_be(device.ids, device.serial)
+        was_away = device.missing or not is_same_card or device.driver != report.driver
+        facts = _devices_facts(report)
+        if is_same_card:
+            facts["serial"] = report.identity.serial or device.serial
+        if device.image != report.image:
+            publishing.republish_devices(self.transaction, [device.id])
+        self.update_device(device, report, facts)
+        if device.missing:
+            # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.
+            work_queue.restore_held_handles(self.transaction, Device.id == device.id)
+        self._follow_parts(device, report, was_away=was_away, is_arrival=was_away)
+
+    def _follow_parts(
+        self, device: Device, report: DeviceReport, *, was_away: bool, is_arrival: bool
+    ) -> None:
+        device.tested_on = report.tested_on
+        self._set_condition(device, missing=False, problem=report.problem or report.fault)
+        known = self.records.deployables[device.id]
+        for wanted in report.deployables:
+            if deployable := known.get(wanted.key):
+                self.follow_deployable(device, deployable, wanted)
+            else:
+                deployable = self._add_deployable(device, wanted)
+            self.follow_handles(device, deployable, wanted.handles, was_away=was_away)
+        for key in known.keys() - {wanted.key for wanted in report.deployables}:
+            self.follow_handles(device, known[key], [], was_away=was_away)
+        if is_arrival:
+            retirement.recall_card(self.transaction, self.records.host, device)
+        if report.pending_layout is None:
+            device.layout_error = None
+        whole_device.partition_if_idle(self.transaction, device, self.records.host)
 
     def _quarantine_if_lost(self, newcomer: Device, lost: Sequence[Device]) -> None:
-        """Without a serial number, a card that was renumbered looks like a new one."""
-        doubtful = (one for one in lost if newcomer.serial is None or one.driver == NO_DRIVER)
-        if twin := next((one for one in doubtful if one.ids == newcomer.ids), None):
+        if twin := next((one for one in lost if self.could_be(one, newcomer)), None):
             reason = f"It may be the card that was at {twin.last_address}, which is held or not clean."
-            for located in self._transaction.handles(
+            for located in self.transaction.handles(
                 Device.id == newcomer.id, Handle.state == HandleState.FREE
             ):
-                transitions.quarantine_free(self._transaction, located, reason)
+                release.quarantine_free(self.transaction, located, reason)
 
     def _set_condition(self, device: Device, *, missing: bool, problem: str | None) -> None:
-        if not self._transaction.update(device, missing=missing, problem=problem):
+        transaction, host = self.transaction, self.records.host
+        if not transaction.update(device, missing=missing, problem=problem):
             return
-        device.condition_since = self._transaction.now
-        for deployable in self._deployables[device.id].values():
-            self._transaction.republish(deployable)
-        notifications.device_changed(self._transaction, device, self._host)
-        where = f"Device {device.uuid} at {device.last_address} on {self._host.name}"
+        device.condition_since = transaction.now
+        for deployable in self.records.deployables[device.id].values():
+            publishing.republish(transaction, deployable)
+        notifications.device_changed(transaction, device, host)
+        where = f"Device {device.uuid} at {device.last_address} on {host.name}"
         if missing or problem:
-            self._transaction.log(
-                f"{where} is off offer: {quoted(problem or 'it is missing')}", logging.WARNING
-            )
+            transaction.log(f"{where} is off offer: {quoted(problem or 'it is missing')}", logging.WARNING)
         else:
-            self._transaction.log(f"{where} is back.")
+            transaction.log(f"{where} is back.")
 
-    def _handles_of(self, device: Device, deployable: Deployable) -> HandleSync:
-        return HandleSync(self._transaction, self._host, device, deployable, self._handles[deployable.id])
-
-    def _follow_deployable(
-        self, device: Device, deployable: Deployable | None, report: DeployableReport
-    ) -> Deployable:
-        if deployable and deployable.imported:
-            rows, handles = self._attributes[deployable.id], self._handles[deployable.id].values()
-            deployables.follow_report(
-                self._transaction, device, deployable, rows, handles, deployable.imported, report
-            )
-            return deployable
-        facts = {
-            "driver_name": report.driver_name,
-            "resource_class": report.resource_class,
-            "pool": report.pool,
-            "bitstream_id": report.bitstream_id,
-        }
-        if deployable is None:
-            # The name stays for life, wherever the card moves: allocations point at its UUID.
-            name = self._unused_name(report.name)
-            deployable = Deployable(
-                device_id=device.id,
-                key=report.key,
-                name=name,
-                provider_uuid=names.provider_uuid(name),
-                num_accelerators=0,
-                traits=[],
-                owned_traits=[],
-                owned_classes=[],
-                **facts,
-            )
-            retirement.recall_provider(self._transaction, deployable)
-            self._transaction.insert(deployable)
-        elif self._transaction.update(deployable, **facts):
-            self._transaction.republish(deployable)
-        attributes.follow_report(self._transaction, deployable, self._attributes[deployable.id], report)
+    def _add_deployable(self, device: Device, report: DeployableReport) -> Deployable:
+        # The name stays for life, wherever the card moves: allocations point at its UUID.
+        name = self._unused_name(report.name)
+        deployable = Deployable(
+            device_id=device.id,
+            key=report.key,
+            name=name,
+            provider_uuid=names.provider_uuid(name),
+            num_accelerators=0,
+            traits=[],
+            owned_traits=[],
+            owned_classes=[],
+            **_deployables_facts(report),
+        )
+        retirement.recall_provider(self.transaction, deployable)
+        self.transaction.insert(deployable)
+        attributes.follow_report(self.transaction, deployable, [], report)
         return deployable
 
     def _unused_name(self, wanted: str) -> str:
@@ -230,6 +190,33 @@ class InventorySync:
             suffix = "" if number == 1 else f"_{number}"
             name = wanted[: names.MAX_PROVIDER_NAME - len(suffix)] + suffix
             taken = sa.select(Deployable.id).where(Deployable.provider_uuid == names.provider_uuid(name))
-            if self._transaction.session.scalar(taken) is None:
+            if self.transaction.session.scalar(taken) is None:
                 break
         return name
+
+
+def _devices_facts(report: DeviceReport) -> dict[str, object]:
+    return {
+        "address": report.identity.address,
+        "last_address": report.identity.address,
+        "ids": report.identity.ids,
+        "serial": report.identity.serial or None,
+        "driver": report.driver,
+        "capabilities": [capability.value for capability in report.capabilities],
+        "reset_cleans": report.reset_cleans,
+        "pending_layout": report.pending_layout,
+        "image": report.image,
+    }
+
+
+def _description(report: DeviceReport) -> dict[str, object]:
+    return {name: getattr(report, name) for name in _DESCRIPTION}
+
+
+def _deployables_facts(report: DeployableReport) -> dict[str, object]:
+    return {
+        "driver_name": report.driver_name,
+        "resource_class": report.resource_class,
+        "pool": report.pool,
+        "bitstream_id": report.bitstream_id,
+    }

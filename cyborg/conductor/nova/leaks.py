@@ -1,18 +1,14 @@
 """Releasing requests whose server is gone, since Nova never retries a delete."""
 
 import logging
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from functools import partial
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
 
-from cyborg.conductor.allocation import transitions
-from cyborg.conductor.placement.loading import ProviderRecords
+from cyborg.conductor.allocation import release
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Device, Host, Request
-from cyborg.objects.ids import RequestId
 from cyborg.openstack.nova import Nova, Server
 from cyborg.openstack.placement import Placement
 
@@ -20,29 +16,6 @@ _BATCH = 10
 _MAX_PAUSE = 60
 # Nova's 404 says nothing of an imported request, until Nova has said that its consumer was a server.
 _IS_SURELY_A_SERVERS = Request.of_server & Request.owner_check_due.is_(None)
-
-
-def holders_of(session: Session, deployable_id: int) -> Sequence[Request]:
-    query = sa.select(Request).where(Request.deployable_id == deployable_id, Request.handle_id.is_not(None))
-    return session.scalars(query.order_by(Request.id)).all()
-
-
-def without_allocation(
-    records: ProviderRecords, holders: Sequence[Request], allocations: Mapping[str, Mapping[str, int]]
-) -> set[RequestId]:
-    """The ids of the holders that their consumers' allocations do not cover, the oldest being covered."""
-    name = records.deployable.resource_class
-    allocated = Counter({consumer: held.get(name, 0) for consumer, held in allocations.items()})
-    left, lacking = allocated.copy(), set()
-    # They come with a unit, and take none.
-    companions = {one.id for one in records.handles if one.companion}
-    for request in holders:
-        consumer = str(request.instance_uuid)
-        if request.handle_id not in companions:
-            left[consumer] -= request.amount
-        if left[consumer] < 0 or not allocated[consumer]:
-            lacking.add(request.id)
-    return lacking
 
 
 def has_left(server: Server | None, host: Host, bound_on: Collection[str | None] = ()) -> bool:
@@ -82,4 +55,4 @@ def _release(transaction: Transaction, seen: Request, why: str) -> None:
         transaction.log(
             f"Request {request.uuid} had leaked: server {request.instance_uuid} is {why}.", logging.WARNING
         )
-        transitions.delete(transaction, [request])
+        release.delete(transaction, [request])

@@ -1,16 +1,21 @@
 """Deadlines: what finishes work that a lost message or a dead process left behind."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
+from typing import TypeVar
 
 import sqlalchemy as sa
+from sqlalchemy.orm import InstrumentedAttribute
 
-from cyborg.conductor.allocation import transitions
+from cyborg.conductor.allocation import release
 from cyborg.conductor.operations import tasks
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import BindFailure, Operation, Request
+from cyborg.objects.ids import RequestId
 from cyborg.objects.states import RequestState
 
+T = TypeVar("T")
 _BATCH = 100
 
 
@@ -19,15 +24,14 @@ def sweep(transactions: TransactionRunner) -> bool:
     now = transactions.now()
     retention = timedelta(seconds=transactions.options.operation_retention)
     with transactions.autocommit() as session:
-        overdue_operations, overdue_requests, old_operations, old_failures = (
-            session.scalars(query.limit(_BATCH)).all()
-            for query in (
-                sa.select(Operation.id).where(Operation.deadline <= now),
-                sa.select(Request.id).where(Request.deadline <= now),
-                sa.select(Operation.id).where(Operation.finished_at <= now - retention),
-                sa.select(BindFailure.id).where(BindFailure.created_at <= now - retention),
-            )
-        )
+
+        def some(column: InstrumentedAttribute[T], chosen: sa.ColumnElement[bool]) -> Sequence[T]:
+            return session.scalars(sa.select(column).where(chosen).limit(_BATCH)).all()
+
+        overdue_operations = some(Operation.id, Operation.deadline <= now)
+        overdue_requests = some(Request.id, Request.deadline <= now)
+        old_operations = some(Operation.id, Operation.finished_at <= now - retention)
+        old_failures = some(BindFailure.id, BindFailure.created_at <= now - retention)
     for operation_id in overdue_operations:
         transactions.run(partial(tasks.handle_overdue, operation_id=operation_id))
     for request_id in overdue_requests:
@@ -44,14 +48,14 @@ def _has_living_sibling(transaction: Transaction, request: Request) -> bool:
     return transaction.session.scalar(sa.select(Request.id).where(living).limit(1)) is not None
 
 
-def _expire(transaction: Transaction, request_id: int) -> None:
+def _expire(transaction: Transaction, request_id: RequestId) -> None:
     query = sa.select(Request).where(Request.id == request_id, Request.deadline <= transaction.now)
     if (request := transaction.session.scalars(query).first()) is None:
         return
     transaction.lock([request.device_id])
     if request.state is RequestState.BIND_STARTED:
         awaited = "cleaned after its last holder" if request.handle_id is None else "prepared"
-        transitions.fail_bind(
+        release.fail_bind(
             transaction,
             request,
             f"The device was not {awaited} within {transaction.options.bind_deadline} s.",
@@ -61,4 +65,4 @@ def _expire(transaction: Transaction, request_id: int) -> None:
         request.deadline = transaction.after(transaction.options.request_expiry)
     else:
         transaction.log(f"Request {request.uuid} has expired in the state {request.state}.")
-        transitions.delete(transaction, [request])
+        release.delete(transaction, [request])

@@ -1,27 +1,22 @@
-"""The work queue: agents claim operations and hand in their outcomes."""
+"""The agents' calls about tasks. A task is one attempt at an operation, known by its token."""
 
 from __future__ import annotations
 
-import logging
 from datetime import UTC
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cyborg.conductor import notifications, prepared
-from cyborg.conductor.allocation import images, transitions
-from cyborg.conductor.allocation.pools import makes_handles
-from cyborg.conductor.imported import recognition
-from cyborg.conductor.operations import whole_device
-from cyborg.conductor.transaction import LocatedHandle, Transaction
-from cyborg.db.models import Device, Host, Operation, Request
+from cyborg.conductor import notifications, takeover, work_queue
+from cyborg.conductor.allocation import images
+from cyborg.conductor.operations import outcomes
+from cyborg.conductor.operations.outcomes import Target
+from cyborg.conductor.transaction import Transaction
+from cyborg.db.models import Device, Handle, Host, Operation, Request
 from cyborg.objects.commands import Done
-from cyborg.objects.errors import quoted
-from cyborg.objects.imported import is_unmatched
+from cyborg.objects.ids import OperationId
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import DeviceIdentity
 from cyborg.objects.states import (
-    CLEANING_ACTIONS,
     UNFINISHED_STATES,
     Action,
     HandleState,
@@ -29,45 +24,31 @@ from cyborg.objects.states import (
     OperationState,
     RequestState,
 )
-from cyborg.objects.tasks import Acknowledged, Attachment, ClaimedTask, ClaimTask, Outcome, Progress, Task
+from cyborg.objects.tasks import Acknowledged, ClaimedTask, ClaimTask, Outcome, Progress, Task
 
 # An operation that kills its agent every time must not do so for ever.
 _MAX_ATTEMPTS = 10
-_NOT_FOUND = "The agent has not found this handle since the take-over."
-
-
-class _Target(NamedTuple):
-    uuid: str
-    device: Device
-    host: Host
-    # None when the target is the whole device.
-    located: LocatedHandle | None
 
 
 def claim(transaction: Transaction, command: ClaimTask) -> ClaimedTask:
-    target = _locked_target(
-        transaction, prepared.TARGET_WITH_WORK, target=command.target, agent=command.agent_uuid
-    )
-    while target and (unfinished := transitions.operations_on(transaction, target.uuid, *UNFINISHED_STATES)):
+    host_id = sa.select(Host.id).where(Host.uuid == command.agent_uuid).scalar_subquery()
+    is_its_work = (Operation.target == command.target) & (Operation.host_id == host_id)
+    target = _locked_target(transaction, is_its_work & Operation.state.in_(UNFINISHED_STATES))
+    while target and (unfinished := work_queue.operations_on(transaction, target.uuid, *UNFINISHED_STATES)):
         operation = unfinished[0]
         if operation.attempt >= _MAX_ATTEMPTS:
-            _abandon(transaction, operation, target, f"The agent was interrupted {_MAX_ATTEMPTS} times.")
-        elif operation.action is Action.PREPARE and _must_wait(transaction, operation, target.device):
-            # The sweep will nudge again.
+            outcomes.abandon(
+                transaction, operation, target, f"The agent was interrupted {_MAX_ATTEMPTS} times."
+            )
+        elif _must_wait(transaction, operation, target.device):
+            # The agent is nudged again when the operation's deadline comes.
             break
-        elif target.located and is_unmatched(target.located.handle.key):
-            _defer(transaction, operation, target, _NOT_FOUND, operation.attempt)
+        elif reason := _why_out_of_reach(target):
+            outcomes.defer(transaction, operation, target, reason, operation.attempt)
             if operation.state is OperationState.QUEUED:
                 break
-        elif not target.device.missing:
-            return ClaimedTask(task=_start(transaction, operation, target))
-        elif operation.bitstream and operation.state is OperationState.RUNNING:
-            # A card leaves the bus while it loads a new image. The deadline still runs.
-            break
         else:
-            _defer(transaction, operation, target, "The device is missing from its host.", operation.attempt)
-            if operation.state is OperationState.QUEUED:
-                break
+            return ClaimedTask(task=_start(transaction, operation, target))
     return ClaimedTask(task=None)
 
 
@@ -91,30 +72,36 @@ def record_progress(transaction: Transaction, progress: Progress) -> Done:
 
 def finish(transaction: Transaction, outcome: Outcome) -> Acknowledged:
     """An outcome under any token but the latest is late or repeated, and changes nothing."""
-    if (target := _locked_target(transaction, prepared.TARGET_BY_UUID, uuid=outcome.operation_uuid)) is None:
+    is_named = Operation.uuid == outcome.operation_uuid
+    if (target := _locked_target(transaction, is_named)) is None:
         return Acknowledged(target_has_more=True, waits=False)
-    attempt = {"uuid": outcome.operation_uuid, "token": outcome.token}
-    operation = transaction.session.scalar(prepared.OPERATION_UNDER_TOKEN, attempt)
+    operation = transaction.session.scalar(
+        sa.select(Operation).where(is_named, Operation.token == outcome.token)
+    )
     reason = outcome.reason or "The agent gave no reason."
     if operation and outcome.event is OperationEvent.SUCCEED:
-        _succeed(transaction, operation, target, outcome.attachment)
+        outcomes.succeed(transaction, operation, target, outcome.attachment)
     elif operation and outcome.event is OperationEvent.DEFER:
-        _defer(transaction, operation, target, reason, operation.attempt - 1, untouched=outcome.untouched)
+        outcomes.defer(
+            transaction, operation, target, reason, operation.attempt - 1, untouched=outcome.untouched
+        )
     elif operation:
-        _fail(transaction, operation, target, reason)
+        outcomes.fail(transaction, operation, target, reason)
     if operation and operation.bitstream and (waiting := images.held_back(transaction, target.host.id)):
         transaction.nudges[target.host.name].update(waiting)
     is_held = target.located is not None and target.located.handle.state is HandleState.HELD
     return Acknowledged(
-        target_has_more=bool(transitions.operations_on(transaction, target.uuid, *UNFINISHED_STATES)),
+        target_has_more=bool(work_queue.operations_on(transaction, target.uuid, *UNFINISHED_STATES)),
         waits=operation is not None and operation.state is OperationState.QUEUED,
-        bound_request=_holder(transaction, target.located).uuid if is_held and target.located else None,
+        bound_request=outcomes.holder(transaction, target.located).uuid
+        if is_held and target.located
+        else None,
     )
 
 
-def handle_overdue(transaction: Transaction, operation_id: int) -> None:
+def handle_overdue(transaction: Transaction, operation_id: OperationId) -> None:
     """Deal with an operation whose deadline has come."""
-    target = _locked_target(transaction, prepared.TARGET_BY_ID, id=operation_id)
+    target = _locked_target(transaction, Operation.id == operation_id)
     operation = transaction.session.scalars(
         sa.select(Operation).where(Operation.id == operation_id, Operation.deadline <= transaction.now)
     ).first()
@@ -122,7 +109,7 @@ def handle_overdue(transaction: Transaction, operation_id: int) -> None:
         return
     if operation.state is OperationState.RUNNING:
         limit = round((transaction.now - (operation.started_at or transaction.now)).total_seconds())
-        _abandon(
+        outcomes.abandon(
             transaction, operation, target, f"The agent did not finish the {operation.action} in {limit} s."
         )
     elif not target.host.is_alive(transaction.now):
@@ -131,29 +118,42 @@ def handle_overdue(transaction: Transaction, operation_id: int) -> None:
     else:
         transaction.nudges[target.host.name].add(operation.target)
         waited = (transaction.now - operation.created_at).total_seconds()
-        operation.deadline = transaction.after(max(waited, transitions.NUDGE_AGAIN_AFTER))
+        operation.deadline = transaction.after(max(waited, work_queue.NUDGE_AGAIN_AFTER))
 
 
-def _locked_target(transaction: Transaction, query: sa.Select[int, str], **values: object) -> _Target | None:
-    if (found := transaction.session.execute(query, values).first()) is None:
+def _locked_target(transaction: Transaction, of_operation: sa.ColumnElement[bool]) -> Target | None:
+    query = sa.select(Operation.device_id, Operation.target).where(of_operation).limit(1)
+    if (found := transaction.session.execute(query).first()) is None:
         return None
     device_id, uuid = found
     transaction.lock([device_id])
-    if handles := transaction.handles_from(prepared.SLOT_BY_UUID, uuid=uuid):
-        return _Target(uuid, handles[0].device, handles[0].host, handles[0])
-    device = transaction.session.get_one(Device, device_id)
-    return _Target(uuid, device, transaction.host_of(device), None)
+    if handles := transaction.handles(Handle.uuid == uuid):
+        return Target(uuid, handles[0].device, handles[0].host, handles[0])
+    device = transaction.device(device_id)
+    return Target(uuid, device, transaction.host_of(device), None)
 
 
-def _must_wait(transaction: Transaction, prepare: Operation, device: Device) -> bool:
-    # The handle appeared during work on its whole device.
-    if transitions.operations_on(transaction, device.uuid, *UNFINISHED_STATES):
+def _must_wait(transaction: Transaction, operation: Operation, device: Device) -> bool:
+    # A card leaves the bus while it loads a new image. The deadline still runs.
+    if device.missing and operation.bitstream and operation.state is OperationState.RUNNING:
         return True
-    return not (prepare.bitstream or prepare.attempt) and images.is_about_to_be_disturbed(transaction, device)
+    if operation.action is not Action.PREPARE:
+        return False
+    # Its handle appeared during work on the whole device.
+    if work_queue.operations_on(transaction, device.uuid, *UNFINISHED_STATES):
+        return True
+    is_fresh = not (operation.bitstream or operation.attempt)
+    return is_fresh and images.is_about_to_be_disturbed(transaction, device)
 
 
-def _start(transaction: Transaction, operation: Operation, target: _Target) -> Task:
-    transitions.move_operation(transaction, operation, OperationEvent.CLAIM)
+def _why_out_of_reach(target: Target) -> str | None:
+    if target.located and takeover.is_unknown_to_agent(target.located.handle):
+        return "The agent has not found this handle since the take-over."
+    return "The device is missing from its host." if target.device.missing else None
+
+
+def _start(transaction: Transaction, operation: Operation, target: Target) -> Task:
+    work_queue.move_operation(transaction, operation, OperationEvent.CLAIM)
     operation.attempt += 1
     operation.token = new_uuid()
     operation.deadline = transaction.after(transaction.options.operation_timeout)
@@ -161,123 +161,21 @@ def _start(transaction: Transaction, operation: Operation, target: _Target) -> T
     if operation.started_at is None:
         operation.started_at = transaction.now
         notifications.operation_changed(transaction, "start", operation, device, target.host)
-    handles = [target.located] if target.located else whole_device.covered_by(transaction, operation)
+    handles = [located.handle for located in outcomes.handles_of(transaction, operation, target)]
+    own_device = takeover.device_of_its_own(target.located) if target.located else None
     identity = DeviceIdentity(address=device.last_address, ids=device.ids, serial=device.serial)
-    if part := target.located and recognition.part_of(target.located.deployable):
-        identity = DeviceIdentity(address=part.address, ids=part.ids)
+    driver, identity = own_device or (device.driver, identity)
     return Task(
         operation_uuid=operation.uuid,
         token=operation.token,
         action=operation.action,
         holder=operation.holder,
-        driver=part.driver if part else device.driver,
+        driver=driver,
         device=identity,
-        handles={
-            located.handle.key: located.handle.uuid
-            for located in handles
-            if not is_unmatched(located.handle.key)
-        },
+        handles={one.key: one.uuid for one in handles if not takeover.is_unknown_to_agent(one)},
         arguments=operation.arguments,
-        forced=[
-            located.handle.key
-            for located in handles
-            if located.handle.error is not None and operation.user_id
-        ],
+        forced=[one.key for one in handles if one.error is not None and operation.user_id],
         asked_at=operation.created_at.replace(tzinfo=UTC).timestamp(),
         amount=target.located.handle.amount if target.located else 1,
         bitstream=operation.bitstream,
     )
-
-
-def _defer(
-    transaction: Transaction,
-    operation: Operation,
-    target: _Target,
-    reason: str,
-    earlier_attempts: int,
-    *,
-    untouched: bool = False,
-) -> None:
-    """Nothing was done this time. Work that somebody is waiting for fails; the rest waits, with no limit."""
-    # A clean that waited might erase, weeks later, a disk that the host has used meanwhile.
-    is_fresh_clean = operation.action is Action.CLEAN and not earlier_attempts
-    if target.located is None or operation.action is Action.PREPARE or is_fresh_clean:
-        event = OperationEvent.FAIL if earlier_attempts else OperationEvent.DEFER
-        _fail(transaction, operation, target, reason, event, untouched=untouched)
-        return
-    if operation.state is OperationState.RUNNING:
-        transitions.move_operation(transaction, operation, OperationEvent.DEFER)
-    operation.stage = reason
-    operation.attempt = 0
-    operation.deadline = None
-
-
-def _succeed(
-    transaction: Transaction, operation: Operation, target: _Target, attachment: Attachment | None
-) -> None:
-    transitions.move_operation(transaction, operation, OperationEvent.SUCCEED)
-    notifications.operation_changed(transaction, "end", operation, target.device, target.host)
-    located = target.located
-    if located and attachment:
-        located.handle.prepared_info = dict(attachment.info)
-        if attachment.type and makes_handles(located.deployable):
-            located.handle.type = attachment.type
-    if located is None:
-        whole_device.settle(transaction, operation, target.device, OperationEvent.SUCCEED)
-    elif operation.action in CLEANING_ACTIONS:
-        transitions.finish_reclaim(transaction, located)
-    elif located.handle.state is HandleState.PREPARING:
-        transitions.complete_bind(transaction, _holder(transaction, located), located)
-    elif located.handle.state is HandleState.HELD:
-        located.handle.error = None
-    if operation.action is not Action.PARTITION:
-        whole_device.partition_if_idle(transaction, target.device, target.host)
-
-
-def _fail(
-    transaction: Transaction,
-    operation: Operation,
-    target: _Target,
-    reason: str,
-    event: OperationEvent = OperationEvent.FAIL,
-    *,
-    untouched: bool = False,
-) -> None:
-    _mark_failed(transaction, operation, target, reason)
-    located = target.located
-    if located is None:
-        transaction.log(
-            f"The {operation.action} of device {target.uuid} failed: {quoted(reason)}", logging.WARNING
-        )
-        whole_device.settle(transaction, operation, target.device, event)
-    elif operation.action in CLEANING_ACTIONS:
-        transitions.quarantine(transaction, located, reason)
-    elif located.handle.state is HandleState.PREPARING:
-        transitions.fail_bind(transaction, _holder(transaction, located), reason, untouched=untouched)
-    elif located.handle.state is HandleState.HELD:
-        # A Bound request never goes back.
-        located.handle.error, located.handle.updated_at = reason, transaction.now
-        transaction.log(
-            f"{located.deployable.name} was not restored for its holder: {quoted(reason)}", logging.ERROR
-        )
-
-
-def _abandon(transaction: Transaction, operation: Operation, target: _Target, reason: str) -> None:
-    """Nobody knows what state the hardware is in, or whether the work still goes on."""
-    if target.located is None:
-        _mark_failed(transaction, operation, target, reason)
-    else:
-        _fail(transaction, operation, target, reason)
-    for located in [target.located] if target.located else whole_device.covered_by(transaction, operation):
-        if located.handle.state is HandleState.RECLAIMING:
-            transitions.quarantine(transaction, located, reason)
-
-
-def _mark_failed(transaction: Transaction, operation: Operation, target: _Target, reason: str) -> None:
-    transitions.move_operation(transaction, operation, OperationEvent.FAIL)
-    operation.error = reason
-    notifications.operation_changed(transaction, "error", operation, target.device, target.host)
-
-
-def _holder(transaction: Transaction, located: LocatedHandle) -> Request:
-    return transaction.session.scalars(prepared.HOLDER, {"handle": located.handle.id}).one()

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from cyborg.conductor.allocation import images, transitions
-from cyborg.conductor.imported import recognition
+from cyborg.conductor import takeover, work_queue
+from cyborg.conductor.allocation import images, release, transitions
 from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Device, Host, Operation, Request
 from cyborg.objects.commands import Caller, Created, CreateOperation
 from cyborg.objects.errors import DeviceNotReady, Invalid
+from cyborg.objects.ids import DeviceId
 from cyborg.objects.states import (
     TAKEN_STATES,
     UNFINISHED_STATES,
@@ -30,7 +31,7 @@ def create(transaction: Transaction, command: CreateOperation) -> Created:
     device = transaction.locked_device(command.device_uuid, beside=neighbours)
     if command.action not in device.capabilities:
         raise Invalid(f"Device {device.uuid} has no '{command.action}' capability.")
-    if recognition.is_made_of_vfs(device):
+    if takeover.is_made_of_vfs(device):
         raise Invalid(f"Device {device.uuid} stands for separate VFs, which only its /clean route can clean.")
     host, handles = transaction.host_of(device), transaction.handles(Device.id == device.id)
     if command.bitstream:
@@ -95,11 +96,11 @@ def settle(transaction: Transaction, operation: Operation, device: Device, event
     for located in covered_by(transaction, operation):
         was_quarantined = located.handle.error is not None
         if is_suspect or (was_quarantined and event is not OperationEvent.SUCCEED):
-            transitions.quarantine(
+            release.quarantine(
                 transaction, located, str(operation.error if is_suspect else located.handle.error)
             )
         else:
-            transitions.finish_reclaim(transaction, located)
+            release.finish_reclaim(transaction, located)
     if operation.action is Action.PARTITION:
         device.layout_error, device.updated_at = operation.error, transaction.now
 
@@ -118,9 +119,9 @@ def _conflict(
     return None
 
 
-def _neighbours_conflict(transaction: Transaction, device_ids: Sequence[int]) -> str | None:
+def _neighbours_conflict(transaction: Transaction, device_ids: Sequence[DeviceId]) -> str | None:
     for device_id in device_ids:
-        device = transaction.session.get_one(Device, device_id)
+        device = transaction.device(device_id)
         if use := _use_of(transaction, device, transaction.handles(Device.id == device_id)):
             return f"that would disturb device {device.uuid} at {device.address}, and {use}"
     return None
@@ -153,6 +154,6 @@ def _enqueue(
 ) -> Operation:
     for located in handles:
         transitions.move_handle(transaction, located, HandleEvent.SET_ASIDE)
-    operation = transitions.enqueue_on(transaction, host, device, device.uuid, action, caller)
+    operation = work_queue.enqueue_on(transaction, host, device, device.uuid, action, caller)
     operation.handles = [located.handle.uuid for located in handles]
     return operation

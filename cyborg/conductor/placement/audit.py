@@ -8,14 +8,14 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from cyborg.conductor import prepared
-from cyborg.conductor.nova.leaks import holders_of, without_allocation
+from cyborg.conductor import publishing
 from cyborg.conductor.operations import whole_device
+from cyborg.conductor.placement.allocations import holders_of, without_allocation
 from cyborg.conductor.placement.desired import desired_provider
 from cyborg.conductor.placement.loading import ProviderRecords, due_by_host, load
 from cyborg.conductor.placement.providers import Providers
 from cyborg.conductor.transaction import Transaction, TransactionRunner
-from cyborg.db.models import Deployable, Device, Host, Request
+from cyborg.db.models import Deployable, Host, Request
 from cyborg.objects import names
 from cyborg.objects.commands import Done
 from cyborg.objects.errors import Unavailable
@@ -35,27 +35,27 @@ class Audit:
         self._transactions = transactions
         self._placement = placement
         self._providers = Providers(transactions, placement)
-        self._allowance = 0.0
-        self._reckoned_at = datetime.min
+        self._tokens = 0.0
+        self._refilled_at = datetime.min
 
     def audit_due(self) -> None:
         """Audit whole hosts, for as long as `audit_rate` allows. It is called about once a second."""
         options, now = self._transactions.options, self._transactions.now()
-        earned = max((now - self._reckoned_at).total_seconds(), 0) * options.audit_rate
-        self._allowance, self._reckoned_at = min(self._allowance + earned, 2 * options.audit_rate), now
-        if self._allowance <= 0:
+        earned = max((now - self._refilled_at).total_seconds(), 0) * options.audit_rate
+        self._tokens, self._refilled_at = min(self._tokens + earned, 2 * options.audit_rate), now
+        if self._tokens <= 0:
             return
-        for ids in due_by_host(self._transactions, prepared.DUE_FOR_AUDIT, int(self._allowance) + _BATCH):
+        for ids in due_by_host(self._transactions, Deployable.audit_due, int(self._tokens) + _BATCH):
             for start in range(0, len(ids), _BATCH):
                 batch = ids[start : start + _BATCH]
-                if self._allowance <= 0:
+                if self._tokens <= 0:
                     return
                 lease = min(_LEASE, options.audit_interval)
                 if leased_until := self._transactions.lease_together(Deployable.audit_due, lease, batch):
-                    self._allowance -= len(batch)
+                    self._tokens -= len(batch)
                     self._audit_host(batch, leased_until)
 
-    def _audit_host(self, ids: Sequence[int], leased_until: datetime) -> None:
+    def _audit_host(self, ids: Sequence[DeployableId], leased_until: datetime) -> None:
         """While nothing changes: a call for the host, one for each held provider, and four statements."""
         if not (loaded := load(self._transactions, ids)):
             return
@@ -63,7 +63,7 @@ class Audit:
         holders = self._holders(ids)
         root = loaded[0].host.root_provider_uuid
         tree = {one.uuid: one for one in self._placement.providers(in_tree=root)} if root else {}
-        failures: dict[int, Unavailable] = {}
+        failures: dict[DeployableId, Unavailable] = {}
         for records in loaded:
             deployable = records.deployable
             provider, held = tree.get(deployable.provider_uuid), holders[deployable.id]
@@ -76,14 +76,14 @@ class Audit:
                 continue
             if lacking or provider is None or not self._is_unchanged(records, provider, held):
                 self._transactions.run(partial(_record, seen=deployable, lacking=lacking))
-        # Not those that were asked for again meanwhile.
+        # Those whose audit was asked for again meanwhile stay due.
         done = Deployable.id.in_({*ids} - failures.keys()) & (Deployable.audit_due == leased_until)
         next_audit = self._transactions.now() + timedelta(seconds=self._transactions.options.audit_interval)
         self._transactions.write(sa.update(Deployable).where(done).values(audit_due=next_audit))
         if failures:
             raise failures.popitem()[1]
 
-    def _holders(self, ids: Sequence[int]) -> Mapping[DeployableId | None, Sequence[Request]]:
+    def _holders(self, ids: Sequence[DeployableId]) -> Mapping[DeployableId | None, Sequence[Request]]:
         query = sa.select(Request).where(Request.deployable_id.in_(ids), Request.handle_id.is_not(None))
         holders = defaultdict(list)
         with self._transactions.autocommit() as session:
@@ -125,14 +125,14 @@ class Audit:
 
 
 def audit_now(transaction: Transaction, command: AuditNow) -> Done:
-    """Only what the paced audit would do anyway, sooner."""
+    """Bring the audit of these providers forward. It does nothing that the paced audit would not."""
     # One that was never published is due already, or waits for its agent after a take-over.
     chosen = Deployable.provider_uuid.in_(command.provider_uuids) & Deployable.audit_due.is_not(None)
     transaction.lock_found(sa.select(Deployable.device_id).where(chosen))
     transaction.is_background = True
     for deployable in transaction.session.scalars(sa.select(Deployable).where(chosen)):
-        transaction.republish(deployable)
-        transaction.audit_next(deployable)
+        publishing.republish(transaction, deployable)
+        publishing.audit_next(deployable)
     return Done()
 
 
@@ -154,7 +154,7 @@ def _record(transaction: Transaction, seen: Deployable, lacking: set[RequestId])
     transaction.is_background = unallocated == deployable.unallocated
     deployable.unallocated = unallocated
     # A change of layout that failed is tried again at this pace.
-    device = transaction.session.get_one(Device, seen.device_id)
+    device = transaction.device(seen.device_id)
     whole_device.partition_if_idle(transaction, device, transaction.host_of(device))
     # The publisher compares traits and inventories, and writes only what differs.
-    transaction.republish(deployable)
+    publishing.republish(transaction, deployable)

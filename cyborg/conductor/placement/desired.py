@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cyborg.conductor.allocation.pools import PoolAllocator
-from cyborg.conductor.allocation.transitions import why_not_on_offer
 from cyborg.db.models import Deployable, Device, Handle, Host
 from cyborg.objects import names
-from cyborg.objects.states import TAKEN_STATES, HandleState
+from cyborg.objects.availability import why_withdrawn
+from cyborg.objects.ids import HandleId
+from cyborg.objects.states import TAKEN_STATES
+from cyborg.objects.supply import Supply
 from cyborg.openstack.placement import Inventory
 
 
@@ -28,21 +29,19 @@ def desired_provider(
     device: Device,
     deployable: Deployable,
     handles: Sequence[Handle],
-    consumers: Mapping[int, str],
+    consumers: Mapping[HandleId, str],
 ) -> DesiredProvider:
-    is_withdrawn = host.silent or why_not_on_offer(device) is not None
+    supply = deployable.supply(handles)
+    is_withdrawn = why_withdrawn(device, supply, is_silent=host.silent) is not None
     if deployable.pool:
         # Placement sees one allocation for all that a consumer has here.
         held: Counter[str] = Counter()
         for handle in handles:
             if handle.id in consumers:
                 held[consumers[handle.id]] += handle.amount
-        inventory = _sized(
-            PoolAllocator(deployable, handles), [*held.values()], deployable.unallocated, is_withdrawn
-        )
+        inventory = _sized(supply, [*held.values()], deployable.unallocated, is_withdrawn)
     else:
-        is_one_tenants = bool(device.image and device.image.is_private)
-        inventory = _counted(handles, deployable.unallocated, is_withdrawn or is_one_tenants)
+        inventory = _counted(supply, handles, deployable.unallocated, is_withdrawn)
     return DesiredProvider({deployable.resource_class: inventory}, frozenset(deployable.traits))
 
 
@@ -55,11 +54,9 @@ def traits_to_publish(
     return frozenset(others - {*deployable.owned_traits}) | wanted.traits
 
 
-def _sized(
-    allocator: PoolAllocator, amounts: Sequence[int], unallocated: int, is_withdrawn: bool
-) -> Inventory:
-    limits, held = allocator.limits(amounts), sum(amounts)
-    total = max(allocator.total, 1)
+def _sized(supply: Supply, amounts: Sequence[int], unallocated: int, is_withdrawn: bool) -> Inventory:
+    limits, held = supply.limits(amounts), sum(amounts)
+    total = max(supply.total, 1)
     available = 0 if is_withdrawn else held - min(unallocated, held) + limits.free
     return Inventory(
         total=total,
@@ -70,18 +67,15 @@ def _sized(
     )
 
 
-def _counted(handles: Sequence[Handle], unallocated: int, is_withdrawn: bool) -> Inventory:
-    present = [one for one in handles if one.is_usable or one.state is not HandleState.FREE]
-    units = [one for one in present if not one.companion]
-    free = sum(one.state is HandleState.FREE for one in units)
-    held = sum(one.state in TAKEN_STATES and one.is_usable for one in units)
+def _counted(supply: Supply, handles: Sequence[Handle], unallocated: int, is_withdrawn: bool) -> Inventory:
+    held = [one for one in handles if one.state in TAKEN_STATES and one.is_usable and not one.companion]
     # Placement has no empty inventory, and deleting a provider breaks nova-compute's cache.
-    total = max(len(units), 1)
-    if is_withdrawn or any(one.companion and one.state is not HandleState.FREE for one in present):
+    total = max(supply.total, 1)
+    if is_withdrawn or supply.is_companion_taken:
         reserved = total
-    elif total == 1 and held and units[0].stateful:
+    elif total == 1 and held and held[0].stateful:
         # Nova frees the allocation on its own schedule, so reserving at release would be too late.
         reserved = 1
     else:
-        reserved = total - free - held + min(unallocated, held)
+        reserved = total - supply.free - len(held) + min(unallocated, len(held))
     return Inventory(total=total, reserved=reserved, max_unit=total)

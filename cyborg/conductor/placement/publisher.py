@@ -10,14 +10,16 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from cyborg.conductor import prepared
+from cyborg.conductor import publishing
 from cyborg.conductor.placement.desired import DesiredProvider, desired_provider, traits_to_publish
 from cyborg.conductor.placement.loading import due_by_host, load
 from cyborg.conductor.placement.providers import NoRoot, Providers
 from cyborg.conductor.transaction import Transaction, TransactionRunner
-from cyborg.db.models import Deployable, Host
+from cyborg.db.models import Deployable, Device, Host
+from cyborg.db.types import Timestamp
 from cyborg.objects import names
 from cyborg.objects.errors import Unavailable
+from cyborg.objects.ids import DeployableId
 from cyborg.openstack.placement import (
     BadReference,
     Gone,
@@ -38,8 +40,7 @@ _MAX_BACKOFF = 15
 @dataclass(frozen=True, slots=True)
 class _Published:
     generation: int
-    # None if they were not read, since only the capacity has changed.
-    traits: frozenset[str] | None
+    traits: frozenset[str]
     inventories: Mapping[str, Inventory]
 
 
@@ -53,7 +54,9 @@ class Publisher:
 
     def publish_due(self, *, urgent: bool) -> bool:
         """Return whether there was anything to do."""
-        hosts = due_by_host(self._transactions, prepared.DUE_FOR_PUBLISHING, _BATCH, urgent=urgent)
+        hosts = due_by_host(
+            self._transactions, Deployable.publish_due, _BATCH, Deployable.publish_urgent == urgent
+        )
         if len(hosts) == 1:
             self._publish_host(hosts[0])
         elif hosts:
@@ -61,14 +64,15 @@ class Publisher:
                 list(pool.map(self._publish_host, hosts))
         return bool(hosts)
 
-    def _publish_host(self, ids: Sequence[int]) -> None:
-        """In turn, so that the root is looked for once, and no two calls lock one tree in Placement."""
+    def _publish_host(self, ids: Sequence[DeployableId]) -> None:
+        """One by one, so that the root is looked for once, and no two calls lock one tree in Placement."""
         if not self._transactions.lease_together(Deployable.publish_due, _LEASE, ids):
             return
+        query = sa.select(Deployable, Host).select_from(Deployable).join(Device).join(Host)
+        # A failure can postpone the rest of the host, so one that always fails must not come first.
+        query = query.where(Deployable.id.in_(ids)).order_by(Deployable.publish_failures, Deployable.id)
         with self._transactions.autocommit() as session:
-            rows = session.execute(prepared.DEPLOYABLES_WITH_HOST, {"ids": ids}).all()
-        # A failure can end the host's turn, so one that always fails must not come first.
-        rows = sorted(rows, key=lambda row: row[0].publish_failures)
+            rows = session.execute(query).all()
         # A host's providers are audited together, and hosts that were found together are not.
         spread = timedelta(seconds=self._transactions.options.audit_interval * random.uniform(0.5, 1))
         first_audit = self._transactions.now() + spread
@@ -93,32 +97,25 @@ class Publisher:
         if not (loaded := load(self._transactions, [earlier.id])):
             return
         deployable, wanted = loaded[0].deployable, desired_provider(*loaded[0])
-        if published.traits is None and not _is_only_capacity_due(deployable):
-            raise StaleGeneration("More than its capacity has changed meanwhile.")
         generation = self._write_traits(deployable, wanted, published)
         generation, classes = self._write_inventories(
             deployable, wanted, replace(published, generation=generation)
         )
-        # An old class is still to be removed, and unread traits may have been edited.
-        is_whole = published.traits is not None and classes == list(wanted.inventories)
+        # Otherwise an old class is still to be removed.
+        is_whole = classes == list(wanted.inventories)
         self._settle(deployable, classes, wanted.digest(generation) if is_whole else None, first_audit)
 
     def _read_or_create(self, deployable: Deployable, host: Host) -> _Published:
         if deployable.audit_due is not None:
             try:
-                return self._read(deployable.provider_uuid, with_traits=not _is_only_capacity_due(deployable))
+                return self._read(deployable.provider_uuid)
             except Gone:
                 LOG.warning("The provider %s has vanished from Placement.", deployable.name)
         if created := self._providers.create(deployable, host):
             return _Published(created.generation, frozenset(), {})
-        return self._read(deployable.provider_uuid, with_traits=True)
+        return self._read(deployable.provider_uuid)
 
-    def _read(self, uuid: str, *, with_traits: bool) -> _Published:
-        if not with_traits:
-            inventories, generation = self._placement.inventories_and_generation(uuid)
-            # Without any, it was made again, and may not have its traits yet.
-            if inventories:
-                return _Published(generation, None, inventories)
+    def _read(self, uuid: str) -> _Published:
         traits, generation = self._placement.traits(uuid)
         if names.NOVA_TRAIT in traits:
             raise Refused(f"Its provider has {names.NOVA_TRAIT}, so it is not ours to change.")
@@ -126,8 +123,6 @@ class Publisher:
 
     def _write_traits(self, deployable: Deployable, wanted: DesiredProvider, published: _Published) -> int:
         """They go first, so that new capacity is never matched by its old description."""
-        if published.traits is None:
-            return published.generation
         if (traits := traits_to_publish(published.traits, deployable, wanted)) == published.traits:
             return published.generation
         try:
@@ -166,15 +161,19 @@ class Publisher:
         self, seen: Deployable, classes: list[str], digest: str | None, first_audit: datetime
     ) -> None:
         """It takes no lock: a change that commits after it has raised the revision and set the time anew."""
-        unchanged = {"seen_id": seen.id, "seen_revision": seen.revision}
-        values = {
-            "published_digest": digest,
-            "published_at": self._transactions.now(),
-            "owned_traits": seen.traits,
-            "owned_classes": classes,
-            "first_audit": first_audit,
-        }
-        if not self._transactions.write(prepared.SETTLE, **unchanged, **values):
+        unchanged = sa.update(Deployable).where(
+            Deployable.id == seen.id, Deployable.revision == seen.revision
+        )
+        settled = unchanged.values(
+            publish_due=None,
+            publish_failures=0,
+            published_digest=digest,
+            published_at=self._transactions.now(),
+            owned_traits=seen.traits,
+            owned_classes=classes,
+            audit_due=sa.func.coalesce(Deployable.audit_due, sa.literal(first_audit, Timestamp)),
+        )
+        if not self._transactions.write(settled):
             self._transactions.run(
                 partial(_publish_again, seen=seen, classes=classes, first_audit=first_audit)
             )
@@ -191,10 +190,6 @@ class Publisher:
         self._transactions.write(sa.update(Deployable).where(chosen).values(publish_due=due, **values))
 
 
-def _is_only_capacity_due(deployable: Deployable) -> bool:
-    return deployable.capacity_revision == deployable.revision
-
-
 def _publish_again(
     transaction: Transaction, seen: Deployable, classes: list[str], first_audit: datetime
 ) -> None:
@@ -207,4 +202,4 @@ def _publish_again(
     deployable.owned_traits = [*deployable.owned_traits, *seen.traits]
     deployable.owned_classes = [*deployable.owned_classes, *classes]
     transaction.is_background = not deployable.publish_urgent
-    transaction.republish(deployable, only_capacity=_is_only_capacity_due(seen))
+    publishing.republish(transaction, deployable)

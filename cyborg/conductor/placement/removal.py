@@ -5,6 +5,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from cyborg.conductor import publishing
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Deployable, Host, RetiredProvider
 from cyborg.objects import names
@@ -26,17 +27,17 @@ def remove_retired(transactions: TransactionRunner, placement: Placement) -> boo
             retired = session.get(RetiredProvider, row_id)
         if retired is None:
             continue
-        obstacle = None
+        failure = None
         try:
             if _is_ours(transactions, placement, retired):
                 _remove(placement, retired.uuid)
         except Gone:
             pass
         except (Refused, Unavailable) as error:
-            obstacle = error
-        transactions.run(partial(_record, seen=retired, obstacle=obstacle.message if obstacle else None))
-        if isinstance(obstacle, Unavailable):
-            raise obstacle
+            failure = error
+        transactions.run(partial(_record, seen=retired, failure=failure.message if failure else None))
+        if isinstance(failure, Unavailable):
+            raise failure
     return was_busy
 
 
@@ -62,20 +63,20 @@ def _remove(placement: Placement, uuid: str) -> None:
     raise Refused(f"The consumer {min(consumers)} has an allocation on it, which is not Cyborg's to delete.")
 
 
-def _record(transaction: Transaction, seen: RetiredProvider, obstacle: str | None) -> None:
+def _record(transaction: Transaction, seen: RetiredProvider, failure: str | None) -> None:
     session = transaction.session
     if retired := session.scalars(
         sa.select(RetiredProvider).where(RetiredProvider.uuid == seen.uuid)
     ).first():
-        if obstacle is None and retired.is_done:
+        if failure is None and retired.is_done:
             session.delete(retired)
-        elif obstacle is None:
+        elif failure is None:
             retired.is_done, retired.error, retired.due = True, None, transaction.after(_SECOND_LOOK)
         else:
-            retired.error = obstacle
+            retired.error = failure
     # The card has come back meanwhile, so it is the new deployable's provider that was removed.
     elif device_id := session.scalar(
         sa.select(Deployable.device_id).where(Deployable.provider_uuid == seen.uuid)
     ):
         transaction.lock([device_id])
-        transaction.republish_devices([device_id])
+        publishing.republish_devices(transaction, [device_id])

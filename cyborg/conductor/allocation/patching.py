@@ -1,0 +1,170 @@
+"""A PATCH of requests. One transaction does all of its binds and unbinds, or none of them.
+
+No transaction stays open while another service is called. So an attempt that needs an answer from Placement
+or Glance returns its question before it has changed anything, and is repeated with the answer.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import sqlalchemy as sa
+
+from cyborg.conductor import publishing
+from cyborg.conductor.allocation import release
+from cyborg.conductor.allocation.binding import ProviderBinds
+from cyborg.conductor.allocation.requests import check_is_recent, check_may_release
+from cyborg.conductor.transaction import Transaction, TransactionRunner
+from cyborg.db import tenancy
+from cyborg.db.models import Deployable, Request
+from cyborg.objects.commands import Bind, Done, Patched, PatchRequests, RefusedBinds
+from cyborg.objects.errors import AlreadyBound, Invalid, NotFound
+from cyborg.objects.ids import DeviceId
+from cyborg.objects.states import NEXT_REQUEST_STATE, RequestEvent, RequestState
+from cyborg.openstack.placement import Gone, Placement
+
+
+@dataclass(frozen=True, slots=True)
+class _Question:
+    """For Placement: on which providers these consumers are, and which traits these providers have."""
+
+    consumers: Collection[str] = ()
+    providers: Collection[str] = ()
+
+
+@dataclass(slots=True)
+class _Answers:
+    """What Placement has said. Most binds need none of it, so it is asked only on demand."""
+
+    providers_of: dict[str, frozenset[str]] = field(default_factory=dict)
+    traits_of: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    def ask(self, placement: Placement, question: _Question) -> None:
+        for consumer in question.consumers:
+            self.providers_of[consumer] = placement.providers_of(consumer)
+        for provider in question.providers:
+            try:
+                self.traits_of[provider], _ = placement.traits(provider)
+            except Gone:
+                self.traits_of[provider] = frozenset()
+
+
+def patch(transactions: TransactionRunner, placement: Placement, command: PatchRequests) -> Patched:
+    answers = _Answers()
+    attempt = partial(_attempt, command=command, answers=answers)
+    while isinstance(result := transactions.run(attempt), _Question):
+        answers.ask(placement, result)
+    return result
+
+
+def record_refusal(transaction: Transaction, command: RefusedBinds) -> Done:
+    for consumer, project_id in {(bind.instance_uuid, bind.project_id) for bind in command.binds}:
+        release.record_failure(transaction, consumer, project_id, command.reason)
+        transaction.log(f"A bind for {consumer} was refused: {command.reason}")
+    if not command.found_no_room:
+        return Done()
+    # Placement may be offering what a leaked request holds, and would send the next server here too.
+    was_asked = Deployable.provider_uuid.in_({bind.provider_uuid for bind in command.binds})
+    is_published = Deployable.audit_due.is_not(None)
+    transaction.lock_found(sa.select(Deployable.device_id).where(was_asked))
+    for deployable in transaction.session.scalars(sa.select(Deployable).where(was_asked, is_published)):
+        publishing.audit_next(deployable)
+    return Done()
+
+
+def _attempt(transaction: Transaction, command: PatchRequests, answers: _Answers) -> Patched | _Question:
+    check_is_recent(command.caller)
+    named, earlier = _load(transaction, command)
+    if command.caller.has_service_token:
+        servers = {bind.instance_uuid for bind in command.binds}
+    else:
+        servers = {str(one.instance_uuid) for one in earlier if one.of_server}
+    in_the_way = [] if command.additive else earlier
+    if consumers := _check_abandoned(command, in_the_way, answers):
+        return _Question(consumers=consumers)
+    for uuid in (*(bind.request_uuid for bind in command.binds), *command.unbinds):
+        if uuid not in named:
+            raise NotFound(f"There is no accelerator request {uuid}.")
+    unbinds = [named[uuid] for uuid in command.unbinds]
+    check_may_release(command.caller, unbinds)
+    by_provider = _by_provider(command.binds, named)
+
+    released = [request.device_id for request in (*unbinds, *in_the_way)]
+    transaction.lock([*_devices_of(transaction, by_provider), *released])
+    providers = [ProviderBinds(transaction, command, binds, servers) for binds in by_provider.values()]
+    for provider in providers:
+        provider.check_host_and_class()
+        # An operator may have set a trait in Placement itself.
+        if provider.lacks_a_required_trait() and provider.uuid not in answers.traits_of:
+            return _Question(providers=[provider.uuid])
+        provider.check_available(answers.traits_of.get(provider.uuid, frozenset()))
+        if wanted := provider.image_to_look_up():
+            return Patched(unresolved=[], wanted_image=wanted)
+
+    release.unbind(transaction, unbinds)
+    release.delete(transaction, in_the_way)
+    for provider in providers:
+        if released:
+            provider.reload()
+        provider.bind()
+    return Patched(unresolved=[uuid for uuid, one in named.items() if one.state is RequestState.BIND_STARTED])
+
+
+def _load(transaction: Transaction, command: PatchRequests) -> tuple[dict[str, Request], list[Request]]:
+    """The requests that the PATCH names, by UUID, and those that its consumers have and would keep."""
+    uuids = {*(bind.request_uuid for bind in command.binds), *command.unbinds}
+    consumers = {bind.instance_uuid for bind in command.binds}
+    is_visible = tenancy.visible_to(command.caller)
+    is_named = Request.uuid.in_(uuids) & is_visible
+    of_consumers = Request.instance_uuid.in_(consumers) & (is_visible | Request.of_server)
+    query = sa.select(Request, sa.case((is_named, 1), else_=0)).where(is_named | of_consumers)
+    rows = transaction.session.execute(query.order_by(Request.id)).all()
+    named = {request.uuid: request for request, was_named in rows if was_named}
+    earlier = [one for one, _ in rows if one.instance_uuid in consumers and one.uuid not in command.unbinds]
+    return named, earlier
+
+
+def _check_abandoned(command: PatchRequests, requests: Sequence[Request], answers: _Answers) -> set[str]:
+    """Refuse the PATCH unless Nova has abandoned these requests. Return the consumers to ask about first.
+
+    Nova leaves requests bound when it reschedules; the server's allocation shows that it has moved on.
+    """
+    rebound = {bind.request_uuid for bind in command.binds}
+    unknown = set()
+    for request in requests:
+        consumer = str(request.instance_uuid)
+        allocated = answers.providers_of.get(consumer)
+        could_be = command.caller.has_service_token and request.of_server and request.uuid not in rebound
+        if could_be and allocated is None:
+            unknown.add(consumer)
+        elif not (could_be and allocated and request.provider_uuid not in allocated):
+            raise Invalid(
+                f"Instance {consumer} already has request {request.uuid}. Bind all of its requests in one "
+                "call, or use microversion 2.6 to add to them."
+            )
+    return unknown
+
+
+def _by_provider(
+    binds: Sequence[Bind], named: Mapping[str, Request]
+) -> dict[str, list[tuple[Request, Bind]]]:
+    by_provider = defaultdict(list)
+    for bind in binds:
+        request = named[bind.request_uuid]
+        if (request.state, RequestEvent.BIND) not in NEXT_REQUEST_STATE:
+            raise AlreadyBound(f"Request {request.uuid} is {request.state}; unbind it first.")
+        by_provider[bind.provider_uuid].append((request, bind))
+    return by_provider
+
+
+def _devices_of(transaction: Transaction, provider_uuids: Collection[str]) -> list[DeviceId]:
+    if not provider_uuids:
+        return []
+    query = sa.select(Deployable.provider_uuid, Deployable.device_id)
+    found = transaction.session.execute(query.where(Deployable.provider_uuid.in_(list(provider_uuids))))
+    devices: dict[str, DeviceId] = dict(found.all())
+    for uuid in provider_uuids:
+        if uuid not in devices:
+            raise NotFound(f"No deployable has the resource provider {uuid}.")
+    return list(devices.values())

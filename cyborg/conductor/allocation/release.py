@@ -1,0 +1,133 @@
+"""Ending a request's hold, and returning its handle to the pool. The caller holds the device's lock."""
+
+import logging
+from collections.abc import Sequence
+
+from cyborg.conductor import notifications, publishing, work_queue
+from cyborg.conductor.allocation import transitions, waiting
+from cyborg.conductor.transaction import LocatedHandle, Transaction
+from cyborg.db.engine import LostRace
+from cyborg.db.models import BindFailure, Handle, Request
+from cyborg.objects.availability import why_unbindable
+from cyborg.objects.states import (
+    NEXT_HANDLE_STATE,
+    Action,
+    HandleEvent,
+    RequestEvent,
+)
+
+_WITHDRAWN = "The device is no longer on offer"
+
+
+def fail_bind(transaction: Transaction, request: Request, reason: str, *, untouched: bool = False) -> None:
+    transitions.move_request(transaction, request, RequestEvent.FAIL)
+    _give_handles_back(transaction, [request], untouched=untouched)
+    request.failure_reason = reason
+    request.deadline = transaction.after(transaction.options.request_expiry)
+    transitions.tell_nova(transaction, request)
+    notifications.request_changed(transaction, "bind.error", request)
+    record_failure(transaction, str(request.instance_uuid), request.project_id, reason)
+    transaction.log(f"The bind of request {request.uuid} failed: {reason}", logging.WARNING)
+
+
+def record_failure(transaction: Transaction, instance_uuid: str, project_id: str | None, reason: str) -> None:
+    transaction.insert(BindFailure(instance_uuid=instance_uuid, project_id=project_id, reason=reason))
+
+
+def unbind(transaction: Transaction, requests: Sequence[Request]) -> None:
+    _release(transaction, requests)
+    for request in requests:
+        transitions.move_request(transaction, request, RequestEvent.UNBIND)
+        request.hostname = request.provider_uuid = request.instance_uuid = request.failure_reason = None
+        request.device_id = request.deployable_id = request.settings = request.bitstream = None
+        request.deadline = request.event_due = request.leak_check_due = None
+        request.by_nova = request.of_server = request.additive = False
+
+
+def delete(transaction: Transaction, requests: Sequence[Request]) -> None:
+    # A flush in between would write the requests that are about to go.
+    with transaction.session.no_autoflush:
+        _release(transaction, requests)
+        for request in requests:
+            transaction.session.delete(request)
+
+
+def quarantine(transaction: Transaction, located: LocatedHandle, reason: str) -> None:
+    transitions.move_handle(transaction, located, HandleEvent.GAVE_UP)
+    located.handle.error = reason
+    work_queue.cancel_queued(transaction, located, "The handle was quarantined.")
+    notifications.device_changed(transaction, located.device, located.host)
+    transaction.log(f"A handle of {located.deployable.name} is quarantined: {reason}", logging.ERROR)
+    _fail_hopeless_waiters(
+        transaction, located, f"The device could not be cleaned after its last holder: {reason}"
+    )
+
+
+def quarantine_free(transaction: Transaction, located: LocatedHandle, reason: str) -> None:
+    transitions.move_handle(transaction, located, HandleEvent.SET_ASIDE)
+    quarantine(transaction, located, reason)
+
+
+def finish_reclaim(transaction: Transaction, located: LocatedHandle) -> None:
+    transitions.move_handle(transaction, located, HandleEvent.RECLAIMED)
+    if located.handle.error is not None:
+        located.handle.error, located.device.condition_since = None, transaction.now
+        notifications.device_changed(transaction, located.device, located.host)
+    located.handle.prepared_info = None
+    transaction.log(f"A handle of {located.deployable.name} is free again.")
+    if located.deployable.makes_handles and not located.handle.cells:
+        transaction.session.delete(located.handle)
+    if refusal := why_unbindable(located.device):
+        _fail_hopeless_waiters(transaction, located, f"{_WITHDRAWN}: {refusal.detail}.")
+    elif not located.handle.is_usable:
+        _fail_hopeless_waiters(transaction, located, f"{_WITHDRAWN}: its layout has changed.")
+    elif located.deployable.pool:
+        _fail_hopeless_waiters(transaction, located, f"{_WITHDRAWN}: it is full.")
+    elif not located.handle.companion and (waiters := waiting.waiters(transaction, located.deployable.id)):
+        transitions.take(transaction, waiters[0], located)
+
+
+def _release(transaction: Transaction, requests: Sequence[Request]) -> None:
+    for request in requests:
+        if request.instance_uuid is not None:
+            notifications.request_changed(transaction, "release", request)
+            transaction.log(f"Request {request.uuid} of {request.instance_uuid} is released.")
+    _give_handles_back(transaction, requests)
+
+
+def _give_handles_back(
+    transaction: Transaction, requests: Sequence[Request], *, untouched: bool = False
+) -> None:
+    holders = {request.handle_id: request for request in requests if request.handle_id is not None}
+    if not holders:
+        return
+    for located in transaction.handles(Handle.id.in_(holders)):
+        if (located.handle.state, HandleEvent.RELEASED) not in NEXT_HANDLE_STATE:
+            # The request was read before the lock, and another release came in between.
+            raise LostRace
+        request = holders[located.handle.id]
+        request.handle_id = None
+        transitions.move_handle(transaction, located, HandleEvent.RELEASED)
+        if located.deployable.unallocated:
+            publishing.audit_next(located.deployable)
+        if untouched:
+            finish_reclaim(transaction, located)
+        elif located.handle.needs_agent:
+            work_queue.cancel_queued(transaction, located, "The request was released.")
+            work_queue.enqueue(transaction, located, Action.RECLAIM, request)
+        else:
+            transitions.move_handle(transaction, located, HandleEvent.RECLAIMED)
+
+
+def _fail_hopeless_waiters(transaction: Transaction, located: LocatedHandle, reason: str) -> None:
+    """Fail the binds for which no clean that is still under way will free a handle."""
+    deployable = located.deployable
+    if deployable.pool:
+        hopeless: Sequence[Request] = waiting.serve_from_pool(
+            transaction, deployable, located.device, located.host
+        )
+    else:
+        coming = waiting.count_reclaiming(transaction, deployable.id)
+        hopeless = waiting.waiters(transaction, deployable.id)[coming:]
+    for request in hopeless:
+        fail_bind(transaction, request, reason)

@@ -1,0 +1,129 @@
+"""What the end of an operation means for its handles and their holders. The caller holds the lock."""
+
+from __future__ import annotations
+
+import logging
+from typing import NamedTuple
+
+from cyborg.conductor import notifications, work_queue
+from cyborg.conductor.allocation import release, transitions
+from cyborg.conductor.operations import whole_device
+from cyborg.conductor.transaction import LocatedHandle, Transaction
+from cyborg.db.models import Device, Host, Operation, Request
+from cyborg.objects.errors import quoted
+from cyborg.objects.states import (
+    CLEANING_ACTIONS,
+    Action,
+    HandleState,
+    OperationEvent,
+    OperationState,
+)
+from cyborg.objects.tasks import Attachment
+
+
+class Target(NamedTuple):
+    """What an operation works on: one handle, or a whole device."""
+
+    uuid: str
+    device: Device
+    host: Host
+    # None when the target is the whole device.
+    located: LocatedHandle | None
+
+
+def defer(
+    transaction: Transaction,
+    operation: Operation,
+    target: Target,
+    reason: str,
+    earlier_attempts: int,
+    *,
+    untouched: bool = False,
+) -> None:
+    """Nothing was done this time. Work that somebody is waiting for fails; the rest waits, with no limit."""
+    # A clean that waited might erase, weeks later, a disk that the host has used meanwhile.
+    is_fresh_clean = operation.action is Action.CLEAN and not earlier_attempts
+    if target.located is None or operation.action is Action.PREPARE or is_fresh_clean:
+        event = OperationEvent.FAIL if earlier_attempts else OperationEvent.DEFER
+        fail(transaction, operation, target, reason, event, untouched=untouched)
+        return
+    if operation.state is OperationState.RUNNING:
+        work_queue.move_operation(transaction, operation, OperationEvent.DEFER)
+    operation.stage = reason
+    operation.attempt = 0
+    operation.deadline = None
+
+
+def succeed(
+    transaction: Transaction, operation: Operation, target: Target, attachment: Attachment | None
+) -> None:
+    work_queue.move_operation(transaction, operation, OperationEvent.SUCCEED)
+    notifications.operation_changed(transaction, "end", operation, target.device, target.host)
+    located = target.located
+    if located and attachment:
+        located.handle.prepared_info = dict(attachment.info)
+        if attachment.type and located.deployable.makes_handles:
+            located.handle.type = attachment.type
+    if located is None:
+        whole_device.settle(transaction, operation, target.device, OperationEvent.SUCCEED)
+    elif operation.action in CLEANING_ACTIONS:
+        release.finish_reclaim(transaction, located)
+    elif located.handle.state is HandleState.PREPARING:
+        transitions.complete_bind(transaction, holder(transaction, located), located)
+    elif located.handle.state is HandleState.HELD:
+        located.handle.error = None
+    if operation.action is not Action.PARTITION:
+        whole_device.partition_if_idle(transaction, target.device, target.host)
+
+
+def fail(
+    transaction: Transaction,
+    operation: Operation,
+    target: Target,
+    reason: str,
+    event: OperationEvent = OperationEvent.FAIL,
+    *,
+    untouched: bool = False,
+) -> None:
+    _mark_failed(transaction, operation, target, reason)
+    located = target.located
+    if located is None:
+        transaction.log(
+            f"The {operation.action} of device {target.uuid} failed: {quoted(reason)}", logging.WARNING
+        )
+        whole_device.settle(transaction, operation, target.device, event)
+    elif operation.action in CLEANING_ACTIONS:
+        release.quarantine(transaction, located, reason)
+    elif located.handle.state is HandleState.PREPARING:
+        release.fail_bind(transaction, holder(transaction, located), reason, untouched=untouched)
+    elif located.handle.state is HandleState.HELD:
+        # A Bound request never goes back.
+        located.handle.error, located.handle.updated_at = reason, transaction.now
+        transaction.log(
+            f"{located.deployable.name} was not restored for its holder: {quoted(reason)}", logging.ERROR
+        )
+
+
+def abandon(transaction: Transaction, operation: Operation, target: Target, reason: str) -> None:
+    """Nobody knows what state the hardware is in, or whether the work still goes on."""
+    if target.located is None:
+        _mark_failed(transaction, operation, target, reason)
+    else:
+        fail(transaction, operation, target, reason)
+    for located in handles_of(transaction, operation, target):
+        if located.handle.state is HandleState.RECLAIMING:
+            release.quarantine(transaction, located, reason)
+
+
+def _mark_failed(transaction: Transaction, operation: Operation, target: Target, reason: str) -> None:
+    work_queue.move_operation(transaction, operation, OperationEvent.FAIL)
+    operation.error = reason
+    notifications.operation_changed(transaction, "error", operation, target.device, target.host)
+
+
+def holder(transaction: Transaction, located: LocatedHandle) -> Request:
+    return transaction.session.scalars(work_queue.holder_of(located.handle)).one()
+
+
+def handles_of(transaction: Transaction, operation: Operation, target: Target) -> list[LocatedHandle]:
+    return [target.located] if target.located else whole_device.covered_by(transaction, operation)

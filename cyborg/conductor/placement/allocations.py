@@ -1,0 +1,34 @@
+"""Comparing a deployable's holders with their consumers' allocations."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from cyborg.conductor.placement.loading import ProviderRecords
+from cyborg.db.models import Request
+from cyborg.objects.ids import DeployableId, RequestId
+
+
+def holders_of(session: Session, deployable_id: DeployableId) -> Sequence[Request]:
+    query = sa.select(Request).where(Request.deployable_id == deployable_id, Request.handle_id.is_not(None))
+    return session.scalars(query.order_by(Request.id)).all()
+
+
+def without_allocation(
+    records: ProviderRecords, holders: Sequence[Request], allocations: Mapping[str, Mapping[str, int]]
+) -> set[RequestId]:
+    """The ids of the holders that their consumers' allocations do not cover, the oldest being covered."""
+    name = records.deployable.resource_class
+    allocated = Counter({consumer: held.get(name, 0) for consumer, held in allocations.items()})
+    left, lacking = allocated.copy(), set()
+    # A companion comes with a unit, and takes none of its own.
+    companions = {one.id for one in records.handles if one.companion}
+    for request in holders:
+        consumer = str(request.instance_uuid)
+        if request.handle_id not in companions:
+            left[consumer] -= request.amount
+        if left[consumer] < 0 or not allocated[consumer]:
+            lacking.add(request.id)
+    return lacking

@@ -1,0 +1,33 @@
+"""Marking providers as due for the publisher or the audit, in the transaction that changes them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from cyborg.conductor.transaction import Transaction
+from cyborg.db.models import Deployable
+from cyborg.objects.ids import DeviceId
+
+_LONG_AGO = datetime(2000, 1, 1)
+
+
+def republish(transaction: Transaction, deployable: Deployable) -> None:
+    was_urgent = deployable.publish_due is not None and deployable.publish_urgent
+    deployable.publish_urgent = was_urgent or not transaction.is_background
+    deployable.revision += 1
+    deployable.publish_due = transaction.now
+    deployable.owned_traits = sorted({*deployable.owned_traits, *deployable.traits})
+    deployable.owned_classes = sorted({*deployable.owned_classes, deployable.resource_class})
+    transaction.wakes_publishers.add(deployable.publish_urgent)
+
+
+def republish_devices(transaction: Transaction, device_ids: Iterable[DeviceId]) -> None:
+    query = sa.select(Deployable).where(Deployable.device_id.in_(device_ids))
+    for deployable in transaction.session.scalars(query):
+        republish(transaction, deployable)
+
+
+def audit_next(deployable: Deployable) -> None:
+    """Put it ahead of the other providers that are due, which in a large fleet may be most."""
+    deployable.audit_due = _LONG_AGO

@@ -1,0 +1,112 @@
+"""Adding operations to the agents' queue, and moving them on. The caller holds the device's lock."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from cyborg.conductor.transaction import LocatedHandle, Transaction
+from cyborg.db.models import Device, Handle, Host, Operation, Request
+from cyborg.objects import profiles
+from cyborg.objects.commands import Caller
+from cyborg.objects.names import new_uuid
+from cyborg.objects.states import (
+    NEXT_OPERATION_STATE,
+    UNFINISHED_STATES,
+    Action,
+    HandleState,
+    OperationEvent,
+    OperationState,
+    RequestState,
+)
+from cyborg.objects.tasks import NEVER_BOUND
+
+NUDGE_AGAIN_AFTER = 5
+_OPERATIONS_ON = (
+    sa.select(Operation)
+    .where(Operation.target == sa.bindparam("target"), Operation.state.in_(sa.bindparam("states")))
+    .order_by(Operation.id)
+)
+
+
+def move_operation(transaction: Transaction, operation: Operation, event: OperationEvent) -> None:
+    operation.state = NEXT_OPERATION_STATE[operation.state, event]
+    operation.updated_at = transaction.now
+    operation.stage = operation.token = operation.deadline = None
+    if operation.state not in UNFINISHED_STATES:
+        operation.finished_at = transaction.now
+
+
+def enqueue(
+    transaction: Transaction,
+    located: LocatedHandle,
+    action: Action,
+    holder: Request | None,
+    *,
+    nudge: bool = True,
+) -> None:
+    operation = enqueue_on(
+        transaction, located.host, located.device, located.handle.uuid, action, None, nudge=nudge
+    )
+    operation.holder = holder.uuid if holder else None
+    if holder and action is not Action.RECLAIM:
+        operation.arguments = {**profiles.settings(holder.group), **(holder.settings or {})}
+    if holder and action is Action.RECLAIM and holder.state is RequestState.BIND_FAILED:
+        operation.arguments = {NEVER_BOUND: "true"}
+    if holder and action is Action.PREPARE:
+        operation.bitstream = holder.bitstream
+
+
+def enqueue_on(
+    transaction: Transaction,
+    host: Host,
+    device: Device,
+    target: str,
+    action: Action,
+    caller: Caller | None,
+    *,
+    nudge: bool = True,
+) -> Operation:
+    """Without a nudge, the agent learns of it from the reply to a heartbeat, and lets binds go first."""
+    operation = Operation(
+        uuid=new_uuid(),
+        created_at=transaction.now,
+        host_id=host.id,
+        device_id=device.id,
+        target=target,
+        action=action,
+        arguments={},
+        handles=[],
+        user_id=caller and caller.user_id,
+        project_id=caller and caller.project_id,
+        state=OperationState.QUEUED,
+        deadline=transaction.after(NUDGE_AGAIN_AFTER) if nudge else None,
+    )
+    transaction.session.add(operation)
+    if nudge:
+        transaction.nudges[host.name].add(target)
+    return operation
+
+
+def operations_on(transaction: Transaction, target: str, *states: OperationState) -> Sequence[Operation]:
+    return transaction.session.scalars(_OPERATIONS_ON, {"target": target, "states": states}).all()
+
+
+def cancel_queued(transaction: Transaction, located: LocatedHandle, reason: str) -> None:
+    for operation in operations_on(transaction, located.handle.uuid, OperationState.QUEUED):
+        move_operation(transaction, operation, OperationEvent.FAIL)
+        operation.error = reason
+
+
+def restore_held_handles(
+    transaction: Transaction, chosen: sa.ColumnElement[bool], *, nudge: bool = True
+) -> None:
+    for located in transaction.handles(
+        chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True)
+    ):
+        holder = transaction.session.scalar(holder_of(located.handle))
+        cancel_queued(transaction, located, "A later restore replaces it.")
+        enqueue(transaction, located, Action.RESTORE, holder, nudge=nudge)
+
+
+def holder_of(handle: Handle) -> sa.Select[Request]:
+    return sa.select(Request).where(Request.handle_id == handle.id)

@@ -1,0 +1,101 @@
+"""Whether a provider can serve a request now, and if not, why. No I/O.
+
+The bind, the publisher, the API's capacity and the `explain` command all take their answers from here.
+"""
+
+from collections.abc import Set
+from enum import StrEnum, auto
+from typing import Final, NamedTuple, Protocol
+
+from cyborg.objects import profiles
+from cyborg.objects.reports import ImageReport
+from cyborg.objects.states import DeviceStatus, HandleState
+from cyborg.objects.supply import Supply
+
+
+class Reason(StrEnum):
+    """Where several apply, the first is given."""
+
+    WRONG_TRAITS = auto()
+    WRONG_AMOUNT = auto()
+    DISABLED = auto()
+    SILENT = auto()
+    UNHEALTHY = auto()
+    PRIVATE_IMAGE = auto()
+    CLEANING = auto()
+    QUARANTINED = auto()
+    FULL = auto()
+
+
+# The reasons that keep all of a provider from everybody, whatever is free.
+OBSTACLES: Final = (Reason.DISABLED, Reason.SILENT, Reason.UNHEALTHY, Reason.PRIVATE_IMAGE)
+
+
+class Refusal(NamedTuple):
+    reason: Reason
+    # For people.
+    detail: str
+
+
+class DeviceCondition(Protocol):
+    """All of a device's record, beside its handles, that decides whether it is available."""
+
+    @property
+    def status(self) -> DeviceStatus: ...
+    @property
+    def missing(self) -> bool: ...
+    @property
+    def problem(self) -> str | None: ...
+    @property
+    def image(self) -> ImageReport | None: ...
+
+
+def fault_of(device: DeviceCondition) -> str | None:
+    return "it is missing from its host" if device.missing else device.problem
+
+
+def why_wrong_traits(group: profiles.Group, traits: Set[str]) -> Refusal | None:
+    if lacking := profiles.traits(group, "required") - traits:
+        return Refusal(Reason.WRONG_TRAITS, f"without the required trait {' and '.join(sorted(lacking))}")
+    if unwanted := profiles.traits(group, "forbidden") & traits:
+        return Refusal(Reason.WRONG_TRAITS, f"with the forbidden trait {' and '.join(sorted(unwanted))}")
+    return None
+
+
+def why_unbindable(device: DeviceCondition, *, is_silent: bool = False) -> Refusal | None:
+    """A private image refuses no bind: its release may be under way, and the agent knows whose it is."""
+    if device.status is not DeviceStatus.ENABLED:
+        return Refusal(Reason.DISABLED, "it is disabled")
+    if is_silent:
+        return Refusal(Reason.SILENT, "its agent is down")
+    fault = fault_of(device)
+    return Refusal(Reason.UNHEALTHY, fault) if fault else None
+
+
+def why_withdrawn(device: DeviceCondition, supply: Supply, *, is_silent: bool) -> Refusal | None:
+    """One of the OBSTACLES."""
+    if refusal := why_unbindable(device, is_silent=is_silent):
+        return refusal
+    if not supply.has_usable_handle:
+        return Refusal(Reason.UNHEALTHY, "it has no usable handle")
+    if device.image and device.image.is_private:
+        return Refusal(Reason.PRIVATE_IMAGE, "it runs a tenant's own image")
+    return None
+
+
+def why_unavailable(
+    device: DeviceCondition, supply: Supply, amount: int, *, is_silent: bool
+) -> Refusal | None:
+    """Why a provider with the right traits cannot give that amount now."""
+    # Nothing is known of the sizes of a device that shows none.
+    if supply.has_usable_handle and supply.total and (never := supply.why_never(amount)):
+        return Refusal(Reason.WRONG_AMOUNT, never)
+    if refusal := why_withdrawn(device, supply, is_silent=is_silent):
+        return refusal
+    if supply.fits(amount):
+        return None
+    if supply.after_freeing(HandleState.RECLAIMING).fits(amount):
+        return Refusal(Reason.CLEANING, "it is being cleaned")
+    if supply.after_freeing(HandleState.RECLAIMING, HandleState.QUARANTINED).fits(amount):
+        return Refusal(Reason.QUARANTINED, "it waits for an operator's clean")
+    return Refusal(Reason.FULL, "others hold too much of it")
