@@ -40,7 +40,7 @@ class HandleReport(Message):
     keeps_data: bool = False
     # Why it needs a clean although no request has it. It is quarantined until an operator asks for one.
     unclean: str | None = None
-    # The delegation stands for the operator's asking.
+    # True if the `device_spec` allows that clean to start without an operator's command.
     clean_unasked: bool = False
     # It was prepared, and has lost that since. The agent restores it.
     lapsed: bool = False
@@ -180,7 +180,7 @@ class Holding(Message):
     handle_uuid: str
     # None once it is released, and only waits to be cleaned.
     holder: str | None
-    # A provisional one; see `inheritance`.
+    # An unmatched key; see `imported`.
     key: str
     card_address: str
     card_ids: str
@@ -194,5 +194,5 @@ class HeartbeatReply(Message):
     report_sequence: int | None
     # Targets that have unfinished operations.
     targets: list[str]
-    # The agent must have taken note of these before it reports.
+    # The agent must have recorded these before it reports.
     holdings: list[Holding] | None = None

@@ -42,7 +42,7 @@ class Task(Message):
     handles: dict[str, str]
     # For a prepare or a restore, these are the request's settings.
     arguments: dict[str, str]
-    # The keys of quarantined handles. For those, an operator's clean overrides the host's note of a holder.
+    # The keys of quarantined handles. For those, an operator's clean overrides the host's record of a holder.
     forced: list[str]
     # When the operation was created, in seconds since the epoch.
     asked_at: float = 0

@@ -30,7 +30,7 @@ def match(
         return device.last_address == seen.address and seen.could_be(device.ids, device.serial)
 
     def replaces_idle_card(device: Device, seen: DeviceIdentity) -> bool:
-        # Its provider is named after the address, so the newcomer inherits the record.
+        # Its provider is named after the address, so the newcomer takes the record.
         return device.address == seen.address and device.id not in busy_ids
 
     rules: list[Callable[[Device, DeviceIdentity], bool]]

@@ -33,7 +33,7 @@ _MAYBE_DONE = "If it was retired, 'cyborg-manage audit' lists any of its provide
 
 
 def retire(transaction: Transaction, command: Retire) -> Retired:
-    """One transaction forgets the records, and notes the providers that are to be removed."""
+    """One transaction forgets the records, and lists the providers that are to be removed."""
     if command.host is not None:
         retired = _retire_host(transaction, command.host)
     else:

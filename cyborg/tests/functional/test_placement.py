@@ -93,6 +93,14 @@ def test_a_provider_of_novas_is_never_adopted(site, caplog):
     assert "Another provider has its name" in caplog.text
 
 
+def test_a_provider_that_is_marked_as_novas_is_not_written_even_for_a_bind(site, node, caplog):
+    provider = node.provider()
+    site.placement.replace(provider, "traits", ["OWNER_NOVA"])
+    hold(site, node)
+    assert (site.placement.traits(provider), site.placement.capacity(provider)) == ({"OWNER_NOVA"}, (1, 0))
+    assert "so it is not ours to change" in caplog.text
+
+
 def test_a_write_that_loses_to_an_allocation_is_made_again(site, fake_node):
     provider = fake_node.fake_provider
     site.placement_proxy.before_next_write = lambda: site.placement.allocate(new_uuid(), provider, FPGA=1)
