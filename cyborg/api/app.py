@@ -69,7 +69,7 @@ def _paste_file(conf: cfg.ConfigOpts) -> Path | None:
     source = conf.get_location("api_paste_config", "api")
     if source and source.location.is_user_controlled:
         if not found or not Path(found).is_file():
-            raise ConfigError(f"[api] api_paste_config: {name} was not found.")
+            raise ConfigError.about("[api] api_paste_config", f"{name} was not found.")
     # A shared configuration directory may hold another service's file of the default name.
     elif not found or "cyborg.api.app" not in Path(found).read_text(errors="replace"):
         return None
@@ -81,5 +81,5 @@ def _load(path: Path) -> WSGIApplication:
     try:
         pipeline: WSGIApplication = deploy.loadapp(f"config:{path}", name="main")
     except (LookupError, ImportError, AttributeError, OSError, ValueError, configparser.Error) as error:
-        raise ConfigError(f"[api] api_paste_config: {path}: {error}") from None
+        raise ConfigError.about("[api] api_paste_config", f"{path}: {error}") from None
     return pipeline

@@ -115,8 +115,8 @@ class Policy:
         try:
             self._load()
         except Unavailable as error:
-            raise ConfigError(
-                f"[oslo_policy] policy_file: {' '.join(str(error.__cause__).split())}"
+            raise ConfigError.about(
+                "[oslo_policy] policy_file", f"{' '.join(str(error.__cause__).split())}"
             ) from None
 
     def authorize(self, rule: str, identity: Identity) -> None:

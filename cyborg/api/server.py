@@ -23,9 +23,9 @@ def check_noauth(conf: cfg.ConfigOpts, address: str | None) -> None:
     """`address` is where the API listens; None if a WSGI server decides that."""
     if is_noauth(conf) and not conf.api.allow_remote_noauth and not (address and _is_loopback(address)):
         where = f"on {address}" if address else "under a WSGI server"
-        raise ConfigError(
-            f"[DEFAULT] auth_strategy: noauth makes every caller an admin, so {where} "
-            "it also needs [api] allow_remote_noauth = true."
+        raise ConfigError.about(
+            "[DEFAULT] auth_strategy",
+            f"noauth makes every caller an admin, so {where} it also needs [api] allow_remote_noauth = true.",
         )
 
 
@@ -33,7 +33,7 @@ def _is_loopback(address: str) -> bool:
     try:
         found = socket.getaddrinfo(address, None)
     except OSError as error:
-        raise ConfigError(f"[api] host_ip: {address}: {error.strerror}.") from None
+        raise ConfigError.about("[api] host_ip", f"{address}: {error.strerror}.") from None
     return all(ipaddress.ip_address(entry[4][0]).is_loopback for entry in found)
 
 

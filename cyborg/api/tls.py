@@ -44,7 +44,7 @@ def adapter(conf: cfg.ConfigOpts) -> Adapter | None:
         if conf.ssl.ciphers:
             tls.context.set_ciphers(conf.ssl.ciphers)
     except (RuntimeError, OSError) as error:
-        raise ConfigError(f"[api] enable_ssl_api: [ssl] cannot be used: {error}") from None
+        raise ConfigError.about("[api] enable_ssl_api", f"[ssl] cannot be used: {error}") from None
     if conf.ssl.ca_file:
         # As in oslo.service, naming a CA means that clients need a certificate from it.
         tls.context.verify_mode = ssl.CERT_REQUIRED

@@ -20,7 +20,7 @@ def main() -> None:
     startup.start_logging(conf)
     address = (conf.api.host_ip, conf.api.port)
     server.check_noauth(conf, conf.api.host_ip)
-    check_port_is_free(*address, "[api] host_ip and port")
+    check_port_is_free(*address, "[api] port")
     database = engine.Database(conf)
     broker = transport.connect(conf)
     application = app.create(conf, database, broker)

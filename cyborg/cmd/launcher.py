@@ -1,6 +1,5 @@
 """Running a service under oslo.service: signals, worker processes and systemd's readiness."""
 
-import gc
 import logging
 import os
 import sys
@@ -16,7 +15,6 @@ from cyborg.objects.errors import ConfigError
 
 LOG = logging.getLogger(__name__)
 _NOTIFY_SOCKET = "NOTIFY_SOCKET"
-_OBJECTS_PER_COLLECTION = 10_000
 _REFUSAL = b"!"
 
 
@@ -93,9 +91,5 @@ def serve(
     opts.register_service_opts(conf)
     # Again, since libraries register their options only when they are first used.
     options.check(conf)
-    # What is loaded by now stays for good: collections can pass it over, and workers go on sharing its pages.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     runnable = _Service(name, start, stop, _Readiness(workers) if workers > 1 else None)
     sys.exit(service.launch(conf, runnable, workers, "mutate", no_fork=workers == 1).wait())

@@ -18,5 +18,5 @@ def configured_machine(conf: cfg.ConfigOpts) -> Machine:
     root = Path(conf.agent.simulated_host).resolve()
     # The simulator must never be pointed at a real sysfs.
     if not (root / "cards").is_dir():
-        raise ConfigError(f"[agent] simulated_host: {root} is not a simulated host.")
+        raise ConfigError.about("[agent] simulated_host", f"{root} is not a simulated host.")
     return direct_machine(conf, SimulatedHost(root).kernel)

@@ -10,8 +10,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from cyborg import conf as options
-from cyborg.common import memory, release
-from cyborg.conf import files
+from cyborg.conf import clients, locations, parsing
 from cyborg.objects.errors import ConfigError, CyborgError
 from cyborg.rpc import transport
 
@@ -22,12 +21,12 @@ _QUIET = [
     "oslo_service.backend._threading.service=ERROR",
     "oslo.privsep.daemon=INFO",
 ]
+_LOG_DESTINATIONS = ("log_config_append", "log_file", "log_dir")
 
 
 def program(main: Callable[[], None]) -> Callable[[], None]:
     @functools.wraps(main)
     def run() -> None:
-        memory.use_one_arena()
         try:
             with naming_bad_options(cfg.CONF):
                 main()
@@ -46,9 +45,9 @@ def naming_bad_options(conf: cfg.ConfigOpts) -> Iterator[None]:
         yield
     except cfg.Error as error:
         # A library has registered and read its own option, and its message may quote a password.
-        raise ConfigError(files.located(conf, next(options.bad_values(conf), str(error)))) from None
+        raise locations.with_location(conf, next(options.bad_values(conf), ConfigError(str(error)))) from None
     except ConfigError as error:
-        raise ConfigError(files.located(conf, error.detail)) from None
+        raise locations.with_location(conf, error) from None
 
 
 def load_options(
@@ -70,15 +69,10 @@ def read_options(
     **parse_options: Any,
 ) -> None:
     """Without looking at their values."""
-    files.use_our_parser()
     log.register_options(conf)
-    transport.register_options(conf)
-    for register in (options.register, *registrars):
+    for register in (transport.register_options, options.register, clients.register, *registrars):
         register(conf)
-    try:
-        conf(list(arguments), project="cyborg", version=release.version(), **parse_options)
-    except (cfg.Error, OSError) as error:
-        raise ConfigError(str(error)) from None
+    parsing.parse(conf, arguments, **parse_options)
 
 
 def start_logging(conf: cfg.ConfigOpts) -> None:
@@ -86,4 +80,5 @@ def start_logging(conf: cfg.ConfigOpts) -> None:
     try:
         log.setup(conf, "cyborg", fix_eventlet=False)
     except (OSError, ValueError, log.LogConfigError) as error:
-        raise ConfigError(f"[DEFAULT] log_file, log_dir or log_config_append: {error}") from None
+        option = next((name for name in _LOG_DESTINATIONS if conf[name]), "use_syslog")
+        raise ConfigError.about(f"[DEFAULT] {option}", str(error)) from None

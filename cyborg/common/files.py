@@ -40,10 +40,10 @@ def own_directory(path: Path, option: str) -> IO[str]:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (path / "lock").open("w")
     except OSError as error:
-        raise ConfigError(f"{option}: cannot use {path}: {error.strerror}.") from None
+        raise ConfigError.about(option, f"cannot use {path}: {error.strerror}.") from None
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         lock.close()
-        raise ConfigError(f"{option}: another process is using {path}.") from None
+        raise ConfigError.about(option, f"another process is using {path}.") from None
     return lock

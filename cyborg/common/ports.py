@@ -10,4 +10,4 @@ def check_port_is_free(address: str, port: int, option: str) -> None:
         socket.create_server((address, port), family=family).close()
     except OSError as error:
         cause = (error.strerror or "").partition(" (")[0]
-        raise ConfigError(f"{option}: cannot listen on {address}:{port}: {cause}.") from None
+        raise ConfigError.about(option, f"cannot listen on {address}:{port}: {cause}.") from None

@@ -1,7 +1,6 @@
 """Text as people save and type it."""
 
 import difflib
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Final
@@ -9,23 +8,17 @@ from typing import Final
 MAX_FILE_BYTES: Final = 1024 * 1024
 
 
-def decode(content: bytes) -> str:
-    """UTF-8 or, as Windows saves it, UTF-16. ValueError names the line that is neither."""
-    # JSON's rule suits any text that starts with a byte order mark or with ASCII.
-    encoding = json.detect_encoding(content)
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise ValueError(f"line {line}: it is not UTF-8; save the file as UTF-8") from None
-
-
-def read(path: Path) -> str:
+def read(path: Path, encoding: str = "utf-8-sig") -> str:
+    """ValueError if the file is too long, or names the line that is in another encoding."""
     with path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise ValueError(f"it may have at most {MAX_FILE_BYTES} bytes")
-    return decode(content)
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line, name = len(error.object[: error.end].splitlines()), error.encoding.upper()
+        raise ValueError(f"line {line}: it is not {name}; save the file as {name}") from None
 
 
 def plain_spaces(text: str) -> str:

@@ -45,3 +45,8 @@ SECTIONS = {
         *_login_options(),
     ],
 }
+
+
+def register(conf: cfg.ConfigOpts) -> None:
+    for section, options in SECTIONS.items():
+        conf.register_opts(options, group=section)

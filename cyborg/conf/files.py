@@ -1,29 +1,26 @@
-"""Reading cyborg.conf as people save it, and remembering on which line each option stands."""
+"""The files that oslo.config reads, and the line on which each option stands, which it does not keep."""
 
-from __future__ import annotations
-
+import argparse
 import io
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextvars import ContextVar
+import locale
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
 
 from oslo_config import cfg, iniparser
 
 from cyborg.common import text
-from cyborg.objects.errors import quoted
+from cyborg.objects.errors import ConfigError, quoted
 
-_StockParser = cfg.ConfigParser
-_ENTRIES = "cyborg_entries"
-_BEING_READ: ContextVar[list[Entry]] = ContextVar("entries")
-_STANDS_ALONE = re.compile(r"[#;]|\[\s*[\w.-]+\s*\]$|[\w.-]+\s*=")
-_NAMES_AN_OPTION = re.compile(r"\[([^\]]+)\] '?(\w+)")
+_ATTRIBUTE = "cyborg_index"
+_ASK_FOR_UTF_8 = "save the file as UTF-8 without a byte order mark"
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """An option's line, with any that continue it, or a section's header."""
+
     file: str
     line: int
     # In lower case, but for DEFAULT, as oslo.config compares them.
@@ -41,120 +38,121 @@ class Entry:
         name = f"[{self.section}] {self.option}" if self.option else f"[{self.section}]"
         return name if name.isprintable() and len(name) < 80 else quoted(name)
 
+    def continuations(self) -> list[tuple[int, str]]:
+        """Its indented lines, by number, without the characters that nobody sees."""
+        lines = enumerate(self.value.split("\n")[1:], self.line + 1)
+        return [(number, "".join(filter(str.isprintable, line)).strip()) for number, line in lines]
 
-def use_our_parser() -> None:
-    """oslo.config finds its parser by this name, and offers no other way to choose one."""
-    cfg.ConfigParser = _Parser  # type: ignore[misc]
 
-
-def entries(conf: cfg.ConfigOpts) -> Sequence[Entry]:
-    """In the order in which they were read."""
-    return getattr(conf._namespace, _ENTRIES, ())
+@dataclass(frozen=True, slots=True)
+class Index:
+    # As they were named, or found by default.
+    files: Sequence[str] = ()
+    directories: Sequence[str] = ()
+    # In the order in which oslo.config reads them.
+    entries: Sequence[Entry] = ()
+    # Pipes, which only oslo.config may read, since they can be read only once.
+    streams: Sequence[str] = ()
 
 
 def fold(section: str) -> str:
     return section if section == "DEFAULT" else section.lower()
 
 
-def sources(conf: cfg.ConfigOpts, message: str) -> list[Entry]:
-    """The lines that a message which starts with `[section] option` is about."""
-    if not (named := _NAMES_AN_OPTION.match(message)):
-        return []
-    section, option = fold(named[1]), named[2]
-    known = registered(conf).get((section, option))
-    own = [one for one in entries(conf) if (one.section, one.option) in _names(section, option, known)]
-    if known and not known.multi:
-        return own[-1:]
-    return [one for one in own if quoted(one.value) in message][:1] or own
+def index_of(conf: cfg.ConfigOpts) -> Index:
+    return getattr(conf, _ATTRIBUTE, Index())
 
 
-def located(conf: cfg.ConfigOpts, message: str) -> str:
-    places = "; ".join(one.where for one in sources(conf, message))
-    return f"{message} ({places})" if places and places not in message else message
+def entries(conf: cfg.ConfigOpts) -> Sequence[Entry]:
+    return index_of(conf).entries
 
 
-def registered(conf: cfg.ConfigOpts) -> dict[tuple[str, str], cfg.Opt[Any]]:
-    """By section and name, former names included."""
-    found = {}
-    for info, group in conf._all_opt_infos():
-        option = info["opt"]
-        found.update(dict.fromkeys(_names(group.name if group else "DEFAULT", option.dest, option), option))
-    return found
-
-
-def stock_parser_fails(conf: cfg.ConfigOpts) -> bool:
+def make_index(
+    conf: cfg.ConfigOpts, arguments: Sequence[str], default_files: Sequence[str], default_dirs: Sequence[str]
+) -> None:
+    """Index the files of a command line. One that oslo.config would refuse is a ConfigError with its line."""
+    flags = {argument.partition("=")[0] for argument in arguments}
+    sources = [
+        *((False, name) for name in default_files if "--config-file" not in flags),
+        *((True, name) for name in default_dirs if "--config-dir" not in flags and _files_in(name)),
+        *_named_in(arguments),
+    ]
     try:
-        for name in {one.file for one in entries(conf)}:
-            _StockParser(name, {}).parse()
-    except (iniparser.ParseError, UnicodeError):
-        return True
-    return False
+        paths = [path for is_directory, name in sources for path in _paths(name, is_directory)]
+        streams = [path for path in paths if path.is_fifo()]
+        found = [entry for path in paths if path not in streams for entry in _read(path)]
+    except OSError as error:
+        raise ConfigError(f"{error.filename}: {error.strerror}.") from None
+    index = Index(
+        files=[name for is_directory, name in sources if not is_directory],
+        directories=[name for is_directory, name in sources if is_directory],
+        entries=found,
+        streams=list(map(str, streams)),
+    )
+    setattr(conf, _ATTRIBUTE, index)
 
 
-def _names(section: str, name: str, option: cfg.Opt[Any] | None) -> set[tuple[str, str]]:
-    former = option.deprecated_opts if option else ()
-    return {(fold(section), name), *((fold(one.group or section), one.name or name) for one in former)}
+def _named_in(arguments: Sequence[str]) -> list[tuple[bool, str]]:
+    """Each name in its order, and whether it is a directory's."""
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--config-file", dest="named", action="append", type=lambda name: (False, name))
+    parser.add_argument("--config-dir", dest="named", action="append", type=lambda name: (True, name))
+    return parser.parse_known_args(arguments)[0].named or []
 
 
-class _Parser(_StockParser):
-    _option_line = 0
+def _paths(name: str, is_directory: bool) -> list[Path]:
+    return _files_in(name) if is_directory else [_absolute(name)]
 
-    @classmethod
-    def _parse_file(cls, config_file: str, namespace: Any) -> None:
-        _BEING_READ.set(read := vars(namespace).setdefault(_ENTRIES, []))
-        super()._parse_file(config_file, namespace)
-        # The library would blame the command line, which has these options too.
-        switches = {
-            one.dest: one for one, _ in namespace._conf._all_cli_opts() if isinstance(one, cfg.BoolOpt)
-        }
-        for entry in read:
-            if entry.section == "DEFAULT" and entry.option in switches and "$" not in entry.value:
-                try:
-                    switches[entry.option].type(entry.value)
-                except ValueError as error:
-                    raise cfg.Error(f"{entry.name}: {error} ({entry.where})") from None
 
-    def parse(self) -> None:  # type: ignore[override]
-        try:
-            content = text.read(Path(self.filename))
-        except ValueError as error:
-            raise cfg.Error(f"{self.filename}, {error}.") from None
-        iniparser.BaseParser.parse(self, _without_stray_spaces(io.StringIO(content, newline=None)))
+def _files_in(directory: str) -> list[Path]:
+    return sorted(_absolute(directory).glob("[!.]*.conf"))
+
+
+def _absolute(name: str) -> Path:
+    # Unlike Path's, this leaves an unknown user's ~ as it is.
+    return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
+
+
+def _read(path: Path) -> list[Entry]:
+    parser = _Recorder(str(path))
+    try:
+        # oslo.config opens files in the locale's encoding.
+        lines = io.StringIO(text.read(path, locale.getpreferredencoding(False)), newline=None)
+        parser.parse([*lines, ""])
+    except FileNotFoundError:
+        # oslo.config says so itself.
+        return []
+    except ValueError as error:
+        raise ConfigError(f"{path}, {error}.") from None
+    except iniparser.ParseError as error:
+        # The library's message would quote the line, which may hold a password.
+        raise ConfigError(f"{path}, line {error.lineno}: {_cause(error)}.") from None
+    return parser.entries
+
+
+def _cause(error: iniparser.ParseError) -> str:
+    if error.line.startswith("\ufeff"):
+        return f"it starts with a byte order mark; {_ASK_FOR_UTF_8}"
+    if "\0" in error.line:
+        return f"it has NUL bytes, as UTF-16 does; {_ASK_FOR_UTF_8}"
+    if error.line[:1].isspace():
+        return "it is indented, but continues no value; remove the space at its start"
+    return error.msg
+
+
+class _Recorder(iniparser.BaseParser):
+    """oslo.config's grammar. The lines must end with an empty one."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self.entries: list[Entry] = []
 
     def new_section(self, section: str) -> None:
-        super().new_section(section := section.strip())
-        _BEING_READ.get().append(Entry(self.filename, self.lineno, fold(section), None))
-
-    def _split_key_value(self, line: str) -> tuple[str, list[str]]:
-        self._option_line = self.lineno
-        if not self.section:
-            self.parse_exc("Section must be started before assignment", self.lineno)
-        return super()._split_key_value(line)
+        self.entries.append(Entry(self._file, self.lineno, fold(section), None))
 
     def assignment(self, key: str, value: list[str]) -> None:
-        super().assignment(key, value)
-        entry = Entry(self.filename, self._option_line, fold(str(self.section)), key, "\n".join(value))
-        _BEING_READ.get().append(entry)
-
-    def parse_exc(self, msg: str, lineno: int, line: str | None = None) -> NoReturn:  # type: ignore[override]
-        # The library's message would quote the line, which may hold a password.
-        raise cfg.Error(f"{self.filename}, line {lineno}: {msg}.")
-
-
-def _without_stray_spaces(lines: Iterable[str]) -> Iterator[str]:
-    """oslo.config takes every indented line for more of the last value, even one like `name = value`."""
-    last = ""
-    for line in lines:
-        # Files that were joined have their byte order marks in the middle.
-        line = line.lstrip("\ufeff")
-        bare = line.strip()
-        is_more = line[:1].isspace() and last and (not _STANDS_ALONE.match(bare) or _is_item(last, bare))
-        yield f" {bare}" if is_more else bare
-        last = bare if is_more or not bare.startswith(("[", "#", ";")) else ""
-
-
-def _is_item(last: str, bare: str) -> bool:
-    """As in a default_log_levels of several lines."""
-    return re.fullmatch(r"([\w.]+=\w+,? *)+", bare) is not None and (
-        last.endswith(",") or (last.endswith("=") and bare.endswith(","))
-    )
+        # This is called from the line after the value.
+        line = self.lineno - len(value)
+        if not self.entries:
+            raise iniparser.ParseError("Section must be started before assignment", line, key)
+        self.entries.append(Entry(self._file, line, self.entries[-1].section, key, "\n".join(value)))

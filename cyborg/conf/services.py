@@ -7,6 +7,12 @@ from oslo_config import cfg
 
 _NO_EFFECT = "Has no effect; accepted so that existing files load."
 
+WITHOUT_EFFECT = {
+    ("DEFAULT", "thread_pool_size"),
+    ("DEFAULT", "fatal_exception_format_errors"),
+    ("agent", "resource_provider_startup_retries"),
+}
+
 SECTIONS: dict[str, list[cfg.Opt]] = {}
 
 SECTIONS["DEFAULT"] = [
@@ -190,6 +196,12 @@ SECTIONS["agent"] = [
         default=4,
         min=1,
         help="Disks and volumes that this host erases at once. The others wait; binds never do.",
+    ),
+    cfg.StrOpt(
+        "helper_socket",
+        help="The socket that the privileged helper is told to connect to, in a directory that only the "
+        "agent's user can write to. With it, a sudoers rule needs no wildcard. The systemd unit sets it to "
+        "/run/cyborg-agent/privsep.sock. The default is a new name in /tmp at each start.",
     ),
     cfg.StrOpt(
         "simulated_host",

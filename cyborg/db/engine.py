@@ -134,9 +134,9 @@ def _url(options: Any) -> sa.URL:
     try:
         url = sa.make_url(options.connection)
     except (sa.exc.ArgumentError, ValueError):
-        raise ConfigError("[database] connection: it is not a database URL.") from None
+        raise ConfigError.about("[database] connection", "it is not a database URL.") from None
     if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
-        raise ConfigError("[database] connection: an SQLite database must be a file.")
+        raise ConfigError.about("[database] connection", "an SQLite database must be a file.")
     if url.drivername == "postgresql":
         return url.set(drivername="postgresql+psycopg2")
     if url.get_backend_name() in ("mysql", "mariadb"):
@@ -167,10 +167,12 @@ def _create_engine(options: Any, *, autocommit: bool) -> sa.Engine:
             _engine_target=partial(_with_our_arguments, autocommit),
         )
     except sa.exc.NoSuchModuleError:
-        raise ConfigError(f"[database] connection: {url.drivername} is not a known database.") from None
+        raise ConfigError.about(
+            "[database] connection", f"{url.drivername} is not a known database."
+        ) from None
     except ImportError as error:
         extra = _EXTRAS.get(url.get_backend_name(), "mysql")
-        raise ConfigError(f"[database] connection: {error}. Install cyborg-accel[{extra}].") from None
+        raise ConfigError.about("[database] connection", f"{error}. Install cyborg-accel[{extra}].") from None
     sa.event.listen(engine, "checkin", _note_last_use)
     sa.event.listen(engine, "checkout", partial(_ping_if_idle, engine.dialect))
     if engine.driver == "pymysql":

@@ -1,5 +1,6 @@
 """cyborg-manage check-config: make the services' parts, start none of them, and collect what they refuse."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from cyborg import conf as options
 from cyborg.api import app, server, tls
 from cyborg.api.policy import Policy
 from cyborg.conductor.service import Conductor
-from cyborg.conf import files
+from cyborg.conf import files, locations
 from cyborg.db.engine import Database
 from cyborg.drivers.framework import loading, spelling
 from cyborg.drivers.framework.delegation import Rules
@@ -20,7 +21,6 @@ from cyborg.manage import option_names, policy_check
 from cyborg.manage.findings import Finding, Severity
 from cyborg.objects.errors import ConfigError
 from cyborg.openstack.service import load_auth
-from cyborg.privsep import sys_admin_pctxt
 from cyborg.rpc import transport
 from cyborg.rpc.notifier import Notifier
 
@@ -42,11 +42,11 @@ def check(conf: cfg.ConfigOpts) -> list[Finding]:
     idle = _try_drivers(conf, trials)
     for entry, mistake in spelling.mistakes(conf, loading.installed_options):
         trials.findings.add(Finding(entry.file, entry.line, Severity.ERROR, f"{entry.name}: {mistake}"))
-    option_names.register_the_rest(conf, sys_admin_pctxt.cfg_section)
-    for message in options.bad_values(conf):
-        trials.refuse(message)
+    option_names.register_the_rest(conf)
+    for error in options.bad_values(conf):
+        trials.refuse(error)
     if trials.obscure and not any(one.severity is Severity.ERROR for one in trials.findings):
-        trials.refuse(trials.obscure)
+        trials.refuse(ConfigError(trials.obscure))
     refused = {(one.file, one.line) for one in trials.findings}
     unread = [one for one in option_names.findings(conf, idle) if (one.file, one.line) not in refused]
     return sorted([*trials.findings, *unread, *_unread_files(conf)])
@@ -63,16 +63,17 @@ class _Trials:
         try:
             trial()
         except ConfigError as error:
-            self.refuse(error.message)
+            self.refuse(error)
         except cfg.Error as error:
             self.obscure = str(error)
         else:
             return True
         return False
 
-    def refuse(self, message: str) -> None:
-        places = [(one.file, one.line) for one in files.sources(self._conf, message)]
-        self.findings.update(Finding(*place, Severity.ERROR, message) for place in places or [("", 0)])
+    def refuse(self, error: ConfigError) -> None:
+        entries = locations.entries_of(self._conf, error.option, error.value) if error.option else []
+        places = [(entry.file, entry.line) for entry in entries] or [("", 0)]
+        self.findings.update(Finding(*place, Severity.ERROR, error.message) for place in places)
 
 
 def _make_services(conf: cfg.ConfigOpts) -> None:
@@ -92,20 +93,21 @@ def _try_drivers(conf: cfg.ConfigOpts, trials: _Trials) -> set[tuple[str, str]]:
 
     trials.run(lambda: [trials.run(partial(make, name)) for name in conf.agent.enabled_drivers])
     trials.run(partial(Rules, conf, machine.kernel, []))
-    return loading.installed_options() - in_use
+    installed = loading.installed_options()
+    return {(section, option.dest) for section, own in installed for option in own} - in_use
 
 
 def _missing_policy_file(conf: cfg.ConfigOpts) -> Iterator[Finding]:
     if not conf.find_file(conf.oslo_policy.policy_file):
-        message = "[oslo_policy] policy_file: there is no such file, so the default rules apply."
-        yield from (
-            Finding(one.file, one.line, Severity.NOTE, message) for one in files.sources(conf, message)
-        )
+        option = "[oslo_policy] policy_file"
+        message = f"{option}: there is no such file, so the default rules apply."
+        for entry in locations.entries_of(conf, option):
+            yield Finding(entry.file, entry.line, Severity.NOTE, message)
 
 
 def _unread_files(conf: cfg.ConfigOpts) -> Iterator[Finding]:
     """As Notepad names them."""
-    for directory in conf.config_dirs:
+    for directory in conf.config_dirs or filter(os.path.isdir, conf.default_config_dirs):
         for path in Path(directory).expanduser().iterdir():
             if path.name.lower().endswith((".conf", ".conf.txt")) and path.suffix != ".conf":
                 yield Finding(str(path), 1, Severity.WARNING, "it is not read: its name must end in .conf.")

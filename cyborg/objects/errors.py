@@ -253,3 +253,14 @@ class Unavailable(CyborgError):
 
 class ConfigError(CyborgError):
     """An option or a file that the operator must correct. It stops the program."""
+
+    # As "[pci] device_spec". The programs add the file and the line on which it is set.
+    option: str | None = None
+    # Which line of a repeatable option is meant.
+    value: str | None = None
+
+    @classmethod
+    def about(cls, option: str, problem: str, value: str | None = None) -> "ConfigError":
+        error = cls(f"{option}: {problem}")
+        error.option, error.value = option, value
+        return error

@@ -139,7 +139,7 @@ class _ServiceUser(BaseAuthPlugin):
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         super().__init__()
         if (auth := load_auth(conf, "service_user")) is None:
-            raise ConfigError("[service_user] auth_type must be set for send_service_user_token.")
+            raise ConfigError.about("[service_user] auth_type", "it must be set for send_service_user_token.")
         self._session = loading.load_session_from_conf_options(conf, "service_user", auth=auth)
 
     def get_token(self, session: object) -> str | None:
@@ -161,7 +161,7 @@ class OwnGlance:
                 "There is no source of bitstreams: set [glance] auth_type or [bitstreams] directory."
             )
         if not isinstance(auth, BaseIdentityPlugin | noauth.NoAuth):
-            raise ConfigError("[glance] auth_type must be one that logs in to Keystone, or none.")
+            raise ConfigError.about("[glance] auth_type", "it must be one that logs in to Keystone, or none.")
         self._auth = auth
         self._service = Service(conf, "glance", "image", auth=auth)
 

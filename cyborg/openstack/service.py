@@ -1,8 +1,7 @@
 """One OpenStack service, reached through openstacksdk with a section of cyborg.conf."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
 
 import openstack.connection
 import openstack.exceptions
@@ -22,24 +21,12 @@ def load_auth(conf: cfg.ConfigOpts, section: str) -> BaseAuthPlugin | None:
         loading.register_auth_conf_options(conf, section)
         auth: BaseAuthPlugin | None = loading.load_auth_from_conf_options(conf, section)
     except keystoneauth_errors.ClientException as error:
-        raise ConfigError(f"[{section}] auth_type: {error}") from None
+        raise ConfigError.about(f"[{section}] auth_type", str(error)) from None
     except cfg.Error as error:
         # The plugin's options are registered only now, and the library's message may quote a password.
         check(conf, [section, *filter(None, [conf[section].auth_section])])
         raise ConfigError(f"[{section}]: {error}") from None
     return auth
-
-
-def _read_environment_once(http: Any) -> None:
-    """For each server. requests would search it for proxies at each call, at a third of the call's cost."""
-    merge = http.merge_environment_settings
-    of_server = lru_cache(lambda origin, *settings: merge(origin, {}, *settings))
-
-    def remembered(url: str, proxies: object, *settings: object) -> Any:
-        origin = "{}://{}".format(*urlsplit(url))
-        return merge(url, proxies, *settings) if proxies else of_server(origin, *settings)
-
-    http.merge_environment_settings = remembered
 
 
 class Service:
@@ -56,7 +43,6 @@ class Service:
         self.session = loading.load_session_from_conf_options(
             conf, section, auth=auth or load_auth(conf, section)
         )
-        _read_environment_once(self.session.session)
         self._conf = conf
         self._section = section
         self._service_type = service_type

@@ -11,20 +11,21 @@ from oslo_privsep import daemon
 from cyborg.conf import files
 from cyborg.host.errors import HostError
 from cyborg.host.privileged.channel import Channel
+from cyborg.objects.errors import ConfigError
 from cyborg.privsep import _helper, sys_admin_pctxt
 
 
 def helper_channel(conf: cfg.ConfigOpts) -> Channel:
-    # Existing sudoers files allow only oslo's helper, so ours is used only where that cannot start.
-    program = "cyborg-privsep-helper" if files.stock_parser_fails(conf) else "privsep-helper"
     # sudo's own search path lacks a virtual environment.
-    beside_python = Path(sys.executable).with_name(program)
+    beside_python = Path(sys.executable).with_name("privsep-helper")
+    index = files.index_of(conf)
     command = [
         *(["sudo", "-n"] if os.geteuid() else []),
         str(beside_python) if beside_python.exists() else beside_python.name,
-        *(word for name in conf.config_file for word in ("--config-file", name)),
-        *(word for name in conf.config_dirs for word in ("--config-dir", name)),
+        *(word for name in index.files for word in ("--config-file", name)),
+        *(word for name in index.directories for word in ("--config-dir", name)),
     ]
+    sys_admin_pctxt.socket_link = Path(conf.agent.helper_socket) if conf.agent.helper_socket else None
     cfg.CONF.set_default(
         "helper_command", shlex.join(command).replace("$", "$$"), sys_admin_pctxt.cfg_section
     )
@@ -35,4 +36,9 @@ def _call(name: str, method_name: str, arguments: str) -> str:
     try:
         return str(_helper.call(name, method_name, arguments))
     except (daemon.FailedToDropPrivileges, OSError, EOFError) as error:
-        raise HostError(f"The privileged helper does not run ({error}); see [cyborg_sys_admin].") from None
+        raise HostError(
+            f"The privileged helper does not run ({error}); see the sudoers rule, [agent] helper_socket "
+            "and [cyborg_sys_admin]."
+        ) from None
+    except ConfigError as error:
+        raise HostError(f"The privileged helper refuses its configuration: {error.message}") from None

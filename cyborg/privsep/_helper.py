@@ -1,11 +1,13 @@
 """What runs as root. The helper reads the delegation for itself, and has only its drivers' actions."""
 
+import sys
 import threading
 from functools import cache
 
 from oslo_config import cfg
 
 from cyborg import conf as options
+from cyborg.conf import files, slips
 from cyborg.drivers.framework.guard import helpers_registry
 from cyborg.host.kernel import Kernel
 from cyborg.host.privileged.channel import Registry
@@ -16,7 +18,9 @@ _starting = threading.Lock()
 
 @cache
 def _registry() -> Registry:
-    options.register(cfg.CONF, with_clients=False)
+    options.register(cfg.CONF)
+    files.make_index(cfg.CONF, sys.argv[1:], cfg.CONF.default_config_files, cfg.CONF.default_config_dirs)
+    slips.check(cfg.CONF)
     return helpers_registry(cfg.CONF, Kernel())
 
 

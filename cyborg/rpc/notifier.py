@@ -23,8 +23,8 @@ class Notifier:
         known = metadata.entry_points(group="oslo.messaging.notify.drivers").names if drivers else set()
         if unknown := drivers - known:
             # The library would go on without it, and send nothing.
-            raise ConfigError(
-                f"[{_SECTION}] driver: {quoted(min(unknown))} is not one of {', '.join(sorted(known))}."
+            raise ConfigError.about(
+                f"[{_SECTION}] driver", f"{quoted(min(unknown))} is not one of {', '.join(sorted(known))}."
             )
         self.enabled = bool(drivers - {"noop"})
         self._backlog: queue.Queue[tuple[str, Message]] = queue.Queue(_BACKLOG)

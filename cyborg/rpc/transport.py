@@ -60,7 +60,7 @@ def opening(conf: cfg.ConfigOpts, url_option: str) -> Iterator[None]:
         # The fault may be in one of the driver's own options, which it has only now registered.
         options.check(conf)
         # The library's message would show the password.
-        raise ConfigError(f"{url_option}: it is not a URL like rabbit://USER:PASSWORD@HOST/.") from None
+        raise ConfigError.about(url_option, "it is not a URL like rabbit://USER:PASSWORD@HOST/.") from None
 
 
 def client_for(transport: Transport, target: Any, **settings: Any) -> Any:

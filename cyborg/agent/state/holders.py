@@ -79,7 +79,7 @@ class State:
             self._load()
         except (OSError, ValueError) as error:
             self.close()
-            raise ConfigError(f"{_OPTION}: {self._path} cannot be used: {error}.") from None
+            raise ConfigError.about(_OPTION, f"{self._path} cannot be used: {error}.") from None
 
     def close(self) -> None:
         self._directory_lock.close()

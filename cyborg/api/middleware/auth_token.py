@@ -48,7 +48,7 @@ class AuthTokenMiddleware:
         try:
             self._public_routes = [re.compile(route) for route in public_routes]
         except re.error as error:
-            raise ConfigError(f"[api] api_paste_config: acl_public_routes: {error}.") from None
+            raise ConfigError.about("[api] api_paste_config", f"acl_public_routes: {error}.") from None
         if not is_noauth(conf):
             try:
                 # The library reads the auth_type of the section that auth_section names, unregistered.

@@ -43,7 +43,7 @@ class IntelFpgaDriver(ProgrammableDriver):
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
         if any((spec.num_vfs or 0) > 1 for spec in self.specs):
-            raise ConfigError(f"{self.spec_option}: 'num_vfs' must be 0 or 1, for the card's one port.")
+            raise ConfigError.about(self.spec_option, "'num_vfs' must be 0 or 1, for the card's one port.")
         actions = IntelActions(self.name, conf, machine, self._allows_undelegated)
         self._actions = machine.privileged(self.name, actions)
         self._flash = FlashWrites(conf, machine.kernel.boot_id)

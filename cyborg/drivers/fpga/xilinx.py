@@ -55,7 +55,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
         if any(spec.num_vfs is not None for spec in self.specs):
-            raise ConfigError(f"{self.spec_option}: an Alveo has no VFs, so it takes no 'num_vfs'.")
+            raise ConfigError.about(self.spec_option, "an Alveo has no VFs, so it takes no 'num_vfs'.")
         self._excluded = device_spec.excluded_addresses(conf)
         self._actions = machine.privileged(self.name, XilinxActions(self.name, conf, machine, self._why_kept))
         self._handed_out = Records(conf, "xilinx_fpga_handles", _HandedOut)

@@ -8,6 +8,7 @@ from oslo_config import cfg
 from stevedore import NamedExtensionManager
 
 from cyborg import conf as options
+from cyborg.conf import files
 from cyborg.drivers.base import Driver, FunctionDriver
 from cyborg.drivers.framework import spelling
 from cyborg.host.machine import Machine
@@ -21,6 +22,10 @@ def load_drivers(conf: cfg.ConfigOpts, machine: Machine) -> list[Driver]:
     classes = register_options(conf, conf.agent.enabled_drivers)
     options.check(conf, {section for one in classes for section in one.options()})
     drivers = [driver_class(conf, machine) for driver_class in classes]
+    for name in files.index_of(conf).streams:
+        raise ConfigError(
+            f"{name} is a pipe. The privileged helper must read a delegation too, so use a file."
+        )
     for entry, mistake in spelling.mistakes(conf, installed_options):
         raise ConfigError(f"{entry.name}: {mistake} ({entry.where})")
     return drivers
@@ -47,8 +52,12 @@ def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
     return [(section, list(own.values())) for section, own in sections.items()]
 
 
-def installed_options() -> set[tuple[str, str]]:
-    return {name for driver_class in _loadable() for name in options_of(driver_class)}
+def installed_options() -> list[tuple[str, Sequence[cfg.Opt]]]:
+    """Unlike list_opts, with the device_spec of each driver that has no options of its own."""
+    generic = [
+        (spec_section(one), [cfg.MultiStrOpt("device_spec")]) for one in _loadable() if not one.options()
+    ]
+    return [*list_opts(), *((section, own) for section, own in generic if section)]
 
 
 def options_of(driver_class: type[Driver]) -> set[tuple[str, str]]:
@@ -71,15 +80,15 @@ def _loadable() -> Iterator[type[Driver]]:
 
 def _driver_class(name: str) -> type[Driver]:
     def refuse(manager: object, entry_point: object, error: BaseException) -> None:
-        raise ConfigError(f"{_OPTION}: {name} cannot be loaded: {error!r}.")
+        raise ConfigError.about(_OPTION, f"{name} cannot be loaded: {error!r}.")
 
     found: NamedExtensionManager[Driver] = NamedExtensionManager(
         _NAMESPACE, [name], on_load_failure_callback=refuse, on_missing_entrypoints_callback=None
     )
     if name not in found:
         known = ", ".join(installed_names())
-        raise ConfigError(f"{_OPTION}: there is no driver {quoted(name)}. There are: {known}.")
+        raise ConfigError.about(_OPTION, f"there is no driver {quoted(name)}. There are: {known}.")
     driver_class = found[name].plugin
     if not (isinstance(driver_class, type) and issubclass(driver_class, Driver)):
-        raise ConfigError(f"{_OPTION}: {name} was written for another implementation of Cyborg.")
+        raise ConfigError.about(_OPTION, f"{name} was written for another implementation of Cyborg.")
     return driver_class

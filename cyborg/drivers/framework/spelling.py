@@ -3,12 +3,15 @@
 oslo.config ignores what it does not know, and some drivers take all their models if nothing narrows them.
 """
 
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Callable, Iterator
 
 from oslo_config import cfg
 
+from cyborg import conf as options
 from cyborg.common.text import near_miss
-from cyborg.conf import files
+from cyborg.conf import files, slips
+from cyborg.conf.known import VERY_LIKE, Declarations, KnownOptions
 
 _ADDRESSES = "device_addresses"
 # Wherever one of these stands, or something like it, a delegation was meant.
@@ -20,53 +23,52 @@ _DELEGATING = (
     "enabled_nic_types",
     "filter_sriov_vfs",
 )
-_VERY_LIKE = 0.85
-
-Names = Collection[tuple[str, str]]
+_FIRST_WORD = re.compile(r"[\w-]+")
 
 
-def mistakes(conf: cfg.ConfigOpts, installed: Callable[[], Names]) -> Iterator[tuple[files.Entry, str]]:
+def mistakes(
+    conf: cfg.ConfigOpts, installed: Callable[[], Declarations]
+) -> Iterator[tuple[files.Entry, str]]:
     """Call it once the enabled drivers are made. `installed` gives all drivers' options, which is slow."""
-    known = files.registered(conf)
-    homes = {section for section, name in known if name in _DELEGATING}
-    sections = homes | {section for section, name in known if name == _ADDRESSES}
-    others = {section for section, _ in known} - sections
+    known = KnownOptions(conf, options.SECTIONS.items())
+    yield from _replaced(conf, known)
+    yield from _swallowed(conf)
+    if suspects := [entry for entry in files.entries(conf) if _may_be_a_delegation(entry, known)]:
+        known = KnownOptions(conf, [*options.SECTIONS.items(), *installed()])
+        for entry in suspects:
+            if not known.current_name(entry.section, entry.option):
+                yield (
+                    entry,
+                    f"there is no such option{known.hint_for_option(entry.section, entry.option or '')}",
+                )
+
+
+def _replaced(conf: cfg.ConfigOpts, known: KnownOptions) -> Iterator[tuple[files.Entry, str]]:
     first: dict[tuple[str, str, str], files.Entry] = {}
     for entry in files.entries(conf):
-        if entry.option is None:
-            continue
-        if option := known.get((entry.section, entry.option)):
-            earlier = first.setdefault((entry.file, entry.section, entry.option), entry)
-            if (
-                entry.option in (*_DELEGATING, _ADDRESSES)
-                and not option.multi
-                and earlier.value != entry.value
-            ):
+        name = known.current_name(entry.section, entry.option)
+        if name and name[1] in (*_DELEGATING, _ADDRESSES) and not known.is_repeatable(name):
+            earlier = first.setdefault((entry.file, *name), entry)
+            if earlier.value != entry.value:
                 yield entry, f"it would replace line {earlier.line}. Give it once; a list takes commas."
-        elif entry.section in sections:
-            if (entry.section, entry.option) not in installed():
-                yield entry, _no_such_option(entry, known)
-        elif meant := near_miss(entry.option, _DELEGATING, _VERY_LIKE):
-            if (entry.section, entry.option) not in (everyones := installed()):
-                yield entry, _misplaced(entry, meant, {*known, *everyones})
-        elif entry.section not in others:
-            close = near_miss(entry.section, homes, _VERY_LIKE)
-            if close and (entry.section, entry.option) not in installed():
-                yield entry, f"no driver reads this; did you mean [{close}]?"
 
 
-def _no_such_option(entry: files.Entry, known: Names) -> str:
-    own = sorted(name for section, name in known if section == entry.section)
-    close = near_miss(str(entry.option), own)
-    return "there is no such option" + (
-        f"; did you mean {close}?" if close else f"; it has {', '.join(own)}."
+def _swallowed(conf: cfg.ConfigOpts) -> Iterator[tuple[files.Entry, str]]:
+    """Those that cyborg.conf.slips lets pass, since they look like the items of a list."""
+    for entry in files.entries(conf):
+        for number, line in entry.continuations():
+            word = _FIRST_WORD.match(line)
+            if word and (meant := near_miss(word[0], (*_DELEGATING, _ADDRESSES), VERY_LIKE)):
+                yield files.Entry(entry.file, number, entry.section, meant), slips.swallowed_by(entry)
+
+
+def _may_be_a_delegation(entry: files.Entry, known: KnownOptions) -> bool:
+    """Whether it is unknown, and stands where a delegation would or looks like one."""
+    if entry.option is None or known.current_name(entry.section, entry.option):
+        return False
+    homes = known.sections_with(*_DELEGATING)
+    return bool(
+        entry.section in homes | known.sections_with(_ADDRESSES)
+        or near_miss(entry.option, _DELEGATING, VERY_LIKE)
+        or (entry.section not in known.sections and near_miss(entry.section, homes, VERY_LIKE))
     )
-
-
-def _misplaced(entry: files.Entry, meant: str, known: Names) -> str:
-    homes = sorted(section for section, name in known if name == meant)
-    if entry.section in homes:
-        return _no_such_option(entry, known)
-    if close := near_miss(entry.section, homes):
-        return f"no driver reads this; did you mean [{close}] {meant}?"
-    return f"no driver reads this; {meant} belongs in {', '.join(f'[{one}]' for one in homes)}."

@@ -53,7 +53,7 @@ class IntelGpuDriver(GpuDriver):
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
         if any(_MEMORY_KEY in spec.extras and not spec.num_vfs for spec in self.specs):
-            raise ConfigError(f"{self.spec_option}: '{_MEMORY_KEY}' needs a 'num_vfs' of 1 or more.")
+            raise ConfigError.about(self.spec_option, f"'{_MEMORY_KEY}' needs a 'num_vfs' of 1 or more.")
         actions = intel_quotas.QuotaActions(machine.kernel, machine.guard, self.name)
         self._quotas = machine.privileged(self.name, actions)
         self._layouts = Records(conf, "intel-gpu-layouts", _Layout)

@@ -34,7 +34,9 @@ class Sections:
         for section in filter(None, conf.nic_devices.enabled_nic_types):
             # A slip in its name would lose its device_addresses, and so delegate more.
             if section == "DEFAULT" or section not in conf.list_all_sections():
-                raise ConfigError(f"[nic_devices] enabled_nic_types: there is no section {quoted(section)}.")
+                raise ConfigError.about(
+                    "[nic_devices] enabled_nic_types", f"there is no section {quoted(section)}."
+                )
             own = [cfg.ListOpt(name, default=[]) for name in (_PHYSICAL, _FUNCTION, _ADDRESSES)]
             conf.register_opts(own, group=section)
             options.check(conf, [section])
@@ -43,9 +45,9 @@ class Sections:
                 self._functions[port].add(function)
             for network, port in _pairs(conf, section, _PHYSICAL):
                 if self._networks.setdefault(port, network) != network:
-                    raise ConfigError(
-                        f"[{section}] {_PHYSICAL}: {quoted(port)} is on "
-                        f"{quoted(self._networks[port])} already."
+                    raise ConfigError.about(
+                        f"[{section}] {_PHYSICAL}",
+                        f"{quoted(port)} is on {quoted(self._networks[port])} already.",
                     )
 
     def network(self, port_names: Collection[str]) -> str | None:
@@ -60,10 +62,10 @@ def _pairs(conf: cfg.ConfigOpts, section: str, option: str) -> Iterator[tuple[st
         label, _, listed = (part.strip() for part in item.partition(":"))
         ports = [port.strip() for port in listed.split("|")]
         if not (label and all(ports)):
-            raise ConfigError(f"[{section}] {option}: {quoted(item)} is not like name:eth0|eth1.")
+            raise ConfigError.about(f"[{section}] {option}", f"{quoted(item)} is not like name:eth0|eth1.")
         for port in ports:
             try:
                 # An interface's name has no colon.
                 yield label, str(Address.as_typed(port)) if ":" in port else port
             except ValueError as error:
-                raise ConfigError(f"[{section}] {option}: {error}.") from None
+                raise ConfigError.about(f"[{section}] {option}", f"{error}.") from None

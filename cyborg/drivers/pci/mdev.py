@@ -46,7 +46,7 @@ class MdevDriver(FunctionDriver):
         self._specs = device_spec.parse(conf.mdev.device_spec, _OPTION, ("mdev_type", "max_instances"))
         self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
         if not all(spec.mdev_type for spec in self._specs):
-            raise ConfigError(f"{_OPTION}: each entry needs an 'mdev_type'.")
+            raise ConfigError.about(_OPTION, "each entry needs an 'mdev_type'.")
 
     def delegation_terms(self, function: Function) -> DelegationTerms | None:
         by_type: dict[str | None, DeviceSpec] = {}

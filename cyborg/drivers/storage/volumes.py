@@ -81,7 +81,7 @@ class VolumeDriver(Driver):
         self.specs: dict[str, DeviceSpec] = {}
         for spec in device_spec.parse(lines, option, ["traits"], self.spec_keys, named_by=self.named_by):
             if self.specs.setdefault(store := spec.extras[self.named_by], spec) is not spec:
-                raise ConfigError(f"{option}: {store} is named twice.")
+                raise ConfigError.about(option, f"{store} is named twice.")
 
     @abstractmethod
     def handle_type(self, store: str) -> str:

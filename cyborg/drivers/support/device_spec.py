@@ -82,20 +82,21 @@ def parse(
                 for one in (given if isinstance(given, list) else [given])
             ]
         except json.JSONDecodeError as error:
-            raise ConfigError(
-                f"{option}: {quoted(line)} is not JSON: {error.msg} at column {error.colno}."
+            raise ConfigError.about(
+                option, f"{quoted(line)} is not JSON: {error.msg} at column {error.colno}.", line
             ) from None
         except (ValueError, RecursionError) as error:
-            raise ConfigError(f"{option}: in {quoted(line)}, {error}.") from None
+            raise ConfigError.about(option, f"in {quoted(line)}, {error}.", line) from None
     return specs
 
 
 def refuse_empty(lines: Sequence[str], specs: Sequence[DeviceSpec], option: str) -> None:
     """For a driver that takes all its models when it has no device_spec."""
     if lines and not specs:
-        raise ConfigError(
-            f"{option}: it is empty, which could mean no device or every one. Name the devices, or remove "
-            "the line to delegate all that the driver takes by default."
+        raise ConfigError.about(
+            option,
+            "it is empty, which could mean no device or every one. Name the devices, or remove "
+            "the line to delegate all that the driver takes by default.",
         )
 
 
@@ -103,7 +104,7 @@ def parse_addresses(given: Iterable[str], option: str) -> frozenset[Address]:
     try:
         return frozenset(Address.as_typed(one) for one in given if one)
     except ValueError as error:
-        raise ConfigError(f"{option}: {error}.") from None
+        raise ConfigError.about(option, f"{error}.") from None
 
 
 def excluded_addresses(conf: cfg.ConfigOpts) -> frozenset[Address]:

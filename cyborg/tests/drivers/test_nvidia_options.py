@@ -45,7 +45,10 @@ def registry(gpus, sections):
 @pytest.mark.parametrize(
     ("sections", "words"),
     [
-        ({"gpu_devices": {"enabled_vgpu_types": "nvidia-1"}}, r"\[vgpu_nvidia-1\] device_addresses is empty"),
+        (
+            {"gpu_devices": {"enabled_vgpu_types": "nvidia-1"}},
+            r"\[vgpu_nvidia-1\] device_addresses: it is empty",
+        ),
         ({"gpu_devices": {"enabled_vgpu_types": "../x"}}, "must be a vGPU type"),
         ({"gpu_devices": {"filter_sriov_vfs": "maybe"}}, "filter_sriov_vfs"),
         (listing(t1="3b:00"), "is not a PCI address"),

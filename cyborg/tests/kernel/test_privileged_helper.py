@@ -21,6 +21,20 @@ def test_only_the_helper_is_root_and_it_has_few_capabilities(host):
     }
 
 
+def test_sudo_allows_the_agents_command_and_no_other(host):
+    files = ["--config-file", str(agent.CONFIG)]
+    rest = ["--privsep_context", "cyborg.privsep.sys_admin_pctxt", "--privsep_sock_path"]
+    socket, own_file = "/run/cyborg-agent/privsep.sock", ["--config-file", "/tmp/mine"]
+    assert host.guest.call(agent.sudo_allows, [*files, *rest, socket])
+    for arguments in (
+        [*files, *rest, socket, *own_file],
+        [*files, *own_file, *rest, socket],
+        [*own_file, *rest, socket],
+        [*files, *rest, "/tmp/tmp12345678/privsep.sock"],
+    ):
+        assert not host.guest.call(agent.sudo_allows, arguments), arguments
+
+
 def test_it_refuses_undelegated_devices_and_malformed_arguments(host):
     guest = host.guest
     guest.call(pci_sim.plug, OURS, "serial=30 vfs=2")

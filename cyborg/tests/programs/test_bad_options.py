@@ -91,6 +91,27 @@ def test_a_file_that_cannot_be_read_is_explained(tmp_path, content, cause):
     assert cause in refusal(tmp_path, "cyborg-conductor", "--config-file", "cyborg.conf")
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        *([f"cyborg-{service}"] for service in SERVICES),
+        ["cyborg-dbsync", "version"],
+        ["cyborg-manage", "check-config"],
+        ["cyborg-status", "upgrade", "check"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_every_program_names_the_line_that_oslo_config_refuses_and_does_not_quote_it(tmp_path, command):
+    for line, cause in (
+        (b"password hunter2", "No ':' or '='"),
+        (b"password = hunter2\xe9", "it is not UTF-8"),
+    ):
+        (tmp_path / "cyborg.conf").write_bytes(b"[nova]\n" + line)
+        said = refusal(tmp_path, command[0], "--config-file", "cyborg.conf", *command[1:])
+        assert said.startswith(f"error: {tmp_path}/cyborg.conf, line 2: {cause}")
+        assert "hunter2" not in said
+
+
 def test_noauth_off_loopback_needs_a_second_option(tmp_path):
     # An address for documentation, which no machine has: even a failure here would listen nowhere.
     options = {"DEFAULT": {"auth_strategy": "noauth"}, "api": {"host_ip": "192.0.2.1"}}
@@ -103,7 +124,7 @@ def test_noauth_off_loopback_needs_a_second_option(tmp_path):
 def test_noauth_under_a_wsgi_server_needs_a_second_option(tmp_path):
     def load(*layers):
         path = write_config(tmp_path, {"DEFAULT": {"auth_strategy": "noauth"}}, *layers)
-        path.write_text(path.read_text(), "utf-16", newline="\r\n")
+        path.write_text(path.read_text(), newline="\r\n")
         server = "import cyborg.wsgi.api as m, webob; print(webob.Request.blank('/v2').send(m.application))"
         command = [sys.executable, "-c", server, "--its-own-option", "--config-file", path]
         return subprocess.run(command, env=environment(tmp_path), capture_output=True, text=True)

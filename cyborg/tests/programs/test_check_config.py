@@ -11,9 +11,9 @@ CONFIGURATION = """\
 [DEFAULT]
 periodic_interval = often #> error: [DEFAULT] periodic_interval: invalid literal
 transport_url = rabbit://u:pa$hunter2@127.0.0.1/ #> error: [DEFAULT] transport_url: a $ in it
-thread_pool_size = 10 #> note: [DEFAULT] thread_pool_size: it is Cyborg 17's, and has no effect
+thread_pool_size = 10 #> note: [DEFAULT] thread_pool_size: Cyborg 17's files have it, and it has no effect
 bind_timout = 5 #> warning: [DEFAULT] bind_timout: there is no such option, so it is ignored; did you mean bind_timeout?
-leak_grace = 5 #> warning: [DEFAULT] leak_grace: there is no such option, so it is ignored; it belongs in [conductor].
+leak_grace = 5 #> warning: [DEFAULT] leak_grace: there is no such option, so it is ignored; leak_grace belongs in [conductor].
 rpc_response_timeout = 30
 [databse] #> warning: [databse]: there is no such section, so it is ignored; did you mean [database]?
 connection = sqlite://
@@ -67,7 +67,7 @@ def check(directory, *arguments):
 def test_every_mistake_is_told_at_once_with_its_file_and_line(tmp_path):
     expected = []
     for name, annotated in (("cyborg.conf", CONFIGURATION), ("policy.yaml", POLICY)):
-        (tmp_path / name).write_text(re.sub(" #> .*", "", annotated), encoding="utf-16")
+        (tmp_path / name).write_text(re.sub(" #> .*", "", annotated), newline="\r\n")
         for number, line in enumerate(annotated.splitlines(), 1):
             if said := line.partition(" #> ")[2]:
                 expected.append(f"{tmp_path / name}, line {number}: {said}")

@@ -10,7 +10,7 @@ from cyborg.host.errors import HostError
 from cyborg.privsep import sys_admin_pctxt
 from cyborg.privsep._client import helper_channel
 
-# oslo's parser takes the second device_spec for the rest of the first. The helper is given no powers.
+# The helper is given no powers.
 CONFIGURATION = """\
 [cyborg_sys_admin]
 capabilities =
@@ -18,24 +18,55 @@ capabilities =
 enabled_drivers = lvm_driver
 [lvm]
 device_spec = {"volume_group": "first"}
- device_spec = {"volume_group": "second"}
 """
+SECOND = '[lvm]\ndevice_spec = {"volume_group": "second"}\n'
 
 
-@pytest.mark.parametrize(
-    ("encoding", "program"), [("utf-8", "privsep-helper"), ("utf-16", "cyborg-privsep-helper")]
-)
-def test_the_helper_sees_the_agents_delegation(tmp_path, monkeypatch, request, encoding, program):
+@pytest.fixture
+def connect(tmp_path, monkeypatch):
+    """As the systemd unit starts the agent: with one file, so that it finds the directory by default."""
     (tmp_path / "sudo").write_text('#!/bin/sh\nshift\nexec "$@"\n')
     (tmp_path / "sudo").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    (tmp_path / "cyborg.conf").write_text(CONFIGURATION, encoding, newline="\r\n")
-    call = helper_channel(
-        load_options(cfg.ConfigOpts(), ["--config-dir", str(tmp_path)], default_config_files=[])
-    )
-    request.addfinalizer(sys_admin_pctxt.stop)
-    assert f"/{program} " in sys_admin_pctxt.conf.helper_command
-    # Both calls are refused before any tool runs.
-    for store, refusal in (("second", "is not a UUID"), ("third", "is not delegated")):
+    (tmp_path / "cyborg.conf").write_text(CONFIGURATION, newline="\r\n")
+    (tmp_path / "conf.d").mkdir()
+    (tmp_path / "conf.d/second.conf").write_text(SECOND)
+
+    def connect():
+        arguments, directories = [f"--config-file={tmp_path}/cyborg.conf"], [f"{tmp_path}/conf.d"]
+        call = helper_channel(load_options(cfg.ConfigOpts(), arguments, default_config_dirs=directories))
+        # It is refused before any tool runs.
+        return lambda store: call("lvm_driver", "why_busy", f'{{"store": "{store}", "uuid": "x"}}')
+
+    yield connect
+    sys_admin_pctxt.stop()
+
+
+def test_the_helper_sees_the_agents_delegation(connect):
+    ask_about = connect()
+    for store, refusal in (("first", "not a UUID"), ("second", "not a UUID"), ("third", "not delegated")):
         with pytest.raises(HostError, match=refusal):
-            call("lvm_driver", "why_busy", f'{{"store": "{store}", "uuid": "x"}}')
+            ask_about(store)
+
+
+def test_the_helper_refuses_a_slip_that_was_made_after_the_agent_started(connect, tmp_path):
+    ask_about = connect()
+    (tmp_path / "conf.d/second.conf").write_text("[pci]\ndevice_spec =\n exclude_list = 3b:00.0\n")
+    with pytest.raises(HostError, match=r"refuses its configuration: .*second.conf, line 3: it is indented"):
+        ask_about("first")
+
+
+def test_the_helper_connects_through_a_fixed_name_past_a_stale_link(connect, tmp_path, monkeypatch):
+    link = tmp_path / "privsep.sock"
+    link.symlink_to(tmp_path / "of the last run")
+    monkeypatch.setenv("OS_AGENT__HELPER_SOCKET", str(link))
+    with pytest.raises(HostError, match="not a UUID"):
+        connect()("first")
+    assert link.readlink().name == "privsep.sock"
+
+
+def test_a_file_in_the_sockets_place_is_left_alone(connect, tmp_path, monkeypatch):
+    monkeypatch.setenv("OS_AGENT__HELPER_SOCKET", str(tmp_path / "conf.d/second.conf"))
+    with pytest.raises(HostError, match=r"does not run .*File exists.*\[agent\] helper_socket"):
+        connect()("first")
+    assert (tmp_path / "conf.d/second.conf").read_text() == SECOND

@@ -31,7 +31,7 @@ def test_workers_share_the_port_are_replaced_and_end_with_their_parent(site):
     workers = api.children()
     assert len(workers) == 3
     said = programs.refusal(site.directory, "cyborg-api", "--config-file", site.config_file())
-    assert f"[api] host_ip and port: cannot listen on {LOOPBACK}:{site.port}" in said
+    assert f"[api] port: cannot listen on {LOOPBACK}:{site.port}" in said
 
     workers[0].kill()
     eventually(lambda: api.log().count("cyborg-api is ready.") == 4)

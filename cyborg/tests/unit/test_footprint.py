@@ -1,26 +1,8 @@
-"""What keeps an agent and its helper small. Their sizes are in the benchmarks."""
+"""What keeps the privileged helper small. Its size is in the benchmarks."""
 
 import subprocess
 import sys
 
-MANY_THREADS = """
-import ctypes, threading
-from cyborg.cmd import startup
-
-def allocate(together):
-    block = bytearray(4096)
-    together.wait()
-
-@startup.program
-def main():
-    together = threading.Barrier(5)
-    for _ in range(4):
-        threading.Thread(target=allocate, args=[together]).start()
-    together.wait()
-    ctypes.CDLL(None).malloc_stats()
-
-main()
-"""
 HELPER = """
 import sys
 from oslo_config import cfg
@@ -38,10 +20,6 @@ except HostError:
 
 def run(program):
     return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-
-
-def test_a_programs_threads_share_one_heap():
-    assert run(MANY_THREADS).stderr.count("Arena ") == 1
 
 
 def test_the_helper_loads_no_http_client_and_no_database_library():

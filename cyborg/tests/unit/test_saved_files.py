@@ -16,7 +16,7 @@ from cyborg.objects.errors import ConfigError
 from cyborg.sim import rack
 from cyborg.sim.cards import Card
 from cyborg.sim.host import SimulatedHost
-from cyborg.tests.support.saving import SAVED
+from cyborg.tests.support.saving import SAVED, UTF_16
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 
 EXCLUDED, NIC, OTHER_NIC = "0000:0d:00.0", "0000:1a:00.0", "0000:1b:00.0"
@@ -69,10 +69,23 @@ def delegated(load, host):
     return delegated
 
 
+REFUSED = {
+    "with a byte order mark": "line 1: it starts with a byte order mark; save the file as UTF-8 without",
+    "indented, as pasted from a page": "line 1: it is indented, but continues no value",
+    "by PowerShell": "line 1: it is not UTF-8",
+    "as big-endian UTF-16": "line 1: it is not UTF-8",
+}
+
+
 @pytest.mark.parametrize("how", ["--config-file", "--config-dir"])
-@pytest.mark.parametrize("way", SAVED)
-def test_cyborg_conf_delegates_the_same_however_it_is_saved(delegated, way, how):
-    assert delegated(SAVED[way](CLEAN), how) == [NIC, GPU]
+@pytest.mark.parametrize("way", SAVED | UTF_16)
+def test_cyborg_conf_delegates_the_same_however_it_is_saved_or_is_refused(delegated, way, how):
+    content = (SAVED | UTF_16)[way](CLEAN)
+    if way in REFUSED:
+        with pytest.raises(ConfigError, match=f"cyborg.conf, {REFUSED[way]}"):
+            delegated(content, how)
+    else:
+        assert delegated(content, how) == [NIC, GPU]
 
 
 @pytest.mark.parametrize(
@@ -86,12 +99,7 @@ def test_cyborg_conf_delegates_the_same_however_it_is_saved(delegated, way, how)
         (f"= {EXCLUDED}", "= 00000000:0D:00.0,"),
         (f"= {EXCLUDED}", "= 0000:77:00.0 ,\n    0x0:0xd:0x0.0x0"),
         (NIC, "1A:0.0"),
-        ("[pci]", "[ pci ]"),
         ("[pci]", "[PCI]"),
-        ("[pci]", "\t[pci]"),
-        ("[pci]", "\ufeff[pci]"),
-        ("[pci]", "  # The console.\n[pci]"),
-        ('\ndevice_spec = {"address', '\n device_spec = {"address'),
         ("\nexclude_list", "\n\u00a0exclude_list"),
         ("\n", "\r"),
         (" ", "\u00a0"),
@@ -114,13 +122,13 @@ def test_cyborg_conf_delegates_the_same_however_it_is_typed(delegated, clean, ty
         ("device_spec", "devices", 5, "no such option"),
         ("device_spec =", "device_spec", 5, "no such option"),
         ("[nvidia_gpu_driver]", "[nvidia_gpu_drvier]", 5, "did you mean [nvidia_gpu_driver] device_spec?"),
-        ("[nvidia_gpu_driver]", "[my_cards]", 5, "device_spec belongs in [amd_gpu_driver], "),
-        ("[nvidia_gpu_driver]", "#[nvidia_gpu_driver]", 5, "[agent] device_spec: no driver reads this"),
+        ("[nvidia_gpu_driver]", "[my_cards]", 5, "device_spec belongs in [amd_gpu_driver] or "),
+        ("[nvidia_gpu_driver]", "#[nvidia_gpu_driver]", 5, "[agent] device_spec: there is no such option"),
         ("[nvidia_gpu_driver]\ndevice_spec", "[nvidia_gpu_drivr]\ncards", 5, "mean [nvidia_gpu_driver]?"),
         ('"product_id"', '"prodcut_id"', 5, "did you mean 'product_id'"),
         ('{"address"', "{“address”", 6, "is not JSON"),
         ("exclude_list", "exclude_lists", 8, "did you mean exclude_list?"),
-        ("[pci]", "[pic]", 8, "[pic] exclude_list: no driver reads this"),
+        ("[pci]", "[pic]", 8, "[pic] exclude_list: there is no such option; "),
         ("[nic_devices]", f"exclude_list = {OTHER_GPU}\n[nic_devices]", 9, "it would replace line 8"),
         (f"= {EXCLUDED}", f"= {EXCLUDED}\n  {OTHER_GPU}", 8, "is not a PCI address"),
         (f"= {EXCLUDED}", "= 0d:20.0", 8, "is not a PCI address"),
@@ -131,6 +139,30 @@ def test_cyborg_conf_delegates_the_same_however_it_is_typed(delegated, clean, ty
         ("[pci]", "[pci", 7, "must end with ]"),
         ("[pci]", "hunter2\n[pci]", 7, "No ':' or '=' found"),
         ("[pci]", "[DEFAULT]\ndebug = maybe\n[pci]", 8, "[DEFAULT] debug: Unexpected boolean value"),
+        ("[pci]", "[DEFAULT]\nlog_file = a$hunter2\n[pci]", 8, "Write $$"),
+        ("[pci]", "[DEFAULT]\nlog_dir = $log_dir\n[pci]", 8, "[DEFAULT] log_dir"),
+        ("[pci]", "\ufeff[pci]", 7, "it starts with a byte order mark"),
+        ("[pci]", "\u00a0[pci]", 7, "it is indented, but continues no value"),
+        ("\nexclude_list", "\n exclude_list", 8, "it is indented, but continues no value"),
+        # oslo.config reads the rest of these without complaint, and would lose a line.
+        ("[pci]", "\t[pci]", 7, "it is indented, so it would be part of the value of [nvidia_gpu_driver] "),
+        ("[pci]", "  # The console.\n[pci]", 7, "it is indented, so"),
+        ('\ndevice_spec = {"address', '\n device_spec = {"address', 6, "it is indented, so"),
+        ("[nvidia_gpu_driver]", "state_dir = /x\n [nvidia_gpu_driver]", 5, "it is indented, so"),
+        ("[pci]\n", "[pci]\ndevice_spec =\n ", 9, "it is indented, so"),
+        ("[pci]\n", "[pci]\ndevice_spec =\n \ufeff", 9, "it is indented, so"),
+        ("[pci]\nexclude_list = ", "[pci]\ndevice_spec =\n exclude_list=", 9, "it is indented, so"),
+        ("[pci]\nexclude_list = ", "[pci]\ndevice_spec =\n exclude_list: ", 9, "it is indented, so"),
+        ("device_addresses = ", "function_device_mappings =\n device_addresses:", 13, "it is indented"),
+        ("[pci]\nexclude_list = ", "[other]\nlevels = a=b\n exclude_lists=", 9, "it is indented, so"),
+        ("[pci]", "[api]\nport = 1\n password = hunter2\n[pci]", 9, "it is indented, so"),
+        ("[pci]", "[oslo_policy]\npolicy_file =\n enforce_new_defaults=true\n[pci]", 9, "it is indented"),
+        ("[pci]", "[ pci ]", 7, "has a space or an invisible character in its name"),
+        ("[pci]", "[pci\u00a0]", 7, "invisible character"),
+        ("[nvidia_gpu_driver]", "[\u200bnvidia_gpu_driver]", 4, "invisible character"),
+        ("exclude_list", "\ufeffexclude_list", 8, "invisible character"),
+        ("exclude_list", "exclude\u00a0list", 8, "invisible character"),
+        ("[pci]", "[oslo_policy]\n\ufeffenforce_new_defaults = true\n[pci]", 8, "invisible character"),
     ],
 )
 def test_a_slip_in_a_delegation_is_an_error_with_its_line(delegated, clean, typed, line, cause):
@@ -139,6 +171,19 @@ def test_a_slip_in_a_delegation_is_an_error_with_its_line(delegated, clean, type
     assert cause in refusal.value.message
     assert f"cyborg.conf, line {line}" in refusal.value.message
     assert "hunter2" not in refusal.value.message
+
+
+@pytest.mark.parametrize("stray", [" ", "\t", "\u00a0", "\ufeff", "\u200b", " \ufeff", "\f"])
+def test_no_stray_character_at_the_start_of_a_line_changes_the_delegation(delegated, stray):
+    # Here any line can be swallowed by a value that takes any text.
+    lines = CLEAN.replace("\n[", "\n[other]\nnote = text\n[").splitlines(keepends=True)
+    outcomes = set()
+    for number in range(len(lines)):
+        try:
+            outcomes.add(tuple(delegated("".join([*lines[:number], stray, *lines[number:]]))))
+        except ConfigError as error:
+            outcomes.add(f"cyborg.conf, line {number + 1}:" in error.message)
+    assert {True} <= outcomes <= {True, (NIC, GPU)}
 
 
 @pytest.mark.parametrize("name", loading.installed_names())
@@ -166,14 +211,47 @@ def test_a_plugin_that_cannot_be_loaded_does_not_hide_a_slip(delegated, tmp_path
         delegated(CLEAN.replace("device_spec", "devcie_spec"))
 
 
-def test_a_value_of_several_lines_stays_one(load):
-    conf = load("[DEFAULT]\ndefault_log_levels =\n  amqp=WARN,\n  boto=INFO\n  debug = true\n")
-    assert (conf.default_log_levels, conf.debug) == (["amqp=WARN", "boto=INFO"], True)
+@pytest.mark.parametrize("first", ["\n  amqp=WARN,", "amqp=WARN,", "amqp=WARN"])
+def test_a_value_of_several_lines_means_what_it_means_to_oslo_config(load, tmp_path, first):
+    ours = load(f"[DEFAULT]\ndefault_log_levels = {first}\n  boto=INFO\ndebug = true\n")
+    theirs = cfg.ConfigOpts()
+    theirs.register_opt(cfg.ListOpt("default_log_levels"))
+    theirs(["--config-file", str(tmp_path / "cyborg.conf")], default_config_dirs=[])
+    assert (ours.default_log_levels, ours.debug) == (theirs.default_log_levels, True)
+    assert "boto=INFO" in ours.default_log_levels[-1]
+
+
+def test_an_error_names_the_line_that_counts_in_the_order_of_the_command_line(tmp_path):
+    (tmp_path / "conf.d").mkdir()
+    (tmp_path / "conf.d/a.conf").write_text("[api]\nport = 1\n")
+    (tmp_path / "last.conf").write_text("[api]\nport = 2\n\nport = many\n")
+    arguments = [f"--config-dir={tmp_path}/conf.d", "--config-file", f"{tmp_path}/last.conf"]
+    with pytest.raises(ConfigError, match=r"^\[api\] port: [^(]*\(\).*\(/[^;]*/last.conf, line 4\)$"):
+        load_options(cfg.ConfigOpts(), arguments)
+
+
+def test_an_error_finds_its_line_under_a_former_name(delegated):
+    lines = '[agent]\nenabled_drivers = pci_driver\n[pci]\ndevice_spec = {"vendor_id": "10de"}\n'
+    with pytest.raises(ConfigError, match=r"is not JSON.*cyborg.conf, line 5\)$"):
+        delegated(lines + "passthrough_whitelist = {\n")
+
+
+def test_a_pipe_gives_options_but_no_delegation(host):
+    reader, writer = os.pipe()
+    os.write(writer, b"[api]\nport = 7\n")
+    os.close(writer)
+    conf = load_options(cfg.ConfigOpts(), [f"--config-file=/dev/fd/{reader}"], default_config_dirs=[])
+    os.close(reader)
+    assert conf.api.port == 7
+    with pytest.raises(ConfigError, match="is a pipe"):
+        loading.load_drivers(conf, direct_machine(conf, host.kernel))
 
 
 def test_another_encoding_and_a_huge_file_are_refused(load):
     with pytest.raises(ConfigError, match=r"cyborg\.conf, line 2: it is not UTF-8"):
         load(b"[DEFAULT]\n# G\xe9r\xe9\n")
+    with pytest.raises(ConfigError, match=r"cyborg\.conf, line 1: it has NUL bytes"):
+        load("[DEFAULT]\n".encode("utf-16-le"))
     with pytest.raises(ConfigError, match="at most 1048576 bytes"):
         load("#" * 2**21)
 
@@ -212,3 +290,7 @@ def test_a_simulator_file_describes_the_same_hosts_however_it_is_saved(tmp_path)
     for content in (typed.encode(), *(save(clean) for save in SAVED.values())):
         path.write_bytes(content)
         assert [(one.name, one.cards) for one in rack.load(path)] == [("cn1", [Card(GPU, "10de:20b5")])]
+    for save in UTF_16.values():
+        path.write_bytes(save(clean))
+        with pytest.raises(ConfigError, match=r"rack\.yaml: line 1: it is not UTF-8"):
+            rack.load(path)

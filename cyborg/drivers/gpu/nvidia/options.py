@@ -62,7 +62,7 @@ def check(spec: DeviceSpec, option: str) -> None:
         and spec.resource_class,
     }
     if mistake := next((text for text, is_made in mistakes.items() if is_made), None):
-        raise ConfigError(f"{option}: {mistake}.")
+        raise ConfigError.about(option, f"{mistake}.")
 
 
 def listed_types(conf: cfg.ConfigOpts) -> dict[Address, str]:
@@ -72,15 +72,19 @@ def listed_types(conf: cfg.ConfigOpts) -> dict[Address, str]:
         try:
             section = f"vgpu_{_vgpu_type(name)}"
         except ValueError as error:
-            raise ConfigError(f"[gpu_devices] enabled_vgpu_types: {quoted(name)} {error}.") from None
+            raise ConfigError.about("[gpu_devices] enabled_vgpu_types", f"{quoted(name)} {error}.") from None
         conf.register_opt(_ADDRESSES, group=section)
         options.check(conf, [section])
         option = f"[{section}] device_addresses"
         if not (addresses := device_spec.parse_addresses(conf[section].device_addresses, option)):
-            raise ConfigError(f"{option} is empty, though [gpu_devices] enabled_vgpu_types names {name}.")
+            raise ConfigError.about(
+                option, f"it is empty, though [gpu_devices] enabled_vgpu_types names {name}."
+            )
         for address in sorted(addresses):
             if types.setdefault(address, name) != name:
-                raise ConfigError(f"{option}: {address} is also in [vgpu_{types[address]}]; it has one type.")
+                raise ConfigError.about(
+                    option, f"{address} is also in [vgpu_{types[address]}]; it has one type."
+                )
     return types
 
 

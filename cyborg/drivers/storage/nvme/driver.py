@@ -65,7 +65,7 @@ class NvmeDriver(PassthroughDriver):
         )
         for one in map(ErasePolicy.of, self.specs):
             if one.choose([*EraseMethod]) is None:
-                raise ConfigError(f"{self.option}: {one} allows no erase at all.")
+                raise ConfigError.about(self.option, f"{one} allows no erase at all.")
         self._actions = machine.privileged(self.name, NvmeActions(self.name, machine))
         self._ledger = DiskLedger(conf, machine.kernel)
         # Disks that are in no ledger yet, by ids and serial number, so that scans run no tool.

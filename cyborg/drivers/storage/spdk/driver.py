@@ -54,7 +54,7 @@ class SpdkDriver(VolumeDriver):
             try:
                 self._stores[store] = StoreSettings.of(spec)
             except ValueError as error:
-                raise ConfigError(f"[spdk] device_spec: {store} {error}.") from None
+                raise ConfigError.about("[spdk] device_spec", f"{store} {error}.") from None
         self._chosen = Records(conf, "spdk", _Chosen)
         actions = SpdkActions(machine.kernel, self._stores, conf.spdk.rpc_timeout, self.time_limit)
         self.actions = machine.privileged(self.name, actions)

@@ -1,6 +1,8 @@
 """cyborg-agent as an operator runs it: as a user of its own, who may start only the helper with sudo."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ import cyborg
 USER, USER_ID = "cyborg", 990
 HOME = Path("/var/lib/cyborg")
 CONFIG = Path("/etc/cyborg/cyborg.conf")
+_ETC = Path(cyborg.__file__).parents[1] / "etc"
 _PROGRAMS = Path(sys.executable).parent
 _ACCOUNT_FILES = {
     "/etc/passwd": f"root::0:0::/root:/bin/sh\n{USER}::{USER_ID}:{USER_ID}::{HOME}:/bin/false\n",
@@ -21,8 +24,12 @@ _ACCOUNT_FILES = {
 _processes = []
 
 
+def _unit_settings(name):
+    return re.findall(f"^{name}=(.*)", (_ETC / "systemd/cyborg-agent.service").read_text(), re.MULTILINE)
+
+
 def install(config):
-    shipped_rule = (Path(cyborg.__file__).parents[1] / "etc/sudoers.d/cyborg").read_text()
+    shipped_rule = (_ETC / "sudoers.d/cyborg").read_text()
     sudoers = shipped_rule.replace("/usr/bin/", f"{_PROGRAMS}/")
     for name, text in {**_ACCOUNT_FILES, "/etc/sudoers": sudoers, CONFIG: config}.items():
         path = Path(name)
@@ -37,13 +44,18 @@ def install(config):
 
 
 def _as_user(program, *arguments, **options):
+    """As systemd would, by the shipped unit."""
+    for name in _unit_settings("RuntimeDirectory"):
+        Path("/run", name).mkdir(mode=0o700, exist_ok=True)
+        os.chown(Path("/run", name), USER_ID, USER_ID)
+    variables = dict(setting.split("=", 1) for setting in _unit_settings("Environment"))
     return subprocess.Popen(
         [_PROGRAMS / program, *arguments],
         user=USER_ID,
         group=USER_ID,
         extra_groups=[],
         cwd="/",
-        env={"HOME": str(HOME), "PATH": "/usr/bin:/usr/sbin"},
+        env={"HOME": str(HOME), "PATH": "/usr/bin:/usr/sbin", **variables},
         stdin=subprocess.DEVNULL,
         **options,
     )
@@ -63,6 +75,12 @@ def ask_helper(calls):
     asker = _as_user("python", "-m", f"{__package__}.ask_helper", json.dumps(calls), stdout=subprocess.PIPE)
     with asker:
         return json.loads(asker.stdout.readline())
+
+
+def sudo_allows(arguments):
+    """Whether the user may run the helper with these arguments. Nothing is run."""
+    command = ["-n", "-l", _PROGRAMS / "privsep-helper", *arguments]
+    return _as_user("/usr/bin/sudo", *command, stdout=subprocess.DEVNULL).wait() == 0
 
 
 def is_running():

@@ -5,6 +5,7 @@ import sys
 
 from oslo_config import cfg
 
+from cyborg.cmd.startup import load_options
 from cyborg.drivers.framework.guard import machine_with_helper
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
@@ -20,6 +21,6 @@ def _answer(control, method, *arguments):
 
 
 if __name__ == "__main__":
-    cfg.CONF(["--config-file", str(CONFIG)], default_config_dirs=[])
+    load_options(cfg.CONF, ["--config-file", str(CONFIG)])
     helper = machine_with_helper(cfg.CONF, Kernel(), helper_channel(cfg.CONF)).control
     print(json.dumps([_answer(helper, *call) for call in json.loads(sys.argv[1])]))

@@ -1,0 +1,40 @@
+"""The lists of options: ours, for oslo.config's tools, and those of the libraries."""
+
+from collections.abc import Iterator, Sequence
+from importlib.metadata import entry_points
+
+from keystoneauth1 import exceptions, loading
+from oslo_config import cfg
+
+from cyborg import conf as options
+from cyborg.conf import clients, known
+
+_NAMESPACES = ("oslo.", "cotyledon", "keystonemiddleware.auth_token", "cyborg.drivers")
+
+
+def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
+    return [*options.SECTIONS.items(), *clients.SECTIONS.items()]
+
+
+def of_namespaces(*prefixes: str) -> Iterator[tuple[str, Sequence[cfg.Opt]]]:
+    for entry_point in entry_points(group="oslo.config.opts"):
+        if entry_point.name.startswith(prefixes):
+            for group, declared in entry_point.load()():
+                section = getattr(group, "name", group) or "DEFAULT"
+                yield options.HELPER_SECTION if section == "privsep" else section, list(declared)
+
+
+def installed(conf: cfg.ConfigOpts) -> list[tuple[str, Sequence[cfg.Opt]]]:
+    """All that a cyborg.conf can hold. It is slow, since it loads every library and driver."""
+    return [*list_opts(), *of_namespaces(*_NAMESPACES), *_of_auth_plugins(conf)]
+
+
+def _of_auth_plugins(conf: cfg.ConfigOpts) -> Iterator[tuple[str, Sequence[cfg.Opt]]]:
+    """A login's options depend on its auth_type."""
+    for section, option in known.registered_as_written(conf):
+        try:
+            if option == "auth_type" and conf[section].auth_type and not conf[section].auth_section:
+                yield section, loading.get_auth_plugin_conf_options(conf[section].auth_type)
+        except (cfg.Error, ValueError, RecursionError, exceptions.NoMatchingPlugin):
+            # Loading the login refuses this auth_type.
+            continue

@@ -1,0 +1,47 @@
+"""Having oslo.config read the files, and saying where it finds fault with them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from oslo_config import cfg
+
+from cyborg import conf as options
+from cyborg.common import release
+from cyborg.conf import files, opts, slips
+from cyborg.objects.errors import ConfigError
+
+_PROJECT = "cyborg"
+
+
+def parse(conf: cfg.ConfigOpts, arguments: Sequence[str], **parse_options: Any) -> None:
+    default_files = parse_options.get("default_config_files", cfg.find_config_files(_PROJECT))
+    default_dirs = parse_options.get("default_config_dirs", cfg.find_config_dirs(_PROJECT))
+    files.make_index(conf, arguments, default_files, default_dirs)
+    slips.check(conf)
+    logging_entries = _logging_entries(conf)
+    _check_switches(logging_entries)
+    try:
+        conf(list(arguments), project=_PROJECT, version=release.version(), **parse_options)
+    except (cfg.NoSuchOptError, cfg.NoSuchGroupError, cfg.TemplateSubstitutionError, RecursionError):
+        places = "; ".join(
+            f"{entry.name} in {entry.where}" for entry, _ in logging_entries if "$" in entry.value
+        )
+        raise ConfigError(f"{places or 'An option of the logging'}: {options.BAD_REFERENCE}") from None
+    except (cfg.Error, OSError) as error:
+        raise ConfigError(str(error)) from None
+
+
+def _logging_entries(conf: cfg.ConfigOpts) -> list[tuple[files.Entry, cfg.Opt]]:
+    """The command line has these options too, so oslo.config reads them at once, and blames that."""
+    last = {entry.option: entry for entry in files.entries(conf) if entry.section == "DEFAULT"}
+    declared = (option for _, some in opts.of_namespaces("oslo.log") for option in some)
+    return [(last[option.dest], option) for option in declared if option.dest in last]
+
+
+def _check_switches(logging_entries: Sequence[tuple[files.Entry, cfg.Opt]]) -> None:
+    for entry, option in logging_entries:
+        if isinstance(option, cfg.BoolOpt) and "$" not in entry.value:
+            try:
+                option.type(entry.value)
+            except ValueError as error:
+                raise ConfigError(f"{entry.name}: {error} ({entry.where})") from None
