@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from cyborg.tests.support.ports import LOOPBACK, free_port
 from cyborg.tests.support.waiting import PATIENCE
 
 PROJECT = Path(__file__).parents[3]
@@ -20,7 +21,6 @@ CYBORG_CONF = "etc/cyborg/cyborg.conf"
 NOVA_CONF = "etc/nova/nova.conf"
 CELL_CONF = "etc/nova/nova_cell1.conf"
 TEMPEST_CONF = "tempest.conf"
-SUDOERS = "etc/sudoers.d/cyborg-privsep"
 UNSAFE_INTERRUPTS = "sys/module/vfio_iommu_type1/parameters/allow_unsafe_interrupts"
 COMPUTE_NODE = {"ENABLED_SERVICES": "n-cpu", "DISABLED_SERVICES": "cyborg-api,cyborg-cond"}
 PASSWORD = "service-secret"
@@ -41,8 +41,7 @@ class Machine:
         for name, content in _FILES.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(content)
-        for name in ("etc/sudoers.d", "tmp"):
-            (root / name).mkdir()
+        (root / "tmp").mkdir()
         self.settings = {
             "ROOT": root,
             "HOME": root,
@@ -61,6 +60,8 @@ class Machine:
             "SERVICE_PASSWORD": PASSWORD,
             "SERVICE_DOMAIN_NAME": "Default",
             "SSL_BUNDLE_FILE": root / "ca-bundle.pem",
+            # Nothing listens there, which keystonemiddleware bears.
+            "MEMCACHE_SERVERS": f"{LOOPBACK}:{free_port()}",
             "SERVICE_TIMEOUT": PATIENCE,
             "API_WORKERS": 1,
             "ENABLE_DEBUG_LOG_LEVEL": True,

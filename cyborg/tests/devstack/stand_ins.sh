@@ -105,21 +105,24 @@ function setup_logging {
         "%(color)s%(levelname)s [%(request_id)s %(project_name)s %(user_name)s] %(instance)s%(message)s"
 }
 
+# configure_keystone_authtoken_middleware FILE USER [SECTION [SERVICE_TYPE]]
 function configure_keystone_authtoken_middleware {
     local pair
-    for pair in auth_type=password interface=public "auth_url=$KEYSTONE_SERVICE_URI" "username=$2" \
-        "password=$SERVICE_PASSWORD" project_name=service {user,project}_domain_name=Default; do
+    for pair in auth_type=password interface=public {auth_url,www_authenticate_uri}="$KEYSTONE_SERVICE_URI" \
+        "username=$2" "password=$SERVICE_PASSWORD" project_name=service {user,project}_domain_name=Default \
+        "cafile=$SSL_BUNDLE_FILE" "memcached_servers=$MEMCACHE_SERVERS" ${4:+"service_type=$4"}; do
         iniset "$1" "${3:-keystone_authtoken}" "${pair%%=*}" "${pair#*=}"
     done
 }
 
-# uWSGI takes Apache's place, and listens for HTTP itself.
+# uWSGI takes Apache's place, and listens for HTTP itself. As under DevStack, it stays up and
+# answers 500 if the application fails to load.
 function write_uwsgi_config {
     local pair
     record write_uwsgi_config "$@"
     rm -f "$1"
     for pair in "module=$2" "http-socket=$SERVICE_HOST" "processes=$API_WORKERS" \
-        {master,lazy-apps,enable-threads,die-on-term,need-app}=true; do
+        {master,lazy-apps,enable-threads,die-on-term}=true; do
         iniset "$1" uwsgi "${pair%%=*}" "${pair#*=}"
     done
 }
@@ -143,13 +146,9 @@ function stop_process {
     fi
 }
 
-function wait_for_service {
-    local deadline
-    deadline=$((SECONDS + $1))
-    until curl --fail --silent --noproxy '*' --max-time "$1" --output /dev/null "$2"; do
-        [[ $SECONDS -lt $deadline ]] || return 1
-        sleep 0.2
-    done
+# test_with_retry COMMAND MESSAGE SECONDS
+function test_with_retry {
+    timeout "$3" sh -c "until $1; do sleep 0.2; done" || die $LINENO "$2"
 }
 
 # There is no Nova to take flavors, but the real client talks to the real API.
@@ -176,7 +175,7 @@ function sudo {
         words+=("$word")
     done
     case $1 in
-        install | rm | cat | tee | test | visudo)
+        install | rm | cat | tee | test)
             "$1" "${words[@]}"
             ;;
         insmod)

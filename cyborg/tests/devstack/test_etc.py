@@ -1,51 +1,68 @@
-"""The sudoers rules, the systemd units and the generator of the samples."""
+"""The sudoers rule, the systemd units and the generator of the samples."""
 
-import configparser
-import fnmatch
 import re
 import socket
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from cyborg.tests.devstack.machine import BIN, CONFIGURE, CYBORG_CONF, PROJECT, SUDOERS
+from cyborg.tests.devstack.machine import BIN, CONFIGURE, CYBORG_CONF, PROJECT
 from cyborg.tests.support.ports import free_port
 from cyborg.tests.support.waiting import PATIENCE
 
+# It runs as the agent's user would, whoever runs the test.
 _PRINT_HELPER_COMMAND = """
-import sys
+import os, sys
 from oslo_config import cfg
 from cyborg.cmd import machines, startup
 from cyborg.privsep import sys_admin_pctxt
-machines.configured_machine(startup.load_options(cfg.CONF, ["--config-file", sys.argv[1]]))
-print(*sys_admin_pctxt.helper_command(sys.argv[2]))
+os.geteuid = lambda: 990
+machines.configured_machine(startup.load_options(cfg.CONF, sys.argv[1:]))
+print(*sys_admin_pctxt.helper_command("/tmp/tmp12345678/privsep.sock"))
 """
 
 
 def as_installed_on(machine, text):
-    return text.replace("/usr/bin", str(BIN)).replace(f"/{CYBORG_CONF}", str(machine.root / CYBORG_CONF))
+    for directory in ("/etc/cyborg", "/run/cyborg-agent"):
+        text = text.replace(directory, f"{machine.root}{directory}")
+    return text.replace("/usr/bin", str(BIN))
 
 
-def test_both_sudoers_rules_allow_the_command_that_the_agent_runs_and_no_longer_one(machine):
+def unit_settings(machine, service, name):
+    unit = as_installed_on(machine, (PROJECT / f"etc/systemd/cyborg-{service}.service").read_text())
+    return re.findall(f"^{name}=(.*)", unit, re.MULTILINE)
+
+
+def unit_environment(machine, service):
+    for name in unit_settings(machine, service, "RuntimeDirectory"):
+        (machine.root / "run" / name).mkdir(parents=True)
+    return dict(setting.split("=", 1) for setting in unit_settings(machine, service, "Environment"))
+
+
+def helper_command(machine, environment):
+    _, *arguments = unit_settings(machine, "agent", "ExecStart")[0].split()
+    command = [sys.executable, "-c", _PRINT_HELPER_COMMAND, *arguments]
+    return subprocess.check_output(command, env=environment, text=True).split()
+
+
+def test_the_sudoers_rule_is_word_for_word_the_command_of_the_units_agent(machine):
     machine.run(*CONFIGURE)
-    example = PROJECT / "etc/sudoers.d/cyborg"
-    subprocess.run(["visudo", "-cqf", example], env={"PATH": machine.settings["PATH"]}, check=True)
-    # As oslo.privsep names its socket, for a service without TMPDIR.
-    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
-        arguments = [machine.root / CYBORG_CONF, f"{directory}/privsep.sock"]
-        printed = subprocess.check_output(
-            [sys.executable, "-c", _PRINT_HELPER_COMMAND, *arguments], text=True
-        )
-    command = printed.strip().removeprefix("sudo -n ")
-    for rule in (machine.read(SUDOERS), as_installed_on(machine, example.read_text())):
-        pattern, *ours = (
-            " ".join(one.split()) for one in re.findall("NOPASSWD:(.*)", rule.replace("\\\n", ""))
-        )
-        assert ours in ([], [pattern.replace("/privsep-helper", "/cyborg-privsep-helper")])
-        assert fnmatch.fnmatchcase(command, pattern)
-        assert not fnmatch.fnmatchcase(f"{command} --config-file /tmp/mine/privsep.sock", pattern)
+    shipped = PROJECT / "etc/sudoers.d/cyborg"
+    subprocess.run(["visudo", "-cqf", shipped], env={"PATH": machine.settings["PATH"]}, check=True)
+    (rule,) = re.findall("NOPASSWD:(.*)", shipped.read_text().replace("\\\n", ""))
+    # sudo-rs refuses wildcards and regular expressions among the arguments.
+    assert re.fullmatch(r"[\w /.-]+", rule)
+    command = helper_command(machine, unit_environment(machine, "agent"))
+    assert command == ["sudo", "-n", *as_installed_on(machine, rule).split()]
+    assert (
+        rule.split()
+        == re.findall(r"NOPASSWD:([^`]*)", (PROJECT / "doc/install.md").read_text())[0]
+        .replace("\\", "")
+        .split()
+    )
+    # Without the unit's setting, a rule for oslo.privsep's own name of the socket serves.
+    assert helper_command(machine, {}) == [*command[:-1], "/tmp/tmp12345678/privsep.sock"]
 
 
 def test_each_units_command_tells_systemd_that_it_is_ready_and_ends_cleanly(machine, cloud):
@@ -57,14 +74,13 @@ def test_each_units_command_tells_systemd_that_it_is_ready_and_ends_cleanly(mach
     started = []
     with ExitStack() as stack:
         for name in ("api", "conductor", "agent"):
-            unit = configparser.RawConfigParser()
-            unit.read_string((PROJECT / f"etc/systemd/cyborg-{name}.service").read_text())
-            assert unit["Service"]["Type"] == "notify"
+            assert unit_settings(machine, name, "Type") == ["notify"]
             systemd = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
             systemd.bind("")
             systemd.settimeout(PATIENCE)
-            environment = {"NOTIFY_SOCKET": f"@{systemd.getsockname()[1:].decode()}"}
-            command = as_installed_on(machine, unit["Service"]["ExecStart"]).split()
+            environment = unit_environment(machine, name)
+            environment["NOTIFY_SOCKET"] = f"@{systemd.getsockname()[1:].decode()}"
+            command = unit_settings(machine, name, "ExecStart")[0].split()
             process = stack.enter_context(subprocess.Popen(command, env=environment))
             stack.callback(process.kill)
             started.append((systemd, process))

@@ -29,7 +29,10 @@ def test_the_sample_local_conf_gives_a_service_user_a_catalog_entry_and_the_clie
     assert machine.calls("create_service_user") == [["cyborg", "admin"]]
     assert machine.calls("get_or_create_service", "cyborg", "accelerator")
     assert machine.ini(CYBORG_CONF)["agent"] == {"enabled_drivers": "fake_driver"}
-    assert machine.calls("make") == machine.calls("sudo", "modprobe") == []
+    assert machine.ini(CYBORG_CONF)["keystone_authtoken"]["service_type"] == "accelerator"
+    assert machine.calls("make") == []
+    # The only thing that it does as root is to make its directories.
+    assert [call[:2] for call in machine.calls("sudo")] == [["install", "-d"]]
 
 
 @pytest.mark.parametrize(("settings", "value"), [({}, "True"), ({"CYBORG_QUORUM_QUEUES": "no"}, "False")])
@@ -156,6 +159,8 @@ def test_stacking_again_forgets_the_last_runs_settings(machine):
     ("settings", "enforced"),
     [
         ({}, "False"),
+        ({"ENFORCE_NEW_DEFAULTS": "True"}, "True"),
+        ({"ENFORCE_NEW_DEFAULTS": "False"}, "False"),
         ({"ENFORCE_SCOPE": "True"}, "True"),
         ({"ENFORCE_SCOPE": "True", "CYBORG_ENFORCE_NEW_DEFAULTS": "False"}, "False"),
     ],

@@ -6,7 +6,7 @@ import requests
 from keystoneauth1 import session
 from keystoneauth1.identity import Password
 
-from cyborg.tests.devstack.machine import CYBORG_CONF, NOVA_CONF, STACK, SUDOERS, TEMPEST_CONF
+from cyborg.tests.devstack.machine import CYBORG_CONF, NOVA_CONF, STACK, TEMPEST_CONF
 from cyborg.tests.support.clients import Api
 from cyborg.tests.support.ports import LOOPBACK, free_port
 from cyborg.tests.support.waiting import PATIENCE, eventually
@@ -28,7 +28,8 @@ def fake_provider(cloud):
 def novas_service_token(machine):
     options = machine.ini(NOVA_CONF)["service_user"]
     assert options.pop("send_service_user_token") == "True"
-    del options["auth_type"], options["interface"]
+    for name in ("auth_type", "interface", "www_authenticate_uri", "cafile", "memcached_servers"):
+        del options[name]
     return session.Session(Password(**options)).get_token()
 
 
@@ -56,7 +57,7 @@ def test_under_uwsgi_nova_binds_the_fake_device_and_unstack_and_clean_leave_noth
     machine.run("unstack")
     eventually(lambda: not machine.running(), "the services to end")
     machine.run("clean")
-    for directory in ("etc/cyborg", "var/lib/cyborg", "etc/sudoers.d"):
+    for directory in ("etc/cyborg", "var/lib/cyborg"):
         assert list((machine.root / directory).iterdir()) == []
 
 
@@ -106,7 +107,6 @@ def test_a_controller_makes_the_profile_and_flavors_for_the_cards_of_its_compute
     }
     assert machine.calls("make") == machine.calls("sudo", "insmod") == []
     assert "agent" not in machine.ini(CYBORG_CONF)
-    assert not (machine.root / SUDOERS).exists()
 
 
 def test_an_api_that_does_not_come_up_fails_the_run(machine, cloud):
@@ -114,9 +114,11 @@ def test_an_api_that_does_not_come_up_fails_the_run(machine, cloud):
     machine.settings |= {
         "DISABLED_SERVICES": "cyborg-agent,cyborg-cond",
         "SERVICE_HOST": host,
-        "SERVICE_TIMEOUT": 1,
+        # Long enough for uWSGI to fail at loading the application, and to answer 500.
+        "SERVICE_TIMEOUT": 8,
     }
     machine.run("post-config")
     with (machine.root / CYBORG_CONF).open("a") as conf:
         conf.write("[api]\napi_paste_config = /absent.ini\n")
     assert f"cyborg-api did not answer at http://{host}/accelerator" in machine.refusal("extra")
+    assert requests.get(f"http://{host}/accelerator/healthcheck", timeout=PATIENCE).status_code == 500
