@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from cyborg.api.openapi import common
+from cyborg.api.openapi import errors
+from cyborg.api.versions import MAXIMUM
 
 Json = dict[str, Any]
-_SHARED_REFUSALS = {**common.REFUSALS, **common.BODY_REFUSALS}
+_SHARED_REFUSALS = {
+    int(status): answer["description"]
+    for status, answer in errors.responses(MAXIMUM, errors.OF_ANY_ROUTE, errors.WITH_A_BODY).items()
+}
 
 
 def markdown(document: Json) -> str:

@@ -5,6 +5,7 @@ from importlib import metadata
 from pathlib import Path
 
 from cyborg.api import versions
+from cyborg.api.controllers.root import ROUTES
 from cyborg.api.openapi import document
 
 project = "Cyborg"
@@ -21,7 +22,7 @@ def _write_api_reference(doc: Path) -> None:
     """reference/api.md includes it."""
     markdown = runpy.run_path(str(doc / "api_reference.py"))["markdown"]
     (doc / "build").mkdir(exist_ok=True)
-    (doc / "build/api.md").write_text(markdown(document.build(versions.MAXIMUM, "/")))
+    (doc / "build/api.md").write_text(markdown(document.build(ROUTES, versions.MAXIMUM, "/")))
 
 
 _write_api_reference(Path(__file__).parent)

@@ -2,21 +2,22 @@
 
 import configparser
 import logging
-from collections.abc import Iterable
 from pathlib import Path
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+from wsgiref.types import WSGIApplication
 
+import pecan
 from oslo_config import cfg
 from oslo_middleware import cors, http_proxy_to_wsgi, request_id
 from paste import deploy
 
-from cyborg.api import health, policy
+from cyborg.api import health, policy, versions
 from cyborg.api.backend import BEING_LOADED, Backend
-from cyborg.api.framework import dispatch
+from cyborg.api.controllers.root import ROUTES, RootController
+from cyborg.api.framework.body import JsonRequest
+from cyborg.api.framework.hooks import PUBLIC_PATHS, hooks
 from cyborg.api.middleware import auth_token
 from cyborg.api.middleware.access_log import AccessLog
 from cyborg.api.middleware.mount import Mount
-from cyborg.api.services.bitstreams import Catalogue
 from cyborg.db.engine import Database
 from cyborg.db.queries import Queries
 from cyborg.objects.errors import ConfigError
@@ -31,35 +32,37 @@ def register_options(conf: cfg.ConfigOpts) -> None:
     auth_token.register_options(conf)
 
 
-def create(conf: cfg.ConfigOpts, database: Database, transport: Transport) -> WSGIApplication:
-    backend = Backend(
-        conf, Queries(database), ConductorClient(transport), policy.Policy(conf), Catalogue(conf)
-    )
+def create(
+    conf: cfg.ConfigOpts, database: Database, transport: Transport, *, workers: int | None = None
+) -> WSGIApplication:
+    backend = Backend(conf, Queries(database), ConductorClient(transport), workers)
     loading = BEING_LOADED.set(backend)
     try:
         paste_file = _paste_file(conf)
         pipeline = _load(paste_file) if paste_file else _built_in_pipeline(conf)
-        return Mount(pipeline, health.application(backend))
+        return Mount(pipeline, health.application(backend), versions.offered(conf))
     finally:
         BEING_LOADED.reset(loading)
 
 
 def app_factory(global_config: object = None, **local_config: str) -> WSGIApplication:
-    return AccessLog(dispatch.Dispatcher(BEING_LOADED.get()))
+    application = pecan.make_app(
+        RootController(),
+        hooks=hooks(BEING_LOADED.get(), ROUTES),
+        request_cls=JsonRequest,
+        # Mount has given each path one spelling, and an id may have a dot.
+        force_canonical=False,
+        guess_content_type_from_ext=False,
+        # They are global, and a second application in the process would replace those of the first.
+        use_context_locals=False,
+    )
+    return AccessLog(application)
 
 
 def _built_in_pipeline(conf: cfg.ConfigOpts) -> WSGIApplication:
-    authenticated = auth_token.AuthTokenMiddleware(app_factory(), conf, ["/", "/v2"])
+    authenticated = auth_token.AuthTokenMiddleware(app_factory(), conf, PUBLIC_PATHS)
     identified = request_id.RequestId(authenticated, conf)
-    proxied = http_proxy_to_wsgi.HTTPProxyToWSGI(identified, conf)
-    # A layer costs time even where it does nothing.
-    inner: WSGIApplication = proxied if conf.oslo_middleware.enable_proxy_headers_parsing else identified
-    for_browsers: WSGIApplication = cors.CORS(inner, conf)
-
-    def pipeline(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        is_browsers = "HTTP_ORIGIN" in environ or environ["REQUEST_METHOD"] == "OPTIONS"
-        return (for_browsers if is_browsers else inner)(environ, start_response)
-
+    pipeline: WSGIApplication = cors.CORS(http_proxy_to_wsgi.HTTPProxyToWSGI(identified, conf), conf)
     return pipeline
 
 

@@ -3,13 +3,16 @@
 from typing import Any
 from wsgiref.types import WSGIApplication
 
+import webob
+import webob.dec
 from oslo_middleware import healthcheck
 from oslo_middleware.healthcheck import opts
 from oslo_middleware.healthcheck.pluginbase import HealthcheckBaseExtension, HealthcheckResult
 
+from cyborg.api import versions
 from cyborg.api.backend import BEING_LOADED, Backend
-from cyborg.api.framework.dispatch import error_response
-from cyborg.objects.errors import Unavailable
+from cyborg.api.framework import faults
+from cyborg.objects.errors import NoSuchRoute, Unavailable
 
 
 class DatabaseCheck(HealthcheckBaseExtension):
@@ -28,7 +31,13 @@ class DatabaseCheck(HealthcheckBaseExtension):
 def application(backend: Backend) -> WSGIApplication:
     backend.conf.register_opts(opts.HEALTHCHECK_OPTS, group="healthcheck")
     backend.conf.set_default("backends", ["cyborg_database"], group="healthcheck")
-    # It gets the requests that [healthcheck] allowed_source_ranges or ignore_proxied_requests keep out.
-    elsewhere = error_response(404, "There is no resource at 'healthcheck'.")
-    app: WSGIApplication = healthcheck.Healthcheck(elsewhere, backend.conf)
+
+    def elsewhere(request: webob.Request) -> webob.Response:
+        """For the requests that [healthcheck] allowed_source_ranges or ignore_proxied_requests keep out."""
+        version = versions.for_errors(
+            request.headers.get(versions.HEADER, ""), versions.offered(backend.conf)
+        )
+        return faults.response(NoSuchRoute("There is no resource at 'healthcheck'."), version)
+
+    app: WSGIApplication = healthcheck.Healthcheck(webob.dec.wsgify(elsewhere), backend.conf)
     return app

@@ -1,17 +1,8 @@
 """Who may call what. The rules' names are Cyborg 17's, so that existing policy files keep their meaning."""
 
-import json
-import threading
-from functools import lru_cache
-
 from oslo_config import cfg
 from oslo_policy import opts, policy
 
-from cyborg.api.auth.identity import Identity
-from cyborg.api.auth.policy_files import Enforcer
-from cyborg.objects.errors import ConfigError, Forbidden, Unavailable
-
-_REMEMBERED_VERDICTS = 4096
 _ANY_ROLE = "is_admin:True or project_id:%(project_id)s"
 _ADMIN = "rule:admin_api"
 _OWNER = "rule:admin_or_owner"
@@ -98,50 +89,3 @@ def list_rules() -> list[policy.RuleDefault]:
 
 def register_options(conf: cfg.ConfigOpts) -> None:
     opts.set_defaults(conf, enforce_new_defaults=False)
-
-
-class Policy:
-    def __init__(self, conf: cfg.ConfigOpts) -> None:
-        self._enforcer = Enforcer(conf)
-        self._enforcer.suppress_deprecation_warnings = True
-        self._enforcer.register_defaults(list_rules())
-        # While the file reloads, another thread would see half of the rules.
-        self._lock = threading.Lock()
-        self._is_broken = False
-        # Judging costs more than most of what is asked for, and callers come again.
-        self._remembered = lru_cache(_REMEMBERED_VERDICTS)(self._judge)
-        self._rules: object = None
-        self._asks_a_server = False
-        try:
-            self._load()
-        except Unavailable as error:
-            raise ConfigError.about(
-                "[oslo_policy] policy_file", f"{' '.join(str(error.__cause__).split())}"
-            ) from None
-
-    def authorize(self, rule: str, identity: Identity) -> None:
-        context = identity.context
-        credentials = json.dumps({**context.to_policy_values(), "is_admin": context.is_admin})
-        with self._lock:
-            self._load()
-            if not (self._judge if self._asks_a_server else self._remembered)(rule, credentials):
-                raise Forbidden(f"Policy does not allow {rule}.")
-
-    def _judge(self, rule: str, encoded_credentials: str) -> bool:
-        credentials = json.loads(encoded_credentials)
-        # Existing overrides expect the caller's own ids here; the data layer keeps projects apart.
-        target = {name: credentials[name] for name in ("project_id", "user_id")}
-        return bool(self._enforcer.authorize(rule, target, credentials))
-
-    def _load(self) -> None:
-        try:
-            # oslo.policy would complain once, and then go on with the rules that the file no longer has.
-            self._enforcer.load_rules(force_reload=self._is_broken)
-        except (ValueError, TypeError, AttributeError, OSError, cfg.Error) as error:
-            self._is_broken = True
-            raise Unavailable("The policy file cannot be read.") from error
-        self._is_broken = False
-        if self._rules is not self._enforcer.rules:
-            self._rules = self._enforcer.rules
-            self._asks_a_server = "http" in str(self._rules)
-            self._remembered.cache_clear()

@@ -8,7 +8,7 @@ import microversion_parse
 from oslo_config import cfg
 
 from cyborg.conf import upgrade_levels
-from cyborg.objects.errors import CyborgError, NotAcceptable, quoted
+from cyborg.objects.errors import CyborgError, UnsupportedVersion, quoted
 
 LOG = logging.getLogger(__name__)
 HEADER = "OpenStack-API-Version"
@@ -39,8 +39,12 @@ class Version(IntEnum):
 MINIMUM, MAXIMUM = min(Version), max(Version)
 
 
-class Unparsable(NotAcceptable):
+class Unparsable(UnsupportedVersion):
     """Answered without version headers."""
+
+
+class TooNew(UnsupportedVersion):
+    """The client knows more than this server does."""
 
 
 def offered(conf: cfg.ConfigOpts) -> Version:
@@ -68,6 +72,18 @@ def negotiate(header: str, maximum: Version) -> Version:
         return maximum
     if not (number := _NUMBER.fullmatch(wanted)):
         raise Unparsable(f"{HEADER} must be like '{SERVICE_TYPE} {maximum}', not {quoted(header)}.")
-    if int(number[1]) != 2 or int(number[2]) > maximum:
-        raise NotAcceptable(f"Version {wanted} is not supported; this API has {MINIMUM} to {maximum}.")
-    return Version(int(number[2]))
+    major, minor = int(number[1]), int(number[2])
+    if major != 2 or minor > maximum:
+        refusal = UnsupportedVersion if major < 2 else TooNew
+        raise refusal(f"Version {wanted} is not supported; this API has {MINIMUM} to {maximum}.")
+    return Version(minor)
+
+
+def for_errors(header: str, maximum: Version) -> Version:
+    """The version that shapes an error which comes before, or from, the negotiation."""
+    try:
+        return negotiate(header, maximum)
+    except TooNew:
+        return maximum
+    except UnsupportedVersion:
+        return MINIMUM

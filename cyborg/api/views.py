@@ -4,10 +4,13 @@ import json
 from datetime import datetime
 from typing import Any
 
-from cyborg.api.framework.routing import Call
+from cyborg.api.framework.call import Call
+from cyborg.api.schemas.fields import SINCE
 from cyborg.api.schemas.resources import (
+    HANDLE_FLAGS,
     Attribute,
     BindFailure,
+    Bitstream,
     Deployable,
     Device,
     Health,
@@ -15,67 +18,75 @@ from cyborg.api.schemas.resources import (
     Profile,
     Request,
     Service,
-    View,
 )
-from cyborg.api.versions import Version
 from cyborg.db import models
 from cyborg.db.queries import DeployableRow, DeviceRow, OperationRow, RequestRow, ServiceRow
+from cyborg.objects import bitstreams
+from cyborg.objects.commands import CreateAttribute, Created, CreatedRequests, CreateProfile
 from cyborg.objects.states import Action, OperationState, RequestState
 
 _STAGES = {OperationState.QUEUED: "waiting for the agent", OperationState.SUCCEEDED: "done"}
 
 
-def encode(document: object) -> bytes:
-    return json.dumps(document, default=_plain, check_circular=False).encode()
-
-
-def _plain(value: View | datetime) -> object:
-    return f"{value.isoformat(timespec='seconds')}+00:00" if isinstance(value, datetime) else vars(value)
-
-
 def _common(call: Call, collection: str, record: models.Record | DeployableRow) -> dict[str, Any]:
-    links = [{"href": f"{call.url}/v2/{collection}/{record.uuid}", "rel": "self"}]
     return {
         "uuid": record.uuid,
         "created_at": record.created_at,
         "updated_at": record.updated_at,
-        "links": links,
+        "links": _links(call, collection, record.uuid),
     }
 
 
+def _common_of_new(call: Call, collection: str, uuid: str, created_at: str) -> dict[str, Any]:
+    """A new thing is shown from the conductor's reply: a read could find it gone, or not there yet."""
+    return {
+        "uuid": uuid,
+        "created_at": datetime.fromisoformat(created_at),
+        "updated_at": None,
+        "links": _links(call, collection, uuid),
+    }
+
+
+def _links(call: Call, collection: str, uuid: str) -> list[dict[str, str]]:
+    return [{"href": f"{call.url}/v2/{collection}/{uuid}", "rel": "self"}]
+
+
 def profile(call: Call, row: models.Profile) -> Profile:
-    return Profile(
-        name=row.name, description=row.description, groups=row.groups, **_common(call, "device_profiles", row)
-    )
+    return _profile(call, row, _common(call, "device_profiles", row))
+
+
+def new_profile(call: Call, command: CreateProfile, created: Created) -> Profile:
+    return _profile(call, command, _common_of_new(call, "device_profiles", created.uuid, created.created_at))
+
+
+def _profile(call: Call, given: models.Profile | CreateProfile, common: dict[str, Any]) -> Profile:
+    groups = [dict(group) for group in given.groups]
+    return Profile.at(call.version, name=given.name, description=given.description, groups=groups, **common)
 
 
 def device(call: Call, row: DeviceRow) -> Device:
     record = row.device
-    view = Device(
+    return Device.at(
+        call.version,
         type=record.type,
         vendor=record.vendor,
         model=record.model,
         std_board_info=record.std_board_info,
         vendor_board_info=record.vendor_board_info,
         hostname=row.hostname,
+        status=record.status,
+        device_state=row.state,
+        disabled_reason=record.disabled_reason,
+        missing=record.missing,
+        capabilities=list(record.capabilities),
+        health=_health(call, row),
+        notices=[notice for notice in (record.pending_layout, record.layout_error, row.withheld) if notice],
+        experimental=record.tested_on and record.tested_on.is_experimental,
         **_common(call, "devices", record),
     )
-    if call.version >= Version.DEVICE_STATUS:
-        view.status = record.status
-    if call.version >= Version.DEVICE_STATE:
-        view.device_state = row.state
-    if call.version >= Version.OWN_ADDITIONS:
-        view.missing, view.disabled_reason = record.missing, record.disabled_reason
-        view.capabilities, view.health = record.capabilities, _health(row)
-        view.notices = [
-            notice for notice in (record.pending_layout, record.layout_error, row.withheld) if notice
-        ]
-    if call.version >= Version.OPERATOR_TOOLS:
-        view.experimental = record.tested_on and record.tested_on.is_experimental
-    return view
 
 
-def _health(row: DeviceRow) -> Health:
+def _health(call: Call, row: DeviceRow) -> Health:
     record = row.device
     troubles = (
         ("it is missing from its host" if record.missing else record.problem, record.condition_since),
@@ -88,13 +99,14 @@ def _health(row: DeviceRow) -> Health:
     reason, since = next(
         ((reason, since) for reason, since in troubles if reason), (None, record.condition_since)
     )
-    return Health(status="unhealthy" if reason else "healthy", reason=reason, since=since)
+    return Health.at(call.version, status="unhealthy" if reason else "healthy", reason=reason, since=since)
 
 
 def deployable(call: Call, row: DeployableRow) -> Deployable:
     common = _common(call, "deployables", row)
     common["links"].append({"href": f"{call.url}/deployables/{row.uuid}", "rel": "bookmark"})
-    view = Deployable(
+    return Deployable.at(
+        call.version,
         name=row.name,
         parent_id=None,
         root_id=None,
@@ -105,24 +117,32 @@ def deployable(call: Call, row: DeployableRow) -> Deployable:
         rp_uuid=row.provider_uuid if row.was_published else None,
         driver_name=row.driver_name,
         bitstream_id=row.bitstream_id,
+        device_uuid=row.device_uuid,
+        hostname=row.hostname,
+        resource_classes=[row.resource_class],
+        traits=list(row.traits),
         **common,
     )
-    if call.version >= Version.OWN_ADDITIONS:
-        view.device_uuid, view.hostname = row.device_uuid, row.hostname
-        view.resource_classes, view.traits = [row.resource_class], row.traits
-    return view
 
 
 def attribute(call: Call, row: models.Attribute) -> Attribute:
-    return Attribute(
-        deployable_id=row.deployable_id, key=row.key, value=row.value, **_common(call, "attributes", row)
+    return _attribute(call, row, _common(call, "attributes", row))
+
+
+def new_attribute(call: Call, command: CreateAttribute, created: Created) -> Attribute:
+    return _attribute(call, command, _common_of_new(call, "attributes", created.uuid, created.created_at))
+
+
+def _attribute(call: Call, given: models.Attribute | CreateAttribute, common: dict[str, Any]) -> Attribute:
+    return Attribute.at(
+        call.version, deployable_id=given.deployable_id, key=given.key, value=given.value, **common
     )
 
 
 def request(call: Call, row: RequestRow) -> Request:
     record = row.request
-    handle = row.handle if record.state is RequestState.BOUND else None
-    view = Request(
+    return Request.at(
+        call.version,
         state=record.state,
         device_profile_name=record.profile_name,
         device_profile_group_id=record.group_index,
@@ -130,27 +150,48 @@ def request(call: Call, row: RequestRow) -> Request:
         device_rp_uuid=record.provider_uuid,
         instance_uuid=record.instance_uuid,
         project_id=record.project_id,
-        attach_handle_type=handle.type if handle else "",
-        attach_handle_uuid=handle.uuid if handle else None,
-        attach_handle_info=_handle_info(call, handle) if handle else {},
+        failure_reason=row.trouble,
+        **_attachment(call, row.handle if record.state is RequestState.BOUND else None),
         **_common(call, "accelerator_requests", record),
     )
-    if call.version >= Version.OWN_ADDITIONS:
-        view.failure_reason = row.trouble
-    return view
 
 
-def _handle_info(call: Call, handle: models.Handle) -> dict[str, object]:
-    info: dict[str, object] = {**handle.info, **(handle.prepared_info or {})}
-    if call.version >= Version.HANDLE_FLAGS:
-        info.update(stateful=handle.stateful, numa_node=handle.numa_node)
-        if handle.type == "PCI":
-            info["managed"] = handle.managed
-    return info
+def new_requests(call: Call, profile_name: str, created: CreatedRequests) -> list[Request]:
+    return [
+        Request.at(
+            call.version,
+            state=RequestState.INITIAL,
+            device_profile_name=profile_name,
+            device_profile_group_id=new.group_index,
+            hostname=None,
+            device_rp_uuid=None,
+            instance_uuid=None,
+            project_id=call.caller.project_id,
+            failure_reason=None,
+            **_attachment(call, None),
+            **_common_of_new(call, "accelerator_requests", new.uuid, created.created_at),
+        )
+        for new in created.requests
+    ]
 
 
-def bind_failure(row: models.BindFailure) -> BindFailure:
-    return BindFailure(
+def _attachment(call: Call, handle: models.Handle | None) -> dict[str, object]:
+    if handle is None:
+        return {"attach_handle_type": "", "attach_handle_uuid": None, "attach_handle_info": {}}
+    flags: dict[str, object] = {"stateful": handle.stateful, "numa_node": handle.numa_node}
+    if handle.type == "PCI":
+        flags["managed"] = handle.managed
+    shown = {name: value for name, value in flags.items() if HANDLE_FLAGS[name][SINCE] <= call.version}
+    return {
+        "attach_handle_type": handle.type,
+        "attach_handle_uuid": handle.uuid,
+        "attach_handle_info": {**handle.info, **(handle.prepared_info or {}), **shown},
+    }
+
+
+def bind_failure(call: Call, row: models.BindFailure) -> BindFailure:
+    return BindFailure.at(
+        call.version,
         uuid=row.uuid,
         created_at=row.created_at,
         instance_uuid=row.instance_uuid,
@@ -161,7 +202,8 @@ def bind_failure(row: models.BindFailure) -> BindFailure:
 
 def operation(call: Call, row: OperationRow) -> Operation:
     record = row.operation
-    return Operation(
+    return Operation.at(
+        call.version,
         action=record.action,
         device_uuid=row.device_uuid,
         deployable_uuid=record.arguments.get("deployable_uuid") if record.action is Action.PROGRAM else None,
@@ -179,12 +221,25 @@ def operation(call: Call, row: OperationRow) -> Operation:
     )
 
 
-def service(row: ServiceRow) -> Service:
-    return Service(
+def service(call: Call, row: ServiceRow) -> Service:
+    return Service.at(
+        call.version,
         uuid=row.uuid,
         binary=row.binary,
         host=row.name,
         version=row.version,
         last_heartbeat=row.heard_at,
         state="up" if row.is_alive else "down",
+    )
+
+
+def bitstream(call: Call, image: bitstreams.Bitstream) -> Bitstream:
+    return Bitstream.at(
+        call.version,
+        uuid=image.uuid,
+        name=image.name,
+        function_id=image.function_id,
+        fits=list(image.fits),
+        public=image.public,
+        size=image.size,
     )

@@ -9,7 +9,7 @@ from oslo_config import cfg
 
 from cyborg import conf as options
 from cyborg.api import app, server, tls
-from cyborg.api.policy import Policy
+from cyborg.api.auth.enforcement import Policy
 from cyborg.conductor.service import Conductor
 from cyborg.conf import files, locations
 from cyborg.db.engine import Database

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from oslo_config import cfg
 from oslo_policy import policy
 
-from cyborg.api.auth.policy_files import Enforcer, Rule
+from cyborg.api.auth import policy_files
+from cyborg.api.auth.policy_files import Rule
 from cyborg.api.policy import list_rules
 from cyborg.common.text import near_miss
 from cyborg.manage.findings import Finding, Severity
@@ -17,9 +18,7 @@ _REFERENCE = re.compile(r"\brule:([^\s()'\"]+)")
 
 def findings(conf: cfg.ConfigOpts) -> Iterator[Finding]:
     """For files that the API would load."""
-    enforcer = Enforcer(conf)
-    enforcer.load_rules()
-    rules = [rule for of_file in enforcer.rules_by_file.values() for rule in of_file]
+    rules = policy_files.rules(policy_files.find(conf))
     ours = {rule.name for rule in list_rules()}
     defined = ours | {rule.name for rule in rules}
     used = ours.union(*(_REFERENCE.findall(str(rule.check)) for rule in rules))

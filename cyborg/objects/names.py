@@ -13,13 +13,13 @@ STANDARD_CLASSES: Final = ("FPGA", "PGPU", "VGPU")
 CUSTOM_RULE: Final = "CUSTOM_ followed by A-Z, 0-9 or _, at most 255 characters in all"
 MAX_PROVIDER_NAME: Final = 200
 
-_CUSTOM = re.compile(r"CUSTOM_[A-Z0-9_]{1,248}")
+CUSTOM_NAME: Final = re.compile(r"CUSTOM_[A-Z0-9_]{1,248}")
 _STANDARD_TRAITS = frozenset(os_traits.get_traits())
 _UUID = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{12}", re.ASCII | re.I)
 
 
 def is_custom(name: str) -> bool:
-    return _CUSTOM.fullmatch(name) is not None
+    return CUSTOM_NAME.fullmatch(name) is not None
 
 
 def is_trait(name: str) -> bool:

@@ -1,7 +1,7 @@
 """Who is calling."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from keystoneauth1.access import AccessInfo
@@ -21,16 +21,12 @@ _MAX_PROJECT_ID = 255
 class Identity:
     context: RequestContext
     caller: Caller
+    # With its catalog, for asking another service in the caller's name. There is none without Keystone.
+    token: AccessInfo | None = field(repr=False)
 
 
 def is_noauth(conf: cfg.ConfigOpts) -> bool:
     return bool(conf.auth_strategy == "noauth")
-
-
-def validated_token(environ: dict[str, Any]) -> AccessInfo:
-    """The caller's token with its catalog, for asking another service in the caller's name."""
-    token: AccessInfo = environ[_VALIDATED].user
-    return token
 
 
 def identify(conf: cfg.ConfigOpts, environ: dict[str, Any]) -> Identity:
@@ -39,10 +35,11 @@ def identify(conf: cfg.ConfigOpts, environ: dict[str, Any]) -> Identity:
         context = RequestContext(
             user_id="admin", project_id="admin", roles=_ADMIN_ROLES, request_id=request_id
         )
-        has_service_token = bool(environ.get("HTTP_X_SERVICE_TOKEN"))
+        token, has_service_token = None, bool(environ.get("HTTP_X_SERVICE_TOKEN"))
     elif _VALIDATED in environ and environ.get("HTTP_X_IDENTITY_STATUS") == "Confirmed":
         # Tokens are left out, so that no log format can show them.
         context = RequestContext.from_environ(environ, auth_token=None, service_token=None)
+        token = environ[_VALIDATED].user
         has_service_token = environ.get("HTTP_X_SERVICE_IDENTITY_STATUS") == "Confirmed" and not set(
             context.service_roles
         ).isdisjoint(conf.keystone_authtoken.service_token_roles)
@@ -50,13 +47,15 @@ def identify(conf: cfg.ConfigOpts, environ: dict[str, Any]) -> Identity:
         raise Unauthenticated("The request needs a valid Keystone token.")
     if not 0 < len(context.project_id or "") <= _MAX_PROJECT_ID:
         raise Forbidden("The request needs a token that is scoped to a project.")
-    context.is_admin = "admin" in context.roles
+    # Keystone and oslo.policy take no notice of the case of a role's name.
+    roles = {role.lower() for role in context.roles}
+    context.is_admin = "admin" in roles
     caller = Caller(
         project_id=str(context.project_id),
         user_id=context.user_id or "",
         asked_at=time.time(),
         is_admin=context.is_admin,
-        has_service_role="service" in context.roles,
+        has_service_role="service" in roles,
         has_service_token=has_service_token,
     )
-    return Identity(context, caller)
+    return Identity(context, caller, token)

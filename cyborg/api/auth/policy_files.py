@@ -1,19 +1,24 @@
-"""Reading policy files as people save them."""
+"""Refusing a policy file that oslo.policy would read differently than it looks.
 
-import math
-from collections.abc import Iterator
+It lets everybody pass a rule whose check is blank or no string. It takes a name with a stray character for
+another rule, so the intended one keeps its default. And it takes some unreadable files for empty ones.
+"""
+
+import codecs
+import locale
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
-from cachetools import TTLCache
 from oslo_config import cfg
-from oslo_policy import policy
 
 from cyborg.common import text
 from cyborg.objects.errors import quoted
 
-_SEARCH_INTERVAL = 1
+# For each file, what changes whenever the file does.
+Files = Mapping[Path, tuple[int, ...]]
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,57 +30,60 @@ class Rule:
     check: object
 
 
-class Enforcer(policy.Enforcer):
-    """The library's own reads only the locale's encoding, and lets everybody pass a blank rule."""
-
-    def __init__(self, conf: cfg.ConfigOpts) -> None:
-        super().__init__(conf)
-        self.rules_by_file: dict[str, list[Rule]] = {}
-        self._modified: dict[str, int | None] = {}
-        # Each request would search every configuration directory for the files that are not there.
-        self._absent = TTLCache[str, bool](math.inf, _SEARCH_INTERVAL)
-
-    def _get_policy_path(self, path: str) -> str:
-        if path not in self._absent:
-            if found := self.conf.find_file(path):
-                return found
-            self._absent[path] = True
-        raise cfg.ConfigFilesNotFoundError([path])
-
-    def _load_policy_file(self, path: str, force_reload: bool, overwrite: bool = True) -> bool:
-        try:
-            modified = Path(path).stat().st_mtime_ns
-        except FileNotFoundError:
-            modified = None
-        if self.rules and not force_reload and self._modified.get(path, 0) == modified:
-            return False
-        rules = [] if modified is None else _read(path)
-        tidy = yaml.safe_dump({rule.name: rule.check for rule in rules})
-        self.set_rules(policy.Rules.load(tidy, self.default_rule), overwrite=overwrite, use_conf=True)
-        self._record_file_rules(tidy, overwrite)
-        self.rules_by_file[path], self._modified[path] = rules, modified
-        return True
+def find(conf: cfg.ConfigOpts) -> Files:
+    """The files that oslo.policy reads, in its order."""
+    paths = [Path(found)] if (found := conf.find_file(conf.oslo_policy.policy_file)) else []
+    for directory in filter(None, map(conf.find_file, conf.oslo_policy.policy_dirs)):
+        visible = (path for path in Path(directory).iterdir() if not path.name.startswith("."))
+        paths += sorted(path for path in visible if not path.is_dir())
+    stats = {path: path.stat() for path in paths}
+    return {path: (one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for path, one in stats.items()}
 
 
-def _read(path: str) -> list[Rule]:
+def rules(files: Files) -> list[Rule]:
+    """The rules as they are written. ValueError names the file, the line and the cause of a slip."""
+    return [rule for path in files for rule in _read(path)]
+
+
+def _read(path: Path) -> list[Rule]:
     try:
+        content = text.read(path, "utf-8")
+        _check_locale(content)
         # Nodes keep their lines.
-        root = yaml.compose(text.plain_spaces(text.read(Path(path))), yaml.SafeLoader)
-        return list(_rules(path, root)) if root and root.value else []
+        root = yaml.compose(content, yaml.SafeLoader)
+        return list(_rules(str(path), root)) if root and root.value else []
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise ValueError(f"{path}, {line}it is not YAML: {error.problem}.") from None
-    except (ValueError, yaml.YAMLError) as error:
+    except yaml.reader.ReaderError as error:
+        number = content.count("\n", 0, error.position) + 1
+        raise ValueError(f"{path}, line {number}: it has a control character; save it as UTF-8.") from None
+    except ValueError as error:
         raise ValueError(f"{path}, {error}.") from None
     except RecursionError:
         raise ValueError(f"{path} nests too deeply.") from None
+
+
+def _check_locale(content: str) -> None:
+    """oslo.policy opens the file in the locale's encoding."""
+    if (encoding := codecs.lookup(locale.getpreferredencoding(False)).name) == "utf-8":
+        return
+    for number, line in enumerate(content.split("\n"), 1):
+        if not line.isascii():
+            raise ValueError(
+                f"line {number}: it is not ASCII, and would be read as {encoding}; set LANG=C.UTF-8"
+            )
 
 
 def _rules(path: str, root: yaml.Node) -> Iterator[Rule]:
     if not isinstance(root, yaml.MappingNode):
         raise ValueError(f'line {root.start_mark.line + 1}: a rule is written as "name": "check"')
     for key, value in root.value:
-        name, line = str(key.value).strip(), key.start_mark.line + 1
+        name, line = str(key.value), key.start_mark.line + 1
+        if stray := [
+            one for one in name if one.isspace() or one in f"\"'{_CURLY_QUOTES}" or not one.isprintable()
+        ]:
+            raise ValueError(f"line {line}: the name {quoted(name)} has the stray character {stray[0]!r}")
         if value.tag.endswith(":null"):
             # A bare ! is a tag to YAML.
             raise ValueError(f'line {line}: {quoted(name)} has no check; write "@" for all or "!" for nobody')
@@ -85,7 +93,12 @@ def _rules(path: str, root: yaml.Node) -> Iterator[Rule]:
 def _check(node: yaml.Node, depth: int = 0) -> object:
     if isinstance(node, yaml.SequenceNode) and depth < 2:
         return [_check(item, depth + 1) for item in node.value]
+    line = node.start_mark.line + 1
     if not (isinstance(node, yaml.ScalarNode) and node.tag.endswith(":str")):
-        raise ValueError(f"line {node.start_mark.line + 1}: a check must be a string")
-    # Spaces alone let nobody pass, and an empty string everybody.
-    return node.value.strip() or node.value
+        raise ValueError(f"line {line}: a check must be a string")
+    # A role's name with such a character matches nobody, so "not role:..." would match everybody.
+    if stray := [
+        one for one in node.value if one in _CURLY_QUOTES or not (one.isprintable() or one in "\t\n")
+    ]:
+        raise ValueError(f"line {line}: the check has the stray character {stray[0]!r}")
+    return node.value

@@ -2,116 +2,88 @@
 
 from cyborg.api import views
 from cyborg.api.controllers import generic_filters
-from cyborg.api.framework import body
-from cyborg.api.framework.routing import Call, Errors, Routes
-from cyborg.api.schemas import bodies, resources
-from cyborg.api.schemas.parameters import PAGING, TEXT, Uuid, added
-from cyborg.common.waiting import poll
+from cyborg.api.framework.call import Call
+from cyborg.api.framework.routing import Collection, Member, expose, self_explanatory
+from cyborg.api.schemas import bodies
+from cyborg.api.schemas.parameters import PAGING, added
+from cyborg.api.schemas.resources import Deployable
+from cyborg.api.schemas.scalars import Uuid
 from cyborg.db.queries import DeployableRow
 from cyborg.objects import names
-from cyborg.objects.commands import CreateOperation
-from cyborg.objects.errors import Conflict, Invalid, NotFound, ProgrammingFailed, Unavailable, quoted
-from cyborg.objects.reports import Capability
-from cyborg.objects.states import UNFINISHED_STATES, Action, OperationState
-from cyborg.rpc import calls
+from cyborg.objects.errors import DeviceNotReady, Invalid, NotFound, ProgrammingFailed, Unavailable, quoted
 
-routes = Routes()
 _FILTERS = {
-    **dict.fromkeys(("name", "hostname"), added(TEXT)),
-    "resource_class": added(TEXT, "Only those with an inventory of this class."),
+    **dict.fromkeys(("name", "hostname"), added()),
+    "resource_class": added(about="Only those with an inventory of this class."),
     **dict.fromkeys(("device_uuid", "rp_uuid"), added(Uuid())),
     **generic_filters.PARAMETERS,
     **PAGING,
 }
 _SORT_KEYS = ("name", "num_accelerators", "device_id", "rp_uuid", "driver_name")
-_PROGRAM_ERRORS: Errors = {
-    NotFound: "There is no such deployable or image.",
-    Conflict: "The device is held or busy.",
-    ProgrammingFailed: "The programming failed.",
-    Unavailable: "The programming outlasts `[api] program_timeout`, and goes on.",
-}
 
 
-@routes.add(
-    "GET /deployables",
-    "cyborg:deployable:get_all",
-    query=_FILTERS,
-    returns={"deployables": [resources.Deployable]},
-)
-def list_deployables(call: Call) -> object:
-    """List deployables."""
-    rows = call.backend.queries.deployables(*generic_filters.parse(call, _SORT_KEYS, fields=("name",)))
-    return call.collection("deployables", [views.deployable(call, row) for row in rows])
+class _ProgramHandler(Member):
+    """Its key is the deployable's."""
 
+    placeholder = "repeated_by_the_sdk"
 
-@routes.add(
-    "GET /deployables/{uuid_or_name}",
-    "cyborg:deployable:get_one",
-    returns=resources.Deployable,
-    errors={NotFound: "No deployable has this UUID.", Invalid: "No deployable has this name."},
-)
-def show(call: Call, uuid: str) -> object:
-    """Show a deployable."""
-    return views.deployable(call, find(call, uuid))
-
-
-@routes.add(
-    "PATCH /deployables/{uuid_or_name}/program/{repeated_by_the_sdk}",
-    "cyborg:deployable:program",
-    takes=bodies.PROGRAM,
-    returns=resources.Deployable,
-    errors=_PROGRAM_ERRORS,
-)
-@routes.add(
-    "PATCH /deployables/{uuid_or_name}/program",
-    "cyborg:deployable:program",
-    takes=bodies.PROGRAM,
-    returns=resources.Deployable,
-    errors=_PROGRAM_ERRORS,
-)
-def program(call: Call, uuid: str, repeated_by_the_sdk: str | None = None) -> object:
-    """Program a deployable.
-
-    The answer waits until the `program` operation has ended.
-    """
-    match call.body:
-        case [{"op": "add" | "replace", "path": str(), "value": [{"image_uuid": image_uuid}, *_]}, *_]:
-            body.uuid(image_uuid, "image_uuid")
-        case _:
-            raise Invalid(
-                'The body must be [{"op": "replace", "path": "/program", "value": [{"image_uuid": UUID}]}].'
-            )
-    operation_uuid = start_programming(call, find(call, uuid), image_uuid)
-    operation = poll(
-        lambda: call.backend.queries.operations({"uuid": operation_uuid})[0].operation,
-        lambda operation: operation.state not in UNFINISHED_STATES,
-        call.backend.conf.api.program_timeout,
+    @expose(
+        "PATCH",
+        "cyborg:deployable:program",
+        takes=bodies.PROGRAM,
+        returns=Deployable,
+        errors={
+            NotFound: "There is no such deployable or image.",
+            **self_explanatory(DeviceNotReady, ProgrammingFailed),
+            Unavailable: "The programming outlasts `[api] program_timeout`, and goes on.",
+        },
     )
-    if operation.state is OperationState.FAILED:
-        raise ProgrammingFailed(str(operation.error))
-    if operation.state in UNFINISHED_STATES:
-        raise Unavailable(
-            f"The programming goes on, as operation {operation_uuid}; it is at {operation.percent}%."
-        )
-    return show(call, uuid)
+    def index(self, call: Call) -> object:
+        """Program a deployable.
+
+        The answer waits until the `program` operation has ended.
+        """
+        programming = call.backend.programming
+        programming.wait(programming.start(call.identity, find(call, self.key), call.body.value.image_uuid))
+        return views.deployable(call, find(call, self.key))
 
 
-def start_programming(call: Call, row: DeployableRow, image_uuid: object) -> str:
-    """Return the operation's UUID."""
-    image_uuid = body.uuid(image_uuid, "image_uuid")
-    (device_row,) = call.backend.queries.devices({"uuid": row.device_uuid})
-    # The conductor checks too, but this refusal must come before any about the image.
-    if Capability.PROGRAM not in device_row.device.capabilities:
-        name = quoted(row.name)
-        raise Invalid(f"{name} cannot be programmed: its device has no 'program' capability.")
-    command = CreateOperation(
-        caller=call.caller,
-        device_uuid=row.device_uuid,
-        action=Action.PROGRAM,
-        arguments={"deployable_uuid": row.uuid},
-        bitstream=call.backend.bitstreams.by_id(call, image_uuid),
+class ProgramController(_ProgramHandler, Collection):
+    """openstacksdk repeats the deployable's UUID after `program`, and is served the same."""
+
+    member = _ProgramHandler
+    index = _ProgramHandler.index
+
+    def member_named(self, key: str) -> Member:
+        return self.member(self.key)
+
+
+class DeployableController(Member):
+    placeholder = "uuid_or_name"
+
+    @expose(
+        "GET",
+        "cyborg:deployable:get_one",
+        returns=Deployable,
+        errors={NotFound: "No deployable has this UUID.", Invalid: "No deployable has this name."},
     )
-    return call.backend.conductor.call(calls.CREATE_OPERATION, command).uuid
+    def index(self, call: Call) -> object:
+        """Show a deployable."""
+        return views.deployable(call, find(call, self.key))
+
+    @property
+    def program(self) -> ProgramController:
+        return ProgramController(self.key)
+
+
+class DeployablesController(Collection):
+    member = DeployableController
+
+    @expose("GET", "cyborg:deployable:get_all", query=_FILTERS, returns={"deployables": [Deployable]})
+    def index(self, call: Call) -> object:
+        """List deployables."""
+        rows = call.backend.queries.deployables(*generic_filters.parse(call, _SORT_KEYS, fields=("name",)))
+        return call.collection("deployables", [views.deployable(call, row) for row in rows])
 
 
 def find(call: Call, uuid_or_name: str) -> DeployableRow:

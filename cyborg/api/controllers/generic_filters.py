@@ -4,18 +4,19 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from cyborg.api.framework.routing import Call
-from cyborg.api.schemas.parameters import REPEATED, OneOf, Parameter, Positive, convert
+from cyborg.api.framework.call import Call
+from cyborg.api.schemas.parameters import Parameter
+from cyborg.api.schemas.scalars import OneOf, Positive
 from cyborg.db.listing import Page
 from cyborg.objects.errors import Invalid, quoted
 
 PARAMETERS = {
     "filters.field": Parameter(
-        REPEATED,
+        repeats=True,
         about="Cyborg 17's `limit`, `sort_key`, `sort_dir` or a deployable's `name`. The newest come first, "
         "unless `sort_dir` is `asc`. Not together with the parameters `limit` and `marker`.",
     ),
-    "filters.value": Parameter(REPEATED, about="One for each `filters.field`."),
+    "filters.value": Parameter(repeats=True, about="One for each `filters.field`."),
 }
 _COMMON_SORT_KEYS = ("id", "uuid", "created_at", "updated_at")
 _WITHOUT_EFFECT = (
@@ -42,11 +43,11 @@ def parse(
         page = Page(descending=True)
     for field, value in zip(given_fields, values, strict=True):
         if field == "limit":
-            page = replace(page, limit=convert(Positive(), field, value))
+            page = replace(page, limit=Positive().checked(field, value))
         elif field == "sort_key":
-            page = replace(page, sort_key=convert(OneOf((*_COMMON_SORT_KEYS, *sort_keys)), field, value))
+            page = replace(page, sort_key=OneOf((*_COMMON_SORT_KEYS, *sort_keys)).checked(field, value))
         elif field == "sort_dir":
-            page = replace(page, descending=convert(OneOf(("asc", "desc")), field, value) == "desc")
+            page = replace(page, descending=OneOf(("asc", "desc")).checked(field, value) == "desc")
         elif field in fields:
             filters[field] = value
         elif field not in _WITHOUT_EFFECT:

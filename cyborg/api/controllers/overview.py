@@ -4,9 +4,11 @@ from collections import defaultdict
 from dataclasses import asdict
 
 from cyborg.api import views
-from cyborg.api.framework.routing import Call, Routes
-from cyborg.api.schemas import overview_resources as resources
-from cyborg.api.schemas.parameters import PAGING, TEXT, OneOf, Parameter, Uuid
+from cyborg.api.framework.call import Call
+from cyborg.api.framework.routing import Controller, expose
+from cyborg.api.schemas import overview as resources
+from cyborg.api.schemas.parameters import PAGING, Parameter
+from cyborg.api.schemas.scalars import OneOf, Uuid
 from cyborg.api.versions import Version
 from cyborg.common.clock import utcnow
 from cyborg.db import overview
@@ -14,91 +16,97 @@ from cyborg.db.models import Handle, Request
 from cyborg.db.queries import DeviceRow
 from cyborg.objects.states import DeviceState, DeviceStatus
 
-routes = Routes()
 _HOST_FILTERS = {
-    "host": Parameter(TEXT, about="An agent's name, or its root provider's."),
+    "host": Parameter(about="An agent's name, or its root provider's."),
     "device_uuid": Parameter(Uuid(), about="Only this device."),
-    "type": Parameter(TEXT, about="Only devices of this type."),
+    "type": Parameter(about="Only devices of this type."),
     "status": Parameter(OneOf(DeviceStatus), about="Only devices with this status."),
     "device_state": Parameter(OneOf(DeviceState), about="Only devices in this state."),
     **PAGING,
 }
 _CAPACITY_FILTERS = {
-    "resource_class": Parameter(TEXT, about="Only providers of this class."),
-    "hostname": Parameter(TEXT, about="Only those below this root provider."),
+    "resource_class": Parameter(about="Only providers of this class."),
+    "hostname": Parameter(about="Only those below this root provider."),
 }
 
 
-@routes.add(
-    "GET /hosts",
-    "cyborg:device:get_all",
-    query=_HOST_FILTERS,
-    since=Version.OPERATOR_TOOLS,
-    returns={"hosts": [resources.Host]},
-)
-def list_hosts(call: Call) -> object:
-    """List hosts, with their devices, deployables and holders."""
-    of_devices, now = call.filters("host"), utcnow()
-    if "device_uuid" in of_devices:
-        of_devices["uuid"] = of_devices.pop("device_uuid")
-    tree = overview.tree(
-        call.backend.queries, call.caller, call.query.get("host"), of_devices, call.page(), now
+class HostsController(Controller):
+    @expose(
+        "GET",
+        "cyborg:device:get_all",
+        query=_HOST_FILTERS,
+        since=Version.OPERATOR_TOOLS,
+        returns={"hosts": [resources.Host]},
     )
-    hosts = [
-        resources.Host(
-            uuid=host.uuid,
-            name=host.name,
-            hostname=host.hostname,
-            state="up" if host.is_alive(now) else "down",
-            devices=[_device(call, tree, row) for row in tree.devices[host.id]],
+    def index(self, call: Call) -> object:
+        """List hosts, with their devices, deployables and holders."""
+        of_devices, now = call.filters("host"), utcnow()
+        if "device_uuid" in of_devices:
+            of_devices["uuid"] = of_devices.pop("device_uuid")
+        tree = overview.tree(
+            call.backend.queries, call.caller, call.query.get("host"), of_devices, call.page(), now
         )
-        for host in tree.hosts
-    ]
-    return call.collection("hosts", hosts)
-
-
-@routes.add(
-    "GET /capacity",
-    "cyborg:capacity:get_all",
-    query=_CAPACITY_FILTERS,
-    since=Version.OPERATOR_TOOLS,
-    returns={"capacity": [resources.Capacity]},
-)
-def show_capacity(call: Call) -> object:
-    """Show what the providers have, with those that are alike in one entry."""
-    alike: defaultdict[overview.Stock, dict[str, str]] = defaultdict(dict)
-    for row in overview.stocks(call.backend.queries, call.filters(), utcnow()):
-        alike[row.stock][row.provider_uuid] = row.name
-    return {
-        "capacity": [
-            resources.Capacity(stock=_stock(stock), providers=providers) for stock, providers in alike.items()
+        hosts = [
+            resources.Host.at(
+                call.version,
+                uuid=host.uuid,
+                name=host.name,
+                hostname=host.hostname,
+                state="up" if host.is_alive(now) else "down",
+                devices=[_device(call, tree, row) for row in tree.devices[host.id]],
+            )
+            for host in tree.hosts
         ]
-    }
+        return call.collection("hosts", hosts)
+
+
+class CapacityController(Controller):
+    @expose(
+        "GET",
+        "cyborg:capacity:get_all",
+        query=_CAPACITY_FILTERS,
+        since=Version.OPERATOR_TOOLS,
+        returns={"capacity": [resources.Capacity]},
+    )
+    def index(self, call: Call) -> object:
+        """Show what the providers have, with those that are alike in one entry."""
+        alike: defaultdict[overview.Stock, dict[str, str]] = defaultdict(dict)
+        for row in overview.stocks(call.backend.queries, call.filters(), utcnow()):
+            alike[row.stock][row.provider_uuid] = row.name
+        return {
+            "capacity": [
+                resources.Capacity.at(call.version, stock=_stock(call, stock), providers=providers)
+                for stock, providers in alike.items()
+            ]
+        }
 
 
 def _device(call: Call, tree: overview.HostTree, row: DeviceRow) -> resources.DeviceNode:
     deployables = [
-        resources.DeployableNode(
+        resources.DeployableNode.at(
+            call.version,
             uuid=one.uuid,
             name=one.name,
-            stock=_stock(one.stock),
-            holders=[_holder(*holder) for holder in tree.holders[one.id]],
+            stock=_stock(call, one.stock),
+            holders=[_holder(call, *holder) for holder in tree.holders[one.id]],
         )
         for one in tree.deployables[row.device.id]
     ]
-    return resources.DeviceNode(
-        address=row.device.last_address, device=views.device(call, row), deployables=deployables
+    return resources.DeviceNode.at(
+        call.version, address=row.device.last_address, device=views.device(call, row), deployables=deployables
     )
 
 
-def _stock(stock: overview.Stock) -> resources.Stock:
-    return resources.Stock(
-        **{name: list(value) if isinstance(value, tuple) else value for name, value in asdict(stock).items()}
+def _stock(call: Call, stock: overview.Stock) -> resources.Stock:
+    return resources.Stock.at(
+        call.version,
+        **{name: list(value) if isinstance(value, tuple) else value for name, value in asdict(stock).items()},
     )
 
 
-def _holder(request: Request, handle: Handle | None) -> resources.Holder:
-    return resources.Holder(
+def _holder(call: Call, request: Request, handle: Handle | None) -> resources.Holder:
+    return resources.Holder.at(
+        call.version,
         request_uuid=request.uuid,
         state=request.state,
         instance_uuid=request.instance_uuid,

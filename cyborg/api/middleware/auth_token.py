@@ -1,43 +1,27 @@
 """Keystone authentication. api-paste.ini files name this module, so its path is public."""
 
 import re
-import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from cachetools import TTLCache, cached
 from keystoneauth1 import exceptions as keystoneauth_errors
 from keystoneauth1 import loading
 from keystonemiddleware import auth_token
 from oslo_config import cfg
 
+from cyborg.api import versions
 from cyborg.api.auth.identity import is_noauth
 from cyborg.api.backend import BEING_LOADED
-from cyborg.api.middleware.access_log import AccessLog
 from cyborg.objects.errors import ConfigError
-
-_RECENT_TOKENS, _RECENT_FOR = 256, 1
 
 
 def register_options(conf: cfg.ConfigOpts) -> None:
     for group, options in auth_token.list_opts():
         # Reading a deprecated option changes it, and keystonemiddleware could then not register its own.
         conf.register_opts([option for option in options if not option.deprecated_for_removal], group=group)
-
-
-class _AuthProtocol(auth_token.AuthProtocol):
-    """Nova's calls come in bursts with the same two tokens, so memcached is asked once a second for each."""
-
-    def __init__(self, app: WSGIApplication, options: dict[str, object]) -> None:
-        super().__init__(app, options)
-        if isinstance(app, AccessLog):
-            # No filter follows that might read X-Service-Catalog, and we take the catalog from the token.
-            self._include_service_catalog = False
-        if self._conf.get("token_cache_time") > 0:
-            # Expiry, binding and access rules are still checked for each request.
-            remember = cached(TTLCache(_RECENT_TOKENS, _RECENT_FOR), lock=threading.Lock())
-            self.fetch_token: object = remember(super().fetch_token)
+    # Without it, keystonemiddleware refuses every application credential that has access rules.
+    conf.set_default("service_type", versions.SERVICE_TYPE, group="keystone_authtoken")
 
 
 class AuthTokenMiddleware:
@@ -53,7 +37,7 @@ class AuthTokenMiddleware:
             try:
                 # The library reads the auth_type of the section that auth_section names, unregistered.
                 loading.register_auth_conf_options(conf, "keystone_authtoken")
-                self._checked_app = _AuthProtocol(app, {**overrides, "oslo_config_config": conf})
+                self._checked_app = auth_token.AuthProtocol(app, {**overrides, "oslo_config_config": conf})
             except (
                 cfg.Error,
                 keystoneauth_errors.ClientException,

@@ -1,30 +1,36 @@
 """One spelling for each path, and a bounded body, before anything else looks at a request."""
 
+import time
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import webob
 from oslo_middleware import request_id
 
-from cyborg.api.framework import body
-from cyborg.api.framework.dispatch import error_response
+from cyborg.api import versions
+from cyborg.api.framework import body, faults
+from cyborg.api.framework.call import ARRIVED
 from cyborg.objects.errors import CyborgError, Invalid
 
 
 class Mount:
     """Accepts a leading /accelerator, a missing /v2, a trailing slash and a .json suffix."""
 
-    def __init__(self, api: WSGIApplication, healthcheck: WSGIApplication) -> None:
+    def __init__(self, api: WSGIApplication, healthcheck: WSGIApplication, maximum: versions.Version) -> None:
         self._api = api
         self._healthcheck = healthcheck
+        self._maximum = maximum
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        environ[ARRIVED] = time.monotonic()
+        request = webob.Request(environ)
         try:
             # Before the token check: after a refusal, the server would read a body of any size.
-            body.receive(webob.Request(environ))
+            body.receive(request)
             app = self._choose(environ)
         except CyborgError as error:
-            app = request_id.RequestId(error_response(error.status, error.message))
+            version = versions.for_errors(request.headers.get(versions.HEADER, ""), self._maximum)
+            app = request_id.RequestId(faults.response(error, version))
         return app(environ, start_response)
 
     def _choose(self, environ: WSGIEnvironment) -> WSGIApplication:

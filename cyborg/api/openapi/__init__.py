@@ -1,1 +1,1 @@
-"""Internal: the OpenAPI document. It is imported only when someone asks for that."""
+"""Internal: the OpenAPI document."""

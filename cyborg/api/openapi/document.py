@@ -1,35 +1,33 @@
-"""The OpenAPI document of one microversion, made from the route table."""
+"""The OpenAPI document of one microversion, made from the controllers' routes."""
 
 import inspect
 import re
+from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any
 
 from cyborg.api import policy
-from cyborg.api.controllers import ROUTES
 from cyborg.api.framework.routing import Route
-from cyborg.api.openapi import common
-from cyborg.api.openapi.schemas import Components, at_version, marked, of_parameter
+from cyborg.api.openapi import common, errors
+from cyborg.api.openapi.schemas import Components, as_json, at_version, marked
 from cyborg.api.versions import Version
 
 _SEGMENT = re.compile(r"\{(\w+)\}")
 
 
-def build(version: Version, url: str) -> dict[str, Any]:
+def build(routes: Iterable[Route], version: Version, url: str) -> dict[str, Any]:
     """`url` is where clients reach the API, without /v2."""
-    components, paths = Components(version), common.public_paths()
+    components = Components(version)
+    paths = common.public_paths(version, components)
     defaults = {rule.name: rule.check_str for rule in policy.list_rules()}
-    # OpenAPI allows no two paths that differ only in their segments' names, so the first one names them.
-    templates: dict[str, str] = {}
-    for route in ROUTES:
-        template = templates.setdefault(_SEGMENT.sub("{}", route.path), route.path)
+    for route in routes:
         if route.since <= version:
             operation = {
-                **_headings(route, template, defaults[route.rule]),
-                **_inputs(route, template, version),
+                **_headings(route, defaults[route.rule]),
+                **_inputs(route, version),
                 "responses": {**_success(route, version, components), **_refusals(route, version)},
             }
-            paths.setdefault(f"/v2{template}", {})[route.method.lower()] = marked(operation, route.since)
+            paths.setdefault(f"/v2{route.path}", {})[route.method.lower()] = marked(operation, route.since)
     return {
         "openapi": "3.1.0",
         "info": common.info(version),
@@ -37,7 +35,7 @@ def build(version: Version, url: str) -> dict[str, Any]:
         "security": common.SECURITY,
         "paths": paths,
         "components": {
-            "schemas": {**components.schemas, "Error": common.ERROR},
+            "schemas": {**components.schemas, "Error": errors.schema(version)},
             "parameters": {"Microversion": common.version_header(version)},
             "headers": common.answer_headers(),
             "securitySchemes": common.SECURITY_SCHEMES,
@@ -45,10 +43,10 @@ def build(version: Version, url: str) -> dict[str, Any]:
     }
 
 
-def _headings(route: Route, template: str, default_check: str) -> dict[str, Any]:
+def _headings(route: Route, default_check: str) -> dict[str, Any]:
     summary, _, details = (inspect.getdoc(route.handler) or "").partition("\n\n")
     return {
-        "operationId": route.method.lower() + _SEGMENT.sub(r"by_\1", template).replace("/", "_"),
+        "operationId": route.method.lower() + _SEGMENT.sub(r"by_\1", route.path).replace("/", "_"),
         "tags": [route.path.split("/")[1]],
         "summary": summary,
         "description": f"{details}\n\nPolicy: `{route.rule}`, by default `{default_check}`.".lstrip(),
@@ -56,10 +54,10 @@ def _headings(route: Route, template: str, default_check: str) -> dict[str, Any]
     }
 
 
-def _inputs(route: Route, template: str, version: Version) -> dict[str, Any]:
+def _inputs(route: Route, version: Version) -> dict[str, Any]:
     parameters: list[dict[str, Any]] = [{"$ref": "#/components/parameters/Microversion"}]
-    for name, meaning in zip(_SEGMENT.findall(template), _SEGMENT.findall(route.path), strict=True):
-        schema, about = common.SEGMENTS[meaning]
+    for name in _SEGMENT.findall(route.path):
+        schema, about = common.SEGMENTS[route.segment_meaning or name]
         parameters.append(
             {"name": name, "in": "path", "required": True, "description": about, "schema": schema}
         )
@@ -67,15 +65,11 @@ def _inputs(route: Route, template: str, version: Version) -> dict[str, Any]:
         if parameter.since <= version:
             about = parameter.about or f"Only those with this `{name}`."
             described = {"name": name, "in": "query", "description": about}
-            parameters.append(marked({**described, "schema": of_parameter(parameter.type)}, parameter.since))
-    if not _reads_body(route, version):
+            parameters.append(marked({**described, "schema": parameter.schema()}, parameter.since))
+    if route.takes is None or not route.reads_body(version):
         return {"parameters": parameters}
-    content = {"required": route.has_body, "content": common.as_json(at_version(route.takes, version))}
+    content = {"required": route.has_body, "content": as_json(at_version(route.takes.schema(), version))}
     return {"parameters": parameters, "requestBody": marked(content, route.may_have_body or Version.BASE)}
-
-
-def _reads_body(route: Route, version: Version) -> bool:
-    return route.takes is not None and version >= (route.may_have_body or Version.BASE)
 
 
 def _success(route: Route, version: Version, components: Components) -> dict[str, Any]:
@@ -85,13 +79,10 @@ def _success(route: Route, version: Version, components: Components) -> dict[str
         schema = components.of(route.returns)
         if "limit" in route.query and route.query["limit"].since <= version:
             schema["properties"]["links"] = common.NEXT_PAGE
-        answer["content"] = common.as_json(schema)
+        answer["content"] = as_json(schema)
     return {str(route.status): answer}
 
 
 def _refusals(route: Route, version: Version) -> dict[str, Any]:
-    shared = {**common.REFUSALS, **(common.BODY_REFUSALS if _reads_body(route, version) else {})}
-    causes = {status: [cause] for status, cause in shared.items()}
-    for error, cause in route.errors.items():
-        causes.setdefault(version.status_of(error), []).append(cause)
-    return {str(status): common.refusal(status, " ".join(causes[status])) for status in sorted(causes)}
+    with_body = errors.WITH_A_BODY if route.reads_body(version) else {}
+    return errors.responses(version, errors.OF_ANY_ROUTE, with_body, route.errors)

@@ -1,15 +1,15 @@
 """The objects that the API shows, as WSME types. The OpenAPI document is made from these."""
 
-from collections.abc import Iterable
-from typing import Any
+from datetime import datetime
+from typing import Any, Final
 
 from wsme import types as wtypes
 
+from cyborg.api.schemas.fields import SINCE, TEXT, Field, View, choice_field, text_field, uuid_field
 from cyborg.api.versions import Version
 from cyborg.objects.reports import Capability
 from cyborg.objects.states import Action, DeviceState, DeviceStatus, OperationState, RequestState
 
-TEXT = wtypes.text
 _V2_6 = Version.OWN_ADDITIONS
 
 
@@ -17,56 +17,31 @@ class Date(wtypes.UserType):
     basetype = TEXT
     name = "date"
 
+    def schema(self) -> dict[str, Any]:
+        return {"type": "string", "format": "date-time"}
 
-class Scalar(wtypes.UserType):
-    """A string, a boolean, a number or null."""
+    def tobasetype(self, value: datetime) -> str:
+        return f"{value.isoformat(timespec='seconds')}+00:00"
+
+
+class Json(wtypes.UserType):
+    """A value that is JSON already, in a shape that WSME's types cannot say or would be slow to copy."""
 
     basetype = TEXT
-    name = "scalar"
+    name = "json"
 
+    def __init__(self, **schema: Any) -> None:
+        self._schema = schema
 
-class Field(wtypes.wsattr):
-    """An attribute that every answer has from `since` on. `keywords` are JSON Schema's."""
-
-    def __init__(
-        self, datatype: Any, about: str, *, null: bool = False, since: Version = Version.BASE, **keywords: Any
-    ) -> None:
-        super().__init__(datatype)
-        # WSME would do this at the first use, and two threads at once would break it.
-        self.datatype = wtypes.registry.resolve_type(datatype)
-        self.about, self.null, self.since, self.keywords = about, null, since, keywords
-
-    def __get__(self, view: object, owner: type) -> Any:
-        return self if view is None else vars(view).get(self.key, wtypes.Unset)
-
-    def __set__(self, view: object, value: object) -> None:
-        vars(view)[self.key] = value
-
-
-class View(wtypes.Base):
-    """Its `vars` are what the answer has. WSME's own checking and copying would be half of a list's cost."""
-
-    def __init__(self, **values: object) -> None:
-        self.__dict__.update(values)
-
-
-def text_field(about: str, **options: Any) -> Field:
-    return Field(TEXT, about, **options)
-
-
-def uuid_field(about: str, **options: Any) -> Field:
-    return Field(TEXT, about, format="uuid", **options)
+    def schema(self) -> dict[str, Any]:
+        return self._schema
 
 
 def date_field(about: str, **options: Any) -> Field:
     return Field(Date(), about, **options)
 
 
-def choice_field(choices: Iterable[str], about: str, **options: Any) -> Field:
-    return Field(TEXT, about, enum=[str(choice) for choice in choices], **options)
-
-
-LINK = {
+LINK: Final = {
     "type": "object",
     "properties": {"href": {"type": "string"}, "rel": {"type": "string"}},
     "required": ["href", "rel"],
@@ -78,7 +53,7 @@ class Resource(View):
     uuid = uuid_field("Its identity.")
     created_at = date_field("When it was made.")
     updated_at = date_field("When it last changed.", null=True)
-    links = Field([{TEXT: TEXT}], "Its own URL, as `self`.", items=LINK)
+    links = Field(Json(type="array", items=LINK), "Its own URL, as `self`.")
 
 
 class Profile(Resource):
@@ -149,6 +124,14 @@ class Attribute(Resource):
     value = text_field("Free text; a trait, if the key starts with `trait`.")
 
 
+# The members of `attach_handle_info` that are not the driver's own strings.
+HANDLE_FLAGS: Final[dict[str, dict[str, Any]]] = {
+    "stateful": {"type": "boolean", SINCE: Version.HANDLE_FLAGS},
+    "numa_node": {"type": ["integer", "null"], SINCE: Version.HANDLE_FLAGS},
+    "managed": {"type": "boolean", SINCE: Version.HANDLE_FLAGS},
+}
+
+
 class Request(Resource):
     """An accelerator request (ARQ): one unit of a profile, and what it is bound to."""
 
@@ -162,14 +145,8 @@ class Request(Resource):
     attach_handle_type = text_field("Such as `PCI` or `MDEV`. Empty unless it is `Bound`.")
     attach_handle_uuid = uuid_field("What it holds, while it is `Bound`.", null=True)
     attach_handle_info = Field(
-        {TEXT: Scalar()},
+        Json(type="object", properties=HANDLE_FLAGS, additionalProperties={"type": "string"}),
         "How to attach it. Empty unless it is `Bound`. All values are strings, apart from those of 2.4.",
-        properties={
-            "stateful": {"type": "boolean", "x-since": Version.HANDLE_FLAGS},
-            "numa_node": {"type": ["integer", "null"], "x-since": Version.HANDLE_FLAGS},
-            "managed": {"type": "boolean", "x-since": Version.HANDLE_FLAGS},
-        },
-        additionalProperties={"type": "string"},
     )
     failure_reason = text_field("Why its bind failed, or it cannot be attached.", null=True, since=_V2_6)
 

@@ -4,19 +4,15 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from oslo_config import cfg
 
-from cyborg.api.auth.identity import is_noauth, validated_token
+from cyborg.api.auth.identity import Identity
 from cyborg.bitstreams.directory import Directory
 from cyborg.bitstreams.source import NoSource, Source, image_uuid, usable
 from cyborg.objects.bitstreams import Bitstream, fit_name
 from cyborg.objects.errors import ConfigError, Invalid, NotFound, Unavailable, quoted
-
-if TYPE_CHECKING:
-    from cyborg.api.framework.routing import Call
-    from cyborg.openstack.glance import CallersGlance, OwnGlance
+from cyborg.openstack.glance import CallersGlance, OwnGlance
 
 LOG = logging.getLogger(__name__)
 _MAX_FUNCTION_ID = 255
@@ -27,15 +23,13 @@ class Catalogue:
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
-        if conf.service_user.send_service_user_token:
-            # A mistake in that section should stop the API now, not fail a boot later.
-            _ = self._glance
+        self._glance = CallersGlance(conf)
 
-    def by_id(self, call: "Call", uuid: str) -> Bitstream:
+    def by_id(self, identity: Identity, uuid: str) -> Bitstream:
         canonical = image_uuid(uuid)
-        return usable(self._conf, self._source(call).entry(canonical))
+        return usable(self._conf, self._source(identity).entry(canonical))
 
-    def by_function(self, call: "Call", function_id: str) -> list[Bitstream]:
+    def by_function(self, identity: Identity, function_id: str) -> list[Bitstream]:
         """The trusted images of a function: at least one, and no two for the same kind of card."""
         if not fit_name(function_id) or len(function_id) > _MAX_FUNCTION_ID:
             raise Invalid(
@@ -45,7 +39,7 @@ class Catalogue:
         owners = self._conf.bitstreams.trusted_owners
         by_kind: dict[tuple[str, ...], Bitstream] = {}
         refusals = []
-        for entry in self._source(call).trusted(function_id, owners):
+        for entry in self._source(identity).trusted(function_id, owners):
             try:
                 bitstream = usable(self._conf, entry)
             except Invalid as refusal:
@@ -66,9 +60,9 @@ class Catalogue:
             "Ask for any other by its accel:bitstream_id."
         )
 
-    def usable_by(self, call: "Call", marker: str | None) -> Iterator[Bitstream]:
+    def usable_by(self, identity: Identity, marker: str | None) -> Iterator[Bitstream]:
         try:
-            source = self._source(call)
+            source = self._source(identity)
         except NoSource as error:
             LOG.info("%s", error.message)
             return
@@ -77,23 +71,15 @@ class Catalogue:
                 yield usable(self._conf, entry)
 
     @cached_property
-    def _glance(self) -> "CallersGlance":
-        # openstacksdk would add 11 MB to each process of an API that may never need it.
-        from cyborg.openstack.glance import CallersGlance
-
-        return CallersGlance(self._conf)
-
-    @cached_property
-    def _own_glance(self) -> "OwnGlance":
-        from cyborg.openstack.glance import OwnGlance
-
+    def _own_glance(self) -> OwnGlance:
+        """Made at its first use, since an API that is asked for no image needs no account."""
         return OwnGlance(self._conf)
 
-    def _source(self, call: "Call") -> Source:
+    def _source(self, identity: Identity) -> Source:
         if directory := self._conf.bitstreams.directory:
-            return Directory(directory, None if call.caller.is_admin else call.caller.project_id)
-        if not is_noauth(self._conf):
-            return self._glance.seen_by(validated_token(call.request.environ))
+            return Directory(directory, None if identity.caller.is_admin else identity.caller.project_id)
+        if identity.token:
+            return self._glance.seen_by(identity.token)
         try:
             # Callers have no token then, and each is an admin.
             return self._own_glance.view()

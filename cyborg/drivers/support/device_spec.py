@@ -9,6 +9,7 @@ from typing import Any
 
 from oslo_config import cfg
 
+from cyborg.common.strict_json import without_repeats
 from cyborg.common.text import near_miss, plain_spaces
 from cyborg.host.pci import Address, Function
 from cyborg.objects import names, profiles
@@ -76,7 +77,7 @@ def parse(
     specs = []
     for line in filter(str.strip, lines):
         try:
-            given = json.loads(plain_spaces(line), object_pairs_hook=_without_repeats)
+            given = json.loads(plain_spaces(line), object_pairs_hook=_with_trimmed_keys)
             specs += [
                 _parse_one(one, keys, selectors, extras)
                 for one in (given if isinstance(given, list) else [given])
@@ -111,13 +112,8 @@ def excluded_addresses(conf: cfg.ConfigOpts) -> frozenset[Address]:
     return parse_addresses(conf.pci.exclude_list, "[pci] exclude_list")
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key.strip() in members:
-            raise ValueError(f"the key {quoted(key)} is given twice")
-        members[key.strip()] = value
-    return members
+def _with_trimmed_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return without_repeats((key.strip(), value) for key, value in pairs)
 
 
 def _check_keys(given: Iterable[str], known: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ import pytest
 import requests
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from cyborg.api.controllers import ROUTES
+from cyborg.api.controllers.root import ROUTES
 from cyborg.api.framework import body
 from cyborg.api.versions import HEADER, MAXIMUM, Version
 from cyborg.conductor.inventory.attributes import MAX_PER_DEPLOYABLE

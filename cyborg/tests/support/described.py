@@ -1,20 +1,22 @@
 """Holds an answer of the API against the OpenAPI document of its microversion."""
 
+import json
 import re
 from functools import cache
 from urllib.parse import urlsplit
 
 from jsonschema import Draft202012Validator
 
+from cyborg.api.controllers.root import ROUTES
 from cyborg.api.openapi import document
-from cyborg.api.versions import HEADER, MAXIMUM, Version
+from cyborg.api.versions import HEADER, MAXIMUM, MINIMUM, Version
 
 _BY_HEADER = {f"accelerator {version}": version for version in Version}
 
 
 @cache
 def document_at(version):
-    return document.build(version, "http://127.0.0.1")
+    return document.build(ROUTES, version, "http://127.0.0.1")
 
 
 def operations(version):
@@ -28,7 +30,8 @@ def check(response):
     request, status = response.request, str(response.status_code)
     # What is refused before the microversion is read has no such header.
     header = response.headers.get(HEADER) or request.headers.get(HEADER, "accelerator 2.0")
-    version = _BY_HEADER.get(header, MAXIMUM)
+    is_latest_or_later = re.fullmatch(r"(accelerator )?(latest|[2-9]\.[0-9]+)", header or "", re.IGNORECASE)
+    version = _BY_HEADER.get(header, MAXIMUM if is_latest_or_later else MINIMUM)
     call = f"{request.method} {urlsplit(request.url).path.removesuffix('.json').rstrip('/') or '/'}"
     label = next((label for label, pattern in _patterns(version) if pattern.fullmatch(call)), None)
     if label is None:
@@ -45,7 +48,15 @@ def check(response):
         validator = Draft202012Validator(whole, format_checker=Draft202012Validator.FORMAT_CHECKER)
         flaws = [f"{one.json_path}: {one.message}" for one in validator.iter_errors(response.json())]
         assert not flaws, f"The document of {version} differs from the {status} of {label}."
+    if media_type == "application/json" and not response.ok and "error_message" in response.json():
+        _check_fault(version, answers[status], json.loads(response.json()["error_message"]))
     return label
+
+
+def _check_fault(version, answer, fault):
+    error = document_at(version)["components"]["schemas"]["Error"]
+    Draft202012Validator(error["properties"]["error_message"]["contentSchema"]).validate(fault)
+    assert fault.get("code") in answer.get("x-codes", [None]), f"The document of {version} lacks {fault}."
 
 
 @cache

@@ -7,7 +7,6 @@ import pytest
 from oslo_config import cfg
 
 from cyborg.api import policy
-from cyborg.api.auth.policy_files import Enforcer
 from cyborg.cmd.startup import load_options, naming_bad_options
 from cyborg.drivers.framework import loading
 from cyborg.drivers.framework.delegation import BusSurvey, Rules
@@ -34,7 +33,6 @@ enabled_nic_types = x710_static
 [x710_static]
 device_addresses = {NIC}
 """
-POLICY = '# Géré\n"admin_api": "role:boss"\n"cyborg:arq:create": "!"\n"cyborg:arq:delete": ""\n'
 
 
 @pytest.fixture(scope="module")
@@ -254,29 +252,6 @@ def test_another_encoding_and_a_huge_file_are_refused(load):
         load("[DEFAULT]\n".encode("utf-16-le"))
     with pytest.raises(ConfigError, match="at most 1048576 bytes"):
         load("#" * 2**21)
-
-
-def test_a_policy_file_gives_the_same_rules_however_it_is_saved(load, tmp_path):
-    conf, path = load("[oslo_policy]\npolicy_file = policy.yaml"), tmp_path / "policy.yaml"
-    enforcer = Enforcer(conf)
-    stray = POLICY.replace('"admin_api": "role:boss"', '" admin_api " :\u00a0 " role:boss "').encode()
-    for number, content in enumerate([stray, *(save(POLICY) for save in SAVED.values())]):
-        path.write_bytes(content)
-        os.utime(path, (number, number))
-        enforcer.load_rules()
-        rules = {name: str(check) for name, check in enforcer.rules.items()}
-        assert rules == {"admin_api": "role:boss", "cyborg:arq:create": "!", "cyborg:arq:delete": "@"}
-        enforcer.rules["stale"] = enforcer.rules["admin_api"]
-    for clean, typed, cause in [
-        ('"!"', "!", "line 3: 'cyborg:arq:create' has no check"),
-        ('"!"', "", "line 3: 'cyborg:arq:create' has no check"),
-        ('"!"', "@", "line 3: it is not YAML"),
-        ('"!"', "{role: admin}", "line 3: a check must be a string"),
-        ('\n"cyborg:arq:delete', '\n\t"cyborg:arq:delete', "line 4: it is not YAML"),
-    ]:
-        path.write_text(POLICY.replace(clean, typed))
-        with pytest.raises(ConfigError, match=f"policy.yaml, {cause}"):
-            policy.Policy(conf)
 
 
 def test_a_simulator_file_describes_the_same_hosts_however_it_is_saved(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cyborg.api.controllers import ROUTES
+from cyborg.api.controllers.root import ROUTES
 from cyborg.tests.functional.api.wire import message_of, refused, send
 from cyborg.tests.support.clients import SERVICE_TOKEN, binding, new_uuid
 

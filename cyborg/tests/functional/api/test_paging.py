@@ -3,7 +3,7 @@
 import openstack
 import pytest
 
-from cyborg.api.controllers import ROUTES
+from cyborg.api.controllers.root import ROUTES
 from cyborg.tests.functional.api.wire import refused
 from cyborg.tests.support.clients import ADMIN, new_uuid
 from cyborg.tests.support.glance import put_in_directory

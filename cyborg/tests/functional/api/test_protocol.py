@@ -48,6 +48,21 @@ def test_each_spelling_of_a_path_is_served_with_links_that_work(site, fake_node)
             assert shown.get("device_profile", shown)["uuid"] == first["uuid"]
 
 
+def test_the_names_of_python_attributes_are_ids_like_any_other_and_no_paths(site, fake_node):
+    names = ["index", "create", "delete", "member", "key", "_route", "_lookup", "__class__"]
+    for name in names:
+        site.admin.profile(name, {"resources:FPGA": "1"})
+        assert site.admin.get(f"/device_profiles/{name}")["device_profile"]["name"] == name
+        site.admin.call("DELETE", f"/device_profiles/{name}", expect=204)
+    (deployable,) = site.admin.deployables()
+    parents = ["", f"/devices/{deployable['device_uuid']}", f"/deployables/{deployable['uuid']}", "/hosts"]
+    for parent in parents:
+        for name in [*names, "__class__/index", "__class__/devices", "__doc__/x", "__init__/__self__", "%00"]:
+            answer = send(site.url, "GET", f"/v2{parent}/{name}")
+            assert (parent, name, answer[0]) == (parent, name, 404)
+            assert "no resource" in message_of(*answer)
+
+
 def test_links_follow_the_public_endpoint_or_the_proxy(site, fake_node):
     public = site.start_api(api={"public_endpoint": "https://cloud.test/"})
     assert get(public).json()["versions"][0]["links"][0]["href"] == "https://cloud.test/accelerator/v2"

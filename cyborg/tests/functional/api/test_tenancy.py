@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from cyborg.api.controllers import ROUTES
+from cyborg.api.controllers.root import ROUTES
 from cyborg.tests.functional.api.wire import refused
 from cyborg.tests.support.clients import SERVICE_TOKEN, binding, fault, new_uuid
 
@@ -35,14 +35,14 @@ TABLE = {
     "GET /device_profiles/{uuid_or_name}": (ANY_PROJECT, READERS, 200),
     "POST /device_profiles": (ADMINS, ADMINS, 201),
     "DELETE /device_profiles": (ADMINS, ADMINS, 204),
-    "DELETE /device_profiles/{value}": (ADMINS, ADMINS, 204),
+    "DELETE /device_profiles/{uuid_or_name}": (ADMINS, ADMINS, 204),
     "GET /accelerator_requests": (ANY_PROJECT, READERS, 200),
     "GET /accelerator_requests/{uuid}": (ANY_PROJECT, READERS, 200),
     "POST /accelerator_requests": (ANY_PROJECT, WRITERS, 201),
     "PATCH /accelerator_requests": (ANY_PROJECT, WRITERS, 202),
-    "PATCH /accelerator_requests/{ignored}": (ANY_PROJECT, WRITERS, 202),
+    "PATCH /accelerator_requests/{uuid}": (ANY_PROJECT, WRITERS, 202),
     "DELETE /accelerator_requests": (ANY_PROJECT, WRITERS, 204),
-    "DELETE /accelerator_requests/{arqs}": (ANY_PROJECT, WRITERS, 204),
+    "DELETE /accelerator_requests/{uuid}": (ANY_PROJECT, WRITERS, 204),
     "GET /bind_failures": (ANY_PROJECT, READERS, 200),
     "GET /devices": (MANAGERS, MANAGERS, 200),
     "GET /devices/{uuid}": (MANAGERS, MANAGERS, 200),
@@ -142,7 +142,7 @@ def test_a_project_reaches_only_its_own_requests_whatever_the_policy(site, fake_
     assert [one["uuid"] for one in site.admin.requests()] == [bound, unbound, ownerless]
 
     before = stored()
-    for token in ("green:manager,member,reader", "BLUE:member", "service:service", "green:Admin"):
+    for token in ("green:manager,member,reader", "BLUE:member", "service:service"):
         for service_token in (None, SERVICE_TOKEN):
             other = site.api(token, url=open_url, version="2.6", service_token=service_token)
             assert (
@@ -159,6 +159,15 @@ def test_a_project_reaches_only_its_own_requests_whatever_the_policy(site, fake_
         assert other.requests(instance=server) == other.requests(instance=server, bind_state="resolved") == []
         other.call("DELETE", f"{REQUESTS}?instance={server}", expect=403)
     assert stored() == before
+
+
+def test_the_case_of_a_roles_name_makes_no_difference(site, fake_node):
+    first, second = (site.nova.create("fpga")[0] for _ in range(2))
+    admin, service = site.api("green:Admin"), site.api("blue:SERVICE")
+    assert [one["uuid"] for one in admin.requests()] == [first, second]
+    admin.bind([first], "cn1", fake_node.fake_provider)
+    service.bind([second], "cn1", fake_node.fake_provider)
+    assert [one["state"] for one in admin.requests()] == ["Bound", "Bound"]
 
 
 def test_only_its_own_project_and_admins_learn_why_a_bind_failed(site, fake_node, open_url):

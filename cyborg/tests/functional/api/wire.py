@@ -42,6 +42,8 @@ def message_of(status, headers, content):
     assert (key, others) == ("error_message", [])
     fault = json.loads(encoded)
     message = fault.pop("faultstring")
+    # test_error_codes.py checks from which version it is there.
+    fault.pop("code", None)
     assert fault == {"faultcode": "Client" if status < 500 else "Server", "debuginfo": None}
     assert not _INTERNALS.search(message)
     return message

@@ -1,6 +1,7 @@
 """The objects of /hosts and /capacity, as WSME types."""
 
-from cyborg.api.schemas.resources import TEXT, Device, Field, View, choice_field, text_field, uuid_field
+from cyborg.api.schemas.fields import TEXT, Field, View, choice_field, text_field, uuid_field
+from cyborg.api.schemas.resources import Device
 from cyborg.objects.availability import OBSTACLES
 from cyborg.objects.states import RequestState
 

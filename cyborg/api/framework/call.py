@@ -1,0 +1,65 @@
+"""What a handler is given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+import webob
+from oslo_config import cfg
+
+from cyborg.api.auth.identity import Identity
+from cyborg.api.backend import Backend
+from cyborg.api.schemas.parameters import PAGING
+from cyborg.api.versions import Version
+from cyborg.db.listing import Page
+from cyborg.objects.commands import Caller
+from cyborg.objects.errors import Invalid
+
+# The key, in the WSGI environment, of the monotonic time at which the request reached this process.
+ARRIVED = "cyborg.arrived"
+
+
+def api_url(conf: cfg.ConfigOpts, request: webob.Request) -> str:
+    """Where clients reach this API, without the version."""
+    if public := conf.api.public_endpoint:
+        return f"{public.rstrip('/')}/accelerator"
+    try:
+        return str(request.application_url)
+    except UnicodeError:
+        raise Invalid("The prefix that the proxy forwarded is not valid UTF-8.") from None
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """An authorised request, with its query parameters and its body checked."""
+
+    backend: Backend
+    request: webob.Request
+    version: Version
+    identity: Identity
+    query: Mapping[str, Any]
+    body: Any
+    url: str
+
+    @property
+    def caller(self) -> Caller:
+        return self.identity.caller
+
+    @property
+    def arrived(self) -> float:
+        return float(self.request.environ[ARRIVED])
+
+    def page(self) -> Page:
+        return Page(limit=self.query.get("limit"), marker=self.query.get("marker"))
+
+    def filters(self, *apart_from: str) -> dict[str, Any]:
+        return {name: value for name, value in self.query.items() if name not in (*PAGING, *apart_from)}
+
+    def collection(self, key: str, views: Sequence[Any]) -> dict[str, object]:
+        """A list's answer, with the link to the next page if this one is full."""
+        if len(views) != self.query.get("limit"):
+            return {key: views}
+        query = [(name, value) for name, value in self.request.GET.items() if name != "marker"]
+        href = f"{self.url}{self.request.path_info}?{urlencode([*query, ('marker', views[-1].uuid)])}"
+        return {key: views, "links": [{"rel": "next", "href": href}]}
