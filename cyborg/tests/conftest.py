@@ -1,6 +1,6 @@
 """A site uses SQLite and the in-process transport, unless the environment asks for servers.
 
-CYBORG_TEST_DATABASE is sqlite, mariadb or postgresql, and CYBORG_TEST_TRANSPORT is local or rabbitmq.
+CYBORG_TEST_DATABASE is sqlite, mariadb, mysql or postgresql, and CYBORG_TEST_TRANSPORT is local or rabbitmq.
 Each of pytest-xdist's workers starts its own.
 """
 
@@ -21,7 +21,7 @@ pytest.register_assert_rewrite("cyborg.tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-from cyborg.tests.support.servers import MariaDB, PostgreSQL, RabbitMQ  # noqa: E402
+from cyborg.tests.support.servers import MariaDB, MySQL, PostgreSQL, RabbitMQ  # noqa: E402
 from cyborg.tests.support.site import Site  # noqa: E402
 
 # How long cheroot takes to notice that it should stop, which every site would wait for.
@@ -37,6 +37,12 @@ def _chosen(variable, *choices):
 @pytest.fixture(scope="session")
 def mariadb(tmp_path_factory):
     with MariaDB(tmp_path_factory.mktemp("mariadb")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql(tmp_path_factory):
+    with MySQL(tmp_path_factory.mktemp("mysql")) as server:
         yield server
 
 
@@ -61,7 +67,7 @@ def placement_url(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def database_url(request, tmp_path_factory):
-    kind = _chosen("CYBORG_TEST_DATABASE", "sqlite", "mariadb", "postgresql")
+    kind = _chosen("CYBORG_TEST_DATABASE", "sqlite", "mariadb", "mysql", "postgresql")
     if kind == "sqlite":
         url = f"sqlite:///{tmp_path_factory.mktemp('db')}/cyborg.sqlite"
     else:

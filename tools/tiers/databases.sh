@@ -3,6 +3,9 @@
 need mariadbd mariadb-server
 need rabbitmq-server rabbitmq-server
 PATH="$PATH$(printf ':%s' /usr/lib/postgresql/*/bin)" need initdb postgresql
+# shellcheck source=tools/conda.sh
+. tools/conda.sh
+need_mysql
 
 on_database() {
     echo "On $1:"
@@ -10,4 +13,5 @@ on_database() {
 }
 
 CYBORG_TEST_TRANSPORT=rabbitmq on_database mariadb "$@"
+on_database mysql "$@"
 on_database postgresql "$@"

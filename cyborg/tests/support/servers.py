@@ -1,4 +1,4 @@
-"""Private MariaDB, PostgreSQL and RabbitMQ servers on loopback, which trade durability for speed.
+"""Private MariaDB, MySQL, PostgreSQL and RabbitMQ servers on loopback, which trade durability for speed.
 
 Each is a context manager: entering starts it and waits until it answers, and leaving ends it. In between,
 `stop()` and `start()` keep its port and its data. To start several at once, `launch()` each before entering.
@@ -118,7 +118,7 @@ class _DatabaseServer(_Server):
         return self.url(name)
 
 
-class MariaDB(_DatabaseServer):
+class _MySQLProtocolServer(_DatabaseServer):
     """Its default character set is the three-byte utf8, as in most OpenStack clouds."""
 
     def url(self, database):
@@ -127,27 +127,51 @@ class MariaDB(_DatabaseServer):
     def connect(self):
         return pymysql.connect(host=LOOPBACK, port=self.port, user="root", autocommit=True, ssl_disabled=True)
 
-    def _launch(self):
-        data = self.directory / "data"
-        options = ["--no-defaults", f"--datadir={data}", "--innodb-log-file-size=32M", "--debug-no-sync"]
+    @property
+    def _data(self):
+        return self.directory / "data"
+
+    def _storage_options(self):
+        options = ["--no-defaults", f"--datadir={self._data}"]
         options += ["--innodb-flush-log-at-trx-commit=0", "--skip-innodb-doublewrite"]
         options += ["--innodb-flush-method=nosync", "--skip-innodb-file-per-table"]
         # A starting server deletes every temporary table in its tmpdir, other servers' included.
         options += [f"--tmpdir={self.directory}"]
-        options += ["--user=root"] if os.geteuid() == 0 else []
-        if not data.exists():
-            install = _program("mariadb-install-db", "mariadb-server")
-            self._run(install, *options, "--skip-test-db", "--auth-root-authentication-method=normal")
+        return options + (["--user=root"] if os.geteuid() == 0 else [])
+
+    def _serve(self, *command):
         return self._spawn(
-            _program("mariadbd", "mariadb-server"),
-            *options,
+            *command,
             f"--bind-address={LOOPBACK}",
             f"--port={self.port}",
             # Relative to the data, since a socket's path must be short.
-            "--socket=./mariadb.sock",
+            "--socket=./server.sock",
             "--max-connections=500",
             "--character-set-server=utf8",
         )
+
+
+class MariaDB(_MySQLProtocolServer):
+    def _launch(self):
+        options = [*self._storage_options(), "--innodb-log-file-size=32M", "--debug-no-sync"]
+        if not self._data.exists():
+            install = _program("mariadb-install-db", "mariadb-server")
+            self._run(install, *options, "--skip-test-db", "--auth-root-authentication-method=normal")
+        return self._serve(_program("mariadbd", "mariadb-server"), *options)
+
+
+class MySQL(_MySQLProtocolServer):
+    """Oracle's. MariaDB installs a `mysqld` too, so CYBORG_MYSQLD names the program."""
+
+    def _launch(self):
+        mysqld = os.environ.get("CYBORG_MYSQLD")
+        assert mysqld, "Set CYBORG_MYSQLD to the path of MySQL 8's mysqld, as `tools/test databases` does."
+        options = [*self._storage_options(), "--innodb-redo-log-capacity=32M", "--skip-log-bin"]
+        options += ["--skip-performance-schema"]
+        if not self._data.exists():
+            self._run(mysqld, *options, "--initialize-insecure")
+        # The X protocol would listen on every address.
+        return self._serve(mysqld, *options, "--mysqlx=OFF")
 
 
 class PostgreSQL(_DatabaseServer):
