@@ -32,6 +32,7 @@ def main() -> None:
     def start() -> None:
         # Until these are up, requests that need them get 503.
         http.start()
+        database.connect()
         wait_for("the database", Schema(database).check_before_start)
         wait_for("the message broker", lambda: transport.check_broker(broker))
 

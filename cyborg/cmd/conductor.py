@@ -21,6 +21,7 @@ def main() -> None:
     conductor = Conductor(conf, database, broker)
 
     def start() -> None:
+        database.connect()
         wait_for("the database", Schema(database).check_before_start)
         wait_for("the message broker", lambda: transport.check_broker(broker))
         conductor.start()

@@ -76,6 +76,7 @@ def _run() -> None:
     conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options)
     startup.start_logging(conf)
     database, command = engine.Database(conf), conf.command
+    database.connect()
     schema = Schema(database, conf.database.mysql_engine)
     match command.name:
         case "upgrade" if command.revision == "head":

@@ -1,87 +1,111 @@
-"""Connections and transactions."""
+"""Transactions and single statements, and what their errors mean."""
 
 from __future__ import annotations
 
-import math
+import itertools
+import logging
 import random
+import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import sqlalchemy as sa
 from oslo_config import cfg
 from oslo_db import exception as db_errors
 from oslo_db import options as db_options
-from oslo_db.sqlalchemy import engines
+from oslo_db.sqlalchemy import enginefacade
 from sqlalchemy.orm import Session
 from sqlalchemy.orm.exc import StaleDataError
 
+from cyborg.db import connections
 from cyborg.objects.errors import ConfigError, Unavailable
 
+LOG = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_ATTEMPTS = 30
-_SQLITE_BUSY_TIMEOUT = 30
-# Seconds after its last use in which a connection is used again without a ping. No failover is quicker.
-_TRUSTED_FOR = 0.25
-_MYSQL_DATETIME = 12
-_EXTRAS = {"mysql": "mysql", "mariadb": "mysql", "postgresql": "postgresql"}
+_ATTEMPTS: Final = 30
+_ATTEMPTS_WITH_A_BROKEN_CONSTRAINT: Final = 4
 
 
 class LostRace(Exception):
     """What the transaction read has changed; it starts again."""
 
 
-# A broken constraint is a lost race too: on the next attempt the code's own check names the cause.
-_RACES = (
-    LostRace,
-    StaleDataError,
-    # A device was retired while the transaction waited for its lock.
-    sa.exc.NoResultFound,
-    db_errors.DBDeadlock,
-    db_errors.DBDuplicateEntry,
-    db_errors.DBReferenceError,
-)
-_OUTAGES = (
+_RACES: Final = (LostRace, StaleDataError, db_errors.DBDeadlock, db_errors.DBConsistencyError)
+# If a race broke the constraint, the next attempt sees the winner's rows, and its own check names the cause.
+_BROKEN_CONSTRAINTS: Final = (db_errors.DBDuplicateEntry, db_errors.DBReferenceError)
+_OUTAGES: Final = (
     db_errors.DBConnectionError,
     db_errors.DBNonExistentDatabase,
     sa.exc.InterfaceError,
-    sa.exc.OperationalError,
     sa.exc.TimeoutError,
 )
+# MySQL's codes for a faulty statement that PyMySQL raises as an OperationalError: an ambiguous, unknown or
+# ungrouped column, a misplaced table or aggregate, a wrong count, mixed collations, no value, an overflow.
+_MYSQL_MISTAKES: Final = frozenset({1052, 1054, 1055, 1093, 1111, 1136, 1241, 1242, 1267, 1364, 1690})
 
 
 def register_options(conf: cfg.ConfigOpts) -> None:
     # A connection beyond the pool is opened for one use, which costs many times what the use does.
-    db_options.set_defaults(conf, connection="sqlite:///$state_path/cyborg.sqlite", max_pool_size=20)
+    # Unless max_retries is set, a service waits for the database without a limit, and a command not at all.
+    cfg.set_defaults(db_options.database_opts, max_pool_size=20, max_retries=None)
+    db_options.set_defaults(conf, connection="sqlite:///$state_path/cyborg.sqlite")
+
+
+@enginefacade.transaction_context_provider
+class _Scope:
+    """oslo.db joins the transactions that share such an object, so each attempt has a new one."""
 
 
 class Database:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        self.engine = _create_engine(conf.database, autocommit=False)
-        self.autocommit_engine = _create_engine(conf.database, autocommit=True)
+        self._options = conf.database
+        self._transactions = connections.transaction_facade(conf).writer
+        self._statements = connections.autocommit_facade(conf)
+        self.engine: sa.Engine = self._transactions.get_engine()
+        # The facade's own blocks would send a COMMIT after a write that has been committed already.
+        self.autocommit_engine: sa.Engine = self._statements.writer.get_engine()
+        self._autocommit_session = self._statements.writer.get_sessionmaker()
+        self._read_engine: sa.Engine = self._statements.reader.get_engine()
+
+    def connect(self) -> None:
+        """At start-up, try to reach the database as often as [database] max_retries says, if that is set."""
+        if (retries := self._options.max_retries) is None:
+            return
+        for attempt in itertools.count():
+            try:
+                self.ping()
+            except Unavailable as error:
+                reason = error.detail
+            else:
+                return
+            if attempt == retries:
+                raise ConfigError.about(
+                    "[database] max_retries", f"all {retries} retries are used up. {reason}"
+                )
+            LOG.warning("Waiting for the database: %s", reason)
+            time.sleep(self._options.retry_interval)
 
     @contextmanager
     def autocommit(self) -> Iterator[Session]:
         """For reads, and for writes that are one statement: no transaction, so no COMMIT."""
-        with outages_as_unavailable(), Session(self.autocommit_engine, expire_on_commit=False) as session:
+        with outages_as_unavailable(), self._autocommit_session() as session:
             yield session
 
     def transact(self, work: Callable[[Session], T]) -> T:
         """Run `work` in one transaction, from the start again whenever it loses a race."""
 
         def attempt() -> T:
-            with Session(self.engine, expire_on_commit=False) as session, session.begin():
+            with self._transactions.using(_Scope()) as session:
                 return work(session)
 
         return _despite_races(attempt)
 
     def read(self, query: sa.Select[*tuple[Any, ...]], **values: object) -> Sequence[Any]:
         """Plain rows, without the cost of a session."""
-        with outages_as_unavailable(), self.autocommit_engine.connect() as connection:
+        with outages_as_unavailable(), self._read_engine.connect() as connection:
             return connection.execute(query, values).all()
 
     def write(self, statement: sa.Update | sa.Delete, **values: object) -> int:
@@ -94,21 +118,29 @@ class Database:
         return _despite_races(attempt)
 
     def ping(self) -> None:
-        with self.autocommit() as session:
-            session.execute(sa.select(1))
+        for engine in {self.autocommit_engine, self._read_engine}:
+            with outages_as_unavailable(), engine.connect() as connection:
+                connection.execute(sa.select(1))
 
     def close(self) -> None:
-        self.engine.dispose()
-        self.autocommit_engine.dispose()
+        self._transactions.dispose_pool()
+        self._statements.dispose_pool()
 
 
 def _despite_races(attempt: Callable[[], T]) -> T:
+    broken_constraints = 0
     for number in range(_ATTEMPTS):
         with outages_as_unavailable():
             try:
                 return attempt()
             except _RACES as error:
                 last_race = error
+            except _BROKEN_CONSTRAINTS as error:
+                last_race = error
+                broken_constraints += 1
+                # No race is lost so often, so the mistake is in the code.
+                if broken_constraints == _ATTEMPTS_WITH_A_BROKEN_CONSTRAINT:
+                    raise
         time.sleep(random.uniform(0, 0.005 * number))
     raise Unavailable("The database is too busy; try again.") from last_race
 
@@ -123,114 +155,20 @@ def outages_as_unavailable() -> Iterator[None]:
     try:
         yield
     except (db_errors.DBError, sa.exc.SQLAlchemyError) as error:
-        # oslo.db wraps the plain DatabaseError that SQLite raises for a damaged file.
-        is_damaged = type(getattr(error, "inner_exception", None)) is sa.exc.DatabaseError
-        if is_damaged or isinstance(error, _OUTAGES):
+        if _is_outage(error):
             raise Unavailable("The database is not available.") from error
         raise
 
 
-def _url(options: Any) -> sa.URL:
-    try:
-        url = sa.make_url(options.connection)
-    except (sa.exc.ArgumentError, ValueError):
-        raise ConfigError.about("[database] connection", "it is not a database URL.") from None
-    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
-        raise ConfigError.about("[database] connection", "an SQLite database must be a file.")
-    if url.drivername == "postgresql":
-        return url.set(drivername="postgresql+psycopg2")
-    if url.get_backend_name() in ("mysql", "mariadb"):
-        # Existing files say charset=utf8, which cannot carry all of Unicode.
-        return url.update_query_dict({"charset": "utf8mb4"})
-    return url
+def _is_outage(error: Exception) -> bool:
+    if isinstance(error, sa.exc.OperationalError):
+        return not _is_faulty_statement(error.orig)
+    # oslo.db wraps the plain DatabaseError that SQLite raises for a damaged file.
+    is_damaged = isinstance(error, db_errors.DBError) and type(error.inner_exception) is sa.exc.DatabaseError
+    return is_damaged or isinstance(error, _OUTAGES)
 
 
-def _create_engine(options: Any, *, autocommit: bool) -> sa.Engine:
-    url = _url(options)
-    try:
-        engine: sa.Engine = engines.create_engine(
-            url.render_as_string(hide_password=False),
-            sqlite_fk=True,
-            sqlite_synchronous=options.sqlite_synchronous,
-            mysql_sql_mode=options.mysql_sql_mode,
-            mysql_wsrep_sync_wait=options.mysql_wsrep_sync_wait,
-            connection_recycle_time=options.connection_recycle_time,
-            connection_debug=options.connection_debug,
-            connection_trace=options.connection_trace,
-            connection_parameters=options.connection_parameters,
-            max_pool_size=options.max_pool_size,
-            max_overflow=options.max_overflow,
-            pool_timeout=options.pool_timeout,
-            max_retries=0,
-            thread_checkin=False,
-            # oslo.db has no other way to pass arguments on to SQLAlchemy.
-            _engine_target=partial(_with_our_arguments, autocommit),
-        )
-    except sa.exc.NoSuchModuleError:
-        raise ConfigError.about(
-            "[database] connection", f"{url.drivername} is not a known database."
-        ) from None
-    except ImportError as error:
-        extra = _EXTRAS.get(url.get_backend_name(), "mysql")
-        raise ConfigError.about("[database] connection", f"{error}. Install cyborg-accel[{extra}].") from None
-    sa.event.listen(engine, "checkin", _note_last_use)
-    sa.event.listen(engine, "checkout", partial(_ping_if_idle, engine.dialect))
-    if engine.driver == "pymysql":
-        sa.event.listen(engine, "connect", _parse_times_quickly)
-    if url.get_backend_name() == "sqlite":
-        sa.event.listen(engine, "connect", _use_write_ahead_log)
-        sa.event.listen(engine, "checkout", _suppress_plain_begin)
-        if not autocommit:
-            sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
-    return engine
-
-
-def _with_our_arguments(autocommit: bool, url: sa.URL, **arguments: Any) -> tuple[sa.Engine, sa.Engine]:
-    # Sessions always end their transaction, so the pool's own ROLLBACK would be a wasted round trip.
-    arguments.update(pool_reset_on_return=None, hide_parameters=True)
-    arguments.update(pool_pre_ping=False, pool_use_lifo=True)
-    if url.get_backend_name() == "sqlite":
-        arguments.update(poolclass=sa.QueuePool, max_overflow=-1)
-        arguments["connect_args"]["timeout"] = _SQLITE_BUSY_TIMEOUT
-    elif autocommit:
-        arguments.update(isolation_level="AUTOCOMMIT", skip_autocommit_rollback=True)
-    else:
-        # What is read after taking a lock must include the last holder's writes.
-        arguments.update(isolation_level="READ COMMITTED")
-    engine = sa.create_engine(url, **arguments)
-    return engine, engine
-
-
-def _note_last_use(connection: object, record: Any) -> None:
-    record.info["used_at"] = time.monotonic()
-
-
-def _ping_if_idle(dialect: Any, connection: object, record: Any, proxy: object) -> None:
-    """The server may have closed it; the pool then opens another."""
-    if time.monotonic() - record.info.get("used_at", math.inf) > _TRUSTED_FOR:
-        try:
-            dialect.do_ping(connection)
-        except dialect.loaded_dbapi.Error as error:
-            raise sa.exc.InvalidatePoolError from error
-
-
-def _parse_times_quickly(connection: Any, record: object) -> None:
-    """PyMySQL's own way costs more than the rest of a row. It is kept for Cyborg 17's zero dates."""
-    lenient = connection.decoders[_MYSQL_DATETIME]
-
-    def parse(text: str) -> object:
-        try:
-            return datetime.fromisoformat(text)
-        except ValueError:
-            return lenient(text)
-
-    connection.decoders[_MYSQL_DATETIME] = parse
-
-
-def _use_write_ahead_log(connection: Any, record: object) -> None:
-    connection.execute("PRAGMA journal_mode = WAL")
-
-
-def _suppress_plain_begin(connection: object, record: Any, proxy: object) -> None:
-    # After oslo.db's plain BEGIN, a transaction that reads and then writes fails when another wrote.
-    record.info["in_transaction"] = True
+def _is_faulty_statement(driver_error: Any) -> bool:
+    if isinstance(driver_error, sqlite3.Error):
+        return driver_error.sqlite_errorcode == sqlite3.SQLITE_ERROR
+    return not _MYSQL_MISTAKES.isdisjoint(driver_error.args)

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from oslo_db.exception import DBDuplicateEntry
 
-from cyborg.objects.errors import Unavailable
 from cyborg.tests.support.site import OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_state, hold
 from cyborg.tests.support.waiting import eventually
@@ -96,6 +96,5 @@ def test_racing_creates_cannot_pass_the_projects_limit(site):
 def test_the_database_itself_refuses_a_second_holder(site, node):
     hold(site, node)
     site.admin.create("gpu")
-    with pytest.raises(Unavailable) as refusal:
+    with pytest.raises(DBDuplicateEntry):
         site.sql("UPDATE accelerator_request SET handle_id = (SELECT id FROM attach_handle)")
-    assert type(refusal.value.__cause__).__name__ == "DBDuplicateEntry"

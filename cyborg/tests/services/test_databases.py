@@ -1,13 +1,21 @@
 """What only a real database server can show."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
+
+import pytest
 
 from cyborg.db.migration import Schema
 from cyborg.tests.support.schemas import check_migrations, open_database, recording
 from cyborg.tests.support.site import Site
 from cyborg.tests.support.waiting import eventually
+
+
+@pytest.fixture(params=["mariadb", "mysql", "postgresql"])
+def database_server(request):
+    return request.getfixturevalue(request.param)
 
 
 def migrated(deploy, database_server):
@@ -50,7 +58,7 @@ def test_mariadbs_times_keep_their_fractions_and_a_zero_date_of_an_old_table_can
     assert row == (datetime(2024, 2, 29, 23, 59, 58, 12000), "0000-00-00 00:00:00")
 
 
-def test_one_allocation_takes_at_most_20_statements_as_mariadb_counts_them(
+def test_one_allocation_takes_at_most_20_statements_and_few_other_round_trips_as_mariadb_counts_them(
     deploy, mariadb, tmp_path, placement_url
 ):
     """In a site, where no timer adds statements. MariaDB counts COMMIT too."""
@@ -68,13 +76,18 @@ def test_one_allocation_takes_at_most_20_statements_as_mariadb_counts_them(
         with closing(mariadb.connect()) as connection, connection.cursor() as cursor:
 
             def statements():
-                cursor.execute("SHOW GLOBAL STATUS LIKE 'Questions'")
-                return int(cursor.fetchone()[1])
+                cursor.execute("SHOW GLOBAL STATUS")
+                return Counter({name: int(value) for name, value in cursor if value.isdecimal()})
 
             # The first one also opens connections.
             allocate()
             before = statements()
             allocate()
-            taken = statements() - before - 1
-    print(f"One allocation took {taken} statements.")
+            counted = statements() - before
+    rollbacks, pings = counted["Com_rollback"], counted["Com_admin_commands"]
+    taken = counted["Questions"] - rollbacks - 1
+    print(f"One allocation took {taken} statements, {rollbacks} rollbacks and {pings} pings.")
     assert 5 <= taken <= 20
+    # The pool pings each connection that it lends, and rolls back one that a transaction has used.
+    assert rollbacks <= counted["Com_commit"] <= 3
+    assert pings <= 6

@@ -18,11 +18,12 @@ from cyborg.db.models import Base
 _CHANGES_ROWS = re.compile(rf"\s*(UPDATE|DELETE FROM|TRUNCATE|DROP)\s+(?!{VERSION_TABLE}\b)", re.IGNORECASE)
 
 
-def open_database(url):
+def open_database(url, **options):
     conf = load_options(
         cfg.ConfigOpts(), [], engine.register_options, default_config_files=[], default_config_dirs=[]
     )
-    conf.set_override("connection", url, "database")
+    for name, value in {"connection": url, **options}.items():
+        conf.set_override(name, value, "database")
     return closing(engine.Database(conf))
 
 
