@@ -13,23 +13,36 @@ find_python() {
     return 1
 }
 
+# pip_install DIRECTORY REQUIREMENT...
+pip_install() {
+    [ -x "$1/bin/pip3" ] || "$1/bin/python" -m ensurepip --default-pip >/dev/null
+    "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
+}
+
 # make_venv DIRECTORY REQUIREMENT...: install those, unless that was done since they last changed.
 make_venv() {
-    local venv=$1 wanted python
+    local venv=$1 wanted python word files=(setup.cfg ./*requirements.txt)
     shift
-    wanted=$({ echo "$PWD $*"; cat setup.cfg ./*requirements.txt; } | cksum)
+    for word in "$@"; do
+        [ ! -f "$word" ] || files+=("$word")
+    done
+    wanted=$({ echo "$PWD $*"; cat "${files[@]}"; } | cksum)
     if [ "$(cat "$venv/installed" 2>/dev/null)" = "$wanted" ]; then
         return
     fi
     echo "Installing into $venv ..." >&2
     if [ ! -x "$venv/bin/uv" ]; then
         python=$(find_python)
-        "$python" -m venv "$venv"
-        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check uv
+        "$python" -m venv --without-pip "$venv"
+        if uv --version >/dev/null 2>&1; then
+            cp "$(command -v uv)" "$venv/bin/uv"
+        else
+            pip_install "$venv" uv
+        fi
     fi
     # uv is much faster, but only pip reads pip's own settings, such as a mirror.
     "$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv/bin/python" "$@" ||
-        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+        pip_install "$venv" "$@"
     echo "$wanted" >"$venv/installed"
 }
 
