@@ -16,3 +16,10 @@ make_venv "$CYBORG_TEST_CLOUD_VENVS/clients" --no-compile \
 # The release that we take over. It needs eventlet, but does not say so.
 make_venv "$CYBORG_TEST_CLOUD_VENVS/cyborg-17" --no-compile \
     'openstack-cyborg==17.0.0' eventlet pymysql python-memcached pyuwsgi
+
+# The tests' own tools need not fit the constraints, so our services then get an environment to themselves.
+if [ -n "${UPPER_CONSTRAINTS_FILE:-}" ]; then
+    export CYBORG_TEST_CLOUD_PROGRAMS=$CYBORG_TEST_CLOUD_VENVS/constrained/bin
+    make_venv "$CYBORG_TEST_CLOUD_VENVS/constrained" -c "$UPPER_CONSTRAINTS_FILE" -e '.[mysql]'
+    echo "Cyborg's services run from $CYBORG_TEST_CLOUD_PROGRAMS, installed under $UPPER_CONSTRAINTS_FILE." >&2
+fi

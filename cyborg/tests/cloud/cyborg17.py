@@ -1,10 +1,7 @@
 """The real Cyborg 17 with its fake driver, and our programs on the very same configuration files."""
 
-import sys
-from pathlib import Path
-
 from cyborg.sim.host import SimulatedHost
-from cyborg.tests.cloud.processes import Process, foreign_program
+from cyborg.tests.cloud.processes import Process, foreign_program, our_program
 from cyborg.tests.cloud.settings import HOSTS
 
 DATABASE = "cyborg17"
@@ -56,16 +53,16 @@ class Succession:
 
     def dbsync(self, *words):
         """What ours prints."""
-        process = self._process(_our_program("cyborg-dbsync"), *words)
+        process = self._process(our_program("cyborg-dbsync"), *words)
         process.run()
         return process.log()
 
     def start_our_control_plane(self):
-        self._process(_our_program("cyborg-conductor")).start()
-        self._start_api(_our_program("cyborg-api"), *self._settings.arguments(DATABASE))
+        self._process(our_program("cyborg-conductor")).start()
+        self._start_api(our_program("cyborg-api"), *self._settings.arguments(DATABASE))
 
     def start_our_agents(self):
-        self._start_agents(_our_program)
+        self._start_agents(our_program)
 
     def stop(self):
         while self._processes:
@@ -88,7 +85,3 @@ class Succession:
 
 def _old_program(name):
     return foreign_program("cyborg-17", name)
-
-
-def _our_program(name):
-    return Path(sys.executable).with_name(name)

@@ -1,12 +1,9 @@
 """Our services as separate processes: the API, a conductor, and an agent on each compute's simulated host."""
 
-import sys
-from pathlib import Path
-
 from cyborg.sim.hardware.fpga.bitstreams import gbs
 from cyborg.sim.host import SimulatedHost
 from cyborg.tests.cloud import hardware, images
-from cyborg.tests.cloud.processes import Process
+from cyborg.tests.cloud.processes import Process, our_program
 from cyborg.tests.cloud.settings import HOSTS
 
 
@@ -39,7 +36,7 @@ class Deployment:
             "bitstreams": {"trusted_owners": admin.login.get_project_id()},
         }
         settings.write("cyborg", settings.common("cyborg"), own)
-        dbsync = (_program("cyborg-dbsync"), *settings.arguments("cyborg"), "upgrade")
+        dbsync = (our_program("cyborg-dbsync"), *settings.arguments("cyborg"), "upgrade")
         Process(settings.directory, "cyborg-dbsync", *dbsync).run()
         for host, machine in self.machines.items():
             machine.set_cards(hardware.cards_of(host))
@@ -80,12 +77,8 @@ class Deployment:
 
     def _process(self, name, program, *files):
         arguments = self._settings.arguments("cyborg", *files)
-        return Process(self._settings.directory, name, _program(program), *arguments)
+        return Process(self._settings.directory, name, our_program(program), *arguments)
 
     def _all_are_published(self):
         deployables = self._openstack.admin.accelerator.get("/deployables")["deployables"]
         return {one["name"] for one in deployables if one["rp_uuid"]} == hardware.OFFERS.keys()
-
-
-def _program(name):
-    return Path(sys.executable).with_name(name)

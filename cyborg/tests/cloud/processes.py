@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,11 @@ def foreign_program(venv, name):
     venvs = os.environ.get("CYBORG_TEST_CLOUD_VENVS")
     assert venvs, "Run these tests with `tools/test cloud`, which installs OpenStack."
     return Path(venvs, venv, "bin", name)
+
+
+def our_program(name):
+    """From the tests' own environment, unless tools/cloud.sh has installed us under a constraints file."""
+    return Path(os.environ.get("CYBORG_TEST_CLOUD_PROGRAMS") or Path(sys.executable).parent, name)
 
 
 def clean_environment(home, **variables):
