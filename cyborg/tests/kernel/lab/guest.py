@@ -16,10 +16,13 @@ _PATIENCE = 600
 _KERNEL_COMPLAINED = 1 << 7 | 1 << 9
 _KERNEL_OPTIONS = (
     "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests tsc=reliable no_timer_check "
-    "nosoftlockup intel_iommu=on"
+    "nosoftlockup intel_iommu=on "
+    # QEMU can then use one process's translated code for the next, and no page is zeroed without need.
+    "nokaslr norandmaps init_on_alloc=0"
 )
+# A later processor's features, such as AVX and five levels of page tables, are slow to emulate.
 _MACHINE = """
-    -machine q35,sata=off,smbus=off,i8042=off,kernel-irqchip=split -accel tcg -cpu max -smp 1 -m 1536
+    -machine q35,sata=off,smbus=off,i8042=off,kernel-irqchip=split -accel tcg -cpu Nehalem -smp 1 -m 1536
     -object memory-backend-ram,id=near,size=1280M -numa node,memdev=near,cpus=0
     -object memory-backend-ram,id=far,size=256M -numa node,memdev=far
     -nodefaults -display none -no-reboot -nic none -device intel-iommu,intremap=on,caching-mode=on
