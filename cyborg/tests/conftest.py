@@ -4,6 +4,7 @@ CYBORG_TEST_DATABASE is sqlite, mariadb, mysql or postgresql, and CYBORG_TEST_TR
 Each of pytest-xdist's workers starts its own.
 """
 
+import gc
 import os
 from contextlib import contextmanager
 
@@ -26,6 +27,12 @@ from cyborg.tests.support.site import Site  # noqa: E402
 
 # How long cheroot takes to notice that it should stop, which every site would wait for.
 HTTPServer.expiration_interval = 0.02
+
+
+def pytest_collection_finish():
+    """Each site leaves much garbage, and collecting it would otherwise walk every module and test again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _chosen(variable, *choices):

@@ -97,6 +97,7 @@ class Cloud:
         return sizes
 
 
+@pytest.mark.slow
 # Hundreds of rounds of every service, which a busy machine must not cut short.
 @pytest.mark.timeout(900)
 def test_200_claims_and_releases_never_overlap_never_fail_and_leave_all_free(site):

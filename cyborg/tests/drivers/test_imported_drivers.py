@@ -27,6 +27,7 @@ from cyborg.tests.drivers.imported_drivers import (
 from cyborg.tests.support.clients import address_of, fault, new_uuid
 from cyborg.tests.support.takeover import taken_over
 
+pytestmark = pytest.mark.slow
 DRIVERS = (
     "fake_driver, pci_driver, nvidia_gpu_driver, intel_fpga_driver, xilinx_fpga_driver, inspur_fpga_driver, "
     "intel_qat_driver, intel_nic_driver, inspur_nvme_ssd_driver, huawei_ascend_driver"

@@ -33,6 +33,7 @@ from cyborg.tests.support.faulty_bus import FaultyBus
 from cyborg.tests.support.glance import put_in_directory
 from cyborg.tests.support.takeover import taken_over
 
+pytestmark = pytest.mark.slow
 T4 = nvidia_cards.card("T4", "0000:21:00.0", vgpu="mdev")
 
 

@@ -24,6 +24,7 @@ from cyborg.tests.drivers.imported_drivers import (
 )
 from cyborg.tests.support.takeover import old_tables_in, publish, taken_over, upgrade
 
+pytestmark = pytest.mark.slow
 DISK = nvme_rig.disk("0000:60:00.0", ids="1bd4:1001")
 DRIVERS = "pci_driver,inspur_nvme_ssd_driver"
 

@@ -150,6 +150,7 @@ def test_a_disk_that_fails_or_lies_is_caught_and_can_be_cleaned_once_mended(rig,
     rig.check_reclaim("clean")
 
 
+@pytest.mark.slow
 @each_kind
 def test_a_clean_that_stops_after_any_command_is_finished_by_the_next(rig, offers):
     rig.lend(offers=offers)

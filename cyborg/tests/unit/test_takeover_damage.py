@@ -13,6 +13,7 @@ from cyborg.db import engine
 from cyborg.takeover import command
 from cyborg.tests.support.old_cloud import REQUESTS, OldCloud, pci_info
 
+pytestmark = pytest.mark.slow
 OUR_TABLES = {
     "devices": "device",
     "deployables": "deployable",

@@ -141,6 +141,7 @@ def _replaced(value, place, part):
     return copy
 
 
+@pytest.mark.slow
 def test_no_request_gives_a_500_or_is_stored_when_refused(site, fake_node, stored):
     url = site.start_api(oslo_middleware={"enable_proxy_headers_parsing": True})
     (request,), (deployable,) = site.admin.create("fpga"), site.admin.deployables()
