@@ -1,12 +1,10 @@
 """Other releases of this project, which run in this virtual environment from a directory of their own."""
 
 import configparser
-import io
 import os
 import re
 import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 from unittest import mock
 
@@ -36,8 +34,9 @@ def previous_release(directory):
         f"This test runs commit {PREVIOUS_COMMIT}, which this copy of the project lacks. Use a full clone, "
         f"or run 'git fetch --unshallow'. git said: {archive.stderr.decode()}"
     )
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(directory, filter="data")
+    # tarfile's extraction filters came after Debian 12's Python.
+    directory.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=directory, check=True)
     setup = configparser.ConfigParser()
     setup.read(directory / "setup.cfg")
     version = setup["metadata"]["version"]
