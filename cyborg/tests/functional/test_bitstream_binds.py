@@ -78,6 +78,7 @@ def blue(site, glance):
     return Tenant(site, glance.add(gbs(BLANK)), glance=glance.account())
 
 
+@pytest.mark.database
 def test_a_private_image_serves_only_its_own_project_and_leaves_the_host_with_it(glance, blue):
     greens = glance.add(gbs(EVIL), owner="green")
     glance.share(greens)

@@ -80,6 +80,7 @@ def test_a_failure_or_a_timeout_leaves_nothing_behind(site, node):
     assert (site.admin.requests(), site.placement.consumers(node.provider())) == ([], [])
 
 
+@pytest.mark.database
 def test_racing_claims_each_get_a_card_of_their_own(site):
     site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
     site.node(cards=[gpu(f"0000:0{number}:00.0") for number in range(4)])
@@ -115,6 +116,7 @@ def test_a_host_whose_agent_is_down_is_passed_over(site):
     assert len(site.admin.requests()) == 1
 
 
+@pytest.mark.database
 def test_another_projects_claim_keeps_its_allocation(site, node):
     site.run()
     claim = connect(site).create("gpu")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 import webob
 
 from cyborg.tests.support import neighbours
@@ -106,6 +107,7 @@ def test_a_trait_that_changes_while_a_bind_waits_to_be_published_is_published_to
     assert site.placement.capacity(node.provider()) == (1, 1)
 
 
+@pytest.mark.database
 def test_a_provider_that_placement_fails_on_keeps_no_other_of_its_host_waiting(site, monkeypatch):
     node = site.node(cards=map(gpu, ADDRESSES[:3]))
     site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})

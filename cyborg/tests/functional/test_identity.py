@@ -17,6 +17,7 @@ def profile(site):
     site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
 
 
+@pytest.mark.database
 def test_cards_that_swap_places_keep_their_records_and_holders(site):
     node = site.node(cards=[gpu(serial="a"), gpu(OTHER_GPU, serial="b")])
     request, held_uuid = hold(site, node), device_at(site)["uuid"]
@@ -31,6 +32,7 @@ def test_cards_that_swap_places_keep_their_records_and_holders(site):
     assert ("reset" in node.writes(OTHER_GPU), node.writes(GPU)) == (True, [])
 
 
+@pytest.mark.database
 @pytest.mark.parametrize(
     "stranger", [Card(GPU, "144d:a808", "0108"), gpu(serial="b")], ids=["undelegated", "alike"]
 )
@@ -56,6 +58,7 @@ def test_cards_that_ship_with_one_serial_number_stay_apart(site):
     assert [address_of(site.admin.request(request)) for request in requests] == [GPU, OTHER_GPU]
 
 
+@pytest.mark.database
 def test_a_new_model_in_an_idle_cards_place_inherits_its_provider(site):
     node = site.node(cards=[gpu()])
     node.set_cards([replace(gpu(), ids="10de:2330")])
@@ -95,6 +98,7 @@ def test_the_agents_name_and_the_root_providers_may_differ(site):
     assert site.admin.request(request)["state"] == "Bound"
 
 
+@pytest.mark.database
 def test_a_renamed_host_keeps_its_devices(site):
     node = site.node(cards=[gpu()])
     request = hold(site, node)
@@ -104,6 +108,7 @@ def test_a_renamed_host_keeps_its_devices(site):
     assert (len(site.admin.devices()), site.placement.capacity(node.provider())) == (1, (1, 0))
 
 
+@pytest.mark.database
 def test_two_agents_cannot_share_a_name_an_id_or_a_state_directory(site):
     first, second = site.node("cn1", [gpu()]), site.node("cn2")
     with pytest.raises(ConfigError, match="another process is using"):

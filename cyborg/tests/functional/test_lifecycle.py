@@ -8,6 +8,7 @@ from cyborg.tests.support.stories import device_state, hold, start_bind
 from cyborg.tests.support.waiting import eventually
 
 
+@pytest.mark.database
 def test_a_card_is_prepared_at_bind_and_reset_before_it_is_on_offer_again(site, node):
     assert site.placement.capacity(node.provider()) == (1, 0)
     request = start_bind(site, node)
@@ -151,6 +152,7 @@ def test_a_failed_restore_shows_on_the_request_which_stays_bound(site, node):
     assert (shown["state"], "vfio-pci refused" in shown["failure_reason"]) == ("Bound", True)
 
 
+@pytest.mark.database
 def test_a_database_from_before_the_bind_cannot_give_the_card_a_second_holder(site, node):
     hold(site, node)
     with node.tenant(GPU, "a stopped server's"):
@@ -173,6 +175,7 @@ def test_an_unbound_request_can_be_bound_again(site, node):
     assert node.writes(GPU).count("reset") == 1
 
 
+@pytest.mark.database
 @pytest.mark.parametrize("fails", [False, True])
 def test_the_patch_answers_with_the_result_of_the_bind(make_site, fails):
     site = make_site(DEFAULT={"bind_timeout": 100})

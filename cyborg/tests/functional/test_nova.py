@@ -23,6 +23,7 @@ def wait_out_the_grace(site):
         site.settle()
 
 
+@pytest.mark.database
 def test_the_event_outlasts_a_nova_outage_and_a_restart(site, node):
     site.nova_service.servers[SERVER] = "cn1"
     site.nova_service.is_down = True
@@ -100,6 +101,7 @@ def test_nova_is_refused_what_it_would_drop_or_rebind(make_site):
     )
 
 
+@pytest.mark.database
 @pytest.mark.parametrize("servers", [{}, {SERVER: "cn9"}], ids=["gone", "elsewhere"])
 def test_a_request_whose_server_has_left_is_reclaimed_after_the_grace(site, node, servers):
     site.nova_service.servers = servers

@@ -1,5 +1,7 @@
 """The operations API, health, power and hot-plug."""
 
+import pytest
+
 from cyborg.host.kernel import read
 from cyborg.tests.support.clients import fault, new_uuid
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
@@ -23,6 +25,7 @@ def health(site, address=GPU):
     return verdict["status"], verdict["reason"]
 
 
+@pytest.mark.database
 def test_a_reset_is_queued_then_done_and_binds_wait_for_it(site, node):
     queued = ask(site, "reset").json()
     assert (queued["state"], queued["percent"], queued["user_id"], queued["started_at"]) == (
@@ -63,6 +66,7 @@ def test_what_cannot_be_done_is_refused_and_not_stored(site, node):
     assert site.admin.get("/operations") == {"operations": []}
 
 
+@pytest.mark.database
 def test_operations_can_be_filtered_and_paged_and_old_ones_are_pruned(site, node):
     site.nova.delete(hold(site, node))
     site.settle()

@@ -115,6 +115,7 @@ def test_a_vf_off_the_bus_is_left_out_and_its_return_serves_a_waiting_bind(site)
         assert address_of(site.admin.request(waiter)) == VF1
 
 
+@pytest.mark.database
 def test_a_clean_that_was_given_up_on_never_reaches_the_next_tenant(site):
     node = site.node(cards=[NIC], spec=vfs(2))
     device = device_at(site)["uuid"]

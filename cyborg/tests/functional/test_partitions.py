@@ -121,6 +121,7 @@ def test_an_unmanaged_vf_gets_the_vendors_own_vfio_driver(site):
     assert node.driver("0000:3b:00.1") == "ice_vfio_pci"
 
 
+@pytest.mark.database
 def test_a_bind_during_a_change_of_layout_never_gets_a_vf_that_is_being_removed(site, nic):
     nic.start(pci={"device_spec": vfs(1)})
     nic.report()

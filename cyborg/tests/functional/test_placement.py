@@ -1,5 +1,7 @@
 """P6: Placement converges on the database, and only what is ours is written."""
 
+import pytest
+
 from cyborg.tests.support.clients import fault, new_uuid
 from cyborg.tests.support.site import GPU, gpu
 from cyborg.tests.support.stories import device_at, hold
@@ -49,6 +51,7 @@ def test_a_change_made_during_an_outage_arrives_afterwards(site, node):
     assert site.placement.traits(node.provider()) == TRAITS | {"CUSTOM_NEW"}
 
 
+@pytest.mark.database
 def test_the_audit_repairs_outside_edits_and_keeps_what_is_the_operators(site, node):
     provider, elsewhere = node.provider(), site.placement.create_root("elsewhere")
     site.placement.replace(provider, "traits", ["CUSTOM_RACK_4"])
@@ -169,6 +172,7 @@ def test_held_units_without_an_allocation_are_reserved(site, fake_node):
     assert site.placement.capacity(provider) == (16, 0)
 
 
+@pytest.mark.database
 def test_a_silent_host_is_withdrawn_but_not_when_most_are_silent(site):
     nodes = [site.fake_node(f"cn{number}") for number in range(3)]
 
@@ -187,6 +191,7 @@ def test_a_silent_host_is_withdrawn_but_not_when_most_are_silent(site):
     assert reserved_after(1) == [0, 0, 0]
 
 
+@pytest.mark.database
 def test_a_trait_that_placement_refuses_does_not_keep_a_disabled_card_on_offer(site, node):
     # As if our list of standard traits were newer than Placement's.
     site.sql("UPDATE deployable SET traits = :traits", traits='["HW_NOT_KNOWN_YET"]')

@@ -11,6 +11,7 @@ from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_at, device_state, hold
 
+pytestmark = pytest.mark.database
 NAME = f"cn1_{GPU}"
 
 

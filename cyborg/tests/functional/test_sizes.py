@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from cyborg.objects.profiles import MEMORY_CLASS, STORAGE_CLASS
 from cyborg.sim.disks import set_behaviour
 from cyborg.sim.extents import StoreDescription
@@ -39,6 +41,7 @@ def file_of(site, node, request):
     return node.root / site.admin.request(request)["attach_handle_info"]["path"].lstrip("/")
 
 
+@pytest.mark.database
 def test_a_volume_waits_for_space_that_is_being_erased_and_fails_with_that_erase(site):
     node, provider = volume_node(site)
     (first,) = bind(site, provider, STORAGE_CLASS, 8)
@@ -66,6 +69,7 @@ def test_a_volume_waits_for_space_that_is_being_erased_and_fails_with_that_erase
     assert site.admin.get("/bind_failures")["bind_failures"] == []
 
 
+@pytest.mark.database
 def test_a_volume_that_the_database_has_forgotten_is_counted_and_kept_until_a_clean(site):
     node, provider = volume_node(site)
     restore = site.backup()

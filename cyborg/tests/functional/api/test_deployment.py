@@ -169,6 +169,7 @@ def test_devstacks_settings_load_and_its_empty_auth_strategy_means_keystone(site
             site.start_api(keystone_authtoken={option: "perhaps"})
 
 
+@pytest.mark.database
 def test_noauth_makes_every_caller_an_admin_and_never_asks_keystone(site, fake_node):
     (tenants,) = site.nova.create("fpga")
     site.keystone.calls.clear()

@@ -133,6 +133,7 @@ def open_url(site, tmp_path):
     return site.start_api(oslo_policy={"policy_file": policy_file})
 
 
+@pytest.mark.database
 def test_a_project_reaches_only_its_own_requests_whatever_the_policy(site, fake_node, open_url, stored):
     provider, server = fake_node.fake_provider, new_uuid()
     bound, unbound, ownerless = (site.nova.create("fpga")[0] for _ in range(3))
@@ -170,6 +171,7 @@ def test_the_case_of_a_roles_name_makes_no_difference(site, fake_node):
     assert [one["state"] for one in admin.requests()] == ["Bound", "Bound"]
 
 
+@pytest.mark.database
 def test_only_its_own_project_and_admins_learn_why_a_bind_failed(site, fake_node, open_url):
     server = new_uuid()
     site.nova.bind(site.nova.create("fpga"), "cn1", new_uuid(), server, expect=404)
@@ -182,6 +184,7 @@ def test_only_its_own_project_and_admins_learn_why_a_bind_failed(site, fake_node
         other.call("GET", f"/bind_failures?marker={failure['uuid']}", expect=400)
 
 
+@pytest.mark.database
 def test_nova_reaches_by_server_what_it_bound_under_another_projects_token(site, fake_node):
     evacuating_admin = site.api(service_token=SERVICE_TOKEN)
     (moved,), (standalone,) = site.admin.create("fpga"), site.admin.create("fpga")
@@ -195,6 +198,7 @@ def test_nova_reaches_by_server_what_it_bound_under_another_projects_token(site,
     assert [one["uuid"] for one in site.admin.requests()] == [standalone]
 
 
+@pytest.mark.database
 def test_no_policy_file_waives_the_service_token(site, fake_node, open_url, stored):
     provider, server = fake_node.fake_provider, new_uuid()
     by_nova, standalone, unbound = (site.nova.create("fpga")[0] for _ in range(3))

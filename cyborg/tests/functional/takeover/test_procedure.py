@@ -13,12 +13,13 @@ from cyborg.tests.support.clients import SERVICE_TOKEN, fault
 from cyborg.tests.support.old_cloud import REQUESTS, OldCloud
 from cyborg.tests.support.takeover import old_tables_in, upgrade
 
+pytestmark = pytest.mark.database
+
 # When every other table has been filled.
 DBSYNC_THAT_DIES = """
 import os, signal, sqlalchemy
 from cyborg.cmd import dbsync
 
-pytestmark = pytest.mark.database
 @sqlalchemy.event.listens_for(sqlalchemy.Engine, "before_cursor_execute")
 def die(connection, cursor, statement, *rest):
     if statement.startswith("INSERT INTO accelerator_request "):
