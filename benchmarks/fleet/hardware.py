@@ -9,7 +9,7 @@ from oslo_config import cfg
 
 from cyborg.agent.service import Agent
 from cyborg.cmd.startup import load_options
-from cyborg.drivers.framework.guard import direct_machine
+from cyborg.drivers.machines import direct_machine
 from cyborg.objects.reports import HeartbeatReply, HostReport, Report
 from cyborg.rpc import calls
 from cyborg.rpc.local import Bus

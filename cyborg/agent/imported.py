@@ -1,67 +1,92 @@
-"""Writing the notes for holders that Cyborg 17 served. Nothing here changes the hardware."""
+"""The agent's whole part in a take-over: the holders that were imported from Cyborg 17.
+
+A conductor names them in its replies to heartbeats. Each gets a holder record, with no change to the
+hardware, and from then on is treated as any other holder but for `before_reclaim`.
+"""
 
 import logging
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 
 from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.state.holders import HolderRecord, State
-from cyborg.agent.state.loaded_images import LoadedImageRecord
+from cyborg.agent.state.holder_record import HolderRecord
+from cyborg.agent.state.holders import Holders
+from cyborg.agent.state.loaded_images import LoadedImageRecord, LoadedImages
 from cyborg.agent.state.overlap import function_of, parent_of
-from cyborg.drivers.base import Programs, TaskHandle
+from cyborg.drivers.base import Driver, Programs, TaskHandle
 from cyborg.host.errors import HostError
 from cyborg.objects import imported
 from cyborg.objects.imported import Match, ReportedHandles
-from cyborg.objects.reports import Hardware, Holding
+from cyborg.objects.reports import DeviceReport, Hardware, HeartbeatReply, Holding
 
 LOG = logging.getLogger(__name__)
 
 
 class ImportedHolders:
-    def __init__(self, scanner: Scanner, state: State) -> None:
-        self._scanner = scanner
-        self._state = state
-        has_placeholders = any(one.is_placeholder for one in state.records)
-        # Those of the last scan. None until a conductor has said which of the placeholders still stand.
-        self.holdings: Sequence[Holding] | None = None if has_placeholders else []
-        # The handles' UUIDs. After a lost reply, `holdings` may have one that is reclaimed by now.
-        self._recorded = {one.handle_uuid for one in state.records if not one.is_placeholder}
+    """Wraps the scanner, since a conductor counts on a holder record for each imported handle in a report."""
 
-    def is_news(self, holdings: Sequence[Holding]) -> bool:
-        known = None if self.holdings is None else [one.plain() for one in self.holdings]
+    def __init__(
+        self, drivers: Mapping[str, Driver], scanner: Scanner, holders: Holders, loaded_images: LoadedImages
+    ) -> None:
+        self._drivers = drivers
+        self._scanner = scanner
+        self._holders = holders
+        self._loaded_images = loaded_images
+        has_placeholders = any(one.is_placeholder for one in holders.records)
+        # Those of the last scan. None until a conductor has said which of the placeholders still stand.
+        self._holdings: Sequence[Holding] | None = None if has_placeholders else []
+        # The handles' UUIDs. After a lost reply, `_holdings` may have one that is reclaimed by now.
+        self._recorded = {one.handle_uuid for one in holders.records if not one.is_placeholder}
+
+    def scan(self) -> Hardware:
+        return self._scan(self._holdings)
+
+    def catch_up(
+        self, reply: HeartbeatReply, scanning: threading.Lock, on_scan: Callable[[Hardware], None]
+    ) -> None:
+        """Return once `on_scan` has had a scan that takes account of the holders that the reply names."""
+        holdings = reply.holdings or []
+        # On a host with nothing imported, a heartbeat must not wait for a slow scan.
+        if holdings or self._is_news(holdings):
+            with scanning:
+                if self._is_news(holdings):
+                    on_scan(self._scan(holdings))
+
+    def _is_news(self, holdings: Sequence[Holding]) -> bool:
+        known = None if self._holdings is None else [one.plain() for one in self._holdings]
         return [one.plain() for one in holdings] != known
 
-    def scan(self, holdings: Sequence[Holding] | None) -> Hardware:
-        """The conductor counts on a note for each of `holdings` that this shows."""
+    def _scan(self, holdings: Sequence[Holding] | None) -> Hardware:
         if holdings is not None:
-            self._keep_places(holdings)
+            self._update_placeholders(holdings)
         failed: dict[str, str] = {}
         while True:
             hardware = self._scanner.scan()
             hardware.devices = [one for one in hardware.devices if one.identity.address not in failed]
             hardware.unreadable = {**hardware.unreadable, **failed}
             if not (holdings and self._record_what_shows(holdings, hardware, failed)):
-                self.holdings = holdings
+                self._holdings = holdings
                 return hardware
 
-    def _keep_places(self, holdings: Sequence[Holding]) -> None:
+    def _update_placeholders(self, holdings: Sequence[Holding]) -> None:
         """Until its handle shows, a holder is protected by address."""
         wanted = [
             _placeholder(one) for one in holdings if one.holder and one.handle_uuid not in self._recorded
         ]
         for record in wanted:
-            if record not in self._state.records:
-                self._state.replace(None, record)
-        for record in self._state.records:
+            if record not in self._holders.records:
+                self._holders.replace(None, record)
+        for record in self._holders.records:
             if record.is_placeholder and record not in wanted:
-                self._state.replace(record, None)
+                self._holders.replace(record, None)
 
     def _record_what_shows(
         self, holdings: Sequence[Holding], hardware: Hardware, failed: dict[str, str]
     ) -> bool:
-        places, has_news = ReportedHandles(hardware), False
+        reported, has_news = ReportedHandles(hardware), False
         for holding in (one for one in holdings if one.handle_uuid not in self._recorded):
-            found = places.find(holding.key, holding.card_address, holding.card_ids)
-            if found is None or self._state.find(found.device.identity, found.handle.key, None):
+            found = reported.find(holding.key, holding.card_address, holding.card_ids)
+            if found is None or self._holders.find(found.device.identity, found.handle.key, None):
                 continue
             has_news, address = True, found.device.identity.address
             try:
@@ -71,8 +96,8 @@ class ImportedHolders:
         return has_news
 
     def _record(self, holding: Holding, found: Match) -> None:
-        device, function, images = found.device, function_of(found.handle), self._scanner.images
-        where, driver = device.identity, self._scanner.drivers[device.driver]
+        device, function, images = found.device, function_of(found.handle), self._loaded_images
+        where, driver = device.identity, self._drivers[device.driver]
         # Nothing says that what is on it is the holder's, so only an operator's clean may erase it.
         if not (holding.was_away and found.handle.keeps_data):
             driver.record_imported(device, TaskHandle(found.handle.key, holding.handle_uuid))
@@ -86,14 +111,22 @@ class ImportedHolders:
             handle_key=found.handle.key,
             handle_uuid=holding.handle_uuid,
             function=function,
-            parent=parent_of(self._scanner.kernel, function or where.address),
+            parent=parent_of(driver.machine.kernel, function or where.address),
             holder=holding.holder,
             is_bound=True,
             card_key=where.key,
         )
-        self._state.replace(_placeholder(holding), record)
+        self._holders.replace(_placeholder(holding), record)
         self._recorded.add(holding.handle_uuid)
         LOG.info("Took over %s of %s, as Cyborg 17 left it.", found.handle.key or "all", where.address)
+
+
+def before_reclaim(
+    driver: Driver, device: DeviceReport, handle: TaskHandle, record: HolderRecord | None
+) -> None:
+    # Only an imported holder's record has no time of its prepare.
+    if record and not record.since:
+        driver.before_imported_reclaim(device, handle)
 
 
 def _placeholder(holding: Holding) -> HolderRecord:

@@ -3,26 +3,19 @@
 import logging
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 
 from oslo_config import cfg
 
-from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.imported import ImportedHolders
-from cyborg.agent.state.holders import State
-from cyborg.agent.tasks.restore import Restorer
-from cyborg.agent.tasks.runner import Runner
+from cyborg.agent.manager import DeviceManager
 from cyborg.agent.tasks.workers import Worker, Workers
 from cyborg.common import release
 from cyborg.common.loop import Loop, Pace, SpreadPace
-from cyborg.drivers.framework.delegation import Rules
-from cyborg.drivers.framework.loading import load_drivers
-from cyborg.drivers.support.records import state_directory
 from cyborg.host.machine import Machine
 from cyborg.objects.commands import Done
 from cyborg.objects.releases import CURRENT, Release
-from cyborg.objects.reports import Hardware, Heartbeat, HeartbeatReply, Holding, HostReport, Report
+from cyborg.objects.reports import Hardware, Heartbeat, HeartbeatReply, HostReport, Report
 from cyborg.objects.tasks import ClaimTask, Nudge
 from cyborg.rpc import calls
 from cyborg.rpc.client import ConductorClient
@@ -40,14 +33,9 @@ class Agent:
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine, transport: Transport) -> None:
         self._conf = conf
         self._kernel = machine.kernel
-        rules = Rules(conf, machine.kernel, load_drivers(conf, machine))
-        self._state = State(state_directory(conf), machine.kernel.boot_id)
         self._scans = Loop("hardware scan", self.rescan, Pace(conf.agent.rescan_interval, _SCAN_REST))
-        self._scanner = Scanner(conf, machine, rules, self._state, self._scans.wake)
+        self._devices = DeviceManager(conf, machine, self._scans.wake)
         self._scanning = threading.Lock()
-        self._runner = Runner(conf, self._scanner, self._state)
-        self._restorer = Restorer(self._scanner, self._state, self._runner)
-        self._imported = ImportedHolders(self._scanner, self._state)
         self._conductor = ConductorClient(transport)
         self._provider_names = _provider_names(conf)
         self._latest: _Scan | None = None
@@ -60,13 +48,13 @@ class Agent:
         self._server.serve(calls.NUDGE, self._on_nudge)
 
     def start(self) -> None:
-        if not self._scanner.drivers:
+        if not self._devices.drivers:
             LOG.warning("[agent] enabled_drivers is empty, so this host offers nothing.")
         try:
             self._watches.append(self._kernel.watch(self._scans.wake))
         except (ImportError, OSError) as error:
             LOG.warning("Device events cannot be watched (%s); changes show at the next timed scan.", error)
-        self._watches += [driver.watch(self._scans.wake) for driver in self._scanner.drivers.values()]
+        self._watches += [driver.watch(self._scans.wake) for driver in self._devices.drivers.values()]
         self.restore()
         self.rescan()
         self._server.start()
@@ -81,46 +69,46 @@ class Agent:
         self._heartbeats.stop()
         # A worker that is stuck on its device keeps other agents out until the process ends.
         if self._workers.stop(_STOP_TIMEOUT):
-            self._state.close()
+            self._devices.close()
 
     def restore(self) -> None:
-        self._restorer.restore_all()
+        self._devices.restorer.restore_all()
 
     def rescan(self) -> None:
         with self._scanning:
-            self._scan(self._imported.holdings)
+            self._keep(self._devices.imported.scan())
 
-    def _scan(self, holdings: Sequence[Holding] | None) -> None:
+    def _keep(self, hardware: Hardware) -> None:
         report = HostReport(
             provider_names=self._provider_names,
             standalone=self._conf.agent.standalone,
             version=release.version(),
             boot_id=self._kernel.boot_id(),
             heartbeat_interval=self._conf.periodic_interval,
-            hardware=self._imported.scan(holdings),
+            hardware=hardware,
         )
         digest = cache(report.digest)
         if self._latest is None or digest(CURRENT) != self._latest[1](CURRENT):
             self._latest = (report, digest)
             _log_hardware(report.hardware)
             self._heartbeats.wake()
-        self._restorer.restore_lapsed(report.hardware.devices)
+        self._devices.restorer.restore_lapsed(report.hardware.devices)
 
     def heartbeat(self, *, background: bool = True) -> list[str]:
         """Send the digest, and the report if it is asked for. Return the targets that have work.
 
-        It takes no lock, at which an urgent one would wait for a background one. Each report is chosen after
-        its sequence number has come, so the one that a conductor takes is never older than its last.
+        Heartbeats take no lock, so an urgent one never waits for a background one. A report is chosen only
+        after its sequence number has come, so a conductor never accepts one that is older than its last.
         """
         if self._latest is None:
             return []
         reply = self._send(self._latest, None, background)
-        scan = self._scan_with(reply.holdings or [])
-        # Another report of ours may have taken the first one's turn, and a take-over needs one more.
+        scan = self._latest_after(reply)
+        # Another report of ours may have used up the sequence number, and a take-over needs one more.
         for _ in range(3):
             if reply.report_sequence is not None:
                 reply = self._send(scan, reply.report_sequence, background)
-                scan = self._scan_with(reply.holdings or [])
+                scan = self._latest_after(reply)
         return list(reply.targets)
 
     def _send(self, scan: _Scan, report_sequence: int | None, background: bool) -> HeartbeatReply:
@@ -129,7 +117,7 @@ class Agent:
 
         def beat(pin: Release) -> Heartbeat:
             # The digest follows the pin, so that what older conductors could not take is sent later.
-            return Heartbeat(agent_uuid=self._state.agent_uuid, name=self._conf.host, digest=digest(pin))
+            return Heartbeat(agent_uuid=self._devices.agent_uuid, name=self._conf.host, digest=digest(pin))
 
         if report_sequence is None:
             return self._conductor.call_with(calls.HEARTBEAT, beat, background=background)
@@ -139,22 +127,16 @@ class Agent:
             background=background,
         )
 
-    def _scan_with(self, holdings: Sequence[Holding]) -> _Scan:
-        """The latest scan, which has taken these holdings into account."""
-        # Without any, a heartbeat must not wait for a slow scan.
-        if not (holdings or self._imported.is_news(holdings)) and self._latest:
-            return self._latest
-        with self._scanning:
-            if self._imported.is_news(holdings):
-                self._scan(holdings)
-            assert self._latest is not None
-            return self._latest
+    def _latest_after(self, reply: HeartbeatReply) -> _Scan:
+        self._devices.imported.catch_up(reply, self._scanning, self._keep)
+        assert self._latest is not None
+        return self._latest
 
     def worker(self, target: str) -> Worker:
         return Worker(
-            ClaimTask(agent_uuid=self._state.agent_uuid, target=target),
+            ClaimTask(agent_uuid=self._devices.agent_uuid, target=target),
             self._conductor,
-            self._runner,
+            self._devices.runner,
             self._report_now,
         )
 

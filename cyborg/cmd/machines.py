@@ -4,7 +4,7 @@ from pathlib import Path
 
 from oslo_config import cfg
 
-from cyborg.drivers.framework.guard import direct_machine, machine_with_helper
+from cyborg.drivers.machines import direct_machine, machine_with_helper
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
 from cyborg.objects.errors import ConfigError

@@ -15,7 +15,7 @@ from cyborg.cmd import startup
 from cyborg.cmd.machines import configured_machine
 from cyborg.db import engine
 from cyborg.db.migration import Schema
-from cyborg.drivers.framework.guard import direct_machine
+from cyborg.drivers.machines import direct_machine
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
 from cyborg.manage import audit, check, findings, retire

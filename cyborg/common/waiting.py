@@ -2,10 +2,8 @@
 
 import logging
 import random
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TypeVar
 
 from cyborg.objects.errors import Unavailable
@@ -80,14 +78,3 @@ def poll(read: Callable[[], T], is_final: Callable[[T], bool], seconds: float) -
 def wait_until(check: Callable[[], bool], seconds: float) -> bool:
     """Return whether it came true in time."""
     return poll(check, bool, seconds)
-
-
-@contextmanager
-def acquired_within(lock: threading.Lock, timeout: float) -> Iterator[bool]:
-    """Gives whether the lock was had in time. The body runs either way."""
-    has_it = lock.acquire(timeout=timeout)
-    try:
-        yield has_it
-    finally:
-        if has_it:
-            lock.release()

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import ClassVar, Final, Protocol, runtime_checkable
 
 from oslo_config import cfg
 
@@ -17,12 +17,15 @@ from cyborg.objects.maturity import TestedOn
 from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
 
+NO_RESET: Final = "it has no way to reset, and its device_spec does not say allow_no_reset"
+
 
 @dataclass(frozen=True, slots=True)
 class DelegationTerms:
-    """A driver's answer that the operator delegated a function to it."""
+    """On what terms the operator has delegated a function to a driver."""
 
     specs: tuple[DeviceSpec, ...]
+    # Which option delegates it, for people.
     reason: str
     # Tenants get parts of it, such as VFs, while the function itself stays with the host's driver.
     stays_on_host: bool = False
@@ -49,16 +52,20 @@ class VirtualFunction:
 
 @dataclass(frozen=True, slots=True)
 class Delegation:
+    """A delegated function, as it is now."""
+
     function: Function
     terms: DelegationTerms
     # Why it can be neither offered nor touched now.
     problem: str | None
-    # Only where the claim takes them.
+    # Empty unless the terms take its VFs.
     vfs: list[VirtualFunction] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class TaskHandle:
+    """An attach handle, as a task gives it to a driver."""
+
     key: str
     uuid: str
     # These two are given for a prepare or a restore. Settings are what the request's consumer says of
@@ -67,22 +74,20 @@ class TaskHandle:
     settings: Mapping[str, str] = field(default_factory=dict, compare=False)
     # A reclaim that an operator or the delegation asked for, not one that follows a release or a failed bind.
     is_asked_for: bool = False
-    # A reclaim of what Cyborg 17 handed out, and so no prepare of ours.
-    is_imported: bool = False
 
 
 class TaskContext(Protocol):
-    """The operation that a step is part of."""
+    """The task that a step is part of."""
 
     def progress(self, stage: str, percent: float, *, timeout: float = 0) -> None:
         """It neither blocks nor fails, and the percentage shown never goes back.
 
-        A step that is silent for [conductor] operation_timeout, or for `patience` seconds if that is longer,
+        A step that is silent for [conductor] operation_timeout, or for `timeout` seconds if that is longer,
         is given up on and its handle quarantined. A step that reports enforces its own time limit.
         """
 
     def erasing(self) -> AbstractContextManager[None]:
-        """Wait for a turn under [agent] max_parallel_erases. Never for the work of a bind."""
+        """Wait until fewer than [agent] max_parallel_erases erases run. A bind must never use this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +131,7 @@ class Driver(ABC):
         return []
 
     def discover(self, address: str, prepared: Mapping[str, PreparedHandle]) -> DeviceReport | None:
-        """One of `addresses`, or None if it is not there. Change nothing. `made` is by the handles' keys."""
+        """One of `addresses`, or None if it is gone. Change nothing. `prepared` is by the handles' keys."""
         return None
 
     def watch(self, on_change: Callable[[], None]) -> Callable[[], None] | None:
@@ -141,10 +146,6 @@ class Driver(ABC):
     def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         """Make the handle ready to attach."""
 
-    def record_imported(self, device: DeviceReport, handle: TaskHandle) -> None:
-        """Record what a prepare would have, for a handle that Cyborg 17 handed out. Change no hardware."""
-        return
-
     def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         """Put back what a reboot took, if anything. It must not disturb the holder, who may be running."""
         return self.prepare(device, handle, context)
@@ -153,22 +154,30 @@ class Driver(ABC):
     def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         """Return only once the handle is fit for the next tenant."""
 
+    def record_imported(self, device: DeviceReport, handle: TaskHandle) -> None:
+        """Record what a prepare would have, for a handle that a take-over imported. Change no hardware."""
+        return
+
+    def before_imported_reclaim(self, device: DeviceReport, handle: TaskHandle) -> None:
+        """Make up for the prepare that an imported handle never had, just before its reclaim."""
+        return
+
 
 class FunctionDriver(Driver):
     """A driver whose devices are PCI functions."""
 
-    # When two drivers claim a function, a generic one gives way.
+    # When a function is delegated to two drivers, a generic one gives way.
     is_generic: ClassVar[bool] = False
 
     @abstractmethod
     def delegation_terms(self, function: Function) -> DelegationTerms | None:
-        """It must read nothing that can block."""
+        """None unless the function is delegated to this driver. It must read nothing that can block."""
 
     @abstractmethod
     def describe(
         self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
-        """Change nothing. `made` is by the handles' keys."""
+        """Change nothing. `prepared` is by the handles' keys."""
 
     def may_make_mdev(self, terms: DelegationTerms, mdev_type: str) -> bool:
         """Whether the privileged helper allows that type, on the function and on those that go with it."""

@@ -18,7 +18,7 @@ from cyborg.objects.reports import DeviceIdentity, DeviceReport
 
 
 class VfioUsers:
-    """Opening a group to find out would make it busy for a program that is just starting."""
+    """Finds VFIO's users in /proc, since opening a group would make it busy for a program that starts."""
 
     def __init__(self, driver_name: str, machine: Machine) -> None:
         self._driver_name = driver_name
@@ -81,8 +81,9 @@ class DpdkDriver(VendorDriver):
             for handle in report.deployables[0].handles
             if not (handle.key in prepared or handle.withheld) and _may_be_open(units[handle.key])
         }
-        for address in self._users.find_open(list(handles)) if handles else ():
-            handles[address].withheld = f"{address} is withheld: a process on the host has it open"
+        if handles:
+            for address in self._users.find_open(list(handles)):
+                handles[address].withheld = f"{address} is withheld: a process on the host has it open"
         return report
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from cyborg.objects import imported
+from cyborg.objects.handle_info import pci_address
 from cyborg.objects.old_rows import OldDevice, OldHandle, json_object
 
 _DISKS = ("SSD", "NVME")
@@ -63,7 +64,7 @@ def describe(device: OldDevice) -> ImportedDevice | None:
 
 
 def _address(text: str | None) -> str | None:
-    return imported.address_in(json_object(text) or {})
+    return pci_address(json_object(text) or {})
 
 
 def _rows(device: OldDevice) -> list[OldHandle]:

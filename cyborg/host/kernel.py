@@ -5,7 +5,7 @@ import importlib
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -26,6 +26,9 @@ class Kernel:
         self.dev = sysfs.parent / "dev"
         # Only root can open what is in it.
         self.lock_directory = sysfs.parent / "run/cyborg-locks"
+        # For kernel drivers that keep their device nodes out of sysfs. Each takes a PCI address, and gives
+        # the paths of that function's nodes.
+        self.device_node_hooks: Sequence[Callable[[Kernel, str], Iterable[str]]] = ()
 
     def boot_id(self) -> str:
         return read(self.proc / "sys/kernel/random/boot_id") or ""

@@ -2,7 +2,8 @@ from typing import TypeVar
 
 from cyborg.host.kernel import Kernel
 from cyborg.host.privileged.channel import Channel, Registry, proxy
-from cyborg.host.privileged.control import Control, DelegationGuard
+from cyborg.host.privileged.control import Control
+from cyborg.host.privileged.guard import DelegationGuard
 
 T = TypeVar("T")
 

@@ -48,12 +48,17 @@ class Address(NamedTuple):
 
 
 class Plugging(NamedTuple):
-    """One stay of a function on the bus: sysfs makes its files anew each time it arrives."""
+    """One stay of a function on the bus. It changes at a reboot, and when the function leaves and returns."""
 
-    # Only this is fit to be stored, with the boot id.
+    boot_id: str
+    ids: str
+    # Of one of its files, which sysfs makes anew each time the function arrives.
     inode: int
-    # It also changes while the function stays.
+    # This can also change while the function stays, so it is never stored.
     changed_at: int
+
+    def stored(self, *, with_ids: bool) -> str:
+        return f"{self.boot_id} {self.ids} {self.inode}" if with_ids else f"{self.boot_id} {self.inode}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,10 +92,6 @@ class Function:
 
     def is_on_vfio(self) -> bool:
         return "vfio" in (self.driver() or "") or (self.path / "vfio-dev").exists()
-
-    def plugging(self) -> Plugging:
-        stat = (self.path / "vendor").stat()
-        return Plugging(stat.st_ino, stat.st_ctime_ns)
 
     def iommu_group(self) -> str | None:
         return link_name(self.path / "iommu_group")
@@ -161,6 +162,11 @@ def physical_function(kernel: Kernel, function: Function) -> Function:
     """Its PF if it is a VF, and otherwise itself."""
     parent = function.parent_address()
     return function_at(kernel, parent) if parent else function
+
+
+def plugging(kernel: Kernel, function: Function) -> Plugging:
+    stat = (function.path / "vendor").stat()
+    return Plugging(kernel.boot_id(), function.ids, stat.st_ino, stat.st_ctime_ns)
 
 
 def _number(attribute: Path) -> int:

@@ -64,7 +64,7 @@ def node_name(part: Path) -> str:
 
 
 def own_badge(kernel: Kernel) -> IO[str]:
-    """For `Kernel.run`, where a lock would be too much. What its bearers have open is not the host's use."""
+    """A file that marks a tool as ours when it is given to `Kernel.run`, without locking anything."""
     kernel.lock_directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     return (kernel.lock_directory / "badge").open("a")
 
@@ -143,9 +143,7 @@ def _disk_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
 
 
 def _open_nodes(kernel: Kernel, function: Function, parts: Parts) -> Iterator[str]:
-    # NVIDIA's own driver keeps its nodes out of sysfs.
-    nvidia = read(kernel.proc / "driver/nvidia/gpus" / str(function.address) / "information") or ""
-    nodes = {f"/dev/nvidia{minor}" for minor in re.findall(r"^Device Minor:\s+(\d+)", nvidia, re.MULTILINE)}
+    nodes = {node for hook in kernel.device_node_hooks for node in hook(kernel, str(function.address))}
     nodes.update(f"/dev/{node_name(part)}" for part in parts.nodes)
     if not nodes:
         return

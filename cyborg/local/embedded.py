@@ -17,8 +17,8 @@ from cyborg.conductor.service import Conductor
 from cyborg.db import engine, old_tables
 from cyborg.db.migration import Schema
 from cyborg.db.queries import Queries
-from cyborg.drivers.framework.guard import direct_machine
 from cyborg.drivers.framework.loading import register_options
+from cyborg.drivers.machines import direct_machine
 from cyborg.host.machine import Machine
 from cyborg.local.placement_child import LOOPBACK, PlacementChild
 from cyborg.objects.errors import ConfigError, quoted

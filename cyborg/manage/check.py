@@ -15,7 +15,7 @@ from cyborg.conf import files, locations
 from cyborg.db.engine import Database
 from cyborg.drivers.framework import loading, spelling
 from cyborg.drivers.framework.delegation import Rules
-from cyborg.drivers.framework.guard import direct_machine
+from cyborg.drivers.machines import direct_machine
 from cyborg.host.kernel import Kernel
 from cyborg.manage import option_names, policy_check
 from cyborg.manage.findings import Finding, Severity

@@ -8,7 +8,7 @@ from oslo_config import cfg
 from cyborg import conf as options
 from cyborg.drivers.base import Driver, FunctionDriver
 from cyborg.drivers.framework import loading
-from cyborg.drivers.framework.guard import direct_machine
+from cyborg.drivers.machines import direct_machine
 from cyborg.drivers.storage.volumes import VolumeDriver
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel

@@ -4,10 +4,10 @@ Cyborg 17's rows say only where a handle is. So an imported handle has an *unmat
 and address, until a report shows the handle that is there. It then takes that handle's key.
 """
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Final, NamedTuple, Self
 
+from cyborg.objects.handle_info import pci_address
 from cyborg.objects.reports import DeployableReport, DeviceReport, HandleReport, Hardware
 
 UNMATCHED_PREFIX: Final = "inherited/"
@@ -55,16 +55,6 @@ class Match(NamedTuple):
     handle: HandleReport
 
 
-def address_in(info: Mapping[str, object]) -> str | None:
-    limits = {"domain": 0xFFFFFFFF, "bus": 0xFF, "device": 0x1F, "function": 7}
-    try:
-        parts = {name: int(str(info[name]), 16) for name in limits}
-    except (KeyError, ValueError):
-        return None
-    is_sound = all(0 <= parts[name] <= limit for name, limit in limits.items())
-    return "{domain:04x}:{bus:02x}:{device:02x}.{function:x}".format_map(parts) if is_sound else None
-
-
 def unmatched_key(handle_type: str, address: str | None, mark: str = "") -> str:
     """`mark` tells apart the handles that share an address."""
     return f"{UNMATCHED_PREFIX}{handle_type}/{address or ''}/{mark}"
@@ -72,7 +62,7 @@ def unmatched_key(handle_type: str, address: str | None, mark: str = "") -> str:
 
 def unmatched_key_of(handle: HandleReport) -> str:
     """The key that it would have if it had been imported."""
-    return unmatched_key(handle.type, address_in(handle.info), handle.info.get("vgpu_mark", ""))
+    return unmatched_key(handle.type, pci_address(handle.info), handle.info.get("vgpu_mark", ""))
 
 
 def is_unmatched(key: str) -> bool:

@@ -8,7 +8,7 @@ from oslo_config import cfg
 
 from cyborg import conf as options
 from cyborg.conf import files, slips
-from cyborg.drivers.framework.guard import helpers_registry
+from cyborg.drivers.machines import helpers_registry
 from cyborg.host.kernel import Kernel
 from cyborg.host.privileged.channel import Registry
 from cyborg.privsep import sys_admin_pctxt

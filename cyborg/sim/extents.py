@@ -92,7 +92,9 @@ class Space:
         left_over = set(map(int, names_in(self._free)))
         with self.file_of(volume).open("wb") as file:
             file.truncate(units_in(runs) * self._unit_size)
-            for index, unit in enumerate(_units(runs) if left_over else ()):
+            if not left_over:
+                return
+            for index, unit in enumerate(_units(runs)):
                 if unit in left_over:
                     file.seek(index * self._unit_size)
                     with (self._free / str(unit)).open("rb") as old:
@@ -101,19 +103,25 @@ class Space:
 
     def vacate(self, volume: str, runs: Runs, *, zeroed: bool = False) -> None:
         self._free.mkdir(parents=True, exist_ok=True)
+        if not zeroed:
+            self._keep_data(volume, runs)
+        self.file_of(volume).unlink()
+
+    def _keep_data(self, volume: str, runs: Runs) -> None:
         with self.file_of(volume).open("rb", buffering=0) as file:
-            written = written_ranges(file.fileno(), 0, 0 if zeroed else units_in(runs) * self._unit_size)
+            written = written_ranges(file.fileno(), 0, units_in(runs) * self._unit_size)
             indexes = {
                 index
                 for start, length in written
                 for index in range(start // self._unit_size, (start + length - 1) // self._unit_size + 1)
             }
-            for index, unit in enumerate(_units(runs) if indexes else ()):
+            if not indexes:
+                return
+            for index, unit in enumerate(_units(runs)):
                 if index in indexes:
                     data = os.pread(file.fileno(), self._unit_size, index * self._unit_size)
                     if data.count(0) != len(data):
                         (self._free / str(unit)).write_bytes(data)
-        self.file_of(volume).unlink()
 
     def left_over(self) -> bytes:
         """All the data in free units, without its zeroes."""

@@ -107,7 +107,8 @@ def _host(name: str, node: yaml.Node) -> HostDescription:
         for section, given in sections.items()
     }
     cards: dict[str, Card] = {}
-    for device in _items(parts["devices"]) if "devices" in parts else ():
+    devices = _items(parts["devices"]) if "devices" in parts else []
+    for device in devices:
         card = _card(device)
         if cards.setdefault(card.address, card) is not card:
             raise _Mistake(device, f"{name} has two devices at {card.address}.")

@@ -6,6 +6,7 @@ from itertools import count
 
 from cyborg.drivers.imported import ImportedDevice, ImportedHandle
 from cyborg.objects import imported
+from cyborg.objects.handle_info import pci_address
 from cyborg.objects.old_rows import OldDeployable, OldHandle, OldRecords, json_object
 from cyborg.objects.states import DeviceStatus, HandleState, RequestState
 from cyborg.takeover.findings import Damage, Findings, Row, derived_uuid, label
@@ -84,7 +85,7 @@ class HandlePlan:
                 "updated_at": None,
             }
             # No report has this key, but the agent keeps off the address in it.
-            address = imported.address_in(json_object(handle.attach_info) or {})
+            address = pci_address(json_object(handle.attach_info) or {})
             key = imported.unmatched_key(handle.attach_type, address, common["uuid"])
             row = self._add(deployable, handle, ImportedHandle(key=key, needs_agent=False), common)
             row.update(state=HandleState.HELD, missing=True)

@@ -1,7 +1,6 @@
-"""Looking at the hardware. A device or driver that fails or hangs costs only itself."""
+"""Looking at the hardware. A device or driver that fails or hangs does not affect the others."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -11,9 +10,12 @@ from oslo_config import cfg
 
 from cyborg.agent.activity import Activity
 from cyborg.agent.discovery.probes import Probes
-from cyborg.agent.state.holders import HolderRecord, State
+from cyborg.agent.state.fatal_errors import FatalErrors
+from cyborg.agent.state.holder_record import HolderRecord
+from cyborg.agent.state.holders import Holders
 from cyborg.agent.state.loaded_images import LoadedImages
 from cyborg.agent.state.overlap import overlap
+from cyborg.agent.state.serials import SharedSerials
 from cyborg.drivers.base import Driver, PreparedHandle, Programs
 from cyborg.drivers.framework.delegation import BusSurvey, Owner, Rules
 from cyborg.host import health, pci
@@ -25,7 +27,7 @@ from cyborg.objects.reports import DeviceIdentity, DeviceReport, Hardware
 LOG = logging.getLogger(__name__)
 # The first scan also starts the privileged helper.
 _FIRST_SCAN_FACTOR = 6
-_LOOKS = 20
+_MAX_LOOKS = 20
 
 T = TypeVar("T")
 _Probe = Callable[[], DeviceReport | None]
@@ -37,27 +39,33 @@ class Scanner:
         conf: cfg.ConfigOpts,
         machine: Machine,
         rules: Rules,
-        state: State,
-        on_change: Callable[[], None],
+        *,
+        holders: Holders,
+        shared_serials: SharedSerials,
+        fatal_errors: FatalErrors,
+        loaded_images: LoadedImages,
+        activity: Activity,
+        on_late_answer: Callable[[], None],
     ) -> None:
-        self.drivers: dict[str, Driver] = {driver.name: driver for driver in rules.drivers}
-        self.kernel = machine.kernel
-        self.activity = Activity()
-        self.images = LoadedImages(conf, machine.kernel.boot_id)
+        self._drivers = {driver.name: driver for driver in rules.drivers}
+        self._kernel = machine.kernel
+        self._control = machine.control
         self._rules = rules
-        self.on_change = on_change
-        self._machine = machine
-        self._state = state
+        self._holders = holders
+        self._shared_serials = shared_serials
+        self._fatal_errors = fatal_errors
+        self._loaded_images = loaded_images
+        self._activity = activity
         self._timeout = conf.agent.probe_timeout
         self._next_timeout = self._timeout * _FIRST_SCAN_FACTOR
-        self._probes: Probes[DeviceReport | None] = Probes(on_change)
+        self._probes: Probes[DeviceReport | None] = Probes(on_late_answer)
         self._serials: dict[Address, tuple[pci.Plugging, str | None]] = {}
 
     def scan(self) -> Hardware:
         try:
             survey = BusSurvey(self._rules)
         except HostError as error:
-            failed = dict.fromkeys(self.drivers, str(error))
+            failed = dict.fromkeys(self._drivers, str(error))
             return Hardware(devices=[], unreadable={}, failed_drivers=failed, bystanders={})
         answers = self._probes.run(self._probes_for(survey, for_a_task=False), self._next_timeout)
         self._next_timeout = self._timeout
@@ -68,11 +76,10 @@ class Scanner:
                 unreadable[name] = reason
             elif device := answer.result():
                 devices.append(device)
-        serials = Counter(_serial_key(device.identity) for device in devices if device.identity.serial)
-        self._state.distrust_serials([serial for serial, count in serials.items() if count > 1])
+        self._shared_serials.learn(device.identity for device in devices)
         for device in devices:
-            self._drop_if_shared(device.identity)
-            device.tested_on = self.drivers[device.driver].tested_on
+            self._shared_serials.drop_if_shared(device.identity)
+            device.tested_on = self._drivers[device.driver].tested_on
         reported = {device.identity.address for device in devices}
         others = {
             str(address): one.function.ids for address, one in survey.decisions.items() if not one.goes_with
@@ -90,16 +97,16 @@ class Scanner:
     def _concerned_by(self, address: str) -> list[Function]:
         """The function there, its VFs, and the programmed cards that it may be part of."""
         try:
-            own = pci.scan(self.kernel, [Address.parse(address)]).functions.values()
+            own = pci.scan(self._kernel, [Address.parse(address)]).functions.values()
         except ValueError:
             return []
         vfs = [one for function in own for one in function.vf_addresses().values()]
-        return [*own, *pci.scan(self.kernel, [*vfs, *self.images.addresses()]).functions.values()]
+        return [*own, *pci.scan(self._kernel, [*vfs, *self._loaded_images.addresses()]).functions.values()]
 
     def _probes_for(self, survey: BusSurvey, *, for_a_task: bool) -> dict[str, _Probe]:
         probes: dict[str, _Probe] = {
             address: partial(self._discover, driver, address)
-            for driver in self.drivers.values()
+            for driver in self._drivers.values()
             for address in driver.addresses()
         }
         for address, decision in survey.decisions.items():
@@ -111,7 +118,7 @@ class Scanner:
 
     def _discover(self, driver: Driver, address: str) -> DeviceReport | None:
         def records() -> list[HolderRecord]:
-            return [one for one in self._state.records if one.address == address]
+            return [one for one in self._holders.records if one.address == address]
 
         return self._steadily(address, records, partial(driver.discover, address))
 
@@ -121,8 +128,8 @@ class Scanner:
         records: Callable[[], list[HolderRecord]],
         look: Callable[[dict[str, PreparedHandle]], T],
     ) -> T:
-        """What another task makes or removes during a look would be counted twice, or not at all."""
-        for _ in range(_LOOKS):
+        """Look again if a task prepared or reclaimed a handle meanwhile, which would be miscounted."""
+        for _ in range(_MAX_LOOKS):
             prepared = self._prepared_handles(address, records())
             seen = look(prepared)
             if prepared.keys() == {record.handle_key for record in records()}:
@@ -133,7 +140,7 @@ class Scanner:
         return {
             record.handle_key: PreparedHandle(
                 record.handle_uuid,
-                not self.activity.is_busy(address, [record.handle_key]),
+                not self._activity.is_busy(address, [record.handle_key]),
                 record.holder is not None,
                 record.amount,
             )
@@ -146,57 +153,44 @@ class Scanner:
         identity = DeviceIdentity(
             address=str(function.address), ids=function.ids, serial=self._serial(function)
         )
-        self._drop_if_shared(identity)
-        identity.key = self._state.card_key(identity)
+        self._shared_serials.drop_if_shared(identity)
+        identity.key = self._holders.card_key(identity)
         report = self._steadily(
             identity.address,
-            partial(self._state.on, identity),
+            partial(self._holders.on, identity),
             lambda prepared: owner.driver.describe(survey.examine(function, owner), identity, prepared),
         )
         group = [function] if owner.terms.stays_on_host else survey.group_of(function)
         if isinstance(owner.driver, Programs):
-            self.images.add_to_report(owner.driver, report)
-        # Our own work has it open, and checks for itself.
-        is_worked_on = not for_a_task and self.activity.is_busy(identity.address, [None])
+            self._loaded_images.add_to_report(owner.driver, report)
+        # One of our tasks may have it open. That task makes this check for itself.
+        is_worked_on = not for_a_task and self._activity.is_busy(identity.address, [None])
         if not (report.problem or owner.terms.stays_on_host or is_worked_on):
             report.problem = self._use_that_only_root_sees(group)
         for handle in (one for deployable in report.deployables for one in deployable.handles):
-            handle.withheld = handle.withheld or overlap(self.kernel, self._state, report, handle)
-        if fault := self.images.neighbours_fault(function, survey.bus.functions):
+            handle.withheld = handle.withheld or overlap(self._kernel, self._holders, report, handle)
+        if fault := self._loaded_images.neighbours_fault(function, survey.bus.functions):
             report.fault = fault
         elif any(map(health.is_off_the_bus, group)):
             report.fault = "it has fallen off the bus"
-        elif self._state.new_fatal_errors(identity.address, health.fatal_errors(function)):
+        elif self._fatal_errors.count_new(identity.address, health.fatal_errors(function)):
             report.fault = "it has had fatal PCIe errors since an operator's last reset or clean"
         return report
 
     def _use_that_only_root_sees(self, group: Sequence[Function]) -> str | None:
-        uses = (self._machine.control.host_use(str(one.address)) for one in group if not one.is_on_vfio())
+        uses = (self._control.host_use(str(one.address)) for one in group if not one.is_on_vfio())
         return next((f"the host is using it: {use}" for use in uses if use), None)
-
-    def _drop_if_shared(self, identity: DeviceIdentity) -> None:
-        """Some cards all ship with one number."""
-        if _serial_key(identity) in self._state.shared_serials:
-            identity.serial = None
 
     def _serial(self, function: Function) -> str | None:
         """Read once for each time it is plugged in, since reading wakes a sleeping device."""
-        plugging = function.plugging()
+        plugging = pci.plugging(self._kernel, function)
         if (known := self._serials.get(function.address)) is None or known[0] != plugging:
-            serial = (
-                None
-                if function.parent_address()
-                else self._machine.control.serial_number(str(function.address))
-            )
+            serial = None if function.parent_address() else self._control.serial_number(str(function.address))
             # A card's functions share one number.
             known = (plugging, serial and f"{serial}.{function.address.function}")
             if not health.is_off_the_bus(function):
                 self._serials[function.address] = known
         return known[1]
-
-
-def _serial_key(identity: DeviceIdentity) -> str:
-    return f"{identity.ids} {identity.serial}"
 
 
 def _failure(name: str, answer: Future[DeviceReport | None]) -> str | None:

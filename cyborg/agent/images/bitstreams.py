@@ -8,21 +8,19 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from oslo_config import cfg
 
 from cyborg.agent.images.files import ImageFiles
 from cyborg.bitstreams.directory import Directory
+from cyborg.bitstreams.signatures import verify
 from cyborg.bitstreams.source import Source, check, image_uuid, usable
 from cyborg.drivers.base import TaskContext
 from cyborg.drivers.support.images import Image
 from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.errors import CyborgError, Invalid, Unavailable
-
-if TYPE_CHECKING:
-    from cyborg.openstack.glance import OwnGlance
+from cyborg.openstack.glance import OwnGlance
 
 LOG = logging.getLogger(__name__)
 _DOWNLOADED_PERCENT = 15
@@ -48,7 +46,7 @@ class BitstreamCache:
             return usable(self._conf, self._source().entry(canonical))
 
     def fetch(self, bitstream: Bitstream, context: TaskContext, pin: str) -> Image:
-        """Stages download and verify, from 0 to 20%. It stays, across restarts, until `pin` is released."""
+        """Report the stages download and verify, from 0 to 20%. The file stays until `pin` is released."""
         options = self._conf.bitstreams
         with _as_unusable():
             check(self._conf, bitstream)
@@ -68,9 +66,6 @@ class BitstreamCache:
                         bitstream, f"its content does not have its {bitstream.hash_algorithm} hash"
                     )
                 if options.require_signature:
-                    # Only hosts that need the library pay for its memory.
-                    from cyborg.bitstreams.signatures import verify
-
                     verify(
                         bitstream, file.path if is_cached else file.draft, Path(options.certificate_directory)
                     )
@@ -79,15 +74,12 @@ class BitstreamCache:
         return Image(bitstream, file.path)
 
     def release(self, pin: str) -> None:
-        """Images that are not public go at once when nothing pins them; the others when room is needed."""
+        """Images that are not public go at once when nothing pins them; the others when space is needed."""
         with _as_unusable():
             self._files.release(pin)
 
     @cached_property
-    def _glance(self) -> "OwnGlance":
-        # Its client libraries are large, and many hosts never download anything.
-        from cyborg.openstack.glance import OwnGlance
-
+    def _glance(self) -> OwnGlance:
         return OwnGlance(self._conf)
 
     def _source(self) -> Source:

@@ -1,4 +1,4 @@
-"""The files of the bitstream cache: their room, their pins, and which of them go."""
+"""The files of the bitstream cache: their space, their pins, and which of them are evicted."""
 
 import threading
 from collections.abc import Iterator
@@ -35,13 +35,13 @@ class ImageFiles:
         self._limit_mb: int = conf.bitstreams.cache_size_mb
         self._records = Records(conf, "bitstreams", dict[str, list[str]])
         self._changed = threading.Condition()
-        # The bytes promised to each slot that a thread is working on.
+        # The bytes promised to each file that a thread is working on.
         self._busy: dict[str, int] = {}
 
     @contextmanager
     def reserve_space(self, bitstream: Bitstream, *, timeout: float) -> Iterator[CacheFile]:
-        """One thread at a time has an image's slot. What it does not `keep` is not pinned."""
-        # With the id in it, claiming another image's hash gets nobody that image.
+        """One thread at a time has an image's file. The file is pinned only if that thread calls `keep`."""
+        # With the id in it, stating another image's hash gets nobody that image.
         name = (
             f"{_PUBLIC if bitstream.public else _PRIVATE}{image_uuid(bitstream.uuid)}-{bitstream.hash[:32]}"
         )

@@ -1,14 +1,14 @@
-"""Putting one image into one device, with its record and the cache's pins true wherever that stops."""
+"""Putting one image into one device, so that its record and the cache's pins stay true after any crash."""
 
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cyborg.agent.discovery.scanner import Scanner
+from cyborg.agent.activity import Activity
 from cyborg.agent.images.bitstreams import BitstreamCache
-from cyborg.agent.state.holders import State
-from cyborg.agent.state.loaded_images import LoadedImageRecord
+from cyborg.agent.state.holders import Holders
+from cyborg.agent.state.loaded_images import LoadedImageRecord, LoadedImages
 from cyborg.agent.state.overlap import held_nearby
 from cyborg.drivers.base import Programs, TaskContext
 from cyborg.drivers.support.images import Image
@@ -17,19 +17,24 @@ from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.reports import DeviceReport, ImageReport
 
 _RESCAN_PERCENT = 95
+# Takes a driver's name and an address, and gives the device as it is now.
+LookAt = Callable[[str, str], DeviceReport | None]
 
 
 class WouldDisturb(ImageUnusable):
-    """It ends when the neighbour's holder leaves."""
+    """Another function of the card is held. The image can be loaded once that is released."""
 
 
 @dataclass(frozen=True, slots=True)
 class ImageLoader:
     """`keys` are of the handles that the task is on."""
 
-    scanner: Scanner
-    state: State
     cache: BitstreamCache
+    loaded_images: LoadedImages
+    holders: Holders
+    activity: Activity
+    look_at: LookAt
+    on_change: Callable[[], None]
     driver: Programs
     device: DeviceReport
     facts: ImageReport
@@ -37,7 +42,7 @@ class ImageLoader:
     context: TaskContext
 
     def loaded(self) -> LoadedImageRecord | None:
-        return self.scanner.images.get(self.device)
+        return self.loaded_images.get(self.device)
 
     def load(
         self,
@@ -56,7 +61,7 @@ class ImageLoader:
             if private and is_for_a_bind:
                 replacement = self._checked_default(stack).plain()
             for address in self.facts.disturbs:
-                stack.enter_context(self.scanner.activity.working_on(address, [None]))
+                stack.enter_context(self.activity.working_on(address, [None]))
             if not beside_holders and (held := self.other_holder(self.facts.disturbs)):
                 raise WouldDisturb(
                     f"Programming {self._address} would disturb {held}, which a request holds."
@@ -88,12 +93,12 @@ class ImageLoader:
         self._unpin(before.pinned if before else ())
 
     def look_again(self) -> ImageReport:
-        now = self.scanner.look_at(self.device.driver, self._address)
+        now = self.look_at(self.device.driver, self._address)
         unknown: dict[str, Any] = {**self.facts.plain(), "running": None}
         return now.image if now and now.image else ImageReport(**unknown)
 
     def other_holder(self, neighbours: Collection[str] = ()) -> str | None:
-        return held_nearby(self.state, self.device.identity, self.keys, neighbours)
+        return held_nearby(self.holders, self.device.identity, self.keys, neighbours)
 
     @property
     def _address(self) -> str:
@@ -101,7 +106,7 @@ class ImageLoader:
 
     def _program(self, image: Image, begun: LoadedImageRecord, before: LoadedImageRecord | None) -> None:
         self._put(begun)
-        self.scanner.on_change()
+        self.on_change()
         try:
             self.driver.program(self.device, image, self.context)
         except (InUse, DeviceUnavailable):
@@ -136,16 +141,16 @@ class ImageLoader:
     ) -> LoadedImageRecord:
         identity, image = self.device.identity, bitstream.plain() if bitstream else None
         where = (identity.key, identity.address, identity.ids, list(facts.disturbs))
-        return LoadedImageRecord(self.scanner.images.boot_id(), *where, image, **details)
+        return LoadedImageRecord(self.loaded_images.boot_id(), *where, image, **details)
 
     def _put(self, loaded: LoadedImageRecord | None) -> None:
-        self.scanner.images.put(self.device, loaded)
+        self.loaded_images.put(self.device, loaded)
 
     def _pin(self, uuid: str) -> str:
         return f"{self.device.identity.key} {uuid}"
 
     def _unpin(self, uuids: Collection[str]) -> None:
-        """Those that the device's record names stay, so that a restore or an overwrite needs no download."""
+        """Images in the device's record stay pinned, so that a restore or an overwrite needs no download."""
         loaded = self.loaded()
         for uuid in {*uuids} - (loaded.needed if loaded else set()):
             self.cache.release(self._pin(uuid))

@@ -1,60 +1,29 @@
 """Which image a device is to run: the one that its holder asked for, and never a tenant's for the next."""
 
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-from oslo_config import cfg
-
-from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.images.bitstreams import BitstreamCache, SourceAway
 from cyborg.agent.images.loader import ImageLoader, WouldDisturb
-from cyborg.agent.state.holders import State
-from cyborg.agent.state.loaded_images import LoadedImageRecord
-from cyborg.common.waiting import acquired_within
-from cyborg.drivers.base import Programs, TaskContext
-from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
+from cyborg.agent.state.loaded_images import LoadedImageRecord, LoadedImages
+from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable
 from cyborg.objects.bitstreams import Bitstream, fit_name
 from cyborg.objects.reports import DeviceReport, ImageReport
 
-_LOCK_TIMEOUT = 120
-
-
-class Programmer:
-    """What the tasks of all programmable devices share."""
-
-    def __init__(self, conf: cfg.ConfigOpts, scanner: Scanner, state: State) -> None:
-        self.scanner = scanner
-        self.state = state
-        self.cache = BitstreamCache(conf)
-        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
-
-    @contextmanager
-    def turn(self, address: str) -> Iterator[None]:
-        """The image is common to all of a device's handles, so their tasks run one at a time."""
-        with acquired_within(self._turns[address], _LOCK_TIMEOUT) as is_acquired:
-            if not is_acquired:
-                raise InUse(f"Earlier work on {address} is still running.")
-            yield
-
 
 class Programming:
-    """One task's part. `keys` are of the handles that the task is on."""
+    """One task's decisions about one device."""
 
     def __init__(
         self,
-        programmer: Programmer,
-        driver: Programs,
+        loader: ImageLoader,
+        cache: BitstreamCache,
+        loaded_images: LoadedImages,
         device: DeviceReport,
         facts: ImageReport,
-        keys: Collection[str],
-        context: TaskContext,
     ) -> None:
-        scanner, cache = programmer.scanner, programmer.cache
-        self._loader = ImageLoader(scanner, programmer.state, cache, driver, device, facts, keys, context)
+        self._loader = loader
         self._cache = cache
-        self._images = scanner.images
+        self._images = loaded_images
         self._device = device
         self._address = device.identity.address
         self._facts = facts
@@ -67,7 +36,7 @@ class Programming:
         runs = loaded is not None and self._images.still_runs(self._device, loaded)
         current = loaded.bitstream if loaded and runs else None
         is_pristine = loaded is None or loaded.is_fit_for_anybody
-        # Any image can claim a function's id, so the card is believed only about what it came with.
+        # Any image can state any function's id, so the card is believed only about what it came with.
         has_function = (
             is_pristine and not current and function_id and fit_name(function_id) == self._facts.running
         )
@@ -109,8 +78,8 @@ class Programming:
         elif self._facts.running is not None and not is_open:
             self._loader.record(None, running=self._facts.running)
 
-    def doubt(self) -> None:
-        """Nobody saw what it ran before its tenant."""
+    def record_unknown_image(self) -> None:
+        """For a card of which nobody saw what it ran before its tenant."""
         if self._loader.loaded() is None:
             self._loader.record(None, running=None)
 
@@ -130,7 +99,7 @@ class Programming:
         except (WouldDisturb, SourceAway):
             raise
         except ImageUnusable as error:
-            # Waiting might be for ever, and would keep an operator from programming it.
+            # A deferred reclaim might wait for ever, and would keep an operator from programming the card.
             raise HostError(
                 f"{self._address} is not clean, and its image cannot be replaced: {error}"
             ) from None

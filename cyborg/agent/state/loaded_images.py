@@ -22,7 +22,7 @@ class LoadedImageRecord:
     disturbs: list[str] = field(default_factory=list)
     # The fields of a Bitstream; None for what the device came with.
     image: dict[str, Any] | None = None
-    # Likewise: what is to overwrite a tenant's.
+    # The fields of the Bitstream that is to overwrite a tenant's image.
     replacement: dict[str, Any] | None = None
     # The UUIDs of the images that it needed before a loading that has not finished.
     earlier: list[str] = field(default_factory=list)
@@ -102,7 +102,7 @@ class LoadedImages:
         return None
 
     def _on_its_card(self, loaded: LoadedImageRecord, bus: Mapping[Address, Function]) -> list[str]:
-        """Nothing, once the card is taken out or replaced."""
+        """The other functions on the record's card. None are, once that card is taken out or replaced."""
         card, seen = bus.get(Address.parse(loaded.address)), self._seen.get(loaded.address)
         if card is None or card.ids != loaded.ids or (seen and seen.identity.key != loaded.key):
             return []

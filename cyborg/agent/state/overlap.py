@@ -1,19 +1,19 @@
-"""Which of the host's notes stand in the way of work, since they are about the same hardware."""
+"""Which of the host's holder records stand in the way of a task, since they are about the same hardware."""
 
 from collections.abc import Collection
 
-from cyborg.agent.state.holders import HolderRecord, State
+from cyborg.agent.state.holder_record import HolderRecord
+from cyborg.agent.state.holders import Holders
 from cyborg.host import pci
 from cyborg.host.kernel import Kernel
 from cyborg.objects.geometry import Geometry, Place
+from cyborg.objects.handle_info import pci_address
 from cyborg.objects.reports import DeviceIdentity, DeviceReport, HandleReport
 
 
 def function_of(handle: HandleReport | None) -> str | None:
     """The PCI function that its holder gets, if it is one."""
-    if handle is None or handle.type != "PCI":
-        return None
-    return "{domain}:{bus}:{device}.{function}".format_map(handle.info)
+    return pci_address(handle.info) if handle and handle.type == "PCI" else None
 
 
 def parent_of(kernel: Kernel, address: str) -> str | None:
@@ -21,32 +21,32 @@ def parent_of(kernel: Kernel, address: str) -> str | None:
     return str(parent) if parent else None
 
 
-def slice_in_the_way(state: State, device: DeviceReport, key: str) -> HolderRecord | None:
-    """The note of another slice that cannot exist together with this one."""
+def slice_in_the_way(holders: Holders, device: DeviceReport, key: str) -> HolderRecord | None:
+    """The record of another slice that cannot exist together with this one."""
     for deployable in device.deployables:
         places = {one.key: Place(one.amount, frozenset(one.cells)) for one in deployable.handles if one.cells}
         if key not in places or deployable.pool is None:
             continue
         geometry = Geometry(tuple(places.values()), deployable.pool.one_size_at_a_time)
-        for record in state.on(device.identity):
+        for record in holders.on(device.identity):
             other = places.get(record.handle_key)
             if other and record.handle_key != key and geometry.exclude_each_other(places[key], other):
                 return record
     return None
 
 
-def separate_vf_in_the_way(state: State, device: DeviceIdentity) -> HolderRecord | None:
-    """The note of a held VF of this card that was delegated by itself."""
-    on_its_vfs = (record for record in state.records if record.parent == device.address)
+def separate_vf_in_the_way(holders: Holders, device: DeviceIdentity) -> HolderRecord | None:
+    """The record of a held VF of this card that was delegated by itself."""
+    on_its_vfs = (record for record in holders.records if record.parent == device.address)
     return next((record for record in on_its_vfs if record.holder and not record.is_on(device)), None)
 
 
 def held_nearby(
-    state: State, device: DeviceIdentity, own_keys: Collection[str], neighbours: Collection[str]
+    holders: Holders, device: DeviceIdentity, own_keys: Collection[str], neighbours: Collection[str]
 ) -> str | None:
     """A function of the device, or of those neighbours, that is held by other than these handles."""
     addresses = {device.address, *neighbours}
-    for record in state.records:
+    for record in holders.records:
         is_own = record.is_on(device)
         is_near = is_own or not addresses.isdisjoint((record.address, record.function, record.parent))
         if record.holder and is_near and not (is_own and record.handle_key in own_keys):
@@ -54,17 +54,17 @@ def held_nearby(
     return None
 
 
-def overlap(kernel: Kernel, state: State, device: DeviceReport, handle: HandleReport) -> str | None:
-    """What it shares with another's holder, after a delegation or an IOMMU group has changed."""
+def overlap(kernel: Kernel, holders: Holders, device: DeviceReport, handle: HandleReport) -> str | None:
+    """Why the handle overlaps a held one, as it may after a delegation or an IOMMU group has changed."""
     address = function_of(handle)
-    for record in state.records:
+    for record in holders.records:
         if (
             record.is_placeholder
             and record.function
             and record.function in (address, device.identity.address)
         ):
             return f"a request from before the take-over holds {record.function}"
-    if address is None or not state.records:
+    if address is None or not holders.records:
         return None
     function = pci.function_named(kernel, address)
     neighbours = {str(one) for one in (*function.group_members(), function.parent_address()) if one}
@@ -77,6 +77,6 @@ def overlap(kernel: Kernel, state: State, device: DeviceReport, handle: HandleRe
             and (record.parent == address or record.function in neighbours)
         )
 
-    if (found := next(filter(is_in_the_way, state.records), None)) is None:
+    if (found := next(filter(is_in_the_way, holders.records), None)) is None:
         return None
     return f"{address} shares its hardware with {found.function or found.address}, which a request holds"

@@ -4,8 +4,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cyborg.agent.images.programming import Programmer, Programming
-from cyborg.agent.state.holders import HolderRecord, State
+from cyborg.agent import imported
+from cyborg.agent.discovery.scanner import Scanner
+from cyborg.agent.images.programmer import Programmer
+from cyborg.agent.images.programming import Programming
+from cyborg.agent.state.fatal_errors import FatalErrors
+from cyborg.agent.state.holder_record import HolderRecord
+from cyborg.agent.state.holders import Holders
 from cyborg.agent.state.overlap import (
     function_of,
     overlap,
@@ -37,9 +42,11 @@ class TaskExecution:
     task: Task
     driver: Driver
     device: DeviceReport
-    state: State
-    programmer: Programmer
     context: TaskContext
+    scanner: Scanner
+    programmer: Programmer
+    holders: Holders
+    fatal_errors: FatalErrors
 
     @property
     def handles(self) -> list[TaskHandle]:
@@ -55,7 +62,7 @@ class TaskExecution:
                 self._reclaim()
             case Action.CLEAN, _:
                 self._reclaim()
-                self.state.forgive_errors(self.device.identity.address)
+                self.fatal_errors.forgive(self.device.identity.address)
             case Action.RESET, Resets() as resets:
                 self._with_its_handles()._reset(resets)
             case Action.POWER, Powers() as powers:
@@ -88,23 +95,18 @@ class TaskExecution:
         return self.driver.machine.kernel
 
     def _look_again(self) -> DeviceReport:
-        return (
-            self.programmer.scanner.look_at(self.device.driver, self.device.identity.address) or self.device
-        )
+        return self.scanner.look_at(self.device.driver, self.device.identity.address) or self.device
 
     def _programming(self) -> Programming | None:
-        if not (isinstance(self.driver, Programs) and self.device.image):
-            return None
-        keys = list(self.task.handles)
-        return Programming(self.programmer, self.driver, self.device, self.device.image, keys, self.context)
+        return self.programmer.for_task(self.driver, self.device, list(self.task.handles), self.context)
 
     def _prepare(self, handle: TaskHandle) -> Attachment | None:
         self._check_own(handle)
         programming = self._programming()
-        # An interrupted programming may have left the VFs out. It makes them again.
+        # An interrupted programming may have left the card without VFs. Repeating it makes them again.
         if not (programming and programming.was_interrupted(self.task.bitstream) and self._record_of(handle)):
             self._check_on_offer()
-        if not programming and (stranded := self._stranded_image()):
+        if not programming and (stranded := self.programmer.stranded_image(self.device)):
             raise DeviceUnavailable(stranded)
         if (reported := self.device.handle(handle.key)) and reported.unclean and not self._record_of(handle):
             raise DeviceUnavailable(reported.unclean)
@@ -132,7 +134,7 @@ class TaskExecution:
 
     def _is_any_of_it_open(self) -> bool:
         held = (
-            TaskHandle(record.handle_key, record.handle_uuid) for record in self.state.on(self.task.device)
+            TaskHandle(record.handle_key, record.handle_uuid) for record in self.holders.on(self.task.device)
         )
         return any(self.driver.why_busy(self.device, handle) for handle in held)
 
@@ -140,7 +142,7 @@ class TaskExecution:
         recorded = self._record_of(handle)
         if recorded and recorded.holder != self.task.holder:
             raise HostError(_objection(recorded))
-        if other := slice_in_the_way(self.state, self.device, handle.key):
+        if other := slice_in_the_way(self.holders, self.device, handle.key):
             raise HostError(_objection(other))
 
     def _write_record(self, handle: TaskHandle) -> None:
@@ -164,7 +166,7 @@ class TaskExecution:
         # A VF that is gone for now is still the same one.
         if recorded and self.device.handle(handle.key) is None:
             record = recorded
-        self.state.replace(recorded, record)
+        self.holders.replace(recorded, record)
 
     def _reclaim(self) -> None:
         self._clean(self.handles)
@@ -178,23 +180,14 @@ class TaskExecution:
             execution = replace(self, device=self._look_again())
         if programming := execution._programming():
             if execution is not self and self.task.action is Action.RECLAIM:
-                programming.doubt()
+                programming.record_unknown_image()
             programming.leave_clean(by_operator=self.task.action is not Action.RECLAIM)
-        elif stranded := self._stranded_image():
+        elif stranded := self.programmer.stranded_image(self.device):
             raise HostError(stranded)
-
-    def _stranded_image(self) -> str | None:
-        loaded = self.programmer.scanner.images.get(self.device)
-        if loaded is None or loaded.is_fit_for_anybody:
-            return None
-        return (
-            f"{self.device.identity.address} has a tenant's image, or a part of one, and can no longer be "
-            "programmed. Delegate it as before, and clean it."
-        )
 
     def _forget(self, handles: Sequence[TaskHandle]) -> None:
         for handle in handles:
-            self.state.replace(self._record_of(handle), None)
+            self.holders.replace(self._record_of(handle), None)
 
     def _clean(self, handles: Sequence[TaskHandle]) -> None:
         records = {handle: self._record_of(handle) for handle in handles}
@@ -206,18 +199,18 @@ class TaskExecution:
             # No tenant of ours wrote what is on it, so only a clean may erase it.
             if reported and reported.unclean and not records[handle] and self.task.action is Action.RECLAIM:
                 raise HostError(reported.unclean)
-            if reported and (shared := overlap(self._kernel, self.state, self.device, reported)):
+            if reported and (shared := overlap(self._kernel, self.holders, self.device, reported)):
                 raise DeviceUnavailable(f"{shared}.")
         self._check_closed(handles)
         for handle, recorded in records.items():
-            # It was never made, and what is in its place is another's.
-            if not recorded and slice_in_the_way(self.state, self.device, handle.key):
+            # This slice was never made, and another request's slice is in its place.
+            if not recorded and slice_in_the_way(self.holders, self.device, handle.key):
                 continue
-            self.state.replace(recorded, recorded and replace(recorded, holder=None))
+            self.holders.replace(recorded, recorded and replace(recorded, holder=None))
             uuid = recorded.handle_uuid if recorded else handle.uuid
             is_asked_for = self.task.action is not Action.RECLAIM
-            is_imported = bool(recorded and not recorded.since)
-            own = TaskHandle(handle.key, uuid, is_asked_for=is_asked_for, is_imported=is_imported)
+            own = TaskHandle(handle.key, uuid, is_asked_for=is_asked_for)
+            imported.before_reclaim(self.driver, self.device, own, recorded)
             self.driver.reclaim(self.device, own, self.context)
 
     def _with_its_handles(self) -> "TaskExecution":
@@ -231,22 +224,22 @@ class TaskExecution:
     def _reset(self, driver: Resets) -> None:
         self._check_idle()
         driver.reset(self.device)
-        self.state.forgive_errors(self.device.identity.address)
+        self.fatal_errors.forgive(self.device.identity.address)
         if self.device.reset_cleans:
             self._leave_no_image()
             self._forget(self.handles)
 
     def _partition(self, driver: Partitions) -> None:
-        if held := separate_vf_in_the_way(self.state, self.task.device):
+        if held := separate_vf_in_the_way(self.holders, self.task.device):
             raise InUse(_objection(held))
-        driver.partition(self.device, [record.handle_key for record in self.state.on(self.task.device)])
+        driver.partition(self.device, [record.handle_key for record in self.holders.on(self.task.device)])
 
     def _check_idle(self) -> None:
         forced = [self._record_of(handle) for handle in self.handles if self._is_forced(handle)]
-        records = (*self.state.on(self.task.device), *filter(None, map(self._record_of, self.handles)))
+        records = (*self.holders.on(self.task.device), *filter(None, map(self._record_of, self.handles)))
         if held := next((record for record in records if record.holder and record not in forced), None):
             raise DeviceUnavailable(_objection(held))
-        # An interrupted programming may have left the VFs out. It makes them again.
+        # An interrupted programming may have left the card without VFs. Repeating it makes them again.
         if not (self.task.action is Action.PROGRAM and self.device.pending_layout):
             self._check_on_offer()
         self._check_closed(self.handles)
@@ -257,7 +250,7 @@ class TaskExecution:
         return handle.key in self.task.forced and not (recorded and recorded.since > self.task.asked_at)
 
     def _is_released(self, record: HolderRecord) -> bool:
-        """Likewise, it may repeat a release, or take a bind for failed that went on to succeed."""
+        """A restored database may repeat a release, or take a bind for failed that went on to succeed."""
         is_outdated = NEVER_BOUND in self.task.arguments or record.since > self.task.asked_at + _CLOCK_SKEW
         return record.holder is None or (
             record.holder == self.task.holder and not (record.is_bound and is_outdated)
@@ -281,7 +274,7 @@ class TaskExecution:
                 raise InUse(reason)
 
     def _record_of(self, handle: TaskHandle) -> HolderRecord | None:
-        return self.state.find(self.task.device, handle.key, self._function(handle))
+        return self.holders.find(self.task.device, handle.key, self._function(handle))
 
     def _function(self, handle: TaskHandle) -> str | None:
         return function_of(self.device.handle(handle.key))
@@ -289,4 +282,4 @@ class TaskExecution:
 
 def _objection(record: HolderRecord) -> str:
     what = "another request still holds" if record.holder else "no clean has succeeded on"
-    return f"The host's own note says that {what} {record.function or record.address}."
+    return f"The host's own holder record says that {what} {record.function or record.address}."

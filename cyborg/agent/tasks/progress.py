@@ -18,7 +18,7 @@ Send = Callable[[Progress], object]
 
 
 class ProgressReporter:
-    """The `Work` of one task."""
+    """The `TaskContext` that a task gives its driver."""
 
     def __init__(self, task: Task, send: Send, erases: threading.Semaphore) -> None:
         self._task = task

@@ -1,18 +1,19 @@
-"""Putting held handles back, from the host's own notes, before anybody has to ask.
+"""Putting held handles back, from the host's own holder records, before anybody has to ask.
 
 A failure is only logged: the conductor's own restore after a reboot tries again, and records it.
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 
 from cyborg.agent.discovery.probes import Probes
 from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.state.holders import HolderRecord, State
+from cyborg.agent.state.holder_record import HolderRecord
+from cyborg.agent.state.holders import Holders
 from cyborg.agent.tasks.runner import Runner
-from cyborg.drivers.base import Partitions
+from cyborg.drivers.base import Driver, Partitions
 from cyborg.host.errors import InUse
 from cyborg.objects.names import new_uuid
 from cyborg.objects.reports import DeviceReport
@@ -21,19 +22,22 @@ from cyborg.objects.tasks import Task
 
 LOG = logging.getLogger(__name__)
 _START_TIMEOUT = 120
-# A scan waits this long for what it has set off.
+# A scan waits this long for the restores that it starts.
 _SCAN_TIMEOUT = 2
 
 
 class Restorer:
-    def __init__(self, scanner: Scanner, state: State, runner: Runner) -> None:
+    def __init__(
+        self, drivers: Mapping[str, Driver], scanner: Scanner, holders: Holders, runner: Runner
+    ) -> None:
+        self._drivers = drivers
         self._scanner = scanner
-        self._state = state
+        self._holders = holders
         self._runner = runner
         self._threads = Probes[None](lambda: None)
 
     def restore_all(self) -> None:
-        if self._state.records:
+        if self._holders.records:
             devices = [one for one in self._scanner.scan().devices if not one.problem]
             restores = {one.identity.address: partial(self._restore_device, one) for one in devices}
             for address, answer in self._threads.run(restores, _START_TIMEOUT).items():
@@ -45,12 +49,12 @@ class Restorer:
         for device in devices:
             handles = (one for part in device.deployables for one in part.handles)
             lapsed = {one.key for one in handles if one.lapsed}
-            if records := [one for one in self._state.on(device.identity) if one.handle_key in lapsed]:
+            if records := [one for one in self._holders.on(device.identity) if one.handle_key in lapsed]:
                 restores[device.identity.address] = partial(self._restore, device, records)
         self._threads.run(restores, _SCAN_TIMEOUT)
 
     def _restore_device(self, device: DeviceReport) -> None:
-        driver, records = self._scanner.drivers[device.driver], self._state.on(device.identity)
+        driver, records = self._drivers[device.driver], self._holders.on(device.identity)
         if isinstance(driver, Partitions) and any(
             device.handle(record.handle_key) is None for record in records
         ):

@@ -2,19 +2,21 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
 from oslo_config import cfg
 
+from cyborg.agent.activity import Activity
 from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.images.programming import Programmer
-from cyborg.agent.state.holders import State
+from cyborg.agent.images.programmer import Programmer
+from cyborg.agent.state.fatal_errors import FatalErrors
+from cyborg.agent.state.holders import Holders
 from cyborg.agent.tasks.execution import TaskExecution
 from cyborg.agent.tasks.progress import ProgressReporter, Send
-from cyborg.drivers.base import Programs
+from cyborg.drivers.base import Driver, Programs
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
 from cyborg.objects.reports import DeviceReport
 from cyborg.objects.states import OPERATORS_ACTIONS, Action, OperationEvent
@@ -34,10 +36,22 @@ class TaskResult:
 
 
 class Runner:
-    def __init__(self, conf: cfg.ConfigOpts, scanner: Scanner, state: State) -> None:
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        drivers: Mapping[str, Driver],
+        scanner: Scanner,
+        programmer: Programmer,
+        holders: Holders,
+        fatal_errors: FatalErrors,
+        activity: Activity,
+    ) -> None:
+        self._drivers = drivers
         self._scanner = scanner
-        self._state = state
-        self._programmer = Programmer(conf, scanner, state)
+        self._programmer = programmer
+        self._holders = holders
+        self._fatal_errors = fatal_errors
+        self._activity = activity
         self._erases = threading.Semaphore(conf.agent.max_parallel_erases)
 
     def run(self, task: Task, send: Send = lambda progress: None) -> TaskResult:
@@ -50,21 +64,30 @@ class Runner:
         return result
 
     def mark_bound(self, holder: str) -> None:
-        self._state.mark_bound(holder)
+        self._holders.mark_bound(holder)
 
     def _attempt(self, task: Task, context: ProgressReporter) -> TaskResult:
-        activity, address = self._scanner.activity, task.device.address
+        activity, address = self._activity, task.device.address
         keys = [None] if task.action in _ON_ALL_HANDLES else list(task.handles)
         execution = None
         try:
             with ExitStack() as stack:
                 stack.enter_context(activity.working_on(address, keys))
                 device = self._locate(task)
-                driver = self._scanner.drivers[task.driver]
+                driver = self._drivers[task.driver]
                 if isinstance(driver, Programs) and device.image:
-                    stack.enter_context(self._programmer.turn(address))
+                    stack.enter_context(self._programmer.locked(address))
                     device = self._locate(task)
-                execution = TaskExecution(task, driver, device, self._state, self._programmer, context)
+                execution = TaskExecution(
+                    task,
+                    driver,
+                    device,
+                    context,
+                    self._scanner,
+                    self._programmer,
+                    self._holders,
+                    self._fatal_errors,
+                )
                 attachment = execution.perform()
         except DeviceUnavailable as error:
             outcome = _outcome(task, OperationEvent.DEFER, str(error))

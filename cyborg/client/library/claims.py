@@ -14,6 +14,7 @@ from cyborg.client.library.allocations import Allocations, Placed
 from cyborg.client.library.leftovers import Leftovers
 from cyborg.client.library.rest import ClaimError, NoCandidate, NoSuchClaim, Rest
 from cyborg.objects import names
+from cyborg.objects.handle_info import pci_address
 
 _REQUESTS = "/accelerator_requests"
 _POLL = 0.2
@@ -35,9 +36,7 @@ class Attachment:
     @property
     def address(self) -> str | None:
         """The PCI address, as 0000:3b:00.0."""
-        if "bus" not in self.info:
-            return None
-        return "{domain:0>4}:{bus:0>2}:{device:0>2}.{function}".format_map(self.info)
+        return pci_address(self.info)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from cyborg.conductor.inventory.records import HostRecords
 from cyborg.conductor.takeover import has_uncertain_ids, is_made_of_vfs
 from cyborg.db.models import Deployable, Device, Handle
 from cyborg.objects import imported
+from cyborg.objects.handle_info import pci_address
 from cyborg.objects.imported import ImportedVf, Match, ReportedHandles, is_unmatched
 from cyborg.objects.reports import Capability, DeployableReport, DeviceIdentity, DeviceReport, Hardware
 from cyborg.objects.states import DeviceStatus, HandleState
@@ -138,7 +139,7 @@ class Recognition:
             if (found := self._find(deployable)) is None:
                 continue
             vf = found.device.identity
-            is_a_device = vf.address == imported.address_in(found.handle.info)
+            is_a_device = vf.address == pci_address(found.handle.info)
             if is_a_device and vf.address not in (*taken, *deployables):
                 part = ImportedVf(found.device.driver, vf.address, vf.ids)
                 deployable.imported = deployable.imported and replace(deployable.imported, part=part)

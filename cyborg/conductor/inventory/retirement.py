@@ -21,8 +21,8 @@ from cyborg.db.models import (
 )
 from cyborg.objects import names
 from cyborg.objects.errors import Conflict, NotFound, quoted
+from cyborg.objects.handle_info import pci_address
 from cyborg.objects.ids import DeviceId
-from cyborg.objects.imported import address_in
 from cyborg.objects.maintenance import Retire, Retired
 from cyborg.objects.states import HandleState, RequestState
 
@@ -67,7 +67,10 @@ def recall_card(transaction: Transaction, host: Host, device: Device) -> None:
         )
         handles = transaction.handles(Device.id == device.id, Handle.state == HandleState.FREE)
         if card.ids == _ANY_MODEL:
-            handles, is_surely = [one for one in handles if address_in(one.handle.info) == card.address], True
+            handles, is_surely = (
+                [one for one in handles if pci_address(one.handle.info) == card.address],
+                True,
+            )
         for located in handles:
             release.quarantine_free(transaction, located, reason)
         if handles and is_surely:
@@ -174,7 +177,7 @@ def _release_failed_requests(transaction: Transaction, device_ids: Sequence[Devi
 
 def _remember(transaction: Transaction, host: Host, device: Device, unclean: Sequence[Handle]) -> str:
     """Return what will become of it if it comes back."""
-    addresses = sorted({address for one in unclean if (address := address_in(one.info))})
+    addresses = sorted({address for one in unclean if (address := pci_address(one.info))})
     if addresses and takeover.has_uncertain_ids(device):
         for address in addresses:
             transaction.insert(RetiredCard(ids=_ANY_MODEL, serial=None, host_name=host.name, address=address))

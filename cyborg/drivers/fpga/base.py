@@ -45,7 +45,7 @@ class _Seen:
 
 
 class ProgrammableDriver(VendorDriver):
-    """A card shows its ids only to the host's own driver, so they are noted before it leaves that."""
+    """A card shows its ids only to the host's own driver, so they are recorded before it leaves that."""
 
     # Sleep needs vfio-pci, which hides the ids and the health, and the logic draws power all the same.
     capabilities = VendorDriver.capabilities - {Capability.POWER} | {Capability.PROGRAM}
@@ -80,7 +80,7 @@ class ProgrammableDriver(VendorDriver):
         self.record_ids(device)
 
     def wait_for_ids(self, device: DeviceReport) -> Ids:
-        """Of a card that has just come back to the host's driver. What was noted no longer counts."""
+        """Of a card that has just come back to the host's driver. What was recorded no longer counts."""
 
         def shown() -> Ids:
             try:

@@ -8,7 +8,7 @@ from typing import ClassVar
 from oslo_config import cfg
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
+from cyborg.drivers.base import NO_RESET, Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.fpga import alveo, headers
 from cyborg.drivers.fpga.alveo import Alveo
 from cyborg.drivers.fpga.base import (
@@ -20,7 +20,6 @@ from cyborg.drivers.fpga.base import (
     board_names,
 )
 from cyborg.drivers.fpga.xilinx_actions import XilinxActions
-from cyborg.drivers.framework.delegation import NO_RESET
 from cyborg.drivers.pci.passthrough import WHOLE, check_can_reset
 from cyborg.drivers.pci.pci_facts import address_info
 from cyborg.drivers.support import device_spec
@@ -101,7 +100,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
         (deployable,) = report.deployables
         deployable.name = f"{self.conf.host}_{card.management.address}"
         deployable.handles = [*deployable.handles, self._management_handle(card, delegation)]
-        # Cyborg 17 lent that function without leave. XRT gets it back at the release.
+        # Cyborg 17 handed that function out whatever the device_spec says. XRT gets it back at the release.
         is_lent = _MANAGEMENT in prepared and card.management.is_on_vfio()
         if is_lent or self._is_reset_by_xrt(card, delegation.terms.spec):
             report.capabilities = list(dict.fromkeys((*report.capabilities, Capability.RESET)))
@@ -134,10 +133,13 @@ class XilinxFpgaDriver(ProgrammableDriver):
         self._handed_out.put(_key(device, handle.key), _HandedOut())
 
     def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
-        # Without leave to lend it, its holder gets it from libvirt, as under Cyborg 17.
+        # Where the device_spec does not allow that function, its holder gets it from libvirt.
         if handle.key == _MANAGEMENT and self._why_kept(self._card(self.function_of(device))):
             return None
         return super().restore(device, handle, context)
+
+    def before_imported_reclaim(self, device: DeviceReport, handle: TaskHandle) -> None:
+        """The card is not moved to VFIO first, since its reclaim ends on XRT's drivers."""
 
     def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         """The card is reset once the last of its two handles is back."""

@@ -53,7 +53,7 @@ class XilinxActions(CardActions):
         self._management.bind_to_vfio([str(card.management.address)], False)
 
     def take_management_back(self, address: str) -> None:
-        """Also without leave to lend it, which may have been withdrawn since."""
+        """Even if the device_spec no longer allows lending it."""
         function = self._card(address).management
         if function.address not in self._excluded:
             self._management.bind_to_host([str(function.address)])

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Final
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Delegation, DelegationTerms, Driver, FunctionDriver, VirtualFunction
+from cyborg.drivers.base import NO_RESET, Delegation, DelegationTerms, Driver, FunctionDriver, VirtualFunction
 from cyborg.drivers.support import device_spec
 from cyborg.host import pci
 from cyborg.host.errors import HostError
@@ -14,8 +13,6 @@ from cyborg.host.health import is_off_the_bus
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Address, Function
 from cyborg.host.usage import host_use
-
-NO_RESET: Final = "it has no way to reset, and its device_spec does not say allow_no_reset"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +60,7 @@ class Rules:
                 else "[agent] enabled_drivers is empty."
             )
         if len(owners) > 1:
-            return (
-                f"{' and '.join(one.driver.name for one in owners)} each claim it; a device has one driver."
-            )
+            return f"{' and '.join(one.driver.name for one in owners)} are each given it; a device has one driver."
         return owners[0].terms.refusal or owners[0]
 
 
@@ -86,11 +81,13 @@ class BusSurvey:
             if terms.stays_on_host
             else self._whole_problem(function, owner)
         )
+        if not terms.takes_vfs:
+            return Delegation(function, terms, problem)
         vfs = [
             VirtualFunction(
                 index, self.bus.functions[address], self._vf_problem(self.bus.functions[address], terms)
             )
-            for index, address in (function.vf_addresses() if terms.takes_vfs else {}).items()
+            for index, address in function.vf_addresses().items()
             if address in self.bus.functions
         ]
         return Delegation(function, terms, problem, vfs)

@@ -91,4 +91,9 @@ def _driver_class(name: str) -> type[Driver]:
     driver_class = found[name].plugin
     if not (isinstance(driver_class, type) and issubclass(driver_class, Driver)):
         raise ConfigError.about(_OPTION, f"{name} was written for another implementation of Cyborg.")
+    # Such a method would never be called, and the driver would take the devices that it was meant to refuse.
+    if hasattr(driver_class, "claim"):
+        raise ConfigError.about(
+            _OPTION, f"{name} has a method 'claim', which must now be 'delegation_terms'."
+        )
     return driver_class

@@ -7,7 +7,7 @@ from typing import Final
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel, read_count
-from cyborg.host.privileged.control import DelegationGuard
+from cyborg.host.privileged.guard import DelegationGuard
 
 MEGABYTE: Final = 1024 * 1024
 MAX_MEGABYTES: Final = 1024 * 1024

@@ -139,9 +139,9 @@ class DdpDriver(NicDriver):
         return self.family_of(port) != ICE and profile.plugging != self._plugging(port)
 
     def _plugging(self, port: pci.Function) -> str:
-        """It changes when the card comes back to the bus."""
+        """That of the card's first port stands for all of them."""
         first = next(iter(ports.on_the_same_card(self.machine.kernel, port)), port)
-        return f"{self.machine.kernel.boot_id()} {first.plugging().inode}"
+        return pci.plugging(self.machine.kernel, first).stored(with_ids=False)
 
     def _num_vfs_of(self, port: pci.Function) -> int | None:
         terms = self.delegation_terms(port)

@@ -28,7 +28,7 @@ class MellanoxNicDriver(NicDriver):
     }
 
     def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
-        # Claimed, so that no wide line of a generic driver's takes it.
+        # Refusing it here keeps a generic driver's wide device_spec from taking it.
         if function.ids in _MANAGEMENT_FUNCTIONS:
             reason = "It is a BlueField's management function, which stays with the host."
             return DelegationTerms((DeviceSpec(),), reason, refusal=reason)

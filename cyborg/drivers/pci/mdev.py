@@ -1,14 +1,12 @@
 """Mediated devices of any parent: made at bind, and removed at release."""
 
-import threading
-from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from itertools import count, islice
 
 from oslo_config import cfg
 
-from cyborg.common.waiting import acquired_within
+from cyborg.common.locks import DeviceLocks, acquired_within
 from cyborg.drivers.base import (
     Delegation,
     DelegationTerms,
@@ -44,7 +42,7 @@ class MdevDriver(FunctionDriver):
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
         self._specs = device_spec.parse(conf.mdev.device_spec, _OPTION, ("mdev_type", "max_instances"))
-        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._locks = DeviceLocks()
         if not all(spec.mdev_type for spec in self._specs):
             raise ConfigError.about(_OPTION, "each entry needs an 'mdev_type'.")
 
@@ -93,8 +91,8 @@ class MdevDriver(FunctionDriver):
             self.machine.control.remove_mdev(device.identity.address, _type_of(handle.key), handle.uuid)
 
     def _alone(self, address: str) -> AbstractContextManager[bool]:
-        """An mdev that is half made or removed would be counted twice, or not at all. None waits for long."""
-        return acquired_within(self._turns[address], _LOCK_TIMEOUT)
+        """A half-made mdev would be miscounted. After the timeout, the caller goes on without the lock."""
+        return acquired_within(self._locks[address], _LOCK_TIMEOUT)
 
     def _deployable(
         self, parent: Function, spec: DeviceSpec, prepared: Mapping[str, PreparedHandle]
@@ -108,15 +106,15 @@ class MdevDriver(FunctionDriver):
                 key for key, one in prepared.items() if mdev.find(self.machine.kernel, one.uuid) is None
             ]
             available = mdev.available(parent, mdev_type)
-        room = min(
+        spare = min(
             available - sum(key in ours for key in absent),
             (spec.max_instances or _MAX_INSTANCES) - len(ours),
         )
         # How much of the pool another type needs is not known.
         if any(prepared[key].is_settled and key not in ours for key in absent):
-            room = 0
+            spare = 0
         unused = (key for number in count() if (key := f"{mdev_type}/{number}") not in ours)
-        keys = sorted([*ours, *islice(unused, max(room, 0))], key=lambda key: (len(key), key))
+        keys = sorted([*ours, *islice(unused, max(spare, 0))], key=lambda key: (len(key), key))
         return DeployableReport(
             key=mdev_type,
             name=f"{self.conf.host}_{parent.address}_{mdev_type}",

@@ -96,11 +96,15 @@ class PassthroughDriver(FunctionDriver):
         # It stays on VFIO: a host driver has no business with what a tenant left behind.
         group, spec = self.group_of(device, handle.key), self.spec_of(device)
         check_can_reset(pci.function_named(self.machine.kernel, group[0]), spec)
-        if handle.is_imported:
-            # libvirt has given it back to the host's driver, which would not expect a reset.
-            self.machine.control.bind_to_vfio(group, not spec.managed)
         self.machine.control.reset(group)
         self.machine.control.keep_awake(group, spec.keep_awake)
+
+    def before_imported_reclaim(self, device: DeviceReport, handle: TaskHandle) -> None:
+        """libvirt has given the function back to the host's driver, which would not expect a reset."""
+        if not self.is_removed_vf(device, handle.key):
+            group, spec = self.group_of(device, handle.key), self.spec_of(device)
+            check_can_reset(pci.function_named(self.machine.kernel, group[0]), spec)
+            self.machine.control.bind_to_vfio(group, not spec.managed)
 
     def reset(self, device: DeviceReport) -> None:
         self.machine.control.reset(self._offered(device))

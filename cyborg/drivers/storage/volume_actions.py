@@ -56,7 +56,7 @@ class Scale:
     def _step_size(self) -> int:
         return math.ceil(self.step * GIB / self.unit_size) * self.unit_size
 
-    def room_in(self, units: int) -> int:
+    def gigabytes_in(self, units: int) -> int:
         return units * self.unit_size // self._step_size * self.step
 
     def size_for(self, amount: int) -> int:

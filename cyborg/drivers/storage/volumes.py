@@ -110,10 +110,10 @@ class VolumeDriver(Driver):
             return None
         scale = Scale(store.unit_size)
         handles = [self._handle(name, one, scale, prepared.get(one.uuid)) for one in store.volumes]
-        room = scale.room_in(store.units)
+        capacity = scale.gigabytes_in(store.units)
         # Placement has no inventory of nothing.
-        total = max(room, scale.step)
-        others = total - scale.room_in(store.free_units) - sum(one.amount for one in handles)
+        total = max(capacity, scale.step)
+        others = total - scale.gigabytes_in(store.free_units) - sum(one.amount for one in handles)
         template = HandleReport(key="", type=self.handle_type(name), info={}, stateful=True)
         deployable = DeployableReport(
             key="",
@@ -135,7 +135,7 @@ class VolumeDriver(Driver):
             capabilities=list(self.capabilities),
             deployables=[deployable],
             problem=store.problem,
-            fault=store.fault or (None if room else f"it is smaller than {scale.step} GiB"),
+            fault=store.fault or (None if capacity else f"it is smaller than {scale.step} GiB"),
         )
 
     def why_busy(self, device: DeviceReport, handle: TaskHandle) -> str | None:

@@ -1,23 +1,23 @@
-"""One question to a card, for all of its VFs that are being looked at."""
+"""Asking a card a question once, for all of its VFs that are being scanned."""
 
-import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Generic, TypeVar
+
+from cyborg.common.locks import DeviceLocks
 
 T = TypeVar("T")
 
 
 class SharedAnswers(Generic[T]):
     def __init__(self) -> None:
-        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._locks = DeviceLocks()
         self._answers: dict[str, tuple[float, T]] = {}
 
     def get(self, key: str, ask: Callable[[], T], good_for: float = 0) -> T:
         """An answer that arrived while the caller waited, or at most `good_for` seconds before."""
         oldest = time.monotonic() - good_for
-        with self._turns[key]:
+        with self._locks[key]:
             if key not in self._answers or self._answers[key][0] < oldest:
                 answer = ask()
                 self._answers[key] = (time.monotonic(), answer)

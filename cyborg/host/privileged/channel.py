@@ -1,8 +1,4 @@
-"""The line between the agent and its privileged helper.
-
-An object of actions is made on both sides, from the same configuration. The agent's copy is never called:
-each call of a public method crosses as JSON, and is checked against the method's annotations on arrival.
-"""
+"""Both ends of a privileged call. It crosses as JSON, and is checked against the method's annotations."""
 
 import inspect
 import typing

@@ -4,28 +4,15 @@ import errno
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Protocol
 
 from cyborg.host import health, mdev, pci, usage, vfio
 from cyborg.host.errors import HostError, InUse
 from cyborg.host.kernel import Kernel
+from cyborg.host.privileged.guard import DelegationGuard
 from cyborg.objects.errors import quoted
 from cyborg.objects.names import as_uuid
 
 _NO_OVERRIDE = "\n"
-
-
-class DelegationGuard(Protocol):
-    """What the operator delegated. Each method raises DeviceUnavailable for anything else."""
-
-    def check_functions(self, functions: Sequence[pci.Function], *, to_change: bool) -> None: ...
-
-    def function_of(self, driver_name: str, address: str) -> pci.Function:
-        """The function, if it is that driver's device or goes with one."""
-
-    def check_vf_count(self, function: pci.Function) -> None: ...
-
-    def check_mdev_type(self, function: pci.Function, mdev_type: str) -> None: ...
 
 
 class Control:
@@ -154,7 +141,7 @@ class Control:
             raise InUse(f"The host is using {function.address}: {use}.")
 
     def _check_idle(self, functions: Sequence[pci.Function]) -> None:
-        """For changes that would wait for our own open descriptor."""
+        """Check, and let go again: an unbind would wait for our own open descriptor."""
         with self._alone_with(functions):
             pass
 

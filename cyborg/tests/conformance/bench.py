@@ -7,14 +7,10 @@ from collections import defaultdict
 from oslo_config import cfg
 
 from cyborg import conf as options
-from cyborg.agent.discovery.scanner import Scanner
-from cyborg.agent.state.holders import State
+from cyborg.agent.manager import DeviceManager
 from cyborg.agent.state.overlap import function_of
-from cyborg.agent.tasks.restore import Restorer
-from cyborg.agent.tasks.runner import Runner
-from cyborg.drivers.framework.delegation import Rules
-from cyborg.drivers.framework.guard import direct_machine
-from cyborg.drivers.framework.loading import load_drivers, register_options
+from cyborg.drivers.framework.loading import register_options
+from cyborg.drivers.machines import direct_machine
 from cyborg.objects.names import new_uuid
 from cyborg.objects.tasks import Task
 
@@ -24,7 +20,7 @@ class Bench:
         self.uuids = defaultdict(new_uuid)
         self._kernel = kernel
         self._state_directory = state_directory
-        self._state = None
+        self._devices = None
 
     def start(self, options_by_section=None, /, **specs):
         """Start or restart, with each named driver's specs, as in `start(pci=[{...}])`."""
@@ -46,18 +42,15 @@ class Bench:
                 conf.set_override(option, value, section)
         machine = direct_machine(conf, self._kernel)
         self.control = machine.control
-        self._state = State(self._state_directory, self._kernel.boot_id)
-        rules = Rules(conf, self._kernel, load_drivers(conf, machine))
-        self._scanner = Scanner(conf, machine, rules, self._state, lambda: None)
-        self._runner = Runner(conf, self._scanner, self._state)
-        Restorer(self._scanner, self._state, self._runner).restore_all()
+        self._devices = DeviceManager(conf, machine, lambda: None)
+        self._devices.restorer.restore_all()
 
     def stop(self):
-        if self._state:
-            self._state.close()
+        if self._devices:
+            self._devices.close()
 
     def device(self):
-        (device,) = self._scanner.scan().devices
+        (device,) = self._devices.scanner.scan().devices
         return device
 
     def offered(self):
@@ -86,7 +79,7 @@ class Bench:
             amount=amount,
             bitstream=bitstream,
         )
-        outcome = self._runner.run(task).outcome
+        outcome = self._devices.runner.run(task).outcome
         self.reason, self.attachment = outcome.reason, outcome.attachment
         return outcome.event.value
 

@@ -63,7 +63,7 @@ class FpgaBench(Bench):
     def device(self, address=None):
         if not (address := address or self.address):
             return super().device()
-        (device,) = (one for one in self._scanner.scan().devices if one.identity.address == address)
+        (device,) = (one for one in self._devices.scanner.scan().devices if one.identity.address == address)
         return device
 
     def plug(self, *cards):
@@ -82,7 +82,7 @@ class FpgaBench(Bench):
 
     def ask_helper(self, driver, method, **arguments):
         """As an agent that is not to be trusted would."""
-        return self._scanner.drivers[driver].machine.registry.call(driver, method, json.dumps(arguments))
+        return self._devices.drivers[driver].machine.registry.call(driver, method, json.dumps(arguments))
 
 
 @pytest.fixture(name="bench")

@@ -71,7 +71,7 @@ class Rig(Bench):
         return next(one for one in self.devices() if one.identity.address == GPU)
 
     def devices(self):
-        return self._scanner.scan().devices
+        return self._devices.scanner.scan().devices
 
     def handles(self):
         return self.device().deployables[0].handles

@@ -237,7 +237,7 @@ def test_whatever_is_offered_fits_in_the_extents(eighths_of_a_mib, extents, step
     for amount, size in zip(amounts, sizes, strict=True):
         assert (size >= amount * GIB, size % scale.unit_size, scale.amount_of(size)) == (True, 0, amount)
     for amount, size in zip(itertools.accumulate(amounts), itertools.accumulate(sizes), strict=True):
-        assert (amount <= scale.room_in(extents)) == (size <= extents * scale.unit_size)
+        assert (amount <= scale.gigabytes_in(extents)) == (size <= extents * scale.unit_size)
 
 
 @pytest.mark.parametrize(

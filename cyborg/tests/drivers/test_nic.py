@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from cyborg.drivers.framework.guard import helpers_registry
+from cyborg.drivers.machines import helpers_registry
 from cyborg.host.errors import HostError
 from cyborg.objects.errors import ConfigError
 from cyborg.sim.cards import Card

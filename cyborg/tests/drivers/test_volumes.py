@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cyborg.drivers.framework.guard import helpers_registry
+from cyborg.drivers.machines import helpers_registry
 from cyborg.drivers.storage.spdk.rpc import Target
 from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.sim.disks import set_behaviour

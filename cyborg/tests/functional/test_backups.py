@@ -1,4 +1,4 @@
-"""P4 after the database is put back to an earlier time: the host's own notes protect stopped servers."""
+"""P4 after the database is put back to an earlier time: the host's holder records protect stopped servers."""
 
 from cyborg.tests.support.site import GPU
 from cyborg.tests.support.stories import device_at, device_state, hold, start_bind

@@ -43,7 +43,7 @@ def test_a_reboot_restores_held_handles_and_never_hands_out_one_card_for_another
     host.start_agent(AFTER)
     guest, admin = host.guest, host.site.admin
     restored = [STAYS, RIGHT, MOVED_TO]
-    # The conductor is down until the agent is ready, so all this comes from the host's own notes.
+    # The conductor is down until the agent is ready, so all this comes from the host's holder records.
     host.wait(lambda: "cyborg-agent is ready" in host.log()[logged:], "the agent to be ready")
     assert [guest.call(pci_sim.driver, one) for one in (*restored, vf)] == ["vfio-pci"] * 4
     assert guest.shell(f"ls {pci_sim.DEVICES}/{WITH_MDEVS}/mdev_supported_types/{MDEV_TYPE}/devices") == mdev

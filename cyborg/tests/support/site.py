@@ -19,7 +19,7 @@ from cyborg.common.clock import utcnow
 from cyborg.conductor.service import Conductor
 from cyborg.db import engine
 from cyborg.db.models import Base
-from cyborg.drivers.framework.guard import direct_machine
+from cyborg.drivers.machines import direct_machine
 from cyborg.objects.errors import Unavailable
 from cyborg.objects.names import provider_uuid
 from cyborg.rpc import transport

@@ -10,7 +10,7 @@ from cyborg.api import policy
 from cyborg.cmd.startup import load_options, naming_bad_options
 from cyborg.drivers.framework import loading
 from cyborg.drivers.framework.delegation import BusSurvey, Rules
-from cyborg.drivers.framework.guard import direct_machine
+from cyborg.drivers.machines import direct_machine
 from cyborg.objects.errors import ConfigError
 from cyborg.sim import rack
 from cyborg.sim.cards import Card

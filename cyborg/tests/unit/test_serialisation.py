@@ -6,7 +6,7 @@ import pytest
 from oslo_config import cfg
 
 from cyborg.cmd.startup import load_options
-from cyborg.drivers.framework.guard import helpers_registry
+from cyborg.drivers.machines import helpers_registry
 from cyborg.host.errors import HostError
 from cyborg.objects.errors import ConfigError
 from cyborg.sim import rack

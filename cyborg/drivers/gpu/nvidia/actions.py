@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from cyborg.common.waiting import acquired_within
+from cyborg.common.locks import acquired_within
 from cyborg.drivers.gpu.nvidia import nvml, vgpus
 from cyborg.drivers.gpu.nvidia.nvml import Facts, Instance, MigDevice, Modes
 from cyborg.drivers.gpu.nvidia.view import GpuView

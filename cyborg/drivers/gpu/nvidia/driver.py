@@ -134,6 +134,9 @@ class NvidiaGpuDriver(VendorDriver):
         with self._locks.lock(function := self.function_of(device)):
             return self._slicer(function, device.identity).make(handle)
 
+    def before_imported_reclaim(self, device: DeviceReport, handle: TaskHandle) -> None:
+        """Nothing is needed: a slice stays on NVIDIA's driver, and a whole GPU's reclaim moves it to VFIO."""
+
     def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         if handle.key != WHOLE:
             with self._locks.lock(function := self.function_of(device)):
@@ -181,7 +184,7 @@ class NvidiaGpuDriver(VendorDriver):
         return plan_of(terms.spec) if terms and not terms.refusal else None
 
     def _slicer(self, function: pci.Function, identity: DeviceIdentity) -> Slicer:
-        """It is good for one turn."""
+        """Use it only while the GPU's lock is held: it reads the ledger once."""
         if (plan := self._plan(function)) is None:
             raise DeviceUnavailable(f"{function.address} is not delegated for slicing.")
         return Slicer(self.machine, self._actions, self._ledgers, identity.key, function, plan)

@@ -21,6 +21,6 @@ class SliceRecord:
 @dataclass(frozen=True, slots=True)
 class SliceLedger:
     entries: dict[str, SliceRecord] = field(default_factory=dict)
-    # What it last offered. A GPU that stops answering keeps its handles, so that they can be reclaimed.
+    # The slices that it last reported. A GPU that stops answering keeps its handles, so that they can be reclaimed.
     possible: Annotated[list[Slice], stored_as("slots")] = field(default_factory=list)
     total_gigabytes: int = 0

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, TypeVar, cast
 
-from cyborg.common.waiting import acquired_within
+from cyborg.common.locks import DeviceLocks, acquired_within
 from cyborg.host.pci import Address, Function
 
 T = TypeVar("T")
@@ -16,12 +16,12 @@ _POLL_INTERVAL = 0.1
 
 class GpuLocks:
     def __init__(self) -> None:
-        self._locks: defaultdict[Address, threading.Lock] = defaultdict(threading.Lock)
+        self._locks = DeviceLocks()
         self._slow: set[Address] = set()
         self._seen: defaultdict[Address, dict[str, Any]] = defaultdict(dict)
 
     def lock(self, function: Function) -> threading.Lock:
-        return self._locks[function.physical_address()]
+        return self._locks[str(function.physical_address())]
 
     @contextmanager
     def slow_work(self, gpu: Function) -> Iterator[None]:

@@ -24,7 +24,7 @@ def vgpu_of(slice_: Slice, uuid: str, view: GpuView) -> Vgpu | None:
 
 class Others:
     def __init__(self, view: GpuView, ours: Mapping[Slice, str], our_uuids: Collection[str]) -> None:
-        """`ours` has the UUID of each slot that we have begun to make since the host booted."""
+        """`ours` has the UUID of each slice that we have begun to make since the host booted."""
         self._view = view
         own_vgpus = {vgpu_of(slice_, uuid, view) for slice_, uuid in ours.items()}
         own_instances = {slice_.instance for slice_ in ours}
@@ -39,10 +39,10 @@ class Others:
         return min(taken, total)
 
     def in_the_way(self, possible: Sequence[Slice], taken: Collection[str]) -> dict[str, str]:
-        """Why each slot cannot be made, by its key. The slots in `taken` have their room."""
+        """Why each slice cannot be made, by its key. The slices in `taken` have their place already."""
         free = [one for one in possible if one.key not in taken]
         reasons = {one.key: reason for one in free if (reason := self.why_not(one))}
-        # A time-sliced vGPU takes one's room wherever it is, even on a VF that has no slot.
+        # Each time-sliced vGPU displaces one of our slices, even if it is on a VF that we do not use.
         for name, count in Counter(one.type for one in self.vgpus).items():
             alike = [one.key for one in free if one.vgpu_type == name and one.profile_id is None]
             left = [key for key in alike if key not in reasons]

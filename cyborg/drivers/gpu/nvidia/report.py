@@ -18,7 +18,7 @@ from cyborg.objects.reports import HandleReport, PoolReport
 
 @dataclass
 class SliceReport:
-    # Those that the plan allows.
+    # The slices that the plan allows.
     possible: list[Slice] = field(default_factory=list)
     total_gigabytes: int = 0
     handles: list[HandleReport] = field(default_factory=list)
@@ -46,7 +46,7 @@ def report_slices(
             [], sliced.total_gigabytes, pending_layout="it is not laid out for its held slices yet"
         )
     sliced.problem = view.host_use and f"the host is using it: {view.host_use}"
-    # To the rest, a slice from an earlier delegation is as much in the way as a stranger's.
+    # A slice from an earlier delegation blocks other slices just as one that Cyborg did not make.
     outdated = {key: one.slice_ for key, one in owed.items() if one.slice_ not in sliced.possible}
     ours = {slice_: uuid for slice_, uuid in slicer.ours().items() if slice_.key not in outdated}
     others = Others(view, ours, [one.uuid for key, one in prepared.items() if key not in outdated])
@@ -72,7 +72,7 @@ def report_slices(
 
 
 def _layout(slicer: Slicer, view: GpuView) -> SliceReport:
-    """Without slots it keeps its last total, since allocations may stand against that."""
+    """Without slices it keeps its last total, since allocations may stand against that."""
     last, fault = slicer.ledger, view.facts.fault
     if fault and view.facts.unknown:
         return SliceReport(last.possible, last.total_gigabytes, fault=fault)

@@ -21,6 +21,8 @@ class Misfit(DeviceUnavailable):
 
 @dataclass(frozen=True, slots=True)
 class Slice:
+    """One place where a slice of one size can be, whether or not it exists."""
+
     key: str
     # MDEV, PCI or MIG.
     handle_type: str

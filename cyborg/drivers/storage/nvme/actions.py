@@ -81,7 +81,7 @@ class NvmeActions:
                 raise
 
     def refuse_the_hosts_data(self, target: DiskTarget, owed: Setup | None) -> Setup:
-        """`owed` is from an earlier clean that did not finish. Return what this one must put back."""
+        """Return the setup that this clean must put back. `owed` is that of an unfinished earlier clean."""
         with self._disk(target) as disk:
             found = host_data.refuse_any(disk, may_be_unreadable=owed is not None)
             return owed or leftovers.setup_of(disk, found)

@@ -37,7 +37,7 @@ _CLEANUP_TIMEOUT = cfg.IntOpt(
     default=900,
     min=1,
     max=policy.MAX_TIMEOUT,
-    help="Seconds that the clean of one NVMe disk may take, once it has its turn. Running out quarantines "
+    help="Seconds that the clean of one NVMe disk may take, from when it starts. Running out quarantines "
     "the disk. Zeroing a large disk takes longer than the default. A device_spec may have its own.",
 )
 
@@ -151,7 +151,7 @@ class NvmeDriver(PassthroughDriver):
         return None
 
     def record_imported(self, device: DeviceReport, handle: TaskHandle) -> None:
-        # One that this host has had in hand is as its entry says, whatever a restored database does.
+        # One that this host has had in hand is as its record says, whatever a restored database does.
         if self._record_of(device) is None:
             self._ledger.record_imported(self.function_of(device))
 
@@ -164,6 +164,9 @@ class NvmeDriver(PassthroughDriver):
         if not function.is_on_vfio() or (is_in_doubt and not self.why_busy(device, handle)):
             retry_while_in_use(partial(self._actions.hand_over, self._take_back(device)))
         return None
+
+    def before_imported_reclaim(self, device: DeviceReport, handle: TaskHandle) -> None:
+        """The disk is not moved to VFIO first, since it is erased through the host's driver."""
 
     def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         function, spec = self.function_of(device), self.spec_of(device)
@@ -207,7 +210,7 @@ class NvmeDriver(PassthroughDriver):
         return record.was_lent if record else self._ledger.is_imported(self.function_of(device))
 
     def _check_clean(self, device: DeviceReport) -> tuple[DiskTarget, DiskRecord]:
-        """That it is as its last clean left it. The entry has what the next one must put back."""
+        """That it is as its last clean left it. The record has what the next one must put back."""
         function, serial, record = self.function_of(device), self._serial_of(device), self._record_of(device)
         if serial is None or record is None or not record.was_cleaned:
             raise HostError(_UNKNOWN)

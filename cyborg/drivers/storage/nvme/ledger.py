@@ -10,7 +10,7 @@ from cyborg.drivers.storage.nvme.leftovers import Setup
 from cyborg.drivers.storage.nvme.policy import EraseMethod
 from cyborg.drivers.support.records import Records
 from cyborg.host.kernel import Kernel
-from cyborg.host.pci import Function
+from cyborg.host.pci import Function, plugging
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +51,9 @@ class DiskLedger:
         self._kernel = kernel
         self._records = Records(conf, "nvme", DiskRecord)
         self._sightings = Records(conf, "nvme-addresses", Sighting)
-        # Apart from the entries, since scans write these while tasks write those.
+        # Apart from the disks' records, since scans write these while tasks write those.
         self._host_uses = Records(conf, "nvme-host-uses", str)
-        # By address: the plugging of a disk that Cyborg 17 lent, until its serial number shows.
+        # By address: the plugging of a disk that a take-over imported, until its serial number shows.
         self._imported = Records(conf, "nvme-inherited", str)
         self._naming = threading.Lock()
 
@@ -107,7 +107,7 @@ class DiskLedger:
                 self._imported.remove(str(function.address))
 
     def _plugging(self, function: Function) -> str:
-        return f"{self._kernel.boot_id()} {function.ids} {function.plugging().inode}"
+        return plugging(self._kernel, function).stored(with_ids=True)
 
 
 def _key(function: Function, serial: str) -> str:

@@ -6,7 +6,7 @@ import sys
 from oslo_config import cfg
 
 from cyborg.cmd.startup import load_options
-from cyborg.drivers.framework.guard import machine_with_helper
+from cyborg.drivers.machines import machine_with_helper
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
 from cyborg.privsep._client import helper_channel

@@ -1,0 +1,56 @@
+"""The parts of an agent that work on its host, and that need no conductor."""
+
+from collections.abc import Callable
+
+from oslo_config import cfg
+
+from cyborg.agent.activity import Activity
+from cyborg.agent.discovery.scanner import Scanner
+from cyborg.agent.images.bitstreams import BitstreamCache
+from cyborg.agent.images.programmer import Programmer
+from cyborg.agent.imported import ImportedHolders
+from cyborg.agent.state.fatal_errors import FatalErrors
+from cyborg.agent.state.file import StateFile
+from cyborg.agent.state.holders import Holders
+from cyborg.agent.state.loaded_images import LoadedImages
+from cyborg.agent.state.serials import SharedSerials
+from cyborg.agent.tasks.restore import Restorer
+from cyborg.agent.tasks.runner import Runner
+from cyborg.drivers.framework.delegation import Rules
+from cyborg.drivers.framework.loading import load_drivers
+from cyborg.drivers.support.records import state_directory
+from cyborg.host.machine import Machine
+
+
+class DeviceManager:
+    """Makes each part, and gives it what it needs of the others. `on_change` asks for another scan."""
+
+    def __init__(self, conf: cfg.ConfigOpts, machine: Machine, on_change: Callable[[], None]) -> None:
+        kernel = machine.kernel
+        rules = Rules(conf, kernel, load_drivers(conf, machine))
+        self.drivers = {driver.name: driver for driver in rules.drivers}
+        self._file = StateFile(state_directory(conf))
+        self.agent_uuid = self._file.contents.agent_uuid
+        holders, fatal_errors = Holders(self._file), FatalErrors(self._file, kernel.boot_id)
+        loaded_images, activity = LoadedImages(conf, kernel.boot_id), Activity()
+        self.scanner = Scanner(
+            conf,
+            machine,
+            rules,
+            holders=holders,
+            shared_serials=SharedSerials(self._file),
+            fatal_errors=fatal_errors,
+            loaded_images=loaded_images,
+            activity=activity,
+            on_late_answer=on_change,
+        )
+        programmer = Programmer(
+            BitstreamCache(conf), loaded_images, holders, activity, self.scanner.look_at, on_change
+        )
+        self.runner = Runner(conf, self.drivers, self.scanner, programmer, holders, fatal_errors, activity)
+        self.restorer = Restorer(self.drivers, self.scanner, holders, self.runner)
+        self.imported = ImportedHolders(self.drivers, self.scanner, holders, loaded_images)
+
+    def close(self) -> None:
+        """Let another agent use the state directory."""
+        self._file.close()

@@ -1,0 +1,64 @@
+"""The agent's state.json, and its exclusive use of the directory that the file is in."""
+
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyborg.agent.state.holder_record import HolderRecord
+from cyborg.common.files import own_directory, write_durably
+from cyborg.common.serialisation import from_json, stored_as, to_json
+from cyborg.objects import names
+from cyborg.objects.errors import ConfigError
+
+_FORMAT = 1
+_OPTION = "[agent] state_dir"
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    format: int
+    agent_uuid: str
+    holder_records: Annotated[list[HolderRecord], stored_as("notes")]
+    # By boot id and address: the count of fatal errors that is no longer held against the card.
+    fatal_error_baselines: dict[str, int]
+    # Each is a model's ids and a serial number that two such cards have had at once.
+    shared_serials: list[str]
+
+
+class StateFile:
+    """`contents` may be read at any time. Hold `lock` from reading it until a change to it is saved."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory_lock = own_directory(directory, _OPTION)
+        self._path = directory / "state.json"
+        self.lock = threading.Lock()
+        try:
+            self.contents = self._load()
+        except (OSError, ValueError) as error:
+            self.close()
+            raise ConfigError.about(_OPTION, f"{self._path} cannot be used: {error}.") from None
+
+    def close(self) -> None:
+        self._directory_lock.close()
+
+    def commit(self, **changes: Any) -> None:
+        """The changes take effect only once they are on disk."""
+        self.contents = self._write(replace(self.contents, **changes))
+
+    def remember(self, **changes: Any) -> None:
+        """The changes take effect even if the write fails, so that a full disk does not fail every scan."""
+        self.contents = replace(self.contents, **changes)
+        self._write(self.contents)
+
+    def _load(self) -> Contents:
+        if not self._path.exists():
+            return self._write(Contents(_FORMAT, names.new_uuid(), [], {}, []))
+        contents = from_json(self._path.read_bytes(), Contents)
+        if contents.format != _FORMAT or not names.as_uuid(contents.agent_uuid):
+            raise ValueError("a later release wrote it, or it is damaged")
+        return contents
+
+    def _write(self, contents: Contents) -> Contents:
+        write_durably(self._path, to_json(contents, Contents, indent=1))
+        return contents

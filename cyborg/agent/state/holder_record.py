@@ -1,0 +1,43 @@
+"""What the host itself knows of who holds a handle."""
+
+from dataclasses import dataclass, field
+
+from cyborg.common.serialisation import closed
+from cyborg.objects.reports import DeviceIdentity
+
+
+@closed
+@dataclass(frozen=True, slots=True)
+class HolderRecord:
+    """It stands from the start of a handle's prepare until its reclaim has succeeded."""
+
+    address: str
+    ids: str
+    serial: str | None
+    handle_key: str
+    handle_uuid: str
+    # The PCI function that the holder gets, if it is one.
+    function: str | None
+    # The PF, if the handle is a VF or is on one.
+    parent: str | None
+    # None once it is released, and only waits to be cleaned.
+    holder: str | None
+    # When its prepare began, in seconds since the epoch; 0 if Cyborg 17 handed it out.
+    since: float = 0
+    # A conductor has said that the request is Bound.
+    is_bound: bool = False
+    card_key: str = ""
+    # The request's amount and settings, which a restore needs.
+    amount: int = 1
+    settings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_placeholder(self) -> bool:
+        """True for an imported holder whose handle no driver has reported yet."""
+        return not self.ids
+
+    def is_on(self, device: DeviceIdentity) -> bool:
+        has_serials = self.serial and device.serial
+        return self.ids == device.ids and (
+            self.serial == device.serial if has_serials else self.address == device.address
+        )
