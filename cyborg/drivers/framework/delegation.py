@@ -60,7 +60,8 @@ class Rules:
                 else "[agent] enabled_drivers is empty."
             )
         if len(owners) > 1:
-            return f"{' and '.join(one.driver.name for one in owners)} are each given it; a device has one driver."
+            names = " and ".join(one.driver.name for one in owners)
+            return f"It is delegated to {names}; a device has one driver."
         return owners[0].terms.refusal or owners[0]
 
 

@@ -20,7 +20,7 @@ class SliceRecord:
 
 @dataclass(frozen=True, slots=True)
 class SliceLedger:
-    entries: dict[str, SliceRecord] = field(default_factory=dict)
-    # The slices that it last reported. A GPU that stops answering keeps its handles, so that they can be reclaimed.
+    records: Annotated[dict[str, SliceRecord], stored_as("entries")] = field(default_factory=dict)
+    # The slices last reported. A GPU that stops answering keeps its handles, so they can be reclaimed.
     possible: Annotated[list[Slice], stored_as("slots")] = field(default_factory=list)
     total_gigabytes: int = 0

@@ -35,7 +35,7 @@ def report_slices(
     type_of: Callable[[Function], str | None],
 ) -> SliceReport:
     view = slicer.look()
-    recorded = {key: one for key, one in slicer.entries.items() if key in prepared}
+    recorded = {key: one for key, one in slicer.records.items() if key in prepared}
     # The agent lays a GPU out for those of its handles that are not reported.
     owed = {
         key: one for key, one in recorded.items() if not slices.is_known_to_lack_layout(one.slice_.plan, view)

@@ -44,14 +44,14 @@ class Slicer:
         self._boot_id = machine.kernel.boot_id()
 
     @property
-    def entries(self) -> dict[str, SliceRecord]:
-        return self.ledger.entries
+    def records(self) -> dict[str, SliceRecord]:
+        return self.ledger.records
 
     def look(self) -> GpuView:
         return GpuView(self._machine.kernel, self.function, self._actions.facts(self._address))
 
     def ours(self) -> dict[Slice, str]:
-        return {one.slice_: one.uuid for one in self.entries.values() if one.boot_id == self._boot_id}
+        return {one.slice_: one.uuid for one in self.records.values() if one.boot_id == self._boot_id}
 
     def is_whole(self, record: SliceRecord, view: GpuView) -> bool:
         slice_ = record.slice_
@@ -72,7 +72,7 @@ class Slicer:
         return None
 
     def make(self, handle: TaskHandle) -> Attachment | None:
-        view, before = self.look(), self.entries.get(handle.key)
+        view, before = self.look(), self.records.get(handle.key)
         # Cards that have no serial number are known only by their address.
         before = before if before and before.uuid == handle.uuid else None
         slice_ = before.slice_ if before else self._slice(handle.key, view)
@@ -105,7 +105,7 @@ class Slicer:
 
     def lay_out(self, keep: Collection[str]) -> None:
         """For the slices in `keep` if there are any, since they may be from an earlier delegation."""
-        kept = [record.slice_ for key, record in self.entries.items() if key in keep]
+        kept = [record.slice_ for key, record in self.records.items() if key in keep]
         # Bare MIG instances can live with the VFs of their neighbours.
         plan = max(kept, key=lambda slice_: slice_.vgpu_type is not None).plan if kept else self.plan
         if self.function.is_on_vfio() or not self.function.driver():
@@ -122,10 +122,10 @@ class Slicer:
         if others.vgpus or others.instances:
             raise InUse(f"{self._address} has slices that Cyborg did not make.")
         remove = self._remove_vgpu if view.facts.unknown else self._remove
-        for key, record in self.entries.items():
+        for key, record in self.records.items():
             remove(key, record.uuid)
         self._reset_card(self.plan)
-        self._save(replace(self.ledger, entries={}))
+        self._save(replace(self.ledger, records={}))
         self.lay_out([])
 
     def _change_layout(self, plan: SlicingPlan, view: GpuView) -> GpuView:
@@ -159,7 +159,7 @@ class Slicer:
         return slice_
 
     def _own_slice(self, key: str) -> Slice | None:
-        record = self.entries.get(key)
+        record = self.records.get(key)
         return record.slice_ if record and record.boot_id == self._boot_id else None
 
     def _build(self, record: SliceRecord, view: GpuView) -> Attachment | None:
@@ -226,14 +226,14 @@ class Slicer:
         return found if found and found.parent_address in parents else None
 
     def _record(self, key: str, record: SliceRecord | None) -> None:
-        kept = {name: one for name, one in self.entries.items() if name != key}
-        self._save(replace(self.ledger, entries={**kept, key: record} if record else kept))
+        kept = {name: one for name, one in self.records.items() if name != key}
+        self._save(replace(self.ledger, records={**kept, key: record} if record else kept))
 
     def _record_possible(self, view: GpuView) -> None:
         with suppress(slices.Misfit):
             if not (view.facts.fault or slices.pending_layout(self.plan, view)):
                 possible = slices.possible_slices(self.plan, view)
-                self._save(SliceLedger(self.entries, possible, slices.total_gigabytes(possible, view)))
+                self._save(SliceLedger(self.records, possible, slices.total_gigabytes(possible, view)))
 
     def _save(self, ledger: SliceLedger) -> None:
         if ledger != self.ledger:
