@@ -19,7 +19,7 @@ from cyborg.db.engine import Database, outages_as_unavailable
 from cyborg.objects.errors import ConfigError, Unavailable
 
 VERSION_TABLE: Final = "schema_version"
-_SCRIPTS = str(Path(__file__).with_name("migrations"))
+SCRIPTS: Final = Path(__file__).with_name("migrations")
 _IMPATIENCE = {
     **dict.fromkeys(("mysql", "mariadb"), "SET SESSION lock_wait_timeout = 1, innodb_lock_wait_timeout = 1"),
     "postgresql": "SET lock_timeout = '1s'",
@@ -37,9 +37,10 @@ def _is_lock_timeout(error: Any) -> bool:
 
 
 class Schema:
-    def __init__(self, database: Database, mysql_engine: str = "InnoDB") -> None:
+    def __init__(self, database: Database, mysql_engine: str = "InnoDB", scripts: Path = SCRIPTS) -> None:
         self._database = database
         self._mysql_engine = mysql_engine
+        self._scripts = ScriptDirectory(scripts)
 
     def version(self) -> str | None:
         with self._database.autocommit() as session:
@@ -47,11 +48,9 @@ class Schema:
             return MigrationContext.configure(session.connection(), opts=options).get_current_revision()
 
     def is_current(self) -> bool:
-        scripts = ScriptDirectory(_SCRIPTS)
         version = self.version()
-        # A version that we do not know is a later release's, and migrations only expand.
-        earlier = {script.revision for script in scripts.walk_revisions()} - {scripts.get_current_head()}
-        return version is not None and version not in earlier
+        # Versions count up. A later release's schema will do, since migrations only expand.
+        return version is not None and version >= self._head()
 
     def check(self) -> None:
         """Raise Unavailable unless the database answers and has every table that this release needs."""
@@ -65,10 +64,11 @@ class Schema:
         compatibility.check(self._database)
 
     def upgrade(self, revision: str = "head") -> None:
-        if is_in_use := self.version() is not None:
-            compatibility.check(self._database)
+        version = self.version()
+        if version is not None:
+            self._check_is_upgradable(version)
         for _ in range(_ATTEMPTS):
-            with suppress(_GaveWay), self._alembic(gives_way=is_in_use) as config:
+            with suppress(_GaveWay), self._alembic(gives_way=version is not None) as config:
                 command.upgrade(config, revision)
                 return
             time.sleep(_PAUSE)
@@ -84,13 +84,27 @@ class Schema:
             command.stamp(config, revision)
 
     def new_revision(self, message: str | None, *, autogenerate: bool) -> None:
+        number = f"{int(self._head()) + 1:04}"
         with self._alembic() as config:
-            command.revision(config, message=message, autogenerate=autogenerate)
+            command.revision(config, message=message, autogenerate=autogenerate, rev_id=number)
+
+    def _head(self) -> str:
+        (head,) = self._scripts.get_heads()
+        return head
+
+    def _check_is_upgradable(self, version: str) -> None:
+        (first,) = self._scripts.get_bases()
+        if version < first:
+            raise ConfigError(
+                f"The schema is at version {version}, and this release can upgrade it only from {first}. "
+                "Run 'cyborg-dbsync upgrade' with release 19 first."
+            )
+        compatibility.check(self._database)
 
     @contextmanager
     def _alembic(self, *, gives_way: bool = False) -> Iterator[Config]:
         config = Config()
-        config.set_main_option("script_location", _SCRIPTS.replace("%", "%%"))
+        config.set_main_option("script_location", self._scripts.dir.replace("%", "%%"))
         connecting = self._giving_way if gives_way else self._database.engine.begin
         with outages_as_unavailable(), connecting() as connection:
             config.attributes.update(connection=connection, mysql_engine=self._mysql_engine)

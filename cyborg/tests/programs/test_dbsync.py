@@ -43,8 +43,8 @@ def test_an_empty_database_gets_its_schema_once(home, command):
 
 
 def test_stamp_records_a_version_and_nothing_else(home):
-    output(home, *DBSYNC, "stamp", "--revision", "0001")
-    assert (output(home, *DBSYNC, "version"), tables(home)) == ("0001\n", {"schema_version"})
+    output(home, *DBSYNC, "stamp", "--revision", "0006")
+    assert (output(home, *DBSYNC, "version"), tables(home)) == ("0006\n", {"schema_version"})
 
 
 def test_a_later_releases_schema_is_usable_but_is_not_upgraded(home):
@@ -52,6 +52,32 @@ def test_a_later_releases_schema_is_usable_but_is_not_upgraded(home):
     sql(home, "UPDATE schema_version SET version_num = '9999'")
     output(home, *DBSYNC, "online_data_migrations")
     assert "9999" in refusal(home, *DBSYNC, "upgrade")
+
+
+def test_a_schema_from_before_the_first_migration_is_refused_untouched(home):
+    output(home, *DBSYNC, "upgrade")
+    sql(home, "UPDATE schema_version SET version_num = '0003'")
+    assert "run 'cyborg-dbsync upgrade'" in refusal(home, *DBSYNC, "online_data_migrations")
+    said = refusal(home, *DBSYNC, "upgrade")
+    assert "at version 0003" in said
+    assert "with release 19 first" in said
+    assert output(home, *DBSYNC, "version") == "0003\n"
+
+
+def test_a_table_of_another_shape_is_not_taken_for_ours(home):
+    sql(home, "CREATE TABLE project (id TEXT)")
+    assert "a table 'project', which lacks generation" in refusal(home, *DBSYNC, "upgrade")
+    assert tables(home) == {"project"}
+
+
+def test_it_retries_as_often_as_it_is_told_to(home):
+    url = f"postgresql://u:hunter2@127.0.0.1:{free_port()}/cyborg"
+    (home / "cyborg.conf").write_text(
+        f"[database]\nconnection = {url}\nmax_retries = 2\nretry_interval = 0\n"
+    )
+    said = refusal(home, *DBSYNC, "upgrade")
+    assert "max_retries: all 2 retries are used up. The database is not available." in said
+    assert "hunter2" not in said
 
 
 def write_old(home, old):
@@ -84,7 +110,7 @@ def test_a_dry_run_makes_no_table_and_the_real_run_names_what_only_sqlite_allows
         assert text in rehearsal
     assert output(home, *DBSYNC, "upgrade").splitlines()[:-1] == rehearsal.splitlines()[:-1]
     assert sql(home, "SELECT uuid FROM accelerator_request WHERE state = 'Bound'") == [(holder["uuid"],)]
-    assert "leave out --revision" in refusal(home, *DBSYNC, "upgrade", "--dry-run", "--revision", "0001")
+    assert "leave out --revision" in refusal(home, *DBSYNC, "upgrade", "--dry-run", "--revision", "0006")
 
 
 def test_releases_that_cannot_be_taken_over_are_refused_untouched(home):

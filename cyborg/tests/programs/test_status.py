@@ -1,6 +1,8 @@
 """cyborg-status, and the data migrations that it asks for."""
 
 import json
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 
 from cyborg.objects.releases import CURRENT
@@ -34,10 +36,13 @@ def test_the_schema_the_policy_file_and_the_options_are_checked(tmp_path):
 
     configure()
     assert "cyborg-dbsync upgrade" in the_trouble(tmp_path, "Schema", WARNING)
-    output(tmp_path, "cyborg-dbsync", *OPTIONS, "upgrade", "--revision", "0002")
-    assert "cyborg-dbsync upgrade" in the_trouble(tmp_path, "Schema", WARNING)
-    assert run(tmp_path, "cyborg-dbsync", *OPTIONS, "online_data_migrations").returncode == FAILURE
     output(tmp_path, "cyborg-dbsync", *OPTIONS, "upgrade")
+    with closing(sqlite3.connect(tmp_path / "cyborg.sqlite", isolation_level=None)) as connection:
+        (version,) = connection.execute("SELECT version_num FROM schema_version").fetchone()
+        connection.execute("UPDATE schema_version SET version_num = '0002'")
+        assert "cyborg-dbsync upgrade" in the_trouble(tmp_path, "Schema", WARNING)
+        assert run(tmp_path, "cyborg-dbsync", *OPTIONS, "online_data_migrations").returncode == FAILURE
+        connection.execute("UPDATE schema_version SET version_num = ?", (version,))
     assert output(tmp_path, "cyborg-status", *OPTIONS, "upgrade", "check").count("Result: Success") == 6
 
     (tmp_path / "policy.json").write_text('{"cyborg:device:get_all": "@"}')

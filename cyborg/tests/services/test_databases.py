@@ -8,7 +8,13 @@ from datetime import datetime
 import pytest
 
 from cyborg.db.migration import Schema
-from cyborg.tests.support.schemas import check_migrations, open_database, recording
+from cyborg.tests.support.schemas import (
+    check_later_migration,
+    check_migrations,
+    later_scripts,
+    open_database,
+    recording,
+)
 from cyborg.tests.support.site import Site
 from cyborg.tests.support.waiting import eventually
 
@@ -29,10 +35,14 @@ def test_migrations_only_expand_and_end_at_the_models(database_server):
     check_migrations(*(database_server.create_database(name) for name in ("migrated", "modelled")))
 
 
-def test_a_migration_gives_way_to_a_transaction_instead_of_stalling_every_service(database_server):
+def test_a_later_migration_expands_the_schema_and_can_be_repeated(database_server, tmp_path):
+    check_later_migration(database_server.create_database("later"), tmp_path)
+
+
+def test_a_migration_gives_way_to_a_transaction_instead_of_stalling_every_service(database_server, tmp_path):
     with open_database(database_server.create_database("busy")) as database, ThreadPoolExecutor() as pool:
-        schema = Schema(database)
-        schema.upgrade("0002")
+        Schema(database).upgrade()
+        schema = Schema(database, scripts=later_scripts(tmp_path))
         with recording(database) as statements:
             with database.engine.begin() as long_one:
                 long_one.exec_driver_sql("SELECT id FROM device")

@@ -1,8 +1,8 @@
 """Checks of the migrations, which run on each kind of database."""
 
 import re
+import shutil
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -11,11 +11,28 @@ from alembic.script import ScriptDirectory
 from oslo_config import cfg
 
 from cyborg.cmd.startup import load_options
-from cyborg.db import engine, migrations
-from cyborg.db.migration import VERSION_TABLE, Schema
+from cyborg.db import engine
+from cyborg.db.migration import SCRIPTS, VERSION_TABLE, Schema
 from cyborg.db.models import Base
 
 _CHANGES_ROWS = re.compile(rf"\s*(UPDATE|DELETE FROM|TRUNCATE|DROP)\s+(?!{VERSION_TABLE}\b)", re.IGNORECASE)
+
+_LATER_MIGRATION = """
+import sqlalchemy as sa
+
+from cyborg.db import types
+from cyborg.db.migrations.steps import add_column, add_index, add_table, required
+
+revision = "9000"
+down_revision = "{head}"
+
+
+def upgrade():
+    add_table("rack", required("id", sa.Integer()), sa.PrimaryKeyConstraint("id"))
+    add_column("deployable", sa.Column("colour", types.ExactText(36)))
+    add_index("deployable", "colour")
+    add_column("device", sa.Column("weight", sa.Integer(), nullable=False, server_default="0"))
+"""
 
 
 def open_database(url, **options):
@@ -25,6 +42,14 @@ def open_database(url, **options):
     for name, value in {"connection": url, **options}.items():
         conf.set_override(name, value, "database")
     return closing(engine.Database(conf))
+
+
+def later_scripts(directory):
+    """Our migrations, and one of a later release that takes every kind of step."""
+    scripts = shutil.copytree(SCRIPTS, directory / "migrations")
+    head = ScriptDirectory(scripts).get_current_head()
+    (scripts / "versions/9000_later.py").write_text(_LATER_MIGRATION.format(head=head))
+    return scripts
 
 
 def facts(database):
@@ -83,7 +108,7 @@ def contractions(database, change):
 
 def check_migrations(url, url_for_the_models):
     """Both databases must be empty."""
-    scripts = ScriptDirectory(Path(migrations.__file__).parent)
+    scripts = ScriptDirectory(SCRIPTS)
     revisions = [script.revision for script in scripts.walk_revisions()][::-1]
     with open_database(url) as database, open_database(url_for_the_models) as modelled:
         for revision in revisions:
@@ -94,3 +119,21 @@ def check_migrations(url, url_for_the_models):
             assert compare_metadata(context, Base.metadata) == []
         Base.metadata.create_all(modelled.engine)
         assert facts(database) == facts(modelled)
+
+
+def check_later_migration(url, directory):
+    """It only expands, leaves a schema that this release accepts, and can be repeated if interrupted."""
+    with open_database(url) as database:
+        ours, later = Schema(database), Schema(database, scripts=later_scripts(directory))
+        ours.upgrade()
+        version, before = ours.version(), facts(database)
+        assert (ours.is_current(), later.is_current()) == (True, False)
+        assert contractions(database, later.upgrade) == []
+        after = facts(database)
+        assert {name for _, _, name, *_ in after - before} == {
+            *("rack", "id", "colour", "ix_deployable_colour", "weight")
+        }
+        assert (ours.is_current(), later.is_current()) == (True, True)
+        later.stamp(version)
+        later.upgrade()
+        assert (later.version(), facts(database)) == ("9000", after)

@@ -1,12 +1,34 @@
-"""On SQLite. The services tier does the same on MariaDB and PostgreSQL."""
+"""On SQLite. The services tier does the same on MariaDB, MySQL and PostgreSQL."""
+
+import shutil
 
 import pytest
 
-from cyborg.tests.support.schemas import check_migrations, contractions, open_database
+from cyborg.db.migration import SCRIPTS, Schema
+from cyborg.tests.support.schemas import check_later_migration, check_migrations, contractions, open_database
 
 
 def test_migrations_only_expand_and_end_at_the_models(tmp_path):
     check_migrations(f"sqlite:///{tmp_path}/migrated.sqlite", f"sqlite:///{tmp_path}/modelled.sqlite")
+
+
+def test_a_later_migration_expands_the_schema_and_can_be_repeated(tmp_path):
+    check_later_migration(f"sqlite:///{tmp_path}/cyborg.sqlite", tmp_path)
+
+
+def test_a_new_migration_gets_the_next_number_and_finds_what_the_schema_lacks(tmp_path):
+    with open_database(f"sqlite:///{tmp_path}/cyborg.sqlite") as database:
+        schema = Schema(database)
+        schema.upgrade()
+        number = f"{int(schema.version()) + 1:04}"
+        with database.engine.begin() as connection:
+            connection.exec_driver_sql("ALTER TABLE device DROP problem")
+        scripts = shutil.copytree(SCRIPTS, tmp_path / "migrations")
+        Schema(database, scripts=scripts).new_revision("Add the problem", autogenerate=True)
+        assert (scripts / f"versions/{number}_add_the_problem.py").is_file()
+        Schema(database, scripts=scripts).upgrade()
+        with database.engine.begin() as connection:
+            assert connection.exec_driver_sql("SELECT problem FROM device").all() == []
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
-"""Create the tables"""
+"""Create the tables of release 19"""
 
 import sqlalchemy as sa
 
 from cyborg.db import types
 from cyborg.db.migrations.steps import add_index, add_table, required
 
-revision = "0001"
+revision = "0006"
 down_revision = None
 
 
@@ -58,6 +58,7 @@ def upgrade() -> None:
         required("silent", sa.Boolean()),
         required("created_at", types.Timestamp),
         sa.Column("updated_at", types.Timestamp),
+        sa.Column("inherits", sa.Boolean(), nullable=False, server_default=sa.false()),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
         sa.UniqueConstraint("uuid"),
@@ -87,6 +88,8 @@ def upgrade() -> None:
         sa.Column("finished_at", types.Timestamp),
         required("created_at", types.Timestamp),
         sa.Column("updated_at", types.Timestamp),
+        sa.Column("bitstream", types.Json()),
+        sa.Column("percent", sa.Integer(), nullable=False, server_default="0"),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("uuid"),
     )
@@ -128,6 +131,8 @@ def upgrade() -> None:
         required("generation", types.BigId),
         required("created_at", types.Timestamp),
         sa.Column("updated_at", types.Timestamp),
+        sa.Column("image", types.Json()),
+        sa.Column("tested_on", sa.String(32)),
         sa.ForeignKeyConstraint(["host_id"], ["host.id"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("host_id", "address"),
@@ -154,6 +159,13 @@ def upgrade() -> None:
         sa.Column("audit_due", types.Timestamp),
         required("created_at", types.Timestamp),
         sa.Column("updated_at", types.Timestamp),
+        sa.Column("pool", types.Json()),
+        sa.Column("bitstream_id", types.ExactText(36)),
+        sa.Column("publish_urgent", sa.Boolean(), nullable=False, server_default=sa.false()),
+        sa.Column("capacity_revision", types.BigId),
+        sa.Column("published_digest", types.ExactText(255)),
+        sa.Column("published_at", types.Timestamp),
+        sa.Column("inherited", types.Json()),
         sa.ForeignKeyConstraint(["device_id"], ["device.id"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("device_id", "key"),
@@ -163,6 +175,7 @@ def upgrade() -> None:
     add_index("deployable", "audit_due")
     add_index("deployable", "name")
     add_index("deployable", "publish_due")
+    add_index("deployable", "publish_urgent", "publish_due")
     add_table(
         "attach_handle",
         required("id", sa.Integer()),
@@ -181,6 +194,10 @@ def upgrade() -> None:
         sa.Column("error", types.ExactText()),
         required("created_at", types.Timestamp),
         sa.Column("updated_at", types.Timestamp),
+        sa.Column("amount", sa.Integer(), nullable=False, server_default="1"),
+        sa.Column("cells", types.Json()),
+        sa.Column("companion", sa.Boolean(), nullable=False, server_default=sa.false()),
+        sa.Column("prepared_info", types.Json()),
         sa.ForeignKeyConstraint(["deployable_id"], ["deployable.id"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("deployable_id", "key"),
@@ -229,6 +246,9 @@ def upgrade() -> None:
         required("generation", sa.Integer()),
         required("created_at", types.Timestamp),
         sa.Column("updated_at", types.Timestamp),
+        sa.Column("settings", types.Json()),
+        sa.Column("bitstream", types.Json()),
+        sa.Column("owner_check_due", types.Timestamp),
         sa.ForeignKeyConstraint(["handle_id"], ["attach_handle.id"]),
         sa.ForeignKeyConstraint(["profile_id"], ["device_profile.id"]),
         sa.PrimaryKeyConstraint("id"),
@@ -242,3 +262,60 @@ def upgrade() -> None:
     add_index("accelerator_request", "leak_check_due")
     add_index("accelerator_request", "profile_id")
     add_index("accelerator_request", "project_id", "state")
+    add_index("accelerator_request", "owner_check_due")
+    add_table(
+        "bind_failure",
+        required("id", types.BigId),
+        required("uuid", types.ExactText(36)),
+        sa.Column("project_id", types.ExactText(255)),
+        required("instance_uuid", types.ExactText(36)),
+        required("reason", types.ExactText()),
+        required("created_at", types.Timestamp),
+        sa.Column("updated_at", types.Timestamp),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("uuid"),
+    )
+    add_index("bind_failure", "created_at")
+    add_index("bind_failure", "instance_uuid")
+    add_index("bind_failure", "project_id")
+    add_table(
+        "takeover",
+        required("id", sa.Integer()),
+        required("uuid", types.ExactText(36)),
+        required("fingerprint", types.ExactText(255)),
+        required("created_at", types.Timestamp),
+        sa.Column("updated_at", types.Timestamp),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("uuid"),
+    )
+    add_table(
+        "retired_provider",
+        required("id", sa.Integer()),
+        required("uuid", types.ExactText(36)),
+        required("name", types.ExactText(255)),
+        required("is_root", sa.Boolean()),
+        required("owned_traits", types.Json()),
+        required("owned_classes", types.Json()),
+        required("due", types.Timestamp),
+        sa.Column("obstacle", types.ExactText()),
+        required("is_done", sa.Boolean()),
+        required("created_at", types.Timestamp),
+        sa.Column("updated_at", types.Timestamp),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("uuid"),
+    )
+    add_index("retired_provider", "due")
+    add_table(
+        "retired_card",
+        required("id", sa.Integer()),
+        required("uuid", types.ExactText(36)),
+        required("ids", types.ExactText(255)),
+        sa.Column("serial", types.ExactText(255)),
+        required("host_name", types.ExactText(255)),
+        required("address", types.ExactText(255)),
+        required("created_at", types.Timestamp),
+        sa.Column("updated_at", types.Timestamp),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("uuid"),
+    )
+    add_index("retired_card", "ids")
