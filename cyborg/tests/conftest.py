@@ -6,7 +6,7 @@ Each of pytest-xdist's workers starts its own.
 
 import gc
 import os
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from cheroot.server import HTTPServer
@@ -73,7 +73,8 @@ def placement_url(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def database_url(request, tmp_path_factory):
+def _migrated(request, tmp_path_factory):
+    """The database's URL, and the engines that sites share, so that each statement is compiled once."""
     kind = _chosen("CYBORG_TEST_DATABASE", "sqlite", "mariadb", "mysql", "postgresql")
     if kind == "sqlite":
         url = f"sqlite:///{tmp_path_factory.mktemp('db')}/cyborg.sqlite"
@@ -83,10 +84,15 @@ def database_url(request, tmp_path_factory):
         cfg.ConfigOpts(), [], engine.register_options, default_config_files=[], default_config_dirs=[]
     )
     conf.set_override("connection", url, "database")
-    database = engine.Database(conf)
-    Schema(database).upgrade()
-    database.close()
-    return url
+    conf.set_override("sqlite_synchronous", False, "database")
+    with closing(engine.Database(conf)) as database:
+        Schema(database).upgrade()
+        yield url, database
+
+
+@pytest.fixture(scope="session")
+def database_url(_migrated):
+    return _migrated[0]
 
 
 @pytest.fixture(scope="session")
@@ -97,13 +103,14 @@ def transport_url(request):
 
 
 @contextmanager
-def _site_maker(tmp_path_factory, *urls):
-    sites = []
+def _site_maker(tmp_path_factory, migrated, *urls):
+    (database_url, engines), sites = migrated, []
 
     def make(**options):
         if sites:
             sites.pop().close()
-        sites.append(Site(tmp_path_factory.mktemp("site"), *urls, **options))
+        shared = None if "database" in options else engines
+        sites.append(Site(tmp_path_factory.mktemp("site"), database_url, *urls, engines=shared, **options))
         return sites[0]
 
     yield make
@@ -112,16 +119,16 @@ def _site_maker(tmp_path_factory, *urls):
 
 
 @pytest.fixture
-def make_site(tmp_path_factory, database_url, placement_url, transport_url):
+def make_site(tmp_path_factory, _migrated, placement_url, transport_url):
     """Takes options by section, as in `make_site(conductor={"leak_grace": 5})`. One site lives at a time."""
-    with _site_maker(tmp_path_factory, database_url, placement_url, transport_url) as make:
+    with _site_maker(tmp_path_factory, _migrated, placement_url, transport_url) as make:
         yield make
 
 
 @pytest.fixture(scope="module")
-def make_module_site(tmp_path_factory, database_url, placement_url, transport_url):
+def make_module_site(tmp_path_factory, _migrated, placement_url, transport_url):
     """For a site that all the tests of a module share. They must make no other."""
-    with _site_maker(tmp_path_factory, database_url, placement_url, transport_url) as make:
+    with _site_maker(tmp_path_factory, _migrated, placement_url, transport_url) as make:
         yield make
 
 

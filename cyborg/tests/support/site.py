@@ -5,7 +5,7 @@ No background thread runs until `run()`. Until then a test calls `settle()` to l
 """
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -102,7 +102,9 @@ class Node(SimulatedHost):
 
 
 class Site:
-    def __init__(self, directory, database_url, placement_url, transport_url=None, *, bus=None, **options):
+    def __init__(
+        self, directory, database_url, placement_url, transport_url=None, *, bus=None, engines=None, **options
+    ):
         self.directory = directory
         self.is_running = False
         self.nodes = []
@@ -137,8 +139,9 @@ class Site:
             },
             options,
         ]
-        self.database = engine.Database(self.conf(with_api=False))
-        self._stack.callback(self.database.close)
+        self.database = engines or self._stack.enter_context(
+            closing(engine.Database(self.conf(with_api=False)))
+        )
         self.database.transact(
             lambda session: [
                 session.execute(table.delete()) for table in reversed(Base.metadata.sorted_tables)
