@@ -278,7 +278,7 @@ def _processes(count: int) -> list[Any]:
 
 def _fill(array: "ctypes.Array[Any] | None", count: Any, values: Sequence[Any]) -> int:
     """An array that is too short raises IndexError here, where the library would overwrite memory."""
-    count._obj.value = len(values)
+    ctypes.cast(count, ctypes.POINTER(ctypes.c_uint))[0] = len(values)
     if array is not None:
         for index, value in enumerate(values):
             array[index] = value
