@@ -3,7 +3,6 @@
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 
 from cyborg.tests.support.clients import SERVICE_TOKEN, Api, new_uuid
 from cyborg.tests.support.waiting import eventually
@@ -15,7 +14,6 @@ class Claimants:
         self._pool = ThreadPoolExecutor()
         self._stopping = threading.Event()
         self._rounds = {}
-        self._turns = []
 
     def __enter__(self):
         return self
@@ -28,16 +26,8 @@ class Claimants:
 
     def add(self, profile, hostname, provider, use=lambda: None):
         """`use` is called while the claim is held."""
-        rounds, turn = [], threading.Lock()
-        self._turns.append(turn)
-        self._rounds[self._pool.submit(self._claim, rounds, turn, profile, hostname, provider, use)] = rounds
-
-    @contextmanager
-    def paused(self):
-        with ExitStack() as stack:
-            for turn in self._turns:
-                stack.enter_context(turn)
-            yield
+        rounds = []
+        self._rounds[self._pool.submit(self._claim, rounds, profile, hostname, provider, use)] = rounds
 
     def balance_over(self, *urls):
         """Return once no request is under way elsewhere."""
@@ -59,7 +49,7 @@ class Claimants:
     def count(self):
         return sum(map(len, self._rounds.values()))
 
-    def _claim(self, rounds, turn, profile, hostname, provider, use):
+    def _claim(self, rounds, profile, hostname, provider, use):
         calls = itertools.count()
 
         def nova():
@@ -67,12 +57,11 @@ class Claimants:
             return Api(urls[next(calls) % len(urls)], "blue:member,reader", service_token=SERVICE_TOKEN)
 
         while not self._stopping.wait(0.2):
-            with turn:
-                server = new_uuid()
-                nova().get("/device_profiles", name=profile)
-                (request,) = nova().create(profile)
-                nova().bind([request], hostname, provider, server)
-                assert [one["state"] for one in nova().requests(instance=server)] == ["Bound"]
-                use()
-                nova().delete(request)
+            server = new_uuid()
+            nova().get("/device_profiles", name=profile)
+            (request,) = nova().create(profile)
+            nova().bind([request], hostname, provider, server)
+            assert [one["state"] for one in nova().requests(instance=server)] == ["Bound"]
+            use()
+            nova().delete(request)
             rounds.append(request)

@@ -5,23 +5,41 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
 import cyborg
+from cyborg.tests.support import programs
 
 # The last commit of the previous release. doc/upgrades.md says when it moves.
-PREVIOUS_COMMIT = "52e15018d262c94a7d72cc265e5ef050abf54090"
+PREVIOUS_COMMIT = "9feb36c38139091da35aacae31d07ec44a71cf6b"
 _PACKAGE = Path(cyborg.__file__).parent
 
 
 class Checkout:
-    def __init__(self, directory):
+    def __init__(self, directory, scripts=programs.BIN):
         self.directory = directory
+        self._scripts = scripts
 
+    @contextmanager
     def in_use(self):
         """Programs that are started in this context are this release's."""
-        return mock.patch.dict(os.environ, PYTHONPATH=str(self.directory))
+        with (
+            mock.patch.dict(os.environ, PYTHONPATH=str(self.directory)),
+            mock.patch.object(programs, "BIN", self._scripts),
+        ):
+            yield
+
+
+def _write_scripts(directory, entry_points):
+    """This release's scripts may start from other modules."""
+    directory.mkdir()
+    for name, module, function in re.findall(r"(\S+) = (\S+):(\S+)", entry_points):
+        (directory / name).write_text(f"#!{sys.executable}\nfrom {module} import {function}\n{function}()\n")
+        (directory / name).chmod(0o755)
+    return directory
 
 
 def previous_release(directory):
@@ -46,7 +64,8 @@ def previous_release(directory):
     (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: cyborg-accel\nVersion: {version}\n")
     groups = (f"[{group}]{lines}\n" for group, lines in setup["entry_points"].items())
     (metadata / "entry_points.txt").write_text("".join(groups))
-    return Checkout(directory), version
+    scripts = _write_scripts(directory / "bin", setup["entry_points"]["console_scripts"])
+    return Checkout(directory, scripts), version
 
 
 def later_release(directory, *, ahead):

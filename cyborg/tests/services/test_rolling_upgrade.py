@@ -91,16 +91,18 @@ def test_each_part_is_replaced_in_turn_and_no_request_fails(deploy, tmp_path):
         new_admin = Api(new_url, version="latest")
         eventually(lambda: running(site) == {"first": OLD, "second": OLD, HOST: OLD, "cn2": NEW})
         claimants.balance_over(site.url, new_url)
+        crossing.with_only_old_conductors(site, new_admin)
 
-        crossing.stop_old_conductor(site, first, claimants)
+        first.stop()
         daemons += (renewed := start_conductor("first"),)
         eventually(lambda: running(site) == {"first": NEW, "second": OLD, HOST: OLD, "cn2": NEW})
         claimants.see_progress()
         crossing.with_an_old_conductor(site, new_admin)
 
-        crossing.stop_old_conductor(site, second, claimants)
+        second.stop()
         daemons += (start_conductor("second"),)
         claimants.see_progress()
+        crossing.with_an_old_api(site, new_admin)
 
         claimants.balance_over(new_url)
         assert site.admin.request(held) == before[0]
@@ -127,7 +129,7 @@ def test_each_part_is_replaced_in_turn_and_no_request_fails(deploy, tmp_path):
     site.nova.delete(held)
     site.wait_until_clean()
     for daemon in daemons:
-        assert "Traceback" not in crossing.without_expected_errors(daemon.log())
+        assert "Traceback" not in daemon.log()
 
 
 def refusals(*daemons):

@@ -13,7 +13,7 @@ import psutil
 
 from cyborg.tests.support.waiting import PATIENCE, eventually
 
-_BIN = Path(sys.executable).parent
+BIN = Path(sys.executable).parent
 _CREDENTIALS = struct.Struct("iII")
 
 
@@ -30,7 +30,7 @@ def environment(home, **variables):
 def run(directory, name, *arguments):
     """Run a program to its end."""
     return subprocess.run(
-        [_BIN / name, *map(str, arguments)],
+        [BIN / name, *map(str, arguments)],
         cwd=directory,
         env=environment(directory),
         capture_output=True,
@@ -67,7 +67,7 @@ class Daemon:
         self._notifications.bind(f"\0{label}")
         with self._log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [_BIN / name, *map(str, arguments)],
+                [BIN / name, *map(str, arguments)],
                 cwd=directory,
                 env=environment(directory, NOTIFY_SOCKET=f"@{label}"),
                 stdin=subprocess.DEVNULL,
