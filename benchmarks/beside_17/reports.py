@@ -9,6 +9,7 @@ import oslo_messaging
 from oslo_config import cfg
 
 from benchmarks.beside_17.contenders import Contender
+from cyborg.rpc.transport import client_for
 
 _DATA = "cyborg_object.data"
 
@@ -48,7 +49,7 @@ def sender(contender: Contender, captured: Captured) -> Callable[[int], Any]:
     contender.callback(transport.cleanup)
     call = captured.call
     target = oslo_messaging.Target(exchange="cyborg", topic=captured.topic, version=call["version"])
-    client = oslo_messaging.get_rpc_client(transport, target)
+    client = client_for(transport, target)
     context = {key.removeprefix("_context_"): value for key, value in call.items() if "_context_" in key}
     return lambda number: client.call(context, call["method"], **call["args"])
 

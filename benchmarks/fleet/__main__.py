@@ -18,7 +18,7 @@ _FLAGS = {
     "heartbeats": "heartbeats to measure, for each size of host",
     "per_minute": "servers to replace",
     "new_hosts": "hosts that send their first report in the last phase",
-    "patience": "seconds to wait for one search",
+    "timeout": "seconds to wait for one search",
 }
 _CLOUD = {"interval": 60, "audit_rate": 10}
 _BENCHMARKS = {
@@ -28,7 +28,7 @@ _BENCHMARKS = {
         churn,
         {"hosts": 1000, "devices": 8, "seconds": 60, "per_minute": 60, "new_hosts": 50, **_CLOUD},
     ),
-    "candidates": (candidates, {"hosts": 100, "devices": 8, "patience": 30}),
+    "candidates": (candidates, {"hosts": 100, "devices": 8, "timeout": 30}),
 }
 
 
@@ -58,7 +58,7 @@ def _arguments() -> argparse.Namespace:
 
 def _run(given: argparse.Namespace, directory: Path) -> None:
     if given.benchmark == "candidates":
-        candidates.run(directory, given.hosts, given.devices, given.groups, given.patience)
+        candidates.run(directory, given.hosts, given.devices, given.groups, given.timeout)
         return
     with Cloud.running(directory, given.interval, given.audit_rate) as cloud:
         if given.benchmark == "host":

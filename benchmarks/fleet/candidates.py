@@ -24,7 +24,7 @@ _TUNINGS: Mapping[str, Mapping[str, Mapping[str, object]]] = {
 }
 
 
-def run(directory: Path, hosts: int, devices: int, groups: Sequence[int], patience: int) -> None:
+def run(directory: Path, hosts: int, devices: int, groups: Sequence[int], timeout: int) -> None:
     with ExitStack() as stack:
         mariadb = stack.enter_context(MariaDB(directory / "mariadb"))
         placement = Placement(directory, mariadb)
@@ -44,21 +44,21 @@ def run(directory: Path, hosts: int, devices: int, groups: Sequence[int], patien
             placement.start(tuning)
             placement.wait_until_ready()
             for count in sorted(groups):
-                if not _search(placement, count, patience):
+                if not _search(placement, count, timeout):
                     break
 
 
-def _search(placement: Placement, groups: int, patience: int) -> bool:
+def _search(placement: Placement, groups: int, timeout: int) -> bool:
     """Return whether it ended in time."""
     query = {f"resources{number}": "PGPU:1" for number in range(1, groups + 1)}
     query |= {"resources": "VCPU:8", "group_policy": "none", "limit": "1000"}
     (worker,) = psutil.Process(placement.process.pid).children()
     started, cpu = time.monotonic(), sum(worker.cpu_times()[:2])
     try:
-        found = placement.call("GET", "/allocation_candidates", None, patience, **query)
+        found = placement.call("GET", "/allocation_candidates", None, timeout, **query)
     except requests.Timeout:
         memory = worker.memory_info().rss / 2**20
-        say(f"  groups {groups}: no answer in {patience} s, at {memory:.0f} MiB; more groups were not tried")
+        say(f"  groups {groups}: no answer in {timeout} s, at {memory:.0f} MiB; more groups were not tried")
         return False
     wall, cpu = time.monotonic() - started, sum(worker.cpu_times()[:2]) - cpu
     roots = {one["root_provider_uuid"] for one in found["provider_summaries"].values()}

@@ -12,7 +12,7 @@ from cyborg.tests.cloud.processes import wait_until
 from cyborg.tests.support.clients import new_uuid
 
 _DAY, _AUDIT_INTERVAL = 86400, 600
-_PATIENCE = 120
+_TIMEOUT = 120
 _RESERVED = (
     "SELECT reserved FROM placement.inventories JOIN placement.resource_providers AS provider "
     "ON provider.id = resource_provider_id WHERE uuid = %s"
@@ -58,7 +58,7 @@ class _Churn:
     def _boot(self, but_not_on: str) -> tuple[float, float]:
         placement, server, started = self._cloud.placement, new_uuid(), time.monotonic()
         query = {"resources": "VCPU:8", "resources1": "CUSTOM_PCI:1", "limit": "1000"}
-        found = placement.call("GET", "/allocation_candidates", None, _PATIENCE, **query)[
+        found = placement.call("GET", "/allocation_candidates", None, _TIMEOUT, **query)[
             "allocation_requests"
         ]
         search = time.monotonic() - started
@@ -76,7 +76,7 @@ class _Churn:
         """Read from Placement's table, which costs Placement nothing."""
         with self._cloud.mariadb.connect() as connection, connection.cursor() as cursor:
             while cursor.execute(_RESERVED, (provider,)) and cursor.fetchone()[0]:
-                assert time.monotonic() < released + _PATIENCE, f"{provider} was never offered again."
+                assert time.monotonic() < released + _TIMEOUT, f"{provider} was never offered again."
                 time.sleep(0.02)
         return time.monotonic() - released
 

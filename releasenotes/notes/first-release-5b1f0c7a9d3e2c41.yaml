@@ -1,6 +1,7 @@
 prelude: >
-  Release 18 is an independent implementation of Cyborg, with the REST API at microversions 2.0 to 2.6, and drivers for GPUs, FPGAs,
-  NICs, QuickAssist, NVMe disks, LVM, SPDK, and any PCI function or mdev.
+  Release 19 is the first release of an independent implementation of Cyborg. It takes over a running Cyborg 17. It has
+  the REST API at microversions 2.0 to 2.7, and drivers for GPUs, FPGAs, NICs, QuickAssist, NVMe disks, LVM, SPDK, and
+  any PCI function or mdev.
 upgrade:
   - |
     It cannot share a virtual environment with ``openstack-cyborg``.

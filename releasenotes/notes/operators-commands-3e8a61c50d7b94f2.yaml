@@ -1,7 +1,7 @@
 ---
 features:
   - |
-    New ``openstack accelerator`` commands: ``device tree``, ``device profile
+    ``openstack accelerator`` has the commands ``device tree``, ``device profile
     explain``, ``device drain``, ``device reset``, ``device clean``,
     ``operation list``, ``show`` and ``create``, ``service list`` and
     ``rescan``, and ``bitstream list``. ``claim show --attach`` prints libvirt's
@@ -9,8 +9,3 @@ features:
   - |
     Microversion 2.7 adds ``GET /hosts``, ``GET /capacity`` with the policy rule
     ``cyborg:capacity:get_all``, and ``sort_dir`` on ``GET /operations``.
-fixes:
-  - |
-    A claim whose requests were deleted by hand is now listed, as ``Unbound``,
-    until it is deleted. ``Claims.list`` and ``Claims.get`` return it too, with
-    no attachments.

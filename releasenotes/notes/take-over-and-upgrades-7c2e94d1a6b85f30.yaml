@@ -1,19 +1,12 @@
-prelude: >
-  Release 19 takes over a running Cyborg 17, is upgraded from release 18 while it serves, and adds operator commands and
-  microversion 2.7.
+---
 features:
   - |
     ``cyborg-dbsync upgrade`` imports the records of Cyborg's releases 4 to 17, and leaves their tables as they were.
     ``--dry-run`` reports what it would do, and the damage that it finds. See ``doc/takeover.md``.
   - |
     Services may be up to two releases apart. They follow the oldest live conductor by themselves, and
-    ``[upgrade_levels]`` overrides that. ``cyborg-status upgrade check`` is new. See ``doc/upgrades.md``.
+    ``[upgrade_levels]`` overrides that. ``cyborg-status upgrade check`` checks each step. See ``doc/upgrades.md``.
   - |
     At microversion 2.7, devices have ``experimental``, which is true if their driver has met only the simulator, and
     ``POST /services/{uuid}/rescan``, with the policy rule ``cyborg:service:rescan``, asks an agent to scan its hardware
     at once.
-upgrade:
-  - |
-    Upgrade the database, the conductors, the API and the agents, in that order. Then run
-    ``cyborg-dbsync online_data_migrations``; until then ``experimental`` may be null. That command now exits with 2 on a
-    failure, and with 1 if rows are left.
