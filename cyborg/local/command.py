@@ -11,7 +11,6 @@ from pathlib import Path
 
 import yaml
 
-from cyborg.common.concurrency import use_threading_backend
 from cyborg.common.files import own_directory
 from cyborg.common.ports import check_port_is_free
 from cyborg.local.placement_child import LOOPBACK, PlacementChild
@@ -93,7 +92,6 @@ def _run(stack: ExitStack, arguments: argparse.Namespace) -> None:
     check_port_is_free(LOOPBACK, arguments.placement_port, "--placement-port")
     placement = PlacementChild(state_dir / "placement", arguments.placement_port)
     stack.callback(placement.stop)
-    use_threading_backend()
     # Imported only now, so that it loads while Placement does.
     from cyborg.local.embedded import Embedded
 

@@ -3,8 +3,11 @@
 from oslo_config import cfg
 from oslo_privsep import capabilities
 
+from cyborg.common.concurrency import use_threading_backend
 from cyborg.conf import HELPER_SECTION
 from cyborg.privsep._context import FixedSocketContext
+
+use_threading_backend()
 
 sys_admin_pctxt = FixedSocketContext(
     "cyborg.privsep",

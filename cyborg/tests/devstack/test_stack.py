@@ -52,6 +52,8 @@ def test_under_uwsgi_nova_binds_the_fake_device_and_unstack_and_clean_leave_noth
     written = machine.ini(CYBORG_CONF)
     assert written["nova"] == written["placement"]
     assert "Traceback" not in machine.logs()
+    # Python's warnings, as a library gives for a deprecated call.
+    assert "Warning: " not in machine.logs()
 
     assert len(machine.running()) >= 3
     machine.run("unstack")
