@@ -14,6 +14,7 @@ from cyborg.client.library.allocations import Allocations, Placed
 from cyborg.client.library.leftovers import Leftovers
 from cyborg.client.library.rest import ClaimError, NoCandidate, NoSuchClaim, Rest
 from cyborg.objects import names
+from cyborg.objects.errors import Conflict, NoFreeHandle, ProviderUnavailable
 from cyborg.objects.handle_info import pci_address
 
 _REQUESTS = "/accelerator_requests"
@@ -157,11 +158,17 @@ class Claims:
                 self._bind(uuid, requests, placed, settings)
                 return
             except ClaimError as error:
-                if error.status != 409 or self._requests_of(uuid):
+                if not self._another_host_may_do(uuid, error):
                     raise
                 refusals[placed.root_uuid] = error
             self._allocations.remove(uuid)
         raise refusals.popitem()[1]
+
+    def _another_host_may_do(self, uuid: str, refusal: ClaimError) -> bool:
+        if refusal.code in (None, Conflict.code):
+            # An API or a conductor of release 19 does not say which conflict it is.
+            return refusal.status == 409 and not self._requests_of(uuid)
+        return refusal.code in (NoFreeHandle.code, ProviderUnavailable.code)
 
     def _bind(
         self, uuid: str, requests: Iterable[Mapping[str, Any]], placed: Placed, settings: Mapping[str, str]
@@ -178,7 +185,7 @@ class Claims:
             patch[request["uuid"]] = [
                 {"op": "add", "path": f"/{name}", "value": value} for name, value in values.items()
             ]
-        self._cyborg.call("PATCH", _REQUESTS, patch)
+        self._cyborg.call_with_codes("PATCH", _REQUESTS, patch)
 
     def _wait(self, uuid: str, deadline: float) -> Claim:
         while (claim := self.get(uuid)).state == "BindStarted":

@@ -11,11 +11,15 @@ from keystoneauth1 import exceptions as keystoneauth_errors
 
 
 class ClaimError(Exception):
-    """A claim could not be made, read or deleted. `status` is the HTTP status, if a service refused."""
+    """A claim could not be made, read or deleted.
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    If a service refused, `status` is the HTTP status, and `code` is the service's error code if it gave one.
+    """
+
+    def __init__(self, message: str, status: int | None = None, code: str | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.code = code
 
 
 class NoCandidate(ClaimError):
@@ -60,6 +64,18 @@ class Rest:
                 return
             query["marker"] = page[-1]["uuid"]
 
+    def call_with_codes(self, method: str, path: str, body: object) -> Any:
+        """A call whose error has a code, unless the API server that takes it is too old for that.
+
+        Each call asks anew, since servers of both kinds share one address during a rolling upgrade.
+        """
+        try:
+            return Rest(self._connection, self._service_type, "2.8").call(method, path, body)
+        except ClaimError as error:
+            if error.status != 406:
+                raise
+        return self.call(method, path, body)
+
     def call(self, method: str, path: str, body: object = None, **query: str) -> Any:
         try:
             proxy = getattr(self._connection, self._service_type)
@@ -71,18 +87,17 @@ class Rest:
         except UnicodeError as error:
             raise ClaimError("An argument is not valid UTF-8.") from error
         if not response.ok:
-            raise ClaimError(_reason(response), response.status_code)
+            raise _refusal(response)
         return response.json() if response.content else None
 
 
-def _reason(response: requests.Response) -> str:
+def _refusal(response: requests.Response) -> ClaimError:
+    """Reads both Placement's form of error and Cyborg's."""
+    status = response.status_code
     try:
         body = response.json()
-        said = (
-            body["errors"][0]["detail"]
-            if "errors" in body
-            else json.loads(body["error_message"])["faultstring"]
-        )
-        return " ".join(said.split())
+        fault = body["errors"][0] if "errors" in body else json.loads(body["error_message"])
+        said = fault["detail" if "errors" in body else "faultstring"]
+        return ClaimError(" ".join(said.split()), status, fault.get("code"))
     except (ValueError, LookupError, TypeError):
-        return f"{response.url} answered {response.status_code} {response.reason}."
+        return ClaimError(f"{response.url} answered {status} {response.reason}.", status)

@@ -1,6 +1,8 @@
 """The standalone client library."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import openstack.connection
 import pytest
@@ -12,10 +14,10 @@ from cyborg.tests.support.stories import hold
 from cyborg.tests.support.waiting import eventually
 
 
-def connect(site):
+def connect(site, url=None):
     connection = openstack.connection.Connection(
         auth_type="admin_token",
-        auth={"token": ADMIN, "endpoint": f"{site.url}/v2"},
+        auth={"token": ADMIN, "endpoint": f"{url or site.url}/v2"},
         placement_endpoint_override=site.placement_proxy.url,
     )
     return Claims(connection)
@@ -103,17 +105,32 @@ def test_a_server_is_no_claim(site, node):
     )
 
 
-def test_a_host_whose_agent_is_down_is_passed_over(site):
+@pytest.mark.parametrize(("pin", "code"), [("", "accelerator.provider_unavailable"), ("19", None)])
+def test_a_host_whose_agent_is_down_is_passed_over(site, pin, code):
     site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
     site.node("dead", [gpu(f"0000:0{number}:00.0") for number in range(6)]).stop()
     site.node("alive", [gpu()])
     site.pass_time(200)
     site.run()
-    claims = connect(site)
+    claims = connect(site, site.start_api(upgrade_levels={"api": pin}))
     assert claims.create("gpu").hostname == "alive"
-    with pytest.raises(ClaimError, match="agent on dead is down"):
+    with pytest.raises(ClaimError, match="agent on dead is down") as refusal:
         claims.create("gpu")
+    assert (refusal.value.status, refusal.value.code) == (409, code)
     assert len(site.admin.requests()) == 1
+
+
+def test_a_conflict_that_no_host_would_mend_is_not_tried_on_another(site, monkeypatch):
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    for name in ("cn1", "cn2"):
+        site.node(name, [gpu()])
+    site.run()
+    claims = connect(site)
+    # The API's clock is an hour behind the conductor's.
+    monkeypatch.setattr("cyborg.api.auth.identity.time", SimpleNamespace(time=lambda: time.time() - 3600))
+    with pytest.raises(ClaimError, match="clocks differ"):
+        claims.create("gpu")
+    assert len(site.admin.get("/bind_failures")["bind_failures"]) == 1
 
 
 @pytest.mark.database
