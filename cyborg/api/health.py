@@ -5,7 +5,7 @@ from wsgiref.types import WSGIApplication
 
 import webob
 import webob.dec
-from oslo_middleware import healthcheck
+from oslo_middleware import healthcheck, request_id
 from oslo_middleware.healthcheck import opts
 from oslo_middleware.healthcheck.pluginbase import HealthcheckBaseExtension, HealthcheckResult
 
@@ -39,5 +39,6 @@ def application(backend: Backend) -> WSGIApplication:
         )
         return faults.response(NoSuchRoute("There is no resource at 'healthcheck'."), version)
 
-    app: WSGIApplication = healthcheck.Healthcheck(webob.dec.wsgify(elsewhere), backend.conf)
+    identified = request_id.RequestId(webob.dec.wsgify(elsewhere))
+    app: WSGIApplication = healthcheck.Healthcheck(identified, backend.conf)
     return app

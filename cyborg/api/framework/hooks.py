@@ -70,14 +70,17 @@ class _Admission(PecanHook):
 
     def before(self, state: Any) -> None:
         request = state.request
-        is_wrong_method = hasattr(state.controller, "methods")
-        if is_wrong_method or request.path_info in PUBLIC_PATHS:
+        if request.path_info in PUBLIC_PATHS:
             return
-        declared = getattr(state.controller, "route", None)
+        # For a method that has no handler, the controller is the path's own, which answers 405.
+        allowed = getattr(state.controller, "methods", None)
+        declared = getattr(next(iter(allowed.values())) if allowed else state.controller, "route", None)
         # Object dispatch also follows segments such as `index` and `__class__`, which make a path too long.
         route = declared and self._routes.get((declared.handler, request.path_info.count("/")))
         if route is None:
             raise _no_such_route(request)
+        if allowed:
+            return
         if request.context["version"] < route.since:
             raise NoSuchRoute(f"{route.method} {route.path} needs microversion {route.since}.")
         self._policy.authorize(route.rule, request.context["identity"])

@@ -105,7 +105,7 @@ def test_a_server_is_no_claim(site, node):
     )
 
 
-@pytest.mark.parametrize(("pin", "code"), [("", "accelerator.provider_unavailable"), ("19", None)])
+@pytest.mark.parametrize(("pin", "code"), [("auto", "accelerator.provider_unavailable"), ("19", None)])
 def test_a_host_whose_agent_is_down_is_passed_over(site, pin, code):
     site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
     site.node("dead", [gpu(f"0000:0{number}:00.0") for number in range(6)]).stop()
@@ -114,7 +114,7 @@ def test_a_host_whose_agent_is_down_is_passed_over(site, pin, code):
     site.run()
     claims = connect(site, site.start_api(upgrade_levels={"api": pin}))
     assert claims.create("gpu").hostname == "alive"
-    with pytest.raises(ClaimError, match="agent on dead is down") as refusal:
+    with pytest.raises(ClaimError, match=r"dead_.* its agent is down") as refusal:
         claims.create("gpu")
     assert (refusal.value.status, refusal.value.code) == (409, code)
     assert len(site.admin.requests()) == 1

@@ -3,6 +3,7 @@
 The tests of functional/api hold each of their answers against the document too.
 """
 
+import json
 import re
 import time
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from openapi_spec_validator import OpenAPIV31SpecValidator
 
 from cyborg.api.controllers.root import ROUTES
 from cyborg.api.framework import body
+from cyborg.api.openapi.errors import BY_CODE
 from cyborg.api.versions import HEADER, MAXIMUM, Version
 from cyborg.conductor.inventory.attributes import MAX_PER_DEPLOYABLE
 from cyborg.tests.support import described
@@ -29,7 +31,7 @@ class Caller:
     """Holds each answer against the document, and remembers which statuses each operation gave."""
 
     def __init__(self, url):
-        self.seen = set()
+        self.seen, self.codes = set(), set()
         self._url = url
         self._session = requests.Session()
 
@@ -41,6 +43,8 @@ class Caller:
         )
         assert gives in (None, response.status_code), f"{call}: {response.status_code} {response.text}"
         self.seen.add((described.check(response), str(response.status_code)))
+        if response.status_code >= 400 and "error_message" in response.text:
+            self.codes.add(json.loads(response.json()["error_message"]).get("code"))
         return response
 
 
@@ -123,6 +127,13 @@ def test_every_documented_status_and_field_is_one_that_the_api_gives(
         for status in operation["responses"]
     }
     assert sorted(documented - call.seen) == []
+    assert {code.removeprefix("accelerator.") for code in BY_CODE.keys() - call.codes} == {
+        # The tests of functional/api and of the client have these.
+        *("internal_error", "method_not_allowed", "no_such_route", "unauthenticated"),
+        *("too_many_unbound_requests", "bind_failed", "provider_unavailable"),
+        # These need a service of another release.
+        *("conflict", "service_too_old"),
+    }
 
 
 def _read_everything(call):
@@ -174,6 +185,9 @@ def _use_profiles(call):
         for name, status in [("spare", 204), ("spare", 404), ("gpu", 409)]:
             call(target + name, gives=status)
     call(f"POST {PROFILES}", [{**profile, "name": ""}], version=Version.BASE, gives=500)
+    call(f"POST {PROFILES}", [{**profile, "name": ""}], gives=400)
+    taken = call(f"GET {PROFILES}/gpu").json()["device_profile"]["uuid"]
+    call(f"POST {PROFILES}", [{**profile, "uuid": taken}], gives=409)
 
 
 def _use_attributes(site, call):
@@ -200,6 +214,9 @@ def _use_requests(site, stock, call, monkeypatch):
         bind = binding("cn1", stock.gpus.provider(address), server)
         for uuid, status in [(new_uuid(), 404), (request["uuid"], 202), (stock.bound, 409)]:
             call(f"PATCH {REQUESTS}{suffix}", {uuid: bind}, gives=status)
+        (spare,) = site.admin.create("gpu")
+        call(f"PATCH {REQUESTS}{suffix}", {spare: bind}, gives=409)
+        call(f"DELETE {REQUESTS}?instance={server}", headers={"X-Service-Token": None}, gives=403)
         call(f"GET {REQUESTS}?instance={server}&bind_state=resolved", gives=423)
         delete = f"DELETE {REQUESTS}{deletion}{request['uuid']}"
         with monkeypatch.context() as patch:

@@ -58,9 +58,10 @@ def test_the_names_of_python_attributes_are_ids_like_any_other_and_no_paths(site
     parents = ["", f"/devices/{deployable['device_uuid']}", f"/deployables/{deployable['uuid']}", "/hosts"]
     for parent in parents:
         for name in [*names, "__class__/index", "__class__/devices", "__doc__/x", "__init__/__self__", "%00"]:
-            answer = send(site.url, "GET", f"/v2{parent}/{name}")
-            assert (parent, name, answer[0]) == (parent, name, 404)
-            assert "no resource" in message_of(*answer)
+            for method in ("GET", "PUT"):
+                answer = send(site.url, method, f"/v2{parent}/{name}")
+                assert (parent, name, answer[0]) == (parent, name, 404)
+                assert "no resource" in message_of(*answer)
 
 
 def test_links_follow_the_public_endpoint_or_the_proxy(site, fake_node):
