@@ -49,9 +49,12 @@ def config_sample(scratch: Path) -> str:
     )
     sections = re.split(r"^(?=\[\w+\]$)", scratch.read_text(), flags=re.MULTILINE)
     sample = "".join(section for section in sections if not section.startswith(UNNEEDED_SECTIONS))
-    # This default is set on a ConfigOpts, where the generator does not look.
+    # These defaults are set on a ConfigOpts, where the generator does not look.
     conf.set_override("state_path", "$$state_path")
     sample = sample.replace("\n#connection = <None>\n", f"\n#connection = {conf.database.connection}\n")
+    before, heading, rest = sample.partition("\n[keystone_authtoken]\n")
+    service_type = f"\n#service_type = {conf.keystone_authtoken.service_type}\n"
+    sample = before + heading + rest.replace("\n#service_type = <None>\n", service_type, 1)
     for option in ("rabbit_quorum_queue", "rabbit_transient_quorum_queue"):
         sample = sample.replace(
             f"\n#{option} = false\n", f"\n#{option} = false\n{QUORUM_NOTE}{option} = true\n"

@@ -118,6 +118,12 @@ class CallersGlance:
 
     def _endpoint(self, token: access.AccessInfo) -> str:
         options = self._conf.glance
+        if not options.endpoint_override and not token.has_service_catalog():
+            raise Unavailable(
+                "Glance cannot be found, since the caller's token was validated without its catalog. Set "
+                "[keystone_authtoken] include_service_catalog = true, here and in each service that shares "
+                "the token cache, or set [glance] endpoint_override."
+            )
         try:
             url = options.endpoint_override or token.service_catalog.url_for(
                 service_type=options.service_type,

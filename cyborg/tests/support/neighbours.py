@@ -74,6 +74,8 @@ class Keystone(Neighbour):
         super().__init__()
         # URLs by service type, for the catalog.
         self.services = {"identity": f"{self.url}/v3"}
+        # For each token that comes from an application credential.
+        self.access_rules = {}
         self.expires_at = "2999-01-01T00:00:00Z"
 
     def answer(self, request):
@@ -86,7 +88,12 @@ class Keystone(Neighbour):
             token = user if ":" in user else "service:service"
         if ":" not in token:
             return webob.Response(status=404)
-        response = webob.Response(json_body={"token": self._describe(*token.split(":"))})
+        described = self._describe(*token.split(":"))
+        if "nocatalog" in request.GET:
+            del described["catalog"]
+        if token in self.access_rules:
+            described["application_credential"] = {"id": "1", "access_rules": self.access_rules[token]}
+        response = webob.Response(json_body={"token": described})
         response.headers["X-Subject-Token"] = token
         return response
 

@@ -28,6 +28,13 @@ def glance(site):
         yield glance
 
 
+def test_a_token_that_was_validated_without_its_catalog_is_named_as_the_cause(site, glance):
+    image, options = glance.add(b"x", BOARD), {"keystone_authtoken": {"include_service_catalog": False}}
+    api = site.api(url=site.start_api(**options), version="2.6")
+    refused(api, "GET", "/bitstreams", None, 503, "include_service_catalog")
+    assert uuids(site, url=site.start_api(**options, glance={"endpoint_override": glance.url})) == [image]
+
+
 def test_glance_shows_each_caller_its_own_view_and_only_usable_bitstreams(site, glance):
     fits = {"region_uuid": "69528DB6-EB31, 1a2b", "accel:region_uuid": "1a2b", "accel:board": "PAC N3000"}
     public = glance.add(b"12345", {"accel:function_id": "3AFB", **fits}, name="gzip é")

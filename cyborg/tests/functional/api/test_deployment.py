@@ -104,6 +104,16 @@ def test_a_token_is_remembered_only_briefly_and_as_it_was_checked(site):
     eventually(lambda: brief.call("GET", "/device_profiles").status_code == 503, "it to be forgotten")
 
 
+def test_an_application_credential_may_do_what_its_access_rules_name(site):
+    site.keystone.services["accelerator"] = site.url
+    rule = {"service": "accelerator", "method": "GET", "path": "/v2/device_profiles"}
+    site.keystone.access_rules["robot:member"] = [rule]
+    robot = site.api("robot:member")
+    robot.call("GET", "/device_profiles", expect=200)
+    robot.call("GET", "/accelerator_requests", expect=401)
+    assert site.api("robot:member", service_token=SERVICE_TOKEN).requests() == []
+
+
 def test_cors_and_a_proxys_headers_are_honoured_when_they_are_configured(site):
     dashboard = "https://dashboard.example"
     url = site.start_api(
