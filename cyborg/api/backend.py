@@ -26,7 +26,7 @@ class Backend:
         self.bitstreams = Catalogue(conf)
         waiter = BindWaiter(conf, workers)
         self.requests = Requests(queries, conductor, waiter)
-        self.binding = Binding(queries, conductor, self.bitstreams, waiter)
+        self.binding = Binding(conf, queries, conductor, self.bitstreams, waiter)
         self.programming = Programming(conf, queries, conductor, self.bitstreams)
 
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+import sys
 import threading
 from wsgiref.types import WSGIApplication
 
@@ -27,6 +28,12 @@ def check_noauth(conf: cfg.ConfigOpts, address: str | None) -> None:
             "[DEFAULT] auth_strategy",
             f"noauth makes every caller an admin, so {where} it also needs [api] allow_remote_noauth = true.",
         )
+
+
+def uwsgi_workers() -> int | None:
+    """How many calls uWSGI serves at once, if it is the server. It puts its module there itself."""
+    uwsgi = sys.modules.get("uwsgi")
+    return uwsgi.numproc * uwsgi.cores if uwsgi else None
 
 
 def _is_loopback(address: str) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from oslo_config import cfg
 
+BIND_TIMEOUT = 45
 _NO_EFFECT = "Has no effect; accepted so that existing files load."
 
 WITHOUT_EFFECT = {
@@ -37,9 +38,10 @@ SECTIONS["DEFAULT"] = [
     ),
     cfg.IntOpt(
         "bind_timeout",
-        default=60,
+        default=BIND_TIMEOUT,
         min=0,
-        help="Seconds for which the API holds back its answer while a bind is in progress. "
+        help="Seconds from a call's arrival for which the API holds back its answer while a bind is in "
+        "progress. Keep it 15 s below the timeout of any proxy, which is usually 60 s. "
         "A slower bind goes on, until [conductor] bind_deadline.",
     ),
     cfg.IntOpt("thread_pool_size", default=10, help=_NO_EFFECT),

@@ -61,11 +61,19 @@ class ConductorClient:
         with suppress(Unavailable, oslo_messaging.RemoteError):
             self._send(prepared, calls.HEARTBEAT, stranger, OLDEST)
 
-    def call(self, method: Method[A, R], message: A, *, background: bool = False) -> R:
-        return self.call_with(method, lambda release: message, background=background)
+    def call(
+        self, method: Method[A, R], message: A, *, background: bool = False, timeout: float | None = None
+    ) -> R:
+        """`timeout` replaces `rpc_response_timeout`."""
+        return self.call_with(method, lambda release: message, background=background, timeout=timeout)
 
     def call_with(
-        self, method: Method[A, R], compose: Callable[[Release], A], *, background: bool = False
+        self,
+        method: Method[A, R],
+        compose: Callable[[Release], A],
+        *,
+        background: bool = False,
+        timeout: float | None = None,
     ) -> R:
         """For a message that depends on the release that it is sent as."""
         topic = calls.BACKGROUND if background else calls.CONDUCTOR
@@ -79,7 +87,7 @@ class ConductorClient:
         while True:
             message = compose(release)
             with calls.advising_to_upgrade_conductors():
-                prepared = _prepare(self._client, method, message, release, topic=topic.name)
+                prepared = _prepare(self._client, method, message, release, topic=topic.name, timeout=timeout)
             try:
                 return self._send(prepared, method, message, release)
             except oslo_messaging.RemoteError as error:

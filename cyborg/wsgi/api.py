@@ -34,5 +34,5 @@ with suppress(Unavailable):
 _database.close()
 
 with startup.naming_bad_options(_conf):
-    application = app.create(_conf, _database, transport.connect(_conf))
+    application = app.create(_conf, _database, transport.connect(_conf), workers=server.uwsgi_workers())
     options.check(_conf)

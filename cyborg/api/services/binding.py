@@ -1,13 +1,17 @@
 """Binding and unbinding accelerator requests."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+
+from oslo_config import cfg
 
 from cyborg.api.auth.identity import Identity
 from cyborg.api.schemas.bind_body import Change, Target
 from cyborg.api.services.bitstreams import Catalogue
 from cyborg.api.services.waiting import BindWaiter, check_none_failed
 from cyborg.api.versions import Version
+from cyborg.conf.services import BIND_TIMEOUT
 from cyborg.db.queries import Queries
 from cyborg.objects import profiles
 from cyborg.objects.commands import Bind, Caller, ImageChoice, Patched, PatchRequests, RefusedBinds
@@ -15,11 +19,20 @@ from cyborg.objects.errors import CyborgError, Forbidden, NoFreeHandle, ServiceT
 from cyborg.rpc import calls
 from cyborg.rpc.client import ConductorClient
 
+# Seconds for which a refusal is held up while it is recorded.
+_RECORD_TIMEOUT = 5
+
 
 class Binding:
     def __init__(
-        self, queries: Queries, conductor: ConductorClient, catalogue: Catalogue, waiter: BindWaiter
+        self,
+        conf: cfg.ConfigOpts,
+        queries: Queries,
+        conductor: ConductorClient,
+        catalogue: Catalogue,
+        waiter: BindWaiter,
     ) -> None:
+        self._conf = conf
         self._queries = queries
         self._conductor = conductor
         self._catalogue = catalogue
@@ -30,20 +43,30 @@ class Binding:
     ) -> None:
         """Make all of the changes or none, and then wait for the devices: Nova misses an early failure."""
         command = _command(identity.caller, changes, version)
-        patched = self._send(command)
+        patched = self._send(command, arrived)
         # Only the conductor knows the requests' profiles, and only the API has the token for asking Glance.
         # So a conductor that lacks an image changes nothing and names it, and is asked again with the image.
         while patched.wanted_image is not None:
             command.images = [*command.images, self._look_up(identity, patched.wanted_image, command)]
-            patched = self._send(command)
+            patched = self._send(command, arrived)
         if patched.unresolved:
             unresolved = {"uuid": list(patched.unresolved)}
             rows = self._waiter.wait(lambda: self._queries.requests(identity.caller, unresolved), arrived)
             check_none_failed(rows)
 
-    def _send(self, command: PatchRequests) -> Patched:
+    def _send(self, command: PatchRequests, arrived: float) -> Patched:
+        # The whole call must end before a proxy gives up on it. A bind_timeout that was lowered to shorten
+        # the wait for the devices does not also hurry the conductor.
+        left = arrived + max(self._conf.bind_timeout, BIND_TIMEOUT) - time.monotonic()
+        if left <= 0:
+            late = Unavailable(
+                "Checking the token and looking up the images took too long; nothing was done."
+            )
+            self._record(late, command)
+            raise late
         try:
-            return self._conductor.call(calls.PATCH_REQUESTS, command)
+            timeout = min(left, self._conf.rpc_response_timeout)
+            return self._conductor.call(calls.PATCH_REQUESTS, command, timeout=timeout)
         except Unavailable:
             # If no conductor answers, telling one of that would only double the wait.
             raise
@@ -68,7 +91,7 @@ class Binding:
             is_full = isinstance(refusal, NoFreeHandle)
             refused = RefusedBinds(binds=command.binds, reason=refusal.message, found_no_room=is_full)
             with suppress(Unavailable):
-                self._conductor.call(calls.RECORD_REFUSAL, refused)
+                self._conductor.call(calls.RECORD_REFUSAL, refused, timeout=_RECORD_TIMEOUT)
 
 
 def _command(caller: Caller, changes: Mapping[str, Change], version: Version) -> PatchRequests:

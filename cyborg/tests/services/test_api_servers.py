@@ -1,6 +1,8 @@
 """The ways to serve the API: worker processes, TLS, and another WSGI server."""
 
+import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -98,3 +100,31 @@ def test_the_application_runs_under_a_forking_wsgi_server_with_the_sample_paste_
     proxied = requests.get(f"{site.url}/v2", headers={"X-Forwarded-Proto": "https"}, timeout=60)
     assert proxied.json()["links"][0]["href"].startswith("https://")
     assert "Traceback" not in server.log()
+
+
+def test_under_uwsgi_without_threads_slow_binds_leave_a_process_for_other_calls(site):
+    config_file = site.config_file(DEFAULT={"bind_timeout": 3600})
+    arguments = [
+        *("--http-socket", f"{LOOPBACK}:{site.port}", "--module", "cyborg.wsgi.api:application"),
+        *("--master", "--lazy-apps", "--enable-threads", "--processes", "2"),
+        *("--pyargv", f"--config-file {config_file}"),
+    ]
+    server = site.enter_context(programs.Daemon(site.directory, "uwsgi", *arguments))
+    site.launch("conductor")
+    agent = site.start("agent")
+    eventually(lambda: server.log().count("WSGI app 0") == 2, "both processes to load", 120)
+    site.add_profiles()
+    agent.process.send_signal(signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            patient = pool.submit(site.bind_gpu)
+            eventually(lambda: site.admin.requests(state="BindStarted"))
+            (request,) = site.admin.requests()
+            eventually(lambda: "@cyborg-api/" in Path("/proc/net/unix").read_text(), "the bind's long wait")
+            (listed,) = site.nova.requests(instance=request["instance_uuid"])
+            assert listed["state"] == "BindStarted"
+            assert "Give uWSGI threads" in server.log()
+            assert not patient.done()
+        finally:
+            agent.process.send_signal(signal.SIGCONT)
+    assert site.admin.request(patient.result())["state"] == "Bound"
