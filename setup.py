@@ -1,32 +1,14 @@
 import configparser
 import os
-import subprocess
 from pathlib import Path
 
 import setuptools
 
-ROOT = Path(__file__).parent
-
-
-def git_succeeds(*arguments: str) -> bool:
-    try:
-        return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True).returncode == 0
-    except FileNotFoundError:
-        return False
-
-
-def pbr_knows_the_version() -> bool:
-    """It fails in a plain copy of the tree, and says 0.0.0 in a clone of depth 1."""
-    if (ROOT / "PKG-INFO").exists():
-        return True
-    return (ROOT / ".git").exists() and (
-        git_succeeds("rev-parse", "--verify", "HEAD~1") or git_succeeds("describe", "--exact-match")
-    )
-
-
-if not pbr_knows_the_version():
+# pbr takes the version from an sdist's PKG-INFO, or from git's history. A copy or shallow clone has neither.
+has_history = Path(".git").exists() and not Path(".git/shallow").exists()
+if not has_history and not Path("PKG-INFO").exists():
     settings = configparser.ConfigParser()
-    settings.read(ROOT / "setup.cfg")
+    settings.read("setup.cfg")
     os.environ.setdefault("PBR_VERSION", f"{settings['metadata']['version']}.dev0")
 
 setuptools.setup(

@@ -63,7 +63,7 @@ def sources():
 
 
 def build_forms(sources, python, directory):
-    """The sdist comes from a tree without .git, and the wheel from one that has only its last commit."""
+    """The sdist comes from a tree without .git, and the wheel from a clone of depth 1."""
     plain, repository = directory / "plain", directory / "repository"
     for name in sources:
         (plain / name).parent.mkdir(parents=True, exist_ok=True)
@@ -72,9 +72,10 @@ def build_forms(sources, python, directory):
     run("git", "init", cwd=repository)
     run("git", "add", ".", cwd=repository)
     commit(repository)
-    for form, tree in [("--sdist", plain), ("--wheel", repository)]:
-        run(UV, "build", form, "--python", python, "--out-dir", directory, cwd=tree)
     commit(repository)
+    run("git", "clone", "--depth=1", repository.as_uri(), "shallow", cwd=directory)
+    for form, tree in [("--sdist", plain), ("--wheel", directory / "shallow")]:
+        run(UV, "build", form, "--python", python, "--out-dir", directory, cwd=tree)
     (sdist,), (wheel,) = directory.glob("*.tar.gz"), directory.glob("*.whl")
     return {"sdist": sdist.as_uri(), "wheel": wheel.as_uri(), "git": f"git+{repository.as_uri()}"}
 
