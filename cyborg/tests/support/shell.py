@@ -7,10 +7,7 @@ import shlex
 import threading
 from typing import NamedTuple
 
-from openstackclient.accelerator.client import make_client
-from openstackclient.common.clientmanager import ClientManager
 from openstackclient.shell import OpenStackShell
-from osc_lib.clientmanager import ClientCache
 
 from cyborg.tests.support.clients import ADMIN
 
@@ -55,8 +52,6 @@ class Openstack:
         )
 
     def call(self, command, *more, errors=None):
-        # The client's own commands would keep their first connection for the life of the process.
-        ClientManager.accelerator = ClientCache(make_client)
         shell = _Shell()
         shell.stdout, shell.stderr = io.StringIO(), errors or io.StringIO()
         try:

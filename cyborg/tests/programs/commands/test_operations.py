@@ -6,6 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from importlib import metadata
+from importlib.util import find_spec
 
 import pytest
 from cliff.commandmanager import CommandManager
@@ -27,11 +28,16 @@ def site(make_site, tmp_path):
 
 
 def test_no_command_hides_another_whatever_its_arguments_are_called():
-    points = metadata.entry_points(group="openstack.accelerator.v2")
+    manager, groups = CommandManager(), ("openstack.accelerator.v2", "openstack.extension")
+    for group in groups:
+        manager.load_commands(group)
+    points = [point for group in groups for point in metadata.entry_points(group=group)]
     names = [point.name.split("_") for point in points]
-    assert sum(point.module.startswith("openstackclient.") for point in points) == 21
-    assert len({point.name for point in points}) == len(names) > 21
-    manager, words = CommandManager("openstack.accelerator.v2"), {word for name in names for word in name}
+    # OpenStackClient 9 has none of its own.
+    theirs = 21 if find_spec("openstackclient.accelerator") else 0
+    assert sum(point.module.startswith("openstackclient.") for point in points) == theirs
+    assert len({point.name for point in points}) == len(names) > theirs
+    words = {word for name in names for word in name}
     for name in names:
         for argument in words | {word[0] for word in words}:
             assert manager.find_command([*name, argument])[1:] == (" ".join(name), [argument])
