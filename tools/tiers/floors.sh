@@ -1,0 +1,7 @@
+# shellcheck shell=bash
+# The quick tests again, with the oldest libraries that the package allows. Those are OpenStack 2026.1's.
+# shellcheck source=tools/floors.sh
+. tools/floors.sh
+export PATH="$floors_venv/bin:$PATH"
+python tools/floors.py --check
+pytest -q -n 2 --dist worksteal --only quick "$@"
