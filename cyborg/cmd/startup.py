@@ -18,7 +18,7 @@ _QUIET = [
     "alembic=WARN",
     # It logs a traceback for each error that it passes on to us.
     "oslo_db.sqlalchemy.exc_filters=ERROR",
-    "oslo_service.backend._threading.service=ERROR",
+    "oslo_service.backend=ERROR",
     "oslo.privsep.daemon=INFO",
 ]
 _LOG_DESTINATIONS = ("log_config_append", "log_file", "log_dir")

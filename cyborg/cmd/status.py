@@ -60,7 +60,9 @@ def _services(database: engine.Database) -> Result:
 def _data(database: engine.Database) -> Result:
     if not Schema(database).is_current():
         return Result(Code.SUCCESS, "They can be counted once the schema is current.")
-    if left := [f"{one.name} ({count})" for one in BACKFILLS if (count := one.remaining(database))]:
+    if left := [
+        f"{backfill.name} ({count})" for backfill in BACKFILLS if (count := backfill.remaining(database))
+    ]:
         return Result(Code.WARNING, f"Run 'cyborg-dbsync online_data_migrations' for {', '.join(left)}.")
     return Result(Code.SUCCESS)
 

@@ -28,6 +28,6 @@ def plain_spaces(text: str) -> str:
 
 def near_miss(word: str, known: Iterable[str], likeness: float = 0.75) -> str | None:
     """The known word that this is likely a slip for."""
-    folded = {one.lower(): one for one in known}
+    folded = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower()[:100], folded, n=1, cutoff=likeness)
     return folded[close[0]] if close else None

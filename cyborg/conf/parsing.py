@@ -1,6 +1,7 @@
 """Having oslo.config read the files, and saying where it finds fault with them."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from oslo_config import cfg
@@ -34,8 +35,12 @@ def parse(conf: cfg.ConfigOpts, arguments: Sequence[str], **parse_options: Any) 
 def _logging_entries(conf: cfg.ConfigOpts) -> list[tuple[files.Entry, cfg.Opt]]:
     """The command line has these options too, so oslo.config reads them at once, and blames that."""
     last = {entry.option: entry for entry in files.entries(conf) if entry.section == "DEFAULT"}
-    declared = (option for _, some in opts.of_namespaces("oslo.log") for option in some)
-    return [(last[option.dest], option) for option in declared if option.dest in last]
+    return [(last[option.dest], option) for option in _logging_options() if option.dest in last]
+
+
+@cache
+def _logging_options() -> list[cfg.Opt]:
+    return [option for _, declared in opts.of_namespaces("oslo.log") for option in declared]
 
 
 def _check_switches(logging_entries: Sequence[tuple[files.Entry, cfg.Opt]]) -> None:

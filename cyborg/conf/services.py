@@ -177,7 +177,7 @@ SECTIONS["agent"] = [
     ),
     cfg.StrOpt(
         "state_dir",
-        help="Where the agent keeps its id and its notes of who holds what. It must survive reboots. "
+        help="Where the agent keeps its id and its records of who holds what. It must survive reboots. "
         "The default is $state_path/agent, or /var/lib/cyborg/agent if state_path is not set.",
     ),
     cfg.IntOpt(

@@ -30,42 +30,42 @@ _LOGINS = ("keystone_authtoken", "placement", "nova", "glance", "service_user")
 def check(conf: cfg.ConfigOpts) -> list[Finding]:
     if not (conf.config_file or files.entries(conf)):
         raise ConfigError("No cyborg.conf was found. Name one: cyborg-manage --config-file FILE check-config")
-    trials = _Trials(conf)
-    trials.run(partial(_make_services, conf))
+    checks = _Checks(conf)
+    checks.run(partial(_make_services, conf))
     for part in (Database, transport.connect, Notifier, tls.adapter):
-        trials.run(partial(part, conf))
-    trials.run(lambda: server.check_noauth(conf, conf.api.host_ip))
+        checks.run(partial(part, conf))
+    checks.run(lambda: server.check_noauth(conf, conf.api.host_ip))
     for section in _LOGINS:
-        trials.run(partial(load_auth, conf, section))
-    if trials.run(partial(Policy, conf)):
-        trials.findings.update(policy_check.findings(conf), _missing_policy_file(conf))
-    idle = _try_drivers(conf, trials)
+        checks.run(partial(load_auth, conf, section))
+    if checks.run(partial(Policy, conf)):
+        checks.findings.update(policy_check.findings(conf), _missing_policy_file(conf))
+    idle = _check_drivers(conf, checks)
     for entry, mistake in spelling.mistakes(conf, loading.installed_options):
-        trials.findings.add(Finding(entry.file, entry.line, Severity.ERROR, f"{entry.name}: {mistake}"))
+        checks.findings.add(Finding(entry.file, entry.line, Severity.ERROR, f"{entry.name}: {mistake}"))
     option_names.register_the_rest(conf)
     for error in options.bad_values(conf):
-        trials.refuse(error)
-    if trials.obscure and not any(one.severity is Severity.ERROR for one in trials.findings):
-        trials.refuse(ConfigError(trials.obscure))
-    refused = {(one.file, one.line) for one in trials.findings}
-    unread = [one for one in option_names.findings(conf, idle) if (one.file, one.line) not in refused]
-    return sorted([*trials.findings, *unread, *_unread_files(conf)])
+        checks.refuse(error)
+    if checks.library_error and not any(found.severity is Severity.ERROR for found in checks.findings):
+        checks.refuse(ConfigError(checks.library_error))
+    refused = {(found.file, found.line) for found in checks.findings}
+    unread = [found for found in option_names.findings(conf, idle) if (found.file, found.line) not in refused]
+    return sorted([*checks.findings, *unread, *_unread_files(conf)])
 
 
-class _Trials:
+class _Checks:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
         self.findings: set[Finding] = set()
         # A library's own message, which may quote a password. It is shown if nothing else explains it.
-        self.obscure: str | None = None
+        self.library_error: str | None = None
 
-    def run(self, trial: Callable[[], object]) -> bool:
+    def run(self, make_part: Callable[[], object]) -> bool:
         try:
-            trial()
+            make_part()
         except ConfigError as error:
             self.refuse(error)
         except cfg.Error as error:
-            self.obscure = str(error)
+            self.library_error = str(error)
         else:
             return True
         return False
@@ -82,7 +82,7 @@ def _make_services(conf: cfg.ConfigOpts) -> None:
     Conductor(conf, database, broker)
 
 
-def _try_drivers(conf: cfg.ConfigOpts, trials: _Trials) -> set[tuple[str, str]]:
+def _check_drivers(conf: cfg.ConfigOpts, checks: _Checks) -> set[tuple[str, str]]:
     """Return the options that only other drivers read."""
     machine, in_use = direct_machine(conf, Kernel()), set()
 
@@ -91,8 +91,8 @@ def _try_drivers(conf: cfg.ConfigOpts, trials: _Trials) -> set[tuple[str, str]]:
             in_use.update(loading.options_of(driver_class))
             driver_class(conf, machine)
 
-    trials.run(lambda: [trials.run(partial(make, name)) for name in conf.agent.enabled_drivers])
-    trials.run(partial(Rules, conf, machine.kernel, []))
+    checks.run(lambda: [checks.run(partial(make, name)) for name in conf.agent.enabled_drivers])
+    checks.run(partial(Rules, conf, machine.kernel, []))
     installed = loading.installed_options()
     return {(section, option.dest) for section, own in installed for option in own} - in_use
 

@@ -49,7 +49,7 @@ class Discovery:
         self._rows = [rows[address] for address in sorted(rows)]
         self.could_not_look: list[str] = []
         self._store_suggestions: list[str] = []
-        enabled = {one.name: one for one in drivers if isinstance(one, VolumeDriver)}
+        enabled = {driver.name: driver for driver in drivers if isinstance(driver, VolumeDriver)}
         for driver in self._installed.of_volumes if with_stores else ():
             self._rows += self._store_rows(enabled.get(driver.name, driver))
 
@@ -95,9 +95,18 @@ class Discovery:
                 yield replace(row, withheld=True, reason=f"Withheld: {option} names it, but it is not there.")
 
     def _suggestion(self) -> str:
-        usable = [one for one in self._survey.decisions.values() if self._could_be_delegated(one.function)]
-        usable.sort(key=lambda one: (bool(one.owner or one.goes_with), suggestions.likeliness(one.function)))
-        for function in (one.function for one in usable):
+        usable = [
+            decision
+            for decision in self._survey.decisions.values()
+            if self._could_be_delegated(decision.function)
+        ]
+        usable.sort(
+            key=lambda decision: (
+                bool(decision.owner or decision.goes_with),
+                suggestions.likeliness(decision.function),
+            )
+        )
+        for function in (decision.function for decision in usable):
             if driver := self._installed.driver_for(function):
                 what = str(function.address)
                 spec = {"vendor_id": function.vendor_id, "product_id": function.product_id, "address": what}

@@ -31,11 +31,13 @@ class Finding:
 
 
 def as_text(conf: cfg.ConfigOpts, findings: Sequence[Finding]) -> str:
-    counts = [f"{severity}s: {sum(one.severity is severity for one in findings)}" for severity in Severity]
-    read = ", ".join(dict.fromkeys(one.file for one in files.entries(conf))) or "no options"
+    counts = [
+        f"{severity}s: {sum(finding.severity is severity for finding in findings)}" for severity in Severity
+    ]
+    read = ", ".join(dict.fromkeys(entry.file for entry in files.entries(conf))) or "no options"
     return "\n".join([*map(str, findings), f"Read {read}. {', '.join(counts).capitalize()}."])
 
 
 def exit_code(findings: Sequence[Finding]) -> int:
-    severities = {one.severity for one in findings}
+    severities = {finding.severity for finding in findings}
     return 1 if Severity.ERROR in severities else 3 if Severity.WARNING in severities else 0

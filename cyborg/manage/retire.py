@@ -24,8 +24,8 @@ def retire(
     for line in retired.lines:
         say(line)
     left = poll(lambda: _left(database, retired.provider_uuids), lambda found: not found, wait)
-    for one in left:
-        say(f"{one.name}: {still_there(one)}")
+    for provider in left:
+        say(f"{provider.name}: {still_there(provider)}")
     return not left
 
 

@@ -26,10 +26,12 @@ class Installed:
         drivers = list(filter(None, (_made(name, kernel) for name in loading.installed_names())))
         # Those with a section of their own know more of a device than the others do.
         self._of_functions = sorted(
-            (one for one in drivers if isinstance(one, FunctionDriver)),
-            key=lambda one: (one.is_generic, not one.options()),
+            (driver for driver in drivers if isinstance(driver, FunctionDriver)),
+            key=lambda driver: (driver.is_generic, not driver.options()),
         )
-        self.of_volumes = list({one.name: one for one in drivers if isinstance(one, VolumeDriver)}.values())
+        self.of_volumes = list(
+            {driver.name: driver for driver in drivers if isinstance(driver, VolumeDriver)}.values()
+        )
 
     def driver_for(self, function: Function) -> FunctionDriver | None:
         for driver in self._of_functions:

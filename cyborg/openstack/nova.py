@@ -60,7 +60,7 @@ class Nova:
 
     def has_deleted(self, uuid: str) -> bool:
         """Nova remembers a deleted server until its database is archived."""
-        return any(one["id"] == uuid for one in self._list(uuid, deleted="true"))
+        return any(server["id"] == uuid for server in self._list(uuid, deleted="true"))
 
     def _confirm_gone(self, uuid: str) -> None:
         """Nova also answers 404 to a caller who may not look; only one who sees every project may list so."""

@@ -5,11 +5,11 @@ from oslo_privsep import capabilities
 
 from cyborg.common.concurrency import use_threading_backend
 from cyborg.conf import HELPER_SECTION
-from cyborg.privsep._context import FixedSocketContext
+from cyborg.privsep._context import HelperContext
 
 use_threading_backend()
 
-sys_admin_pctxt = FixedSocketContext(
+sys_admin_pctxt = HelperContext(
     "cyborg.privsep",
     cfg_section=HELPER_SECTION,
     pypath=f"{__name__}.sys_admin_pctxt",

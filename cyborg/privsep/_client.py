@@ -19,11 +19,14 @@ def helper_channel(conf: cfg.ConfigOpts) -> Channel:
     # sudo's own search path lacks a virtual environment.
     beside_python = Path(sys.executable).with_name("privsep-helper")
     index = files.index_of(conf)
+    sys_admin_pctxt.file_arguments = [
+        *(word for name in index.files for word in ("--config-file", name)),
+        *(word for name in index.directories for word in ("--config-dir", name)),
+    ]
     command = [
         *(["sudo", "-n"] if os.geteuid() else []),
         str(beside_python) if beside_python.exists() else beside_python.name,
-        *(word for name in index.files for word in ("--config-file", name)),
-        *(word for name in index.directories for word in ("--config-dir", name)),
+        *sys_admin_pctxt.file_arguments,
     ]
     sys_admin_pctxt.socket_link = Path(conf.agent.helper_socket) if conf.agent.helper_socket else None
     cfg.CONF.set_default(

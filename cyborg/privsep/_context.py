@@ -1,17 +1,24 @@
-"""Starting the helper with a command that is the same every time, since sudo-rs has no wildcards."""
+"""How the privileged helper is started."""
 
 import fcntl
+from collections.abc import Sequence
 from pathlib import Path
 
+from oslo_config import cfg
 from oslo_privsep.priv_context import Method, PrivContext
 
+from cyborg.conf import files
 
-class FixedSocketContext(PrivContext):
-    """oslo.privsep listens under a random name, so the helper is given the name of a link to that."""
 
+class HelperContext(PrivContext):
+    # The helper's --config-file and --config-dir.
+    file_arguments: Sequence[str] = ()
+    # oslo.privsep listens under a random name, which sudo-rs cannot match, so the helper gets this link.
     socket_link: Path | None = None
 
     def start(self, method: Method = Method.ROOTWRAP) -> None:
+        # A file may have changed. oslo's helper would fail with a traceback that quotes the bad line.
+        files.make_index(cfg.ConfigOpts(), self.file_arguments, (), ())
         if self.socket_link is None:
             super().start(method)
             return

@@ -49,11 +49,22 @@ def test_the_helper_sees_the_agents_delegation(connect):
             ask_about(store)
 
 
-def test_the_helper_refuses_a_slip_that_was_made_after_the_agent_started(connect, tmp_path):
+@pytest.mark.parametrize(
+    ("edited", "cause"),
+    [
+        ("[pci]\ndevice_spec =\n exclude_list = 3b:00.0\n", "line 3: it is indented"),
+        ("[pci]\ndevice_spec =\n exclude_list=3b:00.0\n", "line 3: it is indented"),
+        ("[lvm]\ndevcie_spec = {}\n", "did you mean device_spec"),
+        ("[glance]\npassword hunter2\n", "line 2: No ':' or '='"),
+    ],
+)
+def test_the_helper_refuses_a_slip_made_after_the_agent_started(connect, tmp_path, caplog, edited, cause):
     ask_about = connect()
-    (tmp_path / "conf.d/second.conf").write_text("[pci]\ndevice_spec =\n exclude_list = 3b:00.0\n")
-    with pytest.raises(HostError, match=r"refuses its configuration: .*second.conf, line 3: it is indented"):
+    (tmp_path / "conf.d/second.conf").write_text(edited)
+    with pytest.raises(HostError, match=f"refuses its configuration: .*{cause}") as refusal:
         ask_about("first")
+    assert "second.conf" in str(refusal.value)
+    assert "hunter2" not in f"{refusal.value}{caplog.text}"
 
 
 def test_the_helper_connects_through_a_fixed_name_past_a_stale_link(connect, tmp_path, monkeypatch):
