@@ -68,7 +68,10 @@ def is_client(options, section):
 def test_the_sample_has_exactly_our_options_with_their_defaults_and_help():
     current = ours(current_options())
     assert current["api", "port"] == ("6666", "The port that cyborg-api listens on. ")
-    assert ours(sample_options()) == current, STALE
+    sample = ours(sample_options())
+    # The sample is made with the newest keystoneauth, which has more options than an older one.
+    newer = {name for section, name in sample.keys() - current.keys() if section == "placement"}
+    assert {key: value for key, value in sample.items() if key[1] not in newer} == current, STALE
 
 
 def test_the_sample_shows_the_library_defaults_that_we_change():
