@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from cyborg.client.library import sieve
+from cyborg.client.library import causes
 from cyborg.client.library.allocations import Allocations, candidates_query, group_query
 from cyborg.client.library.rest import ClaimError, Rest
-from cyborg.client.library.sieve import Provider, Sifted, did_you_mean
+from cyborg.client.library.causes import Provider, Sifted, did_you_mean
 from cyborg.objects import names, profiles
 
 # What Nova's scheduler asks of a host, for any profile.
@@ -113,7 +113,7 @@ class Explainer:
         if resource_class in self._classes and known == wanted:
             offered = self._roots_by_provider(**group_query(group))
         ours = {one.uuid for one in providers}
-        report.sifted = sieve.sift(group, providers, offered)
+        report.sifted = causes.sift(group, providers, offered)
         report.hosts = {offered[one.uuid] for one in report.sifted.under("free")}
         if foreign := len(offered.keys() - ours):
             report.remarks.append(

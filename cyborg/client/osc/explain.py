@@ -8,7 +8,7 @@ from typing import Any
 from cyborg.client.library import lookup
 from cyborg.client.library.explain import Explainer, GroupReport
 from cyborg.client.library.rest import Rest
-from cyborg.client.library.sieve import CAUSES
+from cyborg.client.library.causes import CAUSES
 from cyborg.client.osc.command import Fields, Lines, ShowOne
 
 _WIDTH = 90
