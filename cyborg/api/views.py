@@ -22,6 +22,7 @@ from cyborg.api.schemas.resources import (
 from cyborg.db import models
 from cyborg.db.queries import DeployableRow, DeviceRow, OperationRow, RequestRow, ServiceRow
 from cyborg.objects import bitstreams
+from cyborg.objects.availability import fault_of
 from cyborg.objects.commands import CreateAttribute, Created, CreatedRequests, CreateProfile
 from cyborg.objects.states import Action, OperationState, RequestState
 
@@ -89,7 +90,7 @@ def device(call: Call, row: DeviceRow) -> Device:
 def _health(call: Call, row: DeviceRow) -> Health:
     record = row.device
     troubles = (
-        ("it is missing from its host" if record.missing else record.problem, record.condition_since),
+        (fault_of(record), record.condition_since),
         (row.handle_error, row.handle_error_at),
         (
             None if row.has_usable_handle else row.withheld and (record.layout_error or row.withheld),

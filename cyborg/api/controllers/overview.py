@@ -8,12 +8,13 @@ from cyborg.api.framework.call import Call
 from cyborg.api.framework.routing import Controller, expose
 from cyborg.api.schemas import overview as resources
 from cyborg.api.schemas.parameters import PAGING, Parameter
-from cyborg.api.schemas.scalars import OneOf, Uuid
+from cyborg.api.schemas.scalars import OneOf, Positive, Uuid
 from cyborg.api.versions import Version
 from cyborg.common.clock import utcnow
 from cyborg.db import overview
 from cyborg.db.models import Handle, Request
 from cyborg.db.queries import DeviceRow
+from cyborg.objects.availability import Refusal
 from cyborg.objects.states import DeviceState, DeviceStatus
 
 _HOST_FILTERS = {
@@ -27,6 +28,7 @@ _HOST_FILTERS = {
 _CAPACITY_FILTERS = {
     "resource_class": Parameter(about="Only providers of this class."),
     "hostname": Parameter(about="Only those below this root provider."),
+    "amount": Parameter(Positive(), Version.ERROR_CODES, "Say of each whether it can give this much now."),
 }
 
 
@@ -70,15 +72,22 @@ class CapacityController(Controller):
     )
     def index(self, call: Call) -> object:
         """Show what the providers have, with those that are alike in one entry."""
-        alike: defaultdict[overview.Stock, dict[str, str]] = defaultdict(dict)
-        for row in overview.stocks(call.backend.queries, call.filters(), utcnow()):
-            alike[row.stock][row.provider_uuid] = row.name
-        return {
-            "capacity": [
-                resources.Capacity.at(call.version, stock=_stock(call, stock), providers=providers)
-                for stock, providers in alike.items()
-            ]
-        }
+        alike: defaultdict[tuple[overview.Stock, Refusal | None], dict[str, str]] = defaultdict(dict)
+        for row in overview.stocks(
+            call.backend.queries, call.filters("amount"), utcnow(), call.query.get("amount")
+        ):
+            alike[row.stock, row.refusal][row.provider_uuid] = row.name
+        entries = [
+            resources.Capacity.at(
+                call.version, stock=_stock(call, stock), providers=providers, refusal=_refusal(call, refusal)
+            )
+            for (stock, refusal), providers in alike.items()
+        ]
+        return {"capacity": entries}
+
+
+def _refusal(call: Call, refusal: Refusal | None) -> resources.Refusal | None:
+    return refusal and resources.Refusal.at(call.version, reason=refusal.reason, detail=refusal.detail)
 
 
 def _device(call: Call, tree: overview.HostTree, row: DeviceRow) -> resources.DeviceNode:

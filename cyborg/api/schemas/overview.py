@@ -2,7 +2,8 @@
 
 from cyborg.api.schemas.fields import TEXT, Field, View, choice_field, text_field, uuid_field
 from cyborg.api.schemas.resources import Device
-from cyborg.objects.availability import OBSTACLES
+from cyborg.api.versions import Version
+from cyborg.objects.availability import OBSTACLES, Reason
 from cyborg.objects.states import RequestState
 
 
@@ -21,11 +22,26 @@ class Stock(View):
     obstacle = choice_field(OBSTACLES, "Why what is free cannot be had.", null=True)
 
 
+class Refusal(View):
+    """Why a provider cannot give an amount now, whatever traits are asked for."""
+
+    reason = choice_field(
+        [one for one in Reason if one is not Reason.WRONG_TRAITS], "The first that applies."
+    )
+    detail = text_field("The same in words, which may change.")
+
+
 class Capacity(View):
     """Deployables that are alike in all that decides what they can give."""
 
     stock = Field(Stock, "What each of them has.")
     providers = Field({TEXT: TEXT}, "Their providers' names, by UUID.")
+    refusal = Field(
+        Refusal,
+        "Null if each can give the `amount`, or none was named.",
+        null=True,
+        since=Version.ERROR_CODES,
+    )
 
 
 class Holder(View):

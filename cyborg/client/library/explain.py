@@ -1,14 +1,14 @@
 """Why a profile finds no host. Placement says what fits, and Cyborg says why the rest does not."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from cyborg.client.library import causes
 from cyborg.client.library.allocations import Allocations, candidates_query, group_query
+from cyborg.client.library.causes import FREE, HELD_BACK, ListedProvider, ProvidersByCause, sort_by_cause
 from cyborg.client.library.rest import ClaimError, Rest
-from cyborg.client.library.causes import Provider, Sifted, did_you_mean
+from cyborg.common.text import near_miss
 from cyborg.objects import names, profiles
 
 # What Nova's scheduler asks of a host, for any profile.
@@ -19,7 +19,7 @@ _NOVAS_HOST = "COMPUTE_ACCELERATORS,!COMPUTE_STATUS_DISABLED"
 class GroupReport:
     index: int
     resources: Mapping[str, int]
-    sifted: Sifted = field(default_factory=Sifted)
+    by_cause: ProvidersByCause = field(default_factory=ProvidersByCause)
     # Sentences. With one of these, no provider could ever serve the group as it is written.
     mistakes: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
@@ -32,7 +32,7 @@ class GroupReport:
             return " ".join((*self.mistakes, *self.remarks))
         if self.hosts:
             return None
-        tally = "; ".join(f"{len(some)} {verdict.phrase}" for verdict, some in self.sifted.providers.items())
+        tally = "; ".join(f"{len(some)} {cause.phrase}" for cause, some in self.by_cause.providers.items())
         return " ".join((f"Providers of {', '.join(self.resources)}: {tally}.", *self.remarks))
 
 
@@ -47,7 +47,7 @@ class Explainer:
     """The number of calls depends on the profile, and not on the fleet."""
 
     def __init__(self, cyborg: Rest, placement: Rest, host: str | None) -> None:
-        self._cyborg = cyborg.with_overview
+        self._cyborg = cyborg.at("2.8")
         self._placement = placement
         self._allocations = Allocations(placement)
         self._host = host
@@ -106,47 +106,50 @@ class Explainer:
         ((resource_class, amount),) = report.resources.items()
         wanted = profiles.traits(group, "required") | profiles.traits(group, "forbidden")
         known = {*self._ask("/traits", name=f"in:{','.join(sorted(wanted))}")["traits"]} if wanted else set()
-        providers = self._providers(resource_class, known)
+        providers = self._providers(resource_class, amount, known)
         report.mistakes += self._mistakes(group, resource_class, providers, known)
         offered = {}
         # Placement refuses a name that it does not know.
         if resource_class in self._classes and known == wanted:
             offered = self._roots_by_provider(**group_query(group))
         ours = {one.uuid for one in providers}
-        report.sifted = causes.sift(group, providers, offered)
-        report.hosts = {offered[one.uuid] for one in report.sifted.under("free")}
+        report.by_cause = sort_by_cause(group, providers, offered)
+        report.hosts = {offered[one.uuid] for one in report.by_cause.under(FREE)}
         if foreign := len(offered.keys() - ours):
             report.remarks.append(
                 f"{foreign} more that are not Cyborg's fit too. If Nova picks one, the bind fails: "
                 f"require the trait {names.OWNER_TRAIT}."
             )
-        if refused := len(offered.keys() & ours) - report.sifted.counts["free"]:
+        if refused := len(offered.keys() & ours) - report.by_cause.counts[FREE]:
             report.remarks.append(f"Placement offers {refused} of them even so, and a bind there is refused.")
-        for one in [] if report.mistakes else report.sifted.under("held_back")[:1]:
-            report.remarks.append(f"{one.name} is held back because {self._why_held_back(one, amount)}.")
+        if not report.mistakes and (held_back := report.by_cause.under(HELD_BACK)):
+            example = held_back[0]
+            report.remarks.append(
+                f"{example.name} is held back because {self._why_held_back(example, amount)}."
+            )
         return report
 
     def _mistakes(
-        self, group: profiles.Group, resource_class: str, providers: Sequence[Provider], known: set[str]
+        self, group: profiles.Group, resource_class: str, providers: Sequence[ListedProvider], known: set[str]
     ) -> Iterator[str]:
         where = f" on {self._host}" if self._host else ""
         if not providers:
-            classes = {entry["stock"]["resource_class"] for entry in self._capacity(None)}
-            yield f"No device{where} has the class {resource_class}.{did_you_mean(resource_class, classes)}"
+            classes = {entry["stock"]["resource_class"] for entry in self._capacity()}
+            yield f"No device{where} has the class {resource_class}.{_did_you_mean(resource_class, classes)}"
             return
         present = {trait for traits in {one.traits for one in providers} for trait in traits}
         for trait in sorted(profiles.traits(group, "required") - present):
-            hint = did_you_mean(trait, present)
+            hint = _did_you_mean(trait, present)
             yield f"No provider of {resource_class}{where} has the required trait {trait}.{hint}"
         for trait in sorted(profiles.traits(group, "forbidden") - known):
             yield (
                 f"Placement has never heard of the forbidden trait {trait}, and so refuses the whole "
-                f"request.{did_you_mean(trait, present)}"
+                f"request.{_did_you_mean(trait, present)}"
             )
 
-    def _providers(self, resource_class: str, traits: set[str]) -> list[Provider]:
+    def _providers(self, resource_class: str, amount: int, traits: set[str]) -> list[ListedProvider]:
         """An operator may have set those traits in Placement itself, where alone they count."""
-        capacity = self._capacity(resource_class)
+        capacity = self._capacity(resource_class=resource_class, amount=str(amount))
         carriers = {
             trait: self._roots_by_provider(required=trait)
             for trait in traits
@@ -157,10 +160,10 @@ class Explainer:
             own = frozenset(entry["stock"]["traits"])
             for uuid, name in entry["providers"].items():
                 added = {trait for trait, uuids in carriers.items() if uuid in uuids} - own
-                providers.append(Provider(uuid, name, entry["stock"], own | added if added else own))
+                providers.append(ListedProvider(uuid, name, entry["stock"], entry["refusal"], own | added))
         return providers
 
-    def _why_held_back(self, provider: Provider, amount: int) -> str:
+    def _why_held_back(self, provider: ListedProvider, amount: int) -> str:
         path, stock = f"/resource_providers/{provider.uuid}", provider.stock
         try:
             inventory = self._ask(f"{path}/inventories/{stock['resource_class']}")
@@ -190,7 +193,13 @@ class Explainer:
     def _ask(self, path: str, **query: str) -> Any:
         return self._placement.call("GET", path, **query)
 
-    def _read_capacity(self, resource_class: str | None) -> Any:
-        query = {"resource_class": resource_class, "hostname": self._host}
-        given = {name: value for name, value in query.items() if value is not None}
-        return self._cyborg.call("GET", "/capacity", **given)["capacity"]
+    def _read_capacity(self, **query: str) -> Any:
+        where = {} if self._host is None else {"hostname": self._host}
+        return self._cyborg.call("GET", "/capacity", **where, **query)["capacity"]
+
+
+def _did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, or nothing. The prefix that they all have would make any two look alike."""
+    stems = {one.removeprefix("CUSTOM_"): one for one in sorted(known) if one != name}
+    close = near_miss(name.removeprefix("CUSTOM_"), stems, likeness=0.7)
+    return f" Did you mean {stems[close]}?" if close else ""

@@ -15,7 +15,7 @@ _MOST_PROVIDERS = 200
 
 class Leftovers:
     def __init__(self, cyborg: Rest, placement: Rest) -> None:
-        self._cyborg = cyborg.with_overview
+        self._cyborg = cyborg.at("2.7")
         self._placement = placement
 
     def find(self, project_id: str | None, requests: Sequence[Any], host: str | None) -> list[str]:

@@ -39,7 +39,7 @@ class Device(NamedTuple):
 
 def hostname(cyborg: Rest, text: str) -> str:
     """The root provider's name, from that or from an agent's."""
-    found = cyborg.with_overview.call("GET", "/hosts", host=text)["hosts"]
+    found = cyborg.at("2.7").call("GET", "/hosts", host=text)["hosts"]
     if not found:
         raise ClaimError(f"There is no host {text!r}.", 404)
     return str(found[0]["hostname"])
@@ -48,13 +48,13 @@ def hostname(cyborg: Rest, text: str) -> str:
 def agent_uuid(cyborg: Rest, text: str) -> str:
     if uuid := names.as_uuid(text):
         return uuid
-    hosts = cyborg.with_overview.call("GET", "/hosts", host=text)["hosts"]
+    hosts = cyborg.at("2.7").call("GET", "/hosts", host=text)["hosts"]
     hosts = [one for one in hosts if one["name"] == text] or hosts
     return _only("agent", text, {one["uuid"]: one["name"] for one in hosts})
 
 
 def devices(cyborg: Rest, **filters: str) -> list[Device]:
-    hosts = cyborg.with_overview.call("GET", "/hosts", **filters)["hosts"]
+    hosts = cyborg.at("2.7").call("GET", "/hosts", **filters)["hosts"]
     return [Device(host, node) for host in hosts for node in host["devices"]]
 
 
@@ -93,7 +93,7 @@ def operation_uuid(cyborg: Rest, text: str) -> str:
 
 def latest_operations(cyborg: Rest, of: Device, limit: int) -> Any:
     query = {"device_uuid": of.uuid, "sort_dir": "desc", "limit": str(limit)}
-    return cyborg.with_overview.call("GET", "/operations", **query)["operations"]
+    return cyborg.at("2.7").call("GET", "/operations", **query)["operations"]
 
 
 def profile(cyborg: Rest, text: str) -> Any:

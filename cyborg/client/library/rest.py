@@ -50,10 +50,9 @@ class Rest:
     def placement(cls, connection: openstack.connection.Connection) -> Self:
         return cls(connection, "placement", "1.39")
 
-    @property
-    def with_overview(self) -> "Rest":
-        """Only the calls that need 2.7 ask for it, so that the others work with an older API."""
-        return Rest(self._connection, self._service_type, "2.7")
+    def at(self, microversion: str) -> "Rest":
+        """Only the calls that need a later one ask for it, so that the others work with an older API."""
+        return Rest(self._connection, self._service_type, microversion)
 
     def items(self, collection: str, page_size: int, **query: str) -> Iterator[Any]:
         """Reads each page only when it is needed."""
@@ -70,7 +69,7 @@ class Rest:
         Each call asks anew, since servers of both kinds share one address during a rolling upgrade.
         """
         try:
-            return Rest(self._connection, self._service_type, "2.8").call(method, path, body)
+            return self.at("2.8").call(method, path, body)
         except ClaimError as error:
             if error.status != 406:
                 raise

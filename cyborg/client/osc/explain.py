@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from cyborg.client.library import lookup
+from cyborg.client.library.causes import CAUSES
 from cyborg.client.library.explain import Explainer, GroupReport
 from cyborg.client.library.rest import Rest
-from cyborg.client.library.causes import CAUSES
 from cyborg.client.osc.command import Fields, Lines, ShowOne
 
 _WIDTH = 90
@@ -45,15 +45,15 @@ def _wrapped(text: str, indent: str = "") -> list[str]:
 
 
 def _findings(group: GroupReport) -> Iterator[str]:
-    for verdict, providers in group.sifted.providers.items():
+    for cause, providers in group.by_cause.providers.items():
         examples = [one.name for one in providers[:_EXAMPLES]] + ["..."] * (len(providers) > _EXAMPLES)
-        yield f"{len(providers)} {verdict.phrase} ({', '.join(examples)})"
+        yield f"{len(providers)} {cause.phrase} ({', '.join(examples)})"
     yield from (*group.mistakes, *group.remarks)
 
 
 def _lines(group: GroupReport) -> Iterator[str]:
     asked = ", ".join(f"{amount} of {name}" for name, amount in group.resources.items()) or "nothing"
-    yield f"Group {group.index} asks for {asked}. Providers with that class: {group.sifted.counts.total()}"
+    yield f"Group {group.index} asks for {asked}. Providers with that class: {group.by_cause.counts.total()}"
     for finding in _findings(group):
         yield from _wrapped(f"  {finding}", "    ")
 
@@ -62,7 +62,7 @@ def _plain(group: GroupReport) -> dict[str, object]:
     return {
         "group": group.index,
         "resources": dict(group.resources),
-        "providers": group.sifted.counts.total(),
-        **{cause: group.sifted.counts[cause] for cause in CAUSES},
+        "providers": group.by_cause.counts.total(),
+        **{cause: group.by_cause.counts[cause] for cause in CAUSES},
         "findings": list(_findings(group)),
     }

@@ -52,7 +52,7 @@ class ListOperations(PagedLister):
             sort_dir="desc",
         )
         columns = _ALL if parsed_args.long else _BRIEF
-        found = self.listed(parsed_args.limit, query, self.cyborg.with_overview)
+        found = self.listed(parsed_args.limit, query, self.cyborg.at("2.7"))
         return columns, [[one[name] for name in columns] for one in found]
 
 

@@ -41,4 +41,4 @@ class RescanHost(Command):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         uuid = lookup.agent_uuid(self.cyborg, parsed_args.agent)
-        self.cyborg.with_overview.call("POST", f"/services/{uuid}/rescan")
+        self.cyborg.at("2.7").call("POST", f"/services/{uuid}/rescan")

@@ -40,7 +40,7 @@ class ShowTree(PagedLister):
             status=DeviceStatus.MAINTAINING if parsed_args.disabled else None,
             marker=parsed_args.marker and lookup.agent_uuid(self.cyborg, parsed_args.marker),
         )
-        hosts = self.listed(parsed_args.limit, query, self.cyborg.with_overview)
+        hosts = self.listed(parsed_args.limit, query, self.cyborg.at("2.7"))
         # A misspelt host should not look like one with no such devices.
         if not hosts and parsed_args.host is not None:
             lookup.hostname(self.cyborg, parsed_args.host)

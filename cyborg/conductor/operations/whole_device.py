@@ -11,6 +11,7 @@ from cyborg.conductor import takeover, work_queue
 from cyborg.conductor.allocation import images, release, transitions
 from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Device, Host, Operation, Request
+from cyborg.objects.availability import fault_of
 from cyborg.objects.commands import Caller, Created, CreateOperation
 from cyborg.objects.errors import DeviceNotReady, Invalid
 from cyborg.objects.ids import DeviceId
@@ -63,12 +64,7 @@ def create(transaction: Transaction, command: CreateOperation) -> Created:
 
 def partition_if_idle(transaction: Transaction, device: Device, host: Host) -> None:
     """Handles whose hardware is gone, as VFs are after a reboot, do not stand in the way of making it."""
-    if (
-        device.pending_layout is None
-        or device.missing
-        or device.problem
-        or not host.is_alive(transaction.now)
-    ):
+    if device.pending_layout is None or fault_of(device) or not host.is_alive(transaction.now):
         return
     # Programming takes VFs away, and makes them again itself.
     if images.is_about_to_be_disturbed(transaction, device):
@@ -111,7 +107,7 @@ def _conflict(
     if use := _use_of(transaction, device, handles):
         return use
     if device.missing:
-        return "it is missing from its host"
+        return fault_of(device)
     if not host.is_alive(transaction.now):
         return f"the agent on {host.name} is down"
     if action is Action.POWER and any(located.handle.state is HandleState.QUARANTINED for located in handles):

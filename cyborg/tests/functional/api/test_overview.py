@@ -2,11 +2,13 @@
 
 import pytest
 
+from cyborg.objects.profiles import MEMORY_CLASS
+from cyborg.tests.drivers.nvidia_cards import elastic_node
 from cyborg.tests.functional.api.wire import refused
 from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
-from cyborg.tests.support.stories import hold
+from cyborg.tests.support.stories import device_at, hold
 
 pytestmark = pytest.mark.database
 
@@ -46,3 +48,48 @@ def test_hosts_and_capacity_take_as_many_statements_for_more_hosts_and_hide_othe
     assert totals == {"CUSTOM_PCI": 1, "FPGA": 16}
     for path, status in (("/hosts", 404), ("/capacity", 404), ("/operations?sort_dir=desc", 400)):
         refused(site.api(version="2.6"), "GET", path, None, status, "2.7")
+
+
+def refusals(site, amount):
+    entries = site.admin.get("/capacity", amount=amount)["capacity"]
+    return {uuid: one["refusal"] and one["refusal"]["reason"] for one in entries for uuid in one["providers"]}
+
+
+def test_capacity_placement_and_a_bind_agree_on_which_cards_are_available(site):
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    reasons = (None, "full", "cleaning", "quarantined", "disabled", "unhealthy")
+    at = {reason: f"0000:0{number}:00.0" for number, reason in enumerate(reasons, 1)}
+    node = site.node(cards=map(gpu, at.values()))
+    hold(site, node, at["full"])
+    node.unplug(at["unhealthy"])
+    site.admin.call("POST", f"/devices/{device_at(site, at['disabled'])['uuid']}/disable", expect=204)
+    released = [hold(site, node, at[reason]) for reason in ("cleaning", "quarantined")]
+    node.change(at["quarantined"], reset_fails=True)
+    with node.tenant(at["cleaning"], "weights"):
+        site.nova.delete(*released)
+        site.settle()
+        assert refusals(site, 1) == {node.provider(address): reason for reason, address in at.items()}
+        assert refusals(site, 2)[node.provider(at[None])] == "wrong_amount"
+        for reason, address in at.items():
+            assert site.placement.capacity(node.provider(address)) == (1, 1 if reason else 0)
+            # A bind waits for a card that is being cleaned.
+            status = 202 if reason in (None, "cleaning") else 409
+            site.admin.bind(site.admin.create("gpu"), "cn1", node.provider(address), expect=status)
+    assert "refusal" not in site.api(version="2.7").get("/capacity")["capacity"][0]
+    refused(site.api(version="2.7"), "GET", "/capacity?amount=1", None, 400, "2.8")
+    refused(site.admin, "GET", "/capacity?amount=0", None, 400, "amount")
+
+
+def test_a_slice_is_refused_when_the_free_memory_is_scattered(site):
+    node = elastic_node(site, shapes=(10, 20, 40))
+    site.admin.profile("slice", {f"resources:{MEMORY_CLASS}": "10"})
+    requests = [site.admin.create("slice") for _ in range(7)]
+    for request in requests:
+        site.admin.bind(request, "cn1", node.provider())
+    site.settle()
+    for (request,) in requests[1:-1]:
+        site.admin.delete(request)
+    site.settle()
+    assert site.admin.get("/capacity")["capacity"][0]["stock"]["free"] == 60
+    answers = {amount: refusals(site, amount)[node.provider()] for amount in (10, 20, 30, 40)}
+    assert answers == {10: None, 20: None, 30: "wrong_amount", 40: "full"}

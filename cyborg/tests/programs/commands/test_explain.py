@@ -81,7 +81,8 @@ def test_each_provider_is_counted_under_what_keeps_it_out(site, openstack, expla
         "wrong_traits": 1,
         "disabled": 1,
         "silent": 1,
-        "unhealthy": 2,
+        "unhealthy": 1,
+        "quarantined": 1,
         "cleaning": 1,
         "full": 1,
         "held_back": 1,
@@ -118,7 +119,7 @@ def test_mistakes_in_a_profile_are_named_with_their_near_misses(site, explain):
         ),
         ({**CARD, "trait:CUSTOM_BY_HAND": "required"}, "for example on cn1"),
         ({**CARD, "trait:CUSTOM_BY_HAND": "forbidden", f"trait:{T4}": "forbidden"}, "trait CUSTOM_BY_HAND"),
-        ({"resources:CUSTOM_PCI": "2"}, "2 unable to give 2, having only 1 in all"),
+        ({"resources:CUSTOM_PCI": "2"}, "2 unable to give 2 (it has only 1 in all)"),
         ({**CARD, "resources:FPGA": "1"}, "Put each class in a group of its own."),
     ]:
         assert words in explain(group)["answer"]
@@ -154,7 +155,7 @@ def test_sized_classes_are_explained_by_their_sizes_and_room(site, explain):
 
     node = elastic_node(site, shapes=(10, 20, 40))
     assert counts(explain(memory(40))) == {"providers": 1, "free": 1}
-    assert "unable to give 80, having only the sizes 10, 20, 40" in explain(memory(80))["answer"]
+    assert "unable to give 80 (its sizes are 10, 20, 40)" in explain(memory(80))["answer"]
     assert "a bind there is refused" in explain(memory(30), placement_is_right=False)["answer"]
     assert "largest slice" in explain(memory(40), memory(20))["answer"]
     site.admin.profile("half", memory(40))
