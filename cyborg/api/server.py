@@ -53,6 +53,7 @@ class HttpServer:
         *,
         tls_adapter: tls.Adapter | None = None,
         shares_port: bool = False,
+        stops_within: float = 0.5,
     ) -> None:
         self._server = wsgi.Server(
             address, app, threads, "cyborg", request_queue_size=_BACKLOG, reuse_port=shares_port
@@ -60,6 +61,8 @@ class HttpServer:
         self._server.max_request_header_size = _MAX_HEADER_BYTES
         self._server.max_request_body_size = _MAX_BODY_BYTES
         self._server.keep_alive_conn_limit = _BACKLOG
+        # It sees that it should stop only when it wakes to expire idle connections.
+        self._server.expiration_interval = stops_within
         if tls_adapter:
             self._server.ssl_adapter = tls_adapter
             self._server.ConnectionClass = tls.Connection

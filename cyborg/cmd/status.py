@@ -109,6 +109,6 @@ def main() -> None:
     if conf.command.name is None or conf.command.check != "check":
         conf.print_usage(sys.stderr)
         sys.exit(Code.FAILURE)
-    # The library reads --json from here.
-    upgradecheck.CONF = conf
-    sys.exit(upgradecheck.run(conf))
+    # The library honours --json only if it parses the command itself. The checks read our own options.
+    command = ["upgrade", "check", *(["--json"] if conf.command.json else [])]
+    sys.exit(upgradecheck.main(cfg.ConfigOpts(), "cyborg-status", Checks(), command, default_config_files=[]))

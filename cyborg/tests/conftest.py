@@ -9,7 +9,6 @@ import os
 from contextlib import closing, contextmanager
 
 import pytest
-from cheroot.server import HTTPServer
 from hypothesis import settings
 from oslo_config import cfg
 
@@ -24,9 +23,6 @@ settings.load_profile("seeded")
 
 from cyborg.tests.support.servers import MariaDB, MySQL, PostgreSQL, RabbitMQ  # noqa: E402
 from cyborg.tests.support.site import Site  # noqa: E402
-
-# How long cheroot takes to notice that it should stop, which every site would wait for.
-HTTPServer.expiration_interval = 0.02
 
 
 def pytest_collection_finish():

@@ -3,5 +3,6 @@
 ruff check .
 ruff format --check --quiet .
 lint-imports --no-logo
+python tools/private_names.py
 # mypy uses one core, so the tests start beside it.
 beside mypy -- pytest -q -n 2 --dist worksteal --only quick "$@"

@@ -182,7 +182,9 @@ class Site:
     def start_api(self, **options):
         """Another API process; return its URL."""
         conf = self.conf(options)
-        server = HttpServer(app.create(conf, self.database, self.transport(conf)), ("127.0.0.1", 0), 24)
+        server = HttpServer(
+            app.create(conf, self.database, self.transport(conf)), ("127.0.0.1", 0), 24, stops_within=0.02
+        )
         server.start()
         self._stack.callback(server.stop)
         return f"http://127.0.0.1:{server.port}"

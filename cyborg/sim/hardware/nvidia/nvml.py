@@ -136,7 +136,8 @@ class Nvml(Types):
         return _fill(gpuInstancesRef, countRef, found)
 
     def nvmlDeviceCreateGpuInstanceWithPlacement(self, device: int, profileId: int, placement: Any) -> int:
-        profile, place = self._profile(device, profileId), placement._obj
+        profile = self._profile(device, profileId)
+        place = ctypes.cast(placement, ctypes.POINTER(Types.c_nvmlGpuInstancePlacement_t)).contents
         gpu, _ = self._gpu(device, "nvmlDeviceCreateGpuInstanceWithPlacement")
         is_possible = place.start in profile.starts and place.size == profile.memory_slices
         self._require(is_possible, self.NVML_ERROR_INVALID_ARGUMENT)

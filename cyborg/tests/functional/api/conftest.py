@@ -48,7 +48,9 @@ def api_on(site):
             conf = site.conf({"database": {"connection": connection}})
             database = engine.Database(conf)
             stack.callback(database.close)
-            server = HttpServer(app.create(conf, database, site.transport(conf)), ("127.0.0.1", 0), 2)
+            server = HttpServer(
+                app.create(conf, database, site.transport(conf)), ("127.0.0.1", 0), 2, stops_within=0.02
+            )
             server.start()
             stack.callback(server.stop)
             return f"http://127.0.0.1:{server.port}"

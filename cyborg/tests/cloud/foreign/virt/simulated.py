@@ -22,40 +22,40 @@ from nova.virt import fake
 class Hypervisor(fake.FakeDriverWithoutFakeNodes):
     def init_host(self, host):
         super().init_host(host)
-        self._directory = Path(CONF.state_path)
-        self._guests = self._directory / "guests"
-        self._cards = self._directory / "machine/sys/bus/pci/devices"
-        self._open_devices = {}
-        self._definitions = {}
-        shutil.rmtree(self._guests, ignore_errors=True)
-        self._guests.mkdir()
+        self.state_path = Path(CONF.state_path)
+        self.guest_files = self.state_path / "guests"
+        self.cards = self.state_path / "machine/sys/bus/pci/devices"
+        self.open_devices = {}
+        self.definitions = {}
+        shutil.rmtree(self.guest_files, ignore_errors=True)
+        self.guest_files.mkdir()
 
     def prepare_for_spawn(self, instance):
-        self._fail_if_asked(instance, "prepare_for_spawn")
+        self.fail_if_asked(instance, "prepare_for_spawn")
 
     def spawn(self, context, instance, *arguments, network_info=None, accel_info=None, **options):
-        self._fail_if_asked(instance, "spawn")
-        self._start_guest(instance, accel_info, network_info)
+        self.fail_if_asked(instance, "spawn")
+        self.start_guest(instance, accel_info, network_info)
         super().spawn(context, instance, *arguments, network_info=network_info, **options)
 
     def power_on(self, context, instance, network_info, block_device_info=None, accel_info=None, shares=None):
-        self._start_guest(instance, accel_info, network_info)
+        self.start_guest(instance, accel_info, network_info)
         super().power_on(context, instance, network_info)
 
     def reboot(self, context, instance, network_info, *arguments, accel_info=None, **options):
         self.power_on(context, instance, network_info, accel_info=accel_info)
 
     def power_off(self, instance, *arguments, **options):
-        self._stop_guest(instance)
+        self.stop_guest(instance)
         super().power_off(instance, *arguments, **options)
 
     def destroy(self, context, instance, *arguments, **options):
-        self._stop_guest(instance)
+        self.stop_guest(instance)
         super().destroy(context, instance, *arguments, **options)
 
     def unrescue(self, context, instance):
         """Nova passes no devices here, so it goes back to the guest's old definition, as libvirt does."""
-        self._start_guest(instance, *self._definitions[instance.uuid])
+        self.start_guest(instance, *self.definitions[instance.uuid])
         super().unrescue(context, instance)
 
     def snapshot(self, context, instance, image_id, update_task_state):
@@ -65,10 +65,10 @@ class Hypervisor(fake.FakeDriverWithoutFakeNodes):
         formats = {"disk_format": "raw", "container_format": "bare"}
         glance.API().update(context, image_id, formats, io.BytesIO(bytes(4096)))
 
-    def _start_guest(self, instance, requests, interfaces):
+    def start_guest(self, instance, requests, interfaces):
         """Like libvirt's driver, it starts without complaint when a request has no handle."""
-        self._stop_guest(instance)
-        self._definitions[instance.uuid] = requests, interfaces
+        self.stop_guest(instance)
+        self.definitions[instance.uuid] = requests, interfaces
         ports = (one for one in interfaces or () if one["vnic_type"] in VNIC_TYPES_ACCELERATOR)
         functions = [port["profile"]["pci_slot"] for port in ports]
         addresses, mdevs = list(functions), []
@@ -78,29 +78,29 @@ class Hypervisor(fake.FakeDriverWithoutFakeNodes):
             if kind == "PCI":
                 functions.append(addresses[-1])
             if kind == "MDEV":
-                mdevs.append(self._cards / addresses[-1] / request["attach_handle_uuid"])
+                mdevs.append(self.cards / addresses[-1] / request["attach_handle_uuid"])
         with ExitStack() as devices:
-            for device in (*map(self._prepared, set(functions)), *mdevs):
-                self._open(device, devices)
-            self._open_devices[instance.uuid] = devices.pop_all()
-        (self._guests / instance.uuid).write_text(json.dumps(addresses))
+            for device in (*map(self.prepared, set(functions)), *mdevs):
+                self.open_device(device, devices)
+            self.open_devices[instance.uuid] = devices.pop_all()
+        (self.guest_files / instance.uuid).write_text(json.dumps(addresses))
 
-    def _stop_guest(self, instance):
-        if devices := self._open_devices.pop(instance.uuid, None):
+    def stop_guest(self, instance):
+        if devices := self.open_devices.pop(instance.uuid, None):
             devices.close()
-            (self._guests / instance.uuid).unlink()
+            (self.guest_files / instance.uuid).unlink()
 
-    def _prepared(self, address):
-        if (self._cards / address / "driver").resolve().name != "vfio-pci":
+    def prepared(self, address):
+        if (self.cards / address / "driver").resolve().name != "vfio-pci":
             raise OSError(f"{address} was not prepared.")
-        return self._cards / address
+        return self.cards / address
 
-    def _open(self, device, devices):
-        node = self._directory / "machine/dev/vfio" / (device / "iommu_group").resolve().name
+    def open_device(self, device, devices):
+        node = self.state_path / "machine/dev/vfio" / (device / "iommu_group").resolve().name
         fcntl.flock(devices.enter_context(node.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
 
-    def _fail_if_asked(self, instance, method):
-        witness = self._directory.with_name(f"failed-{instance.uuid}")
+    def fail_if_asked(self, instance, method):
+        witness = self.state_path.with_name(f"failed-{instance.uuid}")
         if instance.metadata.get("fail_once_in") == method and not witness.exists():
             witness.write_text(CONF.host)
             raise exception.ComputeResourcesUnavailable(reason="The test asked for this")
