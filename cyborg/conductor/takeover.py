@@ -1,7 +1,7 @@
 """The seam between everyday work and the records that a take-over imported from Cyborg 17.
 
 No other module of the everyday paths knows how such records differ. Matching them to their hosts' reports
-is the job of `imported/`, which the service plugs into `inventory/reports.py`.
+is the job of `imported/`, which the service hands to the heartbeats and reports as their `Imports`.
 """
 
 from collections.abc import Sequence
