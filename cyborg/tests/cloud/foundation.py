@@ -4,15 +4,17 @@ import http.client
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from types import MappingProxyType
 
 from cyborg.tests.cloud.accounts import Account
-from cyborg.tests.cloud.processes import FOREIGN, Process, foreign_program
+from cyborg.tests.cloud.processes import Process, foreign_program
 from cyborg.tests.cloud.settings import CATALOG, DATABASES, PASSWORD, REGION, USERS, Settings
 from cyborg.tests.support.servers import MariaDB, RabbitMQ
 
 
 class Foundation:
     applications = (("keystone", "keystone.wsgi.api"), ("placement", "placement.wsgi.api"))
+    variables = MappingProxyType({})
 
     def __init__(self, settings):
         self.settings = settings
@@ -85,7 +87,7 @@ class Foundation:
             **{f"OS_{service}_CONFIG_DIR": directory for service in services},
             OS_NEUTRON_CONFIG_FILES="neutron.conf",
             OS_NOVA_DISABLE_EVENTLET_PATCHING="true",
-            PYTHONPATH=FOREIGN,
+            **self.variables,
         )
         return self.processes[name]
 

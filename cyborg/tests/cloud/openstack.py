@@ -1,5 +1,7 @@
 """Glance, Neutron and Nova with two computes, unmodified and on loopback."""
 
+from types import MappingProxyType
+
 from cyborg.tests.cloud import images
 from cyborg.tests.cloud.foundation import Foundation
 from cyborg.tests.cloud.processes import FOREIGN, foreign_program
@@ -16,6 +18,7 @@ class OpenStack(Foundation):
         ("neutron", "neutron.wsgi.api"),
         ("nova-api", "nova.wsgi.osapi_compute"),
     )
+    variables = MappingProxyType({"PYTHONPATH": FOREIGN})
 
     def start(self):
         super().start()

@@ -6,6 +6,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import sysconfig
 from contextlib import contextmanager
 
 from cyborg.tests.kernel.inside import server, vfio
@@ -39,6 +40,8 @@ mkdir -p /lib/modules
 mount --bind {modules} /lib/modules
 modprobe vfio_iommu_type1 allow_unsafe_interrupts=1
 modprobe -a vfio-pci mdev
+# Collecting garbage would be a fifth of each program's imports. Only the guest sees this file.
+echo 'import gc; gc.set_threshold(50_000)' >{packages}/collect-seldom.pth
 exec {python} -c 'from cyborg.tests.kernel.inside.server import serve; serve()'
 """
 
@@ -53,7 +56,11 @@ class Guest:
     def __init__(self, image, directory, devices=()):
         self.image = image
         self.directory = directory
-        paths = {"modules": image.modules, "python": sys.executable}
+        paths = {
+            "modules": image.modules,
+            "python": sys.executable,
+            "packages": sysconfig.get_path("purelib"),
+        }
         (directory / "start").write_text(
             _START.format_map({k: shlex.quote(str(v)) for k, v in paths.items()})
         )
