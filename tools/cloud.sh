@@ -21,5 +21,5 @@ make_venv "$CYBORG_TEST_CLOUD_VENVS/cyborg-17" --no-compile \
 if [ -n "${UPPER_CONSTRAINTS_FILE:-}" ]; then
     export CYBORG_TEST_CLOUD_PROGRAMS=$CYBORG_TEST_CLOUD_VENVS/constrained/bin
     make_venv "$CYBORG_TEST_CLOUD_VENVS/constrained" -c "$UPPER_CONSTRAINTS_FILE" -e '.[mysql]'
-    echo "Cyborg's services run from $CYBORG_TEST_CLOUD_PROGRAMS, installed under $UPPER_CONSTRAINTS_FILE." >&2
+    echo "Cyborg's services are installed under $UPPER_CONSTRAINTS_FILE." >&2
 fi
