@@ -22,6 +22,9 @@ def register_options(conf: cfg.ConfigOpts) -> None:
         conf.register_opts([option for option in options if not option.deprecated_for_removal], group=group)
     # Without it, keystonemiddleware refuses every application credential that has access rules.
     conf.set_default("service_type", versions.SERVICE_TYPE, group="keystone_authtoken")
+    # In 2026.1 it is off by default, and any user's token could then vouch for an expired one.
+    if "service_token_roles_required" in conf.keystone_authtoken:
+        conf.set_default("service_token_roles_required", True, group="keystone_authtoken")
 
 
 class AuthTokenMiddleware:
