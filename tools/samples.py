@@ -5,13 +5,16 @@ import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+# First, since it chooses oslo.service's backend.
+from cyborg.cmd import startup
+
+# isort: split
 import oslo_messaging
 from oslo_config import cfg
 from oslo_config import generator as config_generator
 from oslo_policy import generator as policy_generator
 
 from cyborg.api import app
-from cyborg.cmd import startup
 from cyborg.db import engine
 from cyborg.rpc import transport
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from oslo_config import cfg
 from oslo_service import opts, service, systemd
 
 from cyborg import conf as options
+from cyborg.conf import parsing
 from cyborg.objects.errors import ConfigError
 
 LOG = logging.getLogger(__name__)
@@ -19,10 +21,7 @@ _REFUSAL = b"!"
 
 
 class _Readiness:
-    """Tells systemd from the main process, the only one that it listens to, once every worker is ready.
-
-    Without workers, oslo.service does that by itself.
-    """
+    """Tells systemd from the main process, the only one that it listens to, once every worker is ready."""
 
     def __init__(self, workers: int) -> None:
         # Hidden from the libraries, which would announce readiness before any worker has started.
@@ -47,9 +46,20 @@ class _Readiness:
 
 
 class _Service(service.ServiceBase):
+    """Without `readiness` it runs in the main process.
+
+    Up to 2026.2, oslo.service then neither tells systemd that it is ready nor survives a SIGHUP.
+    """
+
     def __init__(
-        self, name: str, start: Callable[[], None], stop: Callable[[], None], readiness: _Readiness | None
+        self,
+        conf: cfg.ConfigOpts,
+        name: str,
+        start: Callable[[], None],
+        stop: Callable[[], None],
+        readiness: _Readiness | None,
     ) -> None:
+        self._conf = conf
         self._name = name
         self._start = start
         self._stop = stop
@@ -57,6 +67,9 @@ class _Service(service.ServiceBase):
         self._stopped = threading.Event()
 
     def start(self) -> None:
+        # A service that runs in a terminal ends with it.
+        if not (self._readiness or sys.stdout.isatty()):
+            signal.signal(signal.SIGHUP, self._read_files_again)
         try:
             self._start()
         except ConfigError as error:
@@ -64,6 +77,8 @@ class _Service(service.ServiceBase):
         LOG.info("%s is ready.", self._name)
         if self._readiness:
             self._readiness.worker_is_ready()
+        else:
+            systemd.notify_once()
 
     def stop(self) -> None:
         self._stop()
@@ -75,6 +90,12 @@ class _Service(service.ServiceBase):
 
     def reset(self) -> None:
         """SIGHUP changes only the log level, which oslo.log sees to."""
+
+    def _read_files_again(self, *signal_and_frame: object) -> None:
+        try:
+            parsing.reload(self._conf)
+        except ConfigError as error:
+            LOG.error("The options stay as they were: %s", error.message)
 
     def _refuse(self, error: ConfigError) -> NoReturn:
         """As any program does. The library would bury the reason in a traceback."""
@@ -91,5 +112,5 @@ def serve(
     opts.register_service_opts(conf)
     # Again, since libraries register their options only when they are first used.
     options.check(conf)
-    runnable = _Service(name, start, stop, _Readiness(workers) if workers > 1 else None)
+    runnable = _Service(conf, name, start, stop, _Readiness(workers) if workers > 1 else None)
     sys.exit(service.launch(conf, runnable, workers, "mutate", no_fork=workers == 1).wait())

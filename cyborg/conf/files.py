@@ -54,6 +54,13 @@ class Index:
     # Pipes, which only oslo.config may read, since they can be read only once.
     streams: Sequence[str] = ()
 
+    def as_arguments(self) -> list[str]:
+        """The files first, since sudoers rules name them in that order."""
+        return [
+            *(word for name in self.files for word in ("--config-file", name)),
+            *(word for name in self.directories for word in ("--config-dir", name)),
+        ]
+
 
 def fold(section: str) -> str:
     return section if section == "DEFAULT" else section.lower()

@@ -1,6 +1,7 @@
 """Having oslo.config read the files, and saying where it finds fault with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -19,15 +20,27 @@ def parse(conf: cfg.ConfigOpts, arguments: Sequence[str], **parse_options: Any) 
     default_dirs = parse_options.get("default_config_dirs", cfg.find_config_dirs(_PROJECT))
     files.make_index(conf, arguments, default_files, default_dirs)
     slips.check(conf)
-    logging_entries = _logging_entries(conf)
+    with _explaining_errors(conf):
+        conf(list(arguments), project=_PROJECT, version=release.version(), **parse_options)
+
+
+def reload(conf: cfg.ConfigOpts) -> None:
+    """Take up the options that may change at run time, such as debug."""
+    as_they_are_now = cfg.ConfigOpts()
+    files.make_index(as_they_are_now, files.index_of(conf).as_arguments(), (), ())
+    with _explaining_errors(as_they_are_now):
+        conf.mutate_config_files()
+
+
+@contextmanager
+def _explaining_errors(indexed: cfg.ConfigOpts) -> Iterator[None]:
+    logging_entries = _logging_entries(indexed)
     _check_switches(logging_entries)
     try:
-        conf(list(arguments), project=_PROJECT, version=release.version(), **parse_options)
+        yield
     except (cfg.NoSuchOptError, cfg.NoSuchGroupError, cfg.TemplateSubstitutionError, RecursionError):
-        places = "; ".join(
-            f"{entry.name} in {entry.where}" for entry, _ in logging_entries if "$" in entry.value
-        )
-        raise ConfigError(f"{places or 'An option of the logging'}: {options.BAD_REFERENCE}") from None
+        places = [f"{entry.name} in {entry.where}" for entry, _ in logging_entries if "$" in entry.value]
+        raise ConfigError(f"{'; '.join(places) or 'A logging option'}: {options.BAD_REFERENCE}") from None
     except (cfg.Error, OSError) as error:
         raise ConfigError(str(error)) from None
 

@@ -18,11 +18,7 @@ from cyborg.privsep import _helper, sys_admin_pctxt
 def helper_channel(conf: cfg.ConfigOpts) -> Channel:
     # sudo's own search path lacks a virtual environment.
     beside_python = Path(sys.executable).with_name("privsep-helper")
-    index = files.index_of(conf)
-    sys_admin_pctxt.file_arguments = [
-        *(word for name in index.files for word in ("--config-file", name)),
-        *(word for name in index.directories for word in ("--config-dir", name)),
-    ]
+    sys_admin_pctxt.file_arguments = files.index_of(conf).as_arguments()
     command = [
         *(["sudo", "-n"] if os.geteuid() else []),
         str(beside_python) if beside_python.exists() else beside_python.name,

@@ -74,7 +74,8 @@ def kill():
 def ask_helper(calls):
     asker = _as_user("python", "-m", f"{__package__}.ask_helper", json.dumps(calls), stdout=subprocess.PIPE)
     with asker:
-        return json.loads(asker.stdout.readline())
+        # The helper logs there too, until it has connected.
+        return json.loads(next(line for line in asker.stdout if line.startswith(b"[")))
 
 
 def sudo_allows(arguments):
