@@ -7,7 +7,8 @@ upgrade:
   - |
     Policy files are now read by oslo.policy's own parser. A file is refused, with its line and the cause, if it is
     UTF-16, has a space in a rule's name, or has a no-break space, another invisible character or a curly quote in a
-    rule. Before you restart the API, run the new release's ``cyborg-manage check-config``, and correct what it names.
+    rule. So is a broken link in its place, and a file with anything but ASCII if the API's locale is not UTF-8: set
+    ``LANG=C.UTF-8`` for the API then. Before you restart the API, run the new release's ``cyborg-manage check-config``, and correct what it names.
   - |
     ``[DEFAULT] bind_timeout`` now defaults to 45 seconds instead of 60, and counts from the arrival of the call, so that
     a slow bind is answered before a proxy's usual timeout of 60 seconds. If you unshelve servers whose binds take longer,

@@ -7,6 +7,7 @@ another rule, so the intended one keeps its default. And it takes some unreadabl
 import codecs
 import locale
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,12 +33,24 @@ class Rule:
 
 def find(conf: cfg.ConfigOpts) -> Files:
     """The files that oslo.policy reads, in its order."""
-    paths = [Path(found)] if (found := conf.find_file(conf.oslo_policy.policy_file)) else []
-    for directory in filter(None, map(conf.find_file, conf.oslo_policy.policy_dirs)):
-        visible = (path for path in Path(directory).iterdir() if not path.name.startswith("."))
+    paths = _search(conf, conf.oslo_policy.policy_file)
+    for directory in (found for name in conf.oslo_policy.policy_dirs for found in _search(conf, name)):
+        visible = (path for path in directory.iterdir() if not path.name.startswith("."))
         paths += sorted(path for path in visible if not path.is_dir())
     stats = {path: path.stat() for path in paths}
     return {path: (one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for path, one in stats.items()}
+
+
+def _search(conf: cfg.ConfigOpts, name: str) -> list[Path]:
+    """The path of that name, if there is one."""
+    if found := conf.find_file(name):
+        return [Path(found)]
+    # oslo.config also finds nothing behind a broken link, or in a directory that this user may not enter.
+    for directory in (*conf.config_dirs, *(Path(file).parent for file in conf.config_file)):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            Path(directory, name).lstat()
+            raise ValueError(f"{Path(directory, name)} is a link to nothing.")
+    return []
 
 
 def rules(files: Files) -> list[Rule]:

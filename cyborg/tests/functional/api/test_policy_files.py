@@ -88,6 +88,12 @@ def test_a_file_that_cannot_be_opened_is_not_taken_for_an_empty_one(site):
     with pytest.raises(ConfigError, match=r"Is a directory.*policy\.yaml"):
         site.start_api()
     folder.rmdir()
+    folder.symlink_to("nowhere")
+    refused(member, "GET", "/device_profiles", None, 503, "policy file")
+    with pytest.raises(ConfigError, match=r"policy\.yaml is a link to nothing"):
+        site.start_api()
+    folder.unlink()
+    member.call("GET", "/device_profiles", expect=200)
     link.parent.mkdir()
     link.symlink_to("nowhere")
     refused(member, "GET", "/device_profiles", None, 503, "policy file")
