@@ -52,7 +52,8 @@ def _answers(responses: Json) -> Iterator[tuple[str, str]]:
         if status.startswith("2") and (schema := _json_of(answer)):
             yield status, _type(schema)
         elif own := answer["description"].removeprefix(_SHARED_REFUSALS.get(int(status), "")):
-            yield status, own
+            codes = ", ".join(f"`{code}`" for code in answer["x-codes"])
+            yield status, f"{own} Codes: {codes}."
 
 
 def _json_of(part: Json) -> Json:
