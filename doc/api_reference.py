@@ -52,8 +52,8 @@ def _answers(responses: Json) -> Iterator[tuple[str, str]]:
         if status.startswith("2") and (schema := _json_of(answer)):
             yield status, _type(schema)
         elif own := answer["description"].removeprefix(_SHARED_REFUSALS.get(int(status), "")):
-            codes = ", ".join(f"`{code}`" for code in answer["x-codes"])
-            yield status, f"{own} Codes: {codes}."
+            codes = ", ".join(f"`{code}`" for code in answer.get("x-codes", ()))
+            yield status, f"{own} Codes: {codes}." if codes else own
 
 
 def _json_of(part: Json) -> Json:
