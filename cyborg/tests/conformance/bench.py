@@ -9,6 +9,7 @@ from oslo_config import cfg
 from cyborg import conf as options
 from cyborg.agent.manager import DeviceManager
 from cyborg.agent.state.overlap import function_of
+from cyborg.conf import clients
 from cyborg.drivers.framework.loading import register_options
 from cyborg.drivers.machines import direct_machine
 from cyborg.objects.names import new_uuid
@@ -27,6 +28,7 @@ class Bench:
         self.stop()
         conf = cfg.ConfigOpts()
         options.register(conf)
+        clients.register(conf)
         conf([], default_config_files=[], default_config_dirs=[])
         conf.set_override("enabled_drivers", [f"{section}_driver" for section in specs], "agent")
         conf.set_override("probe_timeout", 60, "agent")

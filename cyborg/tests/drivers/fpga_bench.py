@@ -8,6 +8,7 @@ from oslo_config import cfg
 
 from cyborg import conf as options
 from cyborg.agent.images.bitstreams import BitstreamCache
+from cyborg.conf import clients
 from cyborg.sim.host import SimulatedHost
 from cyborg.tests.conformance.bench import Bench
 from cyborg.tests.support.glance import put_in_directory
@@ -49,6 +50,7 @@ class FpgaBench(Bench):
         super().__init__(self.host.kernel, directory / "state")
         conf = cfg.ConfigOpts()
         options.register(conf)
+        clients.register(conf)
         conf([], default_config_files=[], default_config_dirs=[])
         conf.set_override("directory", str(self.images), "bitstreams")
         conf.set_override("state_dir", str(directory / "state"), "agent")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cyborg.host.errors import HostError
-from cyborg.sim import parts
+from cyborg.sim import hardware, parts
 from cyborg.sim.cards import Card
 from cyborg.sim.hardware.fpga import bitstreams
 from cyborg.sim.hardware.fpga.intel import upload_path
@@ -133,7 +133,7 @@ def test_a_flash_that_fails_is_not_reloaded_and_says_why(bench):
 
 
 def test_a_missing_tool_is_noticed_before_the_flash_is_written(smartnic, monkeypatch):
-    parts.load()
+    hardware.load()
     monkeypatch.delitem(parts.TOOLS, "rsu")
     assert smartnic.program(bitstreams.flash_image(GZIP), FOR_N3000) == "defer"
     assert (smartnic.reason, history(smartnic.host, N3000)) == ("rsu is not installed on this host.", [])

@@ -7,7 +7,7 @@ import pytest
 
 from cyborg.host.errors import HostError
 from cyborg.objects.errors import ConfigError
-from cyborg.sim import parts
+from cyborg.sim import hardware, parts
 from cyborg.sim.cards import Card
 from cyborg.sim.files import put
 from cyborg.sim.hardware.fpga import bitstreams
@@ -79,7 +79,7 @@ def test_an_alveo_takes_only_workloads_for_its_own_shell(u250):
 
 
 def test_xrts_tool_is_found_under_its_older_name_and_a_reset_that_fails_is_no_clean(u250, monkeypatch):
-    parts.load()
+    hardware.load()
     tool = parts.TOOLS["xrt-smi"]
     monkeypatch.delitem(parts.TOOLS, "xrt-smi")
     u250.do("prepare", "")

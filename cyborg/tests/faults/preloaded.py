@@ -6,7 +6,7 @@ import importlib
 import sqlalchemy.orm
 import stevedore
 
-from cyborg.sim import parts
+from cyborg.sim import hardware
 
 _MODULES = (
     # Each fork runs the main module's imports again.
@@ -21,6 +21,6 @@ for _name in _MODULES:
 # It also keeps the list of all entry points.
 stevedore.ExtensionManager("cyborg.accelerator.driver")
 sqlalchemy.orm.configure_mappers()
-parts.load()
+hardware.load()
 # Or each collection in a fork would copy these pages.
 gc.freeze()

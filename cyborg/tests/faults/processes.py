@@ -10,7 +10,7 @@ import sys
 import threading
 from contextlib import contextmanager, nullcontext, suppress
 
-from cyborg.sim import parts
+from cyborg.sim import hardware, parts
 from cyborg.sim.hardware.nvidia.gpu import Gpu
 from cyborg.sim.kernel import SimulatedKernel
 from cyborg.tests.faults.defects import DEFECTS
@@ -150,5 +150,5 @@ def _keep_system_calls_whole(lock_path):
     Gpu.changing = changing
     SimulatedKernel.write = system_call()(SimulatedKernel.write)
     SimulatedKernel.ioctl = system_call()(SimulatedKernel.ioctl)
-    parts.load()
+    hardware.load()
     parts.TOOLS.update({name: system_call()(tool) for name, tool in parts.TOOLS.items()})
