@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import os_traits
+
 from cyborg.sim.cards import Card
 from cyborg.sim.hardware.nvme import Nvme
 from cyborg.sim.host import SimulatedHost
@@ -12,6 +14,9 @@ SAMSUNG = {"vendor_id": "144d"}
 SECRET = b"a tenant's secret"
 MEGABYTE = 1 << 20
 SANITIZE, FORMAT, ZEROES = ("sanitize_crypto",), ("format",), ("zeroes",)
+
+# OpenStack 2026.1 has none of them.
+ERASE_TRAITS = sorted({"HW_NVME_CES", "HW_NVME_BES", "HW_NVME_WZS"}.intersection(os_traits.get_traits()))
 
 
 def disk(address=DISK, serial="S1", *, ids="144d:a80a", iommu_group=None, **details):

@@ -8,6 +8,7 @@ from cyborg.objects.errors import ConfigError
 from cyborg.sim.hardware.nvme import drive as drives
 from cyborg.tests.drivers.nvme_rig import (
     DISK,
+    ERASE_TRAITS,
     SAMSUNG,
     Rig,
     disk,
@@ -34,7 +35,7 @@ def test_a_disk_is_reported_alike_on_the_host_and_with_a_tenant(rig):
     assert (device.type, device.identity.serial, device.reset_cleans) == ("NVME", "S1", False)
     assert (deployable.resource_class, device.capabilities) == ("CUSTOM_NVME_144D_A80A", ["clean", "reset"])
     assert set(deployable.traits) == {
-        *("HW_NVME_CES", "HW_NVME_BES", "HW_NVME_WZS"),
+        *ERASE_TRAITS,
         *("CUSTOM_NVME_144D", "CUSTOM_NVME_144D_PM9A3_U_2", "CUSTOM_FAST"),
     }
     assert (rig.handle().keeps_data, rig.handle().clean_unasked) == (True, False)

@@ -1,6 +1,6 @@
 """NVMe disks from the API down, on services that run by themselves."""
 
-from cyborg.tests.drivers.nvme_rig import SAMSUNG, change, disk, has_secret, write_everywhere
+from cyborg.tests.drivers.nvme_rig import ERASE_TRAITS, SAMSUNG, change, disk, has_secret, write_everywhere
 from cyborg.tests.support.stories import device_at, device_state
 from cyborg.tests.support.waiting import eventually
 
@@ -16,7 +16,10 @@ def test_disks_are_cleaned_side_by_side_and_a_failed_one_stays_out_until_an_oper
         cards=cards, drivers="nvme_driver", agent={"max_parallel_erases": 2}, nvme={"device_spec": specs}
     )
     admin = site.admin
-    admin.profile("disk", {"resources:CUSTOM_NVME_144D_A80A": "1", "trait:HW_NVME_CES": "required"})
+    admin.profile(
+        "disk",
+        {"resources:CUSTOM_NVME_144D_A80A": "1", **{f"trait:{one}": "required" for one in ERASE_TRAITS}},
+    )
 
     def clean(address):
         admin.call("POST", f"/devices/{device_at(site, address)['uuid']}/clean", expect=202)

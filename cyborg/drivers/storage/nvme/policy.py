@@ -7,6 +7,7 @@ from typing import Final
 
 from cyborg.drivers.support import device_spec
 from cyborg.drivers.support.device_spec import DeviceSpec
+from cyborg.objects import names
 
 
 class EraseMethod(StrEnum):
@@ -22,11 +23,13 @@ class EraseMethod(StrEnum):
 # What the controller calls each: a sanitize action, or a format's secure erase setting.
 SANITIZE_ACTIONS: Final = {EraseMethod.SANITIZE_CRYPTO: 4, EraseMethod.SANITIZE_BLOCK: 2}
 FORMAT_SETTINGS: Final = {EraseMethod.FORMAT_CRYPTO: 2, EraseMethod.FORMAT_ERASE: 1}
-TRAITS: Final = {
+_TRAITS = {
     EraseMethod.SANITIZE_CRYPTO: "HW_NVME_CES",
     EraseMethod.SANITIZE_BLOCK: "HW_NVME_BES",
     EraseMethod.ZEROES: "HW_NVME_WZS",
 }
+# OpenStack 2026.1 does not have these, and its Placement would refuse a disk that had one.
+TRAITS: Final = {method: trait for method, trait in _TRAITS.items() if names.is_trait(trait)}
 
 _CRYPTO = {EraseMethod.SANITIZE_CRYPTO, EraseMethod.FORMAT_CRYPTO}
 _ACTIONS = {"auto": {*EraseMethod}, "sanitize": {*SANITIZE_ACTIONS}, "zero": {EraseMethod.ZEROES}}
