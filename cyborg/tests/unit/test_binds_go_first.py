@@ -12,7 +12,7 @@ import oslo_messaging
 import pytest
 
 from cyborg.common.loop import Loop, Pace, SpreadPace
-from cyborg.conductor.inventory import heartbeats
+from cyborg.conductor.inventory import heartbeats, reports
 from cyborg.objects.errors import Unavailable
 from cyborg.rpc.local import Bus
 from cyborg.rpc.throttle import MAX_PENDING
@@ -54,13 +54,16 @@ class WatchedBus(Bus):
 def gates(monkeypatch):
     """While its gate is cleared, a conductor's work on a heartbeat or a report takes for ever."""
 
-    def put_gate_before(name):
-        gate, work = threading.Event(), getattr(heartbeats, name)
+    def put_gate_before(module, name):
+        gate, work = threading.Event(), getattr(module, name)
         gate.set()
-        monkeypatch.setattr(heartbeats, name, lambda *given: gate.wait(2 * PATIENCE) and work(*given))
+        monkeypatch.setattr(module, name, lambda *given: gate.wait(2 * PATIENCE) and work(*given))
         return gate
 
-    return {name: put_gate_before(name) for name in ("heartbeat", "report")}
+    return {
+        "heartbeat": put_gate_before(heartbeats, "heartbeat"),
+        "report": put_gate_before(reports, "report"),
+    }
 
 
 @pytest.fixture
