@@ -73,10 +73,7 @@ class ProviderBinds:
         for request in self._requests:
             if refusal := availability.why_wrong_traits(request.group, traits):
                 raise Invalid(f"Request {request.uuid} cannot use a provider {refusal.detail}.")
-        needs_agent = self._deployable.makes_handles or any(one.needs_agent for one in self._candidates)
-        is_silent = needs_agent and not self._host.is_alive(self._transaction.now)
-        if refusal := availability.why_unbindable(self._device, is_silent=is_silent):
-            raise ProviderUnavailable(f"{self._deployable.name} is not on offer: {refusal.detail}.")
+        self._check_on_offer(is_silent=False)
 
     def image_to_look_up(self) -> ImageChoice | None:
         """Only the API has the caller's token, to look an image up with."""
@@ -98,7 +95,8 @@ class ProviderBinds:
         free = [handle for handle in handles if handle.state is HandleState.FREE]
         if len(free) < needed:
             ahead = len(waiting.waiters(transaction, deployable.id))
-            if len(free) + waiting.count_reclaiming(transaction, deployable.id) - ahead < needed:
+            coming = deployable.supply(self._all_handles()).after_freeing(HandleState.RECLAIMING)
+            if not coming.fits(ahead + needed):
                 raise NoFreeHandle(
                     f"{deployable.name} has {len(free)} free handles; the bind needs {needed}."
                 )
@@ -127,9 +125,7 @@ class ProviderBinds:
 
     def _bind_amounts(self) -> None:
         transaction, deployable = self._transaction, self._deployable
-        handles = transaction.session.scalars(
-            sa.select(Handle).where(Handle.deployable_id == deployable.id)
-        ).all()
+        handles = self._all_handles()
         supply = deployable.supply(handles)
         for request, bind in self._binds:
             if reason := supply.why_never(request.amount):
@@ -146,8 +142,17 @@ class ProviderBinds:
                     f"{deployable.name} has no room for {request.amount} of {request.resource_class}."
                 )
 
+    def _check_on_offer(self, *, is_silent: bool) -> None:
+        if refusal := availability.why_unbindable(self._device, is_silent=is_silent):
+            raise ProviderUnavailable(f"{self._deployable.name} is not on offer: {refusal.detail}.")
+
+    def _all_handles(self) -> Sequence[Handle]:
+        query = sa.select(Handle).where(Handle.deployable_id == self._deployable.id)
+        return self._transaction.session.scalars(query).all()
+
     def _check_attachable(self, handle: Handle, *, for_server: bool) -> None:
         name = self._deployable.name
+        self._check_on_offer(is_silent=handle.needs_agent and not self._host.is_alive(self._transaction.now))
         if handle.needs_agent and takeover.is_unknown_to_agent(handle):
             raise ProviderUnavailable(
                 f"{name} cannot be prepared: its agent has not reported it since the take-over."

@@ -39,16 +39,22 @@ def test_placement_calls_of_a_first_report_an_allocation_and_an_audit(site, node
     provider, server = big.provider(ADDRESSES[0]), new_uuid()
     site.placement.allocate(server, provider, CUSTOM_PCI=1)
     request = hold(site, big, ADDRESSES[0], server)
-    assert placement_calls(site) == {("GET", "inventories"): 1, ("PUT", "inventories"): 1}
+    assert placement_calls(site) == {
+        ("GET", "traits"): 1,
+        ("GET", "inventories"): 1,
+        ("PUT", "inventories"): 1,
+    }
     one_more = {("GET", "resource_providers"): 2, ("GET", "allocations"): 1}
-    audit(site)
-    assert placement_calls(site) == {**one_more, ("GET", "traits"): 1, ("GET", "inventories"): 1}
     audit(site)
     assert placement_calls(site) == one_more
     site.nova.delete(request)
     site.conduct()
     site.settle()
-    assert placement_calls(site) == {("GET", "inventories"): 2, ("PUT", "inventories"): 1}
+    assert placement_calls(site) == {
+        ("GET", "traits"): 2,
+        ("GET", "inventories"): 2,
+        ("PUT", "inventories"): 1,
+    }
     assert site.placement.capacity(provider) == (1, 0)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cyborg.tests.support.clients import address_of, fault
+from cyborg.tests.support.clients import address_of, binding, fault, new_uuid
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_state, hold, start_bind
 from cyborg.tests.support.waiting import eventually
@@ -189,3 +189,15 @@ def test_the_patch_answers_with_the_result_of_the_bind(make_site, fails):
         assert "vfio-pci refused" in fault(response)
         eventually(lambda: device_state(site) == "available")
         assert node.driver(GPU) == "nouveau"
+
+
+def test_a_bind_that_follows_an_unbind_in_one_call_is_refused_if_the_agent_is_down(site, node):
+    holder, (request,) = hold(site, node), site.nova.create("gpu")
+    node.stop()
+    site.pass_time(200)
+    unbinding = [
+        {"op": "remove", "path": f"/{name}"} for name in ("hostname", "device_rp_uuid", "instance_uuid")
+    ]
+    patch = {holder: unbinding, request: binding(node.name, node.provider(), new_uuid())}
+    assert "its agent is down" in fault(site.nova.call("PATCH", "/accelerator_requests", patch, expect=409))
+    assert [site.admin.request(one)["state"] for one in (holder, request)] == ["Bound", "Initial"]
