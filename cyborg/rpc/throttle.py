@@ -23,8 +23,8 @@ _AT_ONCE = {calls.HEARTBEAT.name: 4, calls.REPORT.name: 1, _RESTORE: 1}
 
 
 class Throttle:
-    # Reports can take only half of them.
-    threads: Final = 2 * MAX_PENDING
+    # Reports and restores can each take only a third of them, so heartbeats always find one.
+    threads: Final = 3 * MAX_PENDING
 
     def __init__(self) -> None:
         self._slots = {kind: threading.Semaphore(count) for kind, count in _AT_ONCE.items()}
@@ -40,9 +40,9 @@ class Throttle:
     def slot_for(self, method: calls.Method[Any, Any]) -> Iterator[None]:
         kind = method.name if method.name in self._slots else _RESTORE
         with self._lock:
-            # Another conductor, which is not behind, may have asked for it.
-            if method is calls.REPORT and self._pending[kind] >= MAX_PENDING:
-                raise Unavailable("The conductor is busy with other hosts' reports, and will ask again.")
+            # Another conductor, which is not behind, may have asked for it. The agent will call again.
+            if method is not calls.HEARTBEAT and self._pending[kind] >= MAX_PENDING:
+                raise Unavailable(f"The conductor is busy with other hosts' {kind}s.")
             self._pending[kind] += 1
         try:
             with self._slots[kind]:

@@ -13,6 +13,7 @@ import pytest
 
 from cyborg.common.loop import Loop, Pace, SpreadPace
 from cyborg.conductor.inventory import heartbeats, reports
+from cyborg.conductor.operations import tasks
 from cyborg.objects.errors import Unavailable
 from cyborg.rpc.local import Bus
 from cyborg.rpc.throttle import MAX_PENDING
@@ -23,7 +24,7 @@ from cyborg.tests.support.waiting import PATIENCE, eventually
 
 MAIN, BACKGROUND = "cyborg-conductor", "cyborg-reports"
 # Far more calls than a conductor has threads.
-FLOOD = 4 * MAX_PENDING
+FLOOD = 5 * MAX_PENDING
 
 
 class WatchedBus(Bus):
@@ -52,7 +53,7 @@ class WatchedBus(Bus):
 
 @pytest.fixture
 def gates(monkeypatch):
-    """While its gate is cleared, a conductor's work on a heartbeat or a report takes for ever."""
+    """While its gate is cleared, a conductor's work on such a call takes for ever."""
 
     def put_gate_before(module, name):
         gate, work = threading.Event(), getattr(module, name)
@@ -63,6 +64,7 @@ def gates(monkeypatch):
     return {
         "heartbeat": put_gate_before(heartbeats, "heartbeat"),
         "report": put_gate_before(reports, "report"),
+        "claim_task": put_gate_before(tasks, "claim"),
     }
 
 
@@ -109,6 +111,18 @@ def test_a_conductor_that_is_behind_asks_for_reports_later_but_still_hears_heart
     assert states["cyborg-agent"] == "up"
     gates["report"].set()
     eventually(lambda: node.report() or len(site.admin.devices()) == 2)
+
+
+def test_heartbeats_are_heard_beside_floods_of_reports_and_of_restores(site, gates):
+    node = site.node(cards=[gpu()])
+    hold(site, node)
+    fall_behind_with_reports(site, gates)
+    gates["claim_task"].clear()
+    replies = site.bus.flood("claim_task")
+    for _ in range(FLOOD - MAX_PENDING):
+        body, failed = replies.get(timeout=PATIENCE)
+        assert (failed, "busy with other hosts' restores" in body) == (True, True)
+    assert node.agent.heartbeat() == []
 
 
 def test_a_conductor_asks_for_no_reports_until_it_has_caught_up_with_the_heartbeats(site, gates):
