@@ -27,8 +27,8 @@ class Kernel:
         # Only root can open what is in it.
         self.lock_directory = sysfs.parent / "run/cyborg-locks"
         # For kernel drivers that keep their device nodes out of sysfs. Each takes a PCI address, and gives
-        # the paths of that function's nodes.
-        self.device_node_hooks: Sequence[Callable[[Kernel, str], Iterable[str]]] = ()
+        # the paths of that function's nodes. It has no default, with which a card in use could look idle.
+        self.device_node_hooks: Sequence[Callable[[Kernel, str], Iterable[str]]]
 
     def boot_id(self) -> str:
         return read(self.proc / "sys/kernel/random/boot_id") or ""
