@@ -46,20 +46,17 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Index:
-    # As they were named, or found by default.
-    files: Sequence[str] = ()
-    directories: Sequence[str] = ()
-    # In the order in which oslo.config reads them.
+    # These and the entries are in the order in which oslo.config reads them, since the last value wins.
+    # Each is whether it is a directory, and its name as it was given or found by default.
+    sources: Sequence[tuple[bool, str]] = ()
     entries: Sequence[Entry] = ()
     # Pipes, which only oslo.config may read, since they can be read only once.
     streams: Sequence[str] = ()
 
     def as_arguments(self) -> list[str]:
-        """The files first, since sudoers rules name them in that order."""
-        return [
-            *(word for name in self.files for word in ("--config-file", name)),
-            *(word for name in self.directories for word in ("--config-dir", name)),
-        ]
+        """A command line with which another program reads the same."""
+        flags = {False: "--config-file", True: "--config-dir"}
+        return [word for is_directory, name in self.sources for word in (flags[is_directory], name)]
 
 
 def fold(section: str) -> str:
@@ -90,13 +87,7 @@ def make_index(
         found = [entry for path in paths if path not in streams for entry in _read(path)]
     except OSError as error:
         raise ConfigError(f"{error.filename}: {error.strerror}.") from None
-    index = Index(
-        files=[name for is_directory, name in sources if not is_directory],
-        directories=[name for is_directory, name in sources if is_directory],
-        entries=found,
-        streams=list(map(str, streams)),
-    )
-    setattr(conf, _ATTRIBUTE, index)
+    setattr(conf, _ATTRIBUTE, Index(sources, found, list(map(str, streams))))
 
 
 def _named_in(arguments: Sequence[str]) -> list[tuple[bool, str]]:

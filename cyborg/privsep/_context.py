@@ -1,6 +1,7 @@
 """How the privileged helper is started."""
 
 import fcntl
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,9 +24,13 @@ class HelperContext(PrivContext):
             super().start(method)
             return
         # cyborg-manage may be starting a helper of its own through the same link.
-        with Path(f"{self.socket_link}.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        # A lock file that root had made would shut the agent out.
+        directory = os.open(self.socket_link.parent, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(directory, fcntl.LOCK_EX)
             super().start(method)
+        finally:
+            os.close(directory)
 
     def helper_command(self, sockpath: str) -> list[str]:
         if self.socket_link is None:

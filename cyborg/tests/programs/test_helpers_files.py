@@ -49,6 +49,12 @@ def test_the_helper_sees_the_agents_delegation(connect):
             ask_about(store)
 
 
+def test_the_same_value_wins_in_the_helper_as_in_the_agent(connect, tmp_path):
+    (tmp_path / "conf.d/third.conf").write_text("[agent]\nenabled_drivers = pci_driver\n")
+    with pytest.raises(HostError, match="not a UUID"):
+        connect()("first")
+
+
 @pytest.mark.parametrize(
     ("edited", "cause"),
     [
@@ -74,6 +80,7 @@ def test_the_helper_connects_through_a_fixed_name_past_a_stale_link(connect, tmp
     with pytest.raises(HostError, match="not a UUID"):
         connect()("first")
     assert link.readlink().name == "privsep.sock"
+    assert list(tmp_path.glob("privsep.sock*")) == [link]
 
 
 def test_a_file_in_the_sockets_place_is_left_alone(connect, tmp_path, monkeypatch):
