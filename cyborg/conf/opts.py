@@ -10,10 +10,24 @@ from cyborg import conf as options
 from cyborg.conf import clients, known
 
 _NAMESPACES = ("oslo.", "cotyledon", "keystonemiddleware.auth_token", "cyborg.drivers")
+_USUAL_AUTH_TYPES = ("password", "v3applicationcredential")
 
 
 def list_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
     return [*options.SECTIONS.items(), *clients.SECTIONS.items()]
+
+
+def list_library_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
+    """For oslo-config-validator: what libraries register in our sections only when they are used."""
+    login = {
+        option.dest: option
+        for plugin in _USUAL_AUTH_TYPES
+        for option in loading.get_auth_plugin_conf_options(plugin)
+    }
+    return [
+        *((section, list(login.values())) for section in clients.SECTIONS),
+        *of_namespaces("oslo.privsep"),
+    ]
 
 
 def of_namespaces(*prefixes: str) -> Iterator[tuple[str, Sequence[cfg.Opt]]]:

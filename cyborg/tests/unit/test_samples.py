@@ -2,8 +2,11 @@
 
 import io
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import pytest
 import yaml
 from keystoneauth1 import loading
 from oslo_config import cfg, generator
@@ -93,3 +96,24 @@ def test_the_sample_policy_has_exactly_our_rules_with_their_checks_and_descripti
         assert (rule.description or "") in prose, STALE
         if rule.deprecated_rule:
             assert f'"{rule.name}":"{rule.deprecated_rule.check_str}"' in prose, STALE
+
+
+@pytest.mark.slow
+def test_oslos_validator_takes_a_file_with_logins_and_refuses_a_misspelt_option(tmp_path):
+    """As kolla-ansible runs it."""
+
+    def validate(text):
+        (tmp_path / "cyborg.conf").write_text(text)
+        generator_file = ETC.parents[1] / "tools/config/cyborg-config-generator.conf"
+        program = Path(sys.executable).with_name("oslo-config-validator")
+        command = [program, "--config-file", generator_file, "--input-file", tmp_path / "cyborg.conf"]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    login = (
+        "auth_type = password\nauth_url = http://keystone.test\nusername = cyborg\nproject_name = service\n"
+    )
+    text = f"[placement]\n{login}[nova]\n{login}"
+    text += "[cyborg_sys_admin]\nhelper_command = x\n[healthcheck]\ndetailed = true\n"
+    assert validate(text).returncode == 0
+    refusal = validate(f"{text}[api]\nprot = 1\n")
+    assert (refusal.returncode, "api/prot" in refusal.stderr) == (1, True)
