@@ -14,8 +14,9 @@ upgrade:
     a slow bind is answered before a proxy's usual timeout of 60 seconds. If you unshelve servers whose binds take longer,
     raise both this option and your proxy's timeout.
   - |
-    Under uWSGI, at most three quarters of the threads or processes now wait for slow binds, so that the API keeps
-    answering. Set ``threads = 32`` in uWSGI's file, which kolla-ansible does not do by itself.
+    Under uWSGI, a quarter of the threads or processes no longer wait for slow binds, so that the API keeps answering.
+    A slow bind beyond that still boots its server, but fails an unshelve. Set ``threads = 32`` in uWSGI's file, which
+    kolla-ansible does not do by itself.
 security:
   - |
     The case of a role's name no longer matters anywhere in Cyborg, as in Keystone and oslo.policy. A role named ``Admin``

@@ -1,6 +1,7 @@
 """The pecan hooks: what happens to every request before and after its handler."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, Final
 
@@ -65,8 +66,9 @@ class _Admission(PecanHook):
 
     def __init__(self, backend: Backend, routes: Iterable[Route]) -> None:
         self._policy = backend.policy
-        # By handler, and by the number of slashes in the path.
-        self._routes = {(route.handler, f"/v2{route.path}".count("/")): route for route in routes}
+        self._routes = defaultdict(list)
+        for route in routes:
+            self._routes[route.handler].append(route)
 
     def before(self, state: Any) -> None:
         request = state.request
@@ -75,8 +77,9 @@ class _Admission(PecanHook):
         # For a method that has no handler, the controller is the path's own, which answers 405.
         allowed = getattr(state.controller, "methods", None)
         declared = getattr(next(iter(allowed.values())) if allowed else state.controller, "route", None)
-        # Object dispatch also follows segments such as `index` and `__class__`, which make a path too long.
-        route = declared and self._routes.get((declared.handler, request.path_info.count("/")))
+        # Object dispatch also follows segments such as `index` and `__class__`, so the path is compared too.
+        candidates = self._routes.get(declared.handler, ()) if declared else ()
+        route = next((one for one in candidates if one.has_path(request.path_info)), None)
         if route is None:
             raise _no_such_route(request)
         if allowed:

@@ -62,6 +62,12 @@ class Route:
     def has_body(self) -> bool:
         return self.takes is not None and self.may_have_body is None
 
+    def has_path(self, path: str) -> bool:
+        own, given = f"/v2{self.path}".split("/"), path.split("/")
+        return len(own) == len(given) and all(
+            wanted.startswith("{") or wanted == segment for wanted, segment in zip(own, given, strict=True)
+        )
+
     def reads_body(self, version: Version) -> bool:
         return self.takes is not None and version >= (self.may_have_body or Version.BASE)
 

@@ -60,6 +60,8 @@ class Object(Strict):
         try:
             parsed = fromjson(self._complex_type, {name: given[name] for name in known if name in given})
         except exc.InvalidInput as error:
+            if error.fieldname not in given:
+                raise Invalid(f"{self._what} needs '{error.fieldname}'.") from None
             raise self.fields[error.fieldname].datatype.refusal(error.fieldname, error.value) from None
         for name in known:
             field = self.fields[name]

@@ -43,22 +43,25 @@ class Binding:
     ) -> None:
         """Make all of the changes or none, and then wait for the devices: Nova misses an early failure."""
         command = _command(identity.caller, changes, version)
-        patched = self._send(command, arrived)
+        # The whole call must end before a proxy gives up on it. A bind_timeout that was lowered to shorten
+        # the wait for the devices does not also hurry the conductor or Glance.
+        deadline = arrived + max(self._conf.bind_timeout, BIND_TIMEOUT)
+        patched = self._send(command, deadline)
         # Only the conductor knows the requests' profiles, and only the API has the token for asking Glance.
         # So a conductor that lacks an image changes nothing and names it, and is asked again with the image.
         while patched.wanted_image is not None:
-            command.images = [*command.images, self._look_up(identity, patched.wanted_image, command)]
-            patched = self._send(command, arrived)
+            command.images = [
+                *command.images,
+                self._look_up(identity, patched.wanted_image, command, deadline),
+            ]
+            patched = self._send(command, deadline)
         if patched.unresolved:
             unresolved = {"uuid": list(patched.unresolved)}
             rows = self._waiter.wait(lambda: self._queries.requests(identity.caller, unresolved), arrived)
             check_none_failed(rows)
 
-    def _send(self, command: PatchRequests, arrived: float) -> Patched:
-        # The whole call must end before a proxy gives up on it. A bind_timeout that was lowered to shorten
-        # the wait for the devices does not also hurry the conductor.
-        left = arrived + max(self._conf.bind_timeout, BIND_TIMEOUT) - time.monotonic()
-        if left <= 0:
+    def _send(self, command: PatchRequests, deadline: float) -> Patched:
+        if (left := deadline - time.monotonic()) <= 0:
             late = Unavailable(
                 "Checking the token and looking up the images took too long; nothing was done."
             )
@@ -74,12 +77,14 @@ class Binding:
             self._record(refusal, command)
             raise
 
-    def _look_up(self, identity: Identity, wanted: ImageChoice, command: PatchRequests) -> ImageChoice:
+    def _look_up(
+        self, identity: Identity, wanted: ImageChoice, command: PatchRequests, deadline: float
+    ) -> ImageChoice:
         try:
             if wanted.key == profiles.BITSTREAM_KEY:
-                found = [self._catalogue.by_id(identity, wanted.value)]
+                found = [self._catalogue.by_id(identity, wanted.value, deadline)]
             else:
-                found = self._catalogue.by_function(identity, wanted.value)
+                found = self._catalogue.by_function(identity, wanted.value, deadline)
         except CyborgError as refusal:
             self._record(refusal, command)
             raise

@@ -19,17 +19,20 @@ _MAX_FUNCTION_ID = 255
 
 
 class Catalogue:
-    """Its methods raise NotFound, Invalid or Unavailable, with a reason for the caller."""
+    """Its methods raise NotFound, Invalid or Unavailable, with a reason for the caller.
+
+    A `deadline` is the monotonic time by which Glance must have answered.
+    """
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
         self._glance = CallersGlance(conf)
 
-    def by_id(self, identity: Identity, uuid: str) -> Bitstream:
+    def by_id(self, identity: Identity, uuid: str, deadline: float | None = None) -> Bitstream:
         canonical = image_uuid(uuid)
-        return usable(self._conf, self._source(identity).entry(canonical))
+        return usable(self._conf, self._source(identity, deadline).entry(canonical))
 
-    def by_function(self, identity: Identity, function_id: str) -> list[Bitstream]:
+    def by_function(self, identity: Identity, function_id: str, deadline: float) -> list[Bitstream]:
         """The trusted images of a function: at least one, and no two for the same kind of card."""
         if not fit_name(function_id) or len(function_id) > _MAX_FUNCTION_ID:
             raise Invalid(
@@ -39,7 +42,7 @@ class Catalogue:
         owners = self._conf.bitstreams.trusted_owners
         by_kind: dict[tuple[str, ...], Bitstream] = {}
         refusals = []
-        for entry in self._source(identity).trusted(function_id, owners):
+        for entry in self._source(identity, deadline).trusted(function_id, owners):
             try:
                 bitstream = usable(self._conf, entry)
             except Invalid as refusal:
@@ -75,13 +78,13 @@ class Catalogue:
         """Made at its first use, since an API that is asked for no image needs no account."""
         return OwnGlance(self._conf)
 
-    def _source(self, identity: Identity) -> Source:
+    def _source(self, identity: Identity, deadline: float | None = None) -> Source:
         if directory := self._conf.bitstreams.directory:
             return Directory(directory, None if identity.caller.is_admin else identity.caller.project_id)
         if identity.token:
-            return self._glance.seen_by(identity.token)
+            return self._glance.seen_by(identity.token).until(deadline)
         try:
             # Callers have no token then, and each is an admin.
-            return self._own_glance.view()
+            return self._own_glance.view().until(deadline)
         except ConfigError as error:
             raise Unavailable(error.message) from None

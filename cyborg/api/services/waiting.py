@@ -27,7 +27,7 @@ class BindWaiter:
 
     def __init__(self, conf: cfg.ConfigOpts, workers: int | None) -> None:
         self._conf = conf
-        self._slots = workers and max(1, workers * 3 // 4)
+        self._slots = workers and max(1, workers - max(1, workers // 4))
 
     def wait(self, read: Callable[[], list[RequestRow]], arrived: float) -> list[RequestRow]:
         """The rows once one bind has failed or none is in progress, or when the time is up.

@@ -62,6 +62,7 @@ def test_the_names_of_python_attributes_are_ids_like_any_other_and_no_paths(site
                 answer = send(site.url, method, f"/v2{parent}/{name}")
                 assert (parent, name, answer[0]) == (parent, name, 404)
                 assert "no resource" in message_of(*answer)
+    assert send(site.url, "PATCH", "/v2/__class__/accelerator_requests")[0] == 404
 
 
 def test_links_follow_the_public_endpoint_or_the_proxy(site, fake_node):

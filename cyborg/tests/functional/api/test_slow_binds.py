@@ -6,8 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from cyborg.tests.drivers.fpga_cards import FPGA, arria10
 from cyborg.tests.functional.api.wire import refused
 from cyborg.tests.support.clients import SERVICE_TOKEN, binding, new_uuid
+from cyborg.tests.support.glance import Glance
 from cyborg.tests.support.stories import start_bind
 
 PATH = "/accelerator_requests"
@@ -60,3 +62,23 @@ def test_a_slow_conductor_gets_only_the_time_that_is_left(site, fake_node, arriv
         refused(nova, "PATCH", PATH, bind, 503, "No conductor answered in time")
     finally:
         answered.set()
+
+
+def test_a_slow_glance_gets_only_the_time_that_is_left(site, arrives_early, monkeypatch):
+    node = site.node(
+        cards=[arria10()], drivers="intel_fpga_driver", intel_fpga_driver={"device_spec": {"address": FPGA}}
+    )
+    site.admin.profile("image", {"resources:FPGA": "1", "accel:bitstream_id": new_uuid()})
+    with Glance(site.keystone) as glance:
+        url = site.start_api(glance={"timeout": FOR_EVER})
+        nova = site.api("blue:member,reader", url=url, service_token=SERVICE_TOKEN)
+        (request,) = nova.create("image")
+        nova.call("GET", "/bitstreams", headers={"OpenStack-API-Version": "accelerator 2.6"}, expect=200)
+        answered, answer = threading.Event(), glance.answer
+        monkeypatch.setattr(glance, "answer", lambda asked: answered.wait() and answer(asked))
+        arrives_early(42)
+        try:
+            refused(nova, "PATCH", PATH, {request: binding("cn1", node.provider(FPGA), new_uuid())}, 503, "")
+        finally:
+            answered.set()
+    assert nova.request(request)["state"] == "Initial"
