@@ -8,7 +8,7 @@ from cyborg.tests.cloud.processes import wait_until
 from cyborg.tests.support.clients import address_of
 
 # Only ever reached by a failing test.
-_PATIENCE = 90
+_TIMEOUT = 90
 
 
 def check_servers(servers):
@@ -47,7 +47,7 @@ def check_books(admin, held):
         return {"requests": sorted(request["uuid"] for request in requests), **providers}
 
     with suppress(AssertionError):
-        wait_until(lambda: actual() == expected, "the books", _PATIENCE)
+        wait_until(lambda: actual() == expected, "the books", _TIMEOUT)
         return
     assert actual() == expected
 

@@ -11,7 +11,7 @@ from pathlib import Path
 # What is in there runs in the other virtual environments, so it cannot import this package.
 FOREIGN = Path(__file__).with_name("foreign")
 # Only ever reached by a failing test.
-_PATIENCE = 300
+_TIMEOUT = 300
 
 
 def foreign_program(venv, name):
@@ -63,7 +63,7 @@ class Process:
 
     def run(self):
         try:
-            status = self.start()._child.wait(2 * _PATIENCE)
+            status = self.start()._child.wait(2 * _TIMEOUT)
         finally:
             self.kill()
         assert status == 0, f"{self.name} failed:\n{self.log()[-3000:]}"
@@ -102,9 +102,9 @@ class Process:
         self.wait_until(lambda: text in self.log(), f"{self.name} to log {text!r}")
 
 
-def wait_until(check, what, patience=_PATIENCE):
+def wait_until(check, what, timeout=_TIMEOUT):
     """Slower than `eventually`, since each look takes CPU time from the services that it waits for."""
-    deadline, pause = time.monotonic() + patience, 0.1
+    deadline, pause = time.monotonic() + timeout, 0.1
     while not (result := check()):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(pause)

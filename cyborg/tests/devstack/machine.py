@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from cyborg.tests.support.ports import LOOPBACK, free_port
-from cyborg.tests.support.waiting import PATIENCE
+from cyborg.tests.support.waiting import TIMEOUT
 
 PROJECT = Path(__file__).parents[3]
 BIN = Path(sys.executable).parent
@@ -62,7 +62,7 @@ class Machine:
             "SSL_BUNDLE_FILE": root / "ca-bundle.pem",
             # Nothing listens there, which keystonemiddleware bears.
             "MEMCACHE_SERVERS": f"{LOOPBACK}:{free_port()}",
-            "SERVICE_TIMEOUT": PATIENCE,
+            "SERVICE_TIMEOUT": TIMEOUT,
             "API_WORKERS": 1,
             "ENABLE_DEBUG_LOG_LEVEL": True,
             "KEYSTONE_SERVICE_URI": "http://keystone.example/identity",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cyborg.tests.devstack.machine import BIN, CONFIGURE, CYBORG_CONF, PROJECT
 from cyborg.tests.support.ports import free_port
-from cyborg.tests.support.waiting import PATIENCE
+from cyborg.tests.support.waiting import TIMEOUT
 
 # It runs as the agent's user would, whoever runs the test.
 _PRINT_HELPER_COMMAND = """
@@ -77,7 +77,7 @@ def test_each_units_command_tells_systemd_that_it_is_ready_and_ends_cleanly(mach
             assert unit_settings(machine, name, "Type") == ["notify"]
             systemd = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
             systemd.bind("")
-            systemd.settimeout(PATIENCE)
+            systemd.settimeout(TIMEOUT)
             environment = unit_environment(machine, name)
             environment["NOTIFY_SOCKET"] = f"@{systemd.getsockname()[1:].decode()}"
             command = unit_settings(machine, name, "ExecStart")[0].split()
@@ -87,7 +87,7 @@ def test_each_units_command_tells_systemd_that_it_is_ready_and_ends_cleanly(mach
         for systemd, process in started:
             assert systemd.recv(100) == b"READY=1"
             process.terminate()
-        assert [process.wait(PATIENCE) for _, process in started] == [0, 0, 0]
+        assert [process.wait(TIMEOUT) for _, process in started] == [0, 0, 0]
 
 
 def test_the_generator_writes_nothing_of_this_machine(tmp_path):

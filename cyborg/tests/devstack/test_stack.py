@@ -9,7 +9,7 @@ from keystoneauth1.identity import Password
 from cyborg.tests.devstack.machine import CYBORG_CONF, NOVA_CONF, STACK, TEMPEST_CONF
 from cyborg.tests.support.clients import Api
 from cyborg.tests.support.ports import LOOPBACK, free_port
-from cyborg.tests.support.waiting import PATIENCE, eventually
+from cyborg.tests.support.waiting import TIMEOUT, eventually
 
 
 def catalog_url(machine):
@@ -74,7 +74,7 @@ def test_standalone_behind_the_tls_proxy_and_without_nova_the_device_is_still_of
     assert catalog_url(machine) == f"https://{LOOPBACK}:6666/v2"
     assert machine.calls("start_tls_proxy") == [["cyborg", "*", "6666", LOOPBACK, str(inner)]]
     proxied = {"X-Forwarded-Proto": "https", "X-Forwarded-Host": f"{LOOPBACK}:6666"}
-    version = requests.get(f"http://{LOOPBACK}:{inner}/v2", headers=proxied, timeout=PATIENCE)
+    version = requests.get(f"http://{LOOPBACK}:{inner}/v2", headers=proxied, timeout=TIMEOUT)
     assert f"https://{LOOPBACK}:6666/" in version.text
     assert "http://" not in version.text
     provider, api = fake_provider(cloud), Api(f"http://{LOOPBACK}:{inner}")
@@ -123,4 +123,4 @@ def test_an_api_that_does_not_come_up_fails_the_run(machine, cloud):
     with (machine.root / CYBORG_CONF).open("a") as conf:
         conf.write("[api]\napi_paste_config = /absent.ini\n")
     assert f"cyborg-api did not answer at http://{host}/accelerator" in machine.refusal("extra")
-    assert requests.get(f"http://{host}/accelerator/healthcheck", timeout=PATIENCE).status_code == 500
+    assert requests.get(f"http://{host}/accelerator/healthcheck", timeout=TIMEOUT).status_code == 500

@@ -7,7 +7,7 @@ from signal import SIGCONT, SIGSTOP
 from typing import NamedTuple
 
 from cyborg.sim.host import SimulatedHost
-from cyborg.tests.faults.processes import PATIENCE
+from cyborg.tests.faults.processes import TIMEOUT
 from cyborg.tests.support.waiting import eventually
 
 RESTORE = "restore the database"
@@ -182,7 +182,7 @@ def _delete(placement, checker, offers):
         return placement.tries("DELETE", path) is not None
 
     for offer in offers:
-        eventually(partial(is_deleted, f"/resource_providers/{offer.provider}"), "a deletion", PATIENCE)
+        eventually(partial(is_deleted, f"/resource_providers/{offer.provider}"), "a deletion", TIMEOUT)
         checker.operators_traits[offer] = set()
     # Placement refuses if it has a child by now.
     if root := placement.providers().get(offers[0].host):
@@ -203,8 +203,8 @@ def _edit(placement, checker, offers):
 
     inflated, stripped, moved = offers
     inventories = {name: {"total": 500} for name in checker.inventories[inflated]}
-    eventually(partial(is_replaced, inflated, "inventories", inventories), "an edit", PATIENCE)
+    eventually(partial(is_replaced, inflated, "inventories", inventories), "an edit", TIMEOUT)
     placement.call("PUT", f"/traits/{_OPERATORS_TRAIT}")
-    eventually(partial(is_replaced, stripped, "traits", [_OPERATORS_TRAIT]), "an edit", PATIENCE)
+    eventually(partial(is_replaced, stripped, "traits", [_OPERATORS_TRAIT]), "an edit", TIMEOUT)
     body = {"name": f"renamed-{moved.name}", "parent_provider_uuid": None}
     placement.tries("PUT", f"/resource_providers/{moved.provider}", body)

@@ -19,7 +19,7 @@ from cyborg.tests.support.site import config_text
 from cyborg.tests.support.waiting import eventually
 
 # Only ever reached by a run that fails.
-PATIENCE = 300
+TIMEOUT = 300
 _LOG = "service.log"
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["cyborg.tests.faults.preloaded"])
@@ -106,7 +106,7 @@ class Service:
             assert result or status is None, f"{self.name} has ended:\n{self.log()[-4000:]}"
             return result
 
-        eventually(is_done, f"{self.name} to {what}", PATIENCE)
+        eventually(is_done, f"{self.name} to {what}", TIMEOUT)
 
 
 def _become(directory, variables, kind, kernel_lock, defect, *arguments):

@@ -83,7 +83,7 @@ class Host(SimulatedHost):
         self.name = name
         self.kernel_lock = self.root / _KERNEL_LOCK
         # By the name of the unit that each has.
-        self.stays = {}
+        self.tenancies = {}
         self._is_up = True
         self._power = threading.Condition()
         self.options = _EQUIPMENT[name](self)
@@ -100,8 +100,8 @@ class Host(SimulatedHost):
         """Its tenants stay stopped until `let_tenants_start`."""
         with self._power:
             self._is_up = False
-            for stay in self.stays.values():
-                stay.lose_power()
+            for tenancy in self.tenancies.values():
+                tenancy.lose_power()
             self.reboot()
 
     def let_tenants_start(self):

@@ -13,7 +13,7 @@ from cyborg.tests.faults.checker import Checker, available
 from cyborg.tests.faults.cloud import Cloud
 from cyborg.tests.faults.journal import Journal
 from cyborg.tests.faults.operating import Operator
-from cyborg.tests.faults.processes import PATIENCE, Abandoned
+from cyborg.tests.faults.processes import TIMEOUT, Abandoned
 from cyborg.tests.faults.tenants import Tenants
 from cyborg.tests.support.clients import Api
 
@@ -141,7 +141,7 @@ class Run:
 
     def wait_until_none(self, complaints, pause=0.5):
         """A violation ends the wait at once, as does a service that has ended by itself."""
-        deadline, journal = time.monotonic() + PATIENCE, self.journal
+        deadline, journal = time.monotonic() + TIMEOUT, self.journal
         while True:
             found = complaints()
             for service in self.cloud.services:
@@ -162,7 +162,7 @@ class Run:
             service.close()
         for threads in (self._faults, self._threads):
             for thread in threads:
-                thread.join(PATIENCE)
+                thread.join(TIMEOUT)
             for host in self.cloud.hosts.values():
                 host.let_tenants_start()
 

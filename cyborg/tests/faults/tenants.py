@@ -8,7 +8,7 @@ from cyborg.tests.faults.cloud import REQUEST_EXPIRY
 from cyborg.tests.faults.neighbours import Client, Outage
 from cyborg.tests.faults.processes import Abandoned
 from cyborg.tests.faults.rack import PROJECT, Offer
-from cyborg.tests.faults.stays import Stay
+from cyborg.tests.faults.tenancies import Tenancy
 from cyborg.tests.support.clients import SERVICE_TOKEN, new_uuid
 
 _POLL, _LONGEST_POLL = 0.4, 1.5
@@ -138,29 +138,29 @@ class Tenants:
         tenant.handle = request["attach_handle_uuid"]
         host, bind_seconds = self._cloud.hosts[tenant.offer.host], tenant.age()
         unit = tenant.offer.unit(host, request)
-        stay = Stay(self._journal, host, unit, tenant.request)
-        if not stay.begin(tenant.image):
+        tenancy = Tenancy(self._journal, host, unit, tenant.request)
+        if not tenancy.begin(tenant.image):
             self._release(tenant)
             return
         self._journal.record("allocation", f"{tenant.request} {host.name} {unit.name}")
         self._journal.record(f"allocation of {tenant.offer.name}")
         while stays_on(tenant):
             if random.random() < 0.5:
-                stay.stop()
+                tenancy.stop()
             self._sleep(random.uniform(0, 0.5))
-            stay.use()
+            tenancy.use()
         if not tenant.is_known_by(request := self._look_up(tenant)):
             self._lost(tenant, request)
-        stay.use()
+        tenancy.use()
         if random.random() < _LINGERING:
-            stay.is_lingering = True
+            tenancy.is_lingering = True
             self._release(tenant)
             # Long enough for a wrong reclaim, on a machine of any speed.
             self._sleep(min(2 * bind_seconds, _LONGEST_LINGER))
-            stay.use_if_running()
-            stay.end()
+            tenancy.use_if_running()
+            tenancy.end()
             return
-        stay.end()
+        tenancy.end()
         if tenant.is_server and random.random() < _LEAKING:
             self._journal.record("request leaked by Nova", tenant.request)
         else:

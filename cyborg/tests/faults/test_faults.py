@@ -10,7 +10,7 @@ from cyborg.sim.files import put
 from cyborg.tests.faults import rack
 from cyborg.tests.faults.faults import SHARES
 from cyborg.tests.faults.plan import plan
-from cyborg.tests.faults.processes import PATIENCE
+from cyborg.tests.faults.processes import TIMEOUT
 from cyborg.tests.faults.run import started
 from cyborg.tests.support.clients import Api
 from cyborg.tests.support.waiting import eventually
@@ -30,7 +30,7 @@ def start(tmp_path, mariadb, rabbitmq, placement_url):
 
 
 def wait_for_violation(run, kind):
-    eventually(lambda: kind in dict(run.journal.violations), f"a {kind}", PATIENCE)
+    eventually(lambda: kind in dict(run.journal.violations), f"a {kind}", TIMEOUT)
 
 
 def test_no_promise_is_broken_by_any_kind_of_fault(start):

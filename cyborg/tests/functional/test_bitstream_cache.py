@@ -19,7 +19,7 @@ from cyborg.tests.support.glance import AGENTS_PROJECT, Glance, put_in_directory
 from cyborg.tests.support.neighbours import Keystone
 from cyborg.tests.support.signing import Signer
 from cyborg.tests.support.site import config_text
-from cyborg.tests.support.waiting import PATIENCE, eventually
+from cyborg.tests.support.waiting import TIMEOUT, eventually
 
 KIB = 1024
 
@@ -201,7 +201,7 @@ def test_cards_share_one_download_whose_room_is_taken_from_its_start(agent, glan
 
     def halting():
         yield content[:KIB]
-        may_finish.wait(PATIENCE)
+        may_finish.wait(TIMEOUT)
         yield content[KIB:]
 
     uuid = glance.add(content)
@@ -224,7 +224,7 @@ def test_no_card_waits_beyond_the_time_limit_for_anothers_download(agent, glance
     uuid, may_finish = glance.add(b"12"), threading.Event()
 
     def halting():
-        may_finish.wait(PATIENCE)
+        may_finish.wait(TIMEOUT)
         yield b"12"
 
     glance.images[uuid].content = halting
@@ -243,7 +243,7 @@ def test_what_a_killed_download_leaves_is_never_used_and_goes(agent, glance):
 
     def halting():
         yield content[: 50 * KIB]
-        may_finish.wait(PATIENCE)
+        may_finish.wait(TIMEOUT)
 
     uuid = glance.add(content)
     glance.images[uuid].content = halting

@@ -85,7 +85,7 @@ def test_a_lost_nudge_is_sent_again(site, node):
     site.bus.faults["nudge"] = "lost"
     request = start_bind(site, node)
     # The agent's next heartbeat is a minute away.
-    eventually(lambda: site.admin.request(request)["state"] == "Bound", patience=50)
+    eventually(lambda: site.admin.request(request)["state"] == "Bound", timeout=50)
 
 
 def test_a_bind_that_needs_a_dead_agent_is_refused_at_once(site, node):

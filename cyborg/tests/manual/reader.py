@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cyborg.tests.programs import forked
 from cyborg.tests.support.shell import Openstack
-from cyborg.tests.support.waiting import PATIENCE, eventually
+from cyborg.tests.support.waiting import TIMEOUT, eventually
 
 ROOT = Path(__file__).parents[3]
 _FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -35,7 +35,7 @@ class Reader:
         assert (before, bool(steps)) == ("", True), page
         for step in steps:
             command, _, shown = step.partition("\n")
-            words, deadline = shlex.split(command), time.monotonic() + PATIENCE
+            words, deadline = shlex.split(command), time.monotonic() + TIMEOUT
             if words[2:4] == ["claim", "create"]:
                 self._wait_until_on_offer(words[4])
             while not doctest.OutputChecker().check_output(shown, printed := self._type(words), _FLAGS):

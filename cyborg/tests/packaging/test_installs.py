@@ -84,7 +84,7 @@ def claim(venv, directory, *rack):
     arguments = ("--simulate", *rack, "--state-dir", "state", "--port", 0, "--placement-port", 0)
     with Daemon(directory, venv / "bin/cyborg-local", *arguments) as local:
         # The first start compiles every module that it imports.
-        eventually(lambda: "is ready" in local.log() or local.process.poll() is not None, patience=600)
+        eventually(lambda: "is ready" in local.log() or local.process.poll() is not None, timeout=600)
         assert local.process.poll() is None
         clouds = str(directory / "state/clouds.yaml")
         said = run(venv / "bin/python", "-c", CLAIM, cwd=directory, OS_CLIENT_CONFIG_FILE=clouds)

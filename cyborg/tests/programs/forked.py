@@ -7,7 +7,7 @@ from importlib import metadata
 from subprocess import CompletedProcess
 
 from cyborg.tests.support.programs import environment
-from cyborg.tests.support.waiting import PATIENCE
+from cyborg.tests.support.waiting import TIMEOUT
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _PROGRAMS = [f"cyborg.cmd.{name}" for name in ("agent", "api", "conductor", "dbsync", "manage", "status")]
@@ -31,7 +31,7 @@ def run(directory, *command, prepare=None):
     command = list(map(str, command))
     process = _CONTEXT.Process(target=_become, args=(directory, environment(directory), command, prepare))
     process.start()
-    process.join(PATIENCE)
+    process.join(TIMEOUT)
     process.kill()
     process.join()
     stdout, stderr = ((directory / name).read_text() for name in ("stdout", "stderr"))

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from cyborg.tests.support.every_handle import CARD, GROUPS, WIDE_CARD, report_instead, running_host
 from cyborg.tests.support.shell import Openstack
-from cyborg.tests.support.waiting import PATIENCE
+from cyborg.tests.support.waiting import TIMEOUT
 
 SCHEMA = "/usr/share/libvirt/schemas/domain.rng"
 NQN = "nqn.2026-01.test.example:blue"
@@ -17,7 +17,7 @@ QEMU = "qemu-system-x86_64 -S -nodefaults -nic none -display none -accel tcg -m 
 
 
 def run(*command, **options):
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, **options)
 
 
 def shared_memory(result):

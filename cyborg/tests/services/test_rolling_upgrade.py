@@ -13,7 +13,7 @@ from cyborg.tests.support import programs
 from cyborg.tests.support.clients import Api
 from cyborg.tests.support.ports import LOOPBACK, free_port
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
-from cyborg.tests.support.waiting import PATIENCE, eventually
+from cyborg.tests.support.waiting import TIMEOUT, eventually
 
 OLD, NEW = (release.number for release in releases.RELEASES[-2:])
 # No request is answered before its bind is done, even while an agent restarts.
@@ -135,7 +135,7 @@ def test_each_part_is_replaced_in_turn_and_no_request_fails(deploy, tmp_path):
 def refusals(*daemons):
     """The last line of each, which must end by itself and never be ready."""
     for daemon in daemons:
-        assert daemon.process.wait(2 * PATIENCE) == 1
+        assert daemon.process.wait(2 * TIMEOUT) == 1
         assert not daemon.is_ready()
         assert "Traceback" not in daemon.log()
     return [next(line for line in one.log().splitlines() if line.startswith("error: ")) for one in daemons]

@@ -9,7 +9,7 @@ import amqp
 from cyborg.tests.services.deployment import FAKE, HOST
 from cyborg.tests.support.clients import SERVICE_TOKEN, Api
 from cyborg.tests.support.ports import LOOPBACK, free_port
-from cyborg.tests.support.waiting import PATIENCE
+from cyborg.tests.support.waiting import TIMEOUT
 
 SAMPLE = Path(__file__).parents[3] / "etc/cyborg/cyborg.conf.sample"
 
@@ -57,5 +57,5 @@ def test_a_second_api_and_conductor_share_the_load_on_quorum_queues_with_no_conf
         "conductor", DEFAULT=broker | {"host": "controller3"}, oslo_messaging_rabbit=queues
     )
     for refused in (classic, switched):
-        assert refused.process.wait(PATIENCE) > 0
+        assert refused.process.wait(TIMEOUT) > 0
         assert "of another kind" in refused.log().splitlines()[-1]

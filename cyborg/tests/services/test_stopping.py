@@ -13,14 +13,14 @@ from cyborg.rpc import calls, transport
 from cyborg.rpc.client import ConductorClient
 from cyborg.rpc.server import Server
 from cyborg.tests.support.site import config_text
-from cyborg.tests.support.waiting import PATIENCE, eventually
+from cyborg.tests.support.waiting import TIMEOUT, eventually
 
 
 @pytest.fixture
 def broker(rabbitmq, tmp_path):
     path = tmp_path / "cyborg.conf"
     options = {
-        "DEFAULT": {"transport_url": rabbitmq.url(), "rpc_response_timeout": PATIENCE // 2},
+        "DEFAULT": {"transport_url": rabbitmq.url(), "rpc_response_timeout": TIMEOUT // 2},
         "oslo_messaging_rabbit": {"amqp_auto_delete": True},
     }
     path.write_text(config_text(options))
@@ -37,7 +37,7 @@ def test_calls_that_come_while_a_server_finishes_its_last_go_to_another(broker):
         def answer(command):
             taken[name] += 1
             if command.agent_uuid == "slow":
-                may_finish.wait(PATIENCE)
+                may_finish.wait(TIMEOUT)
             return Done()
 
         server = Server(broker, calls.CONDUCTOR, name)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from cyborg.tests.support.waiting import PATIENCE, eventually
+from cyborg.tests.support.waiting import TIMEOUT, eventually
 
 BIN = Path(sys.executable).parent
 _CREDENTIALS = struct.Struct("iII")
@@ -35,7 +35,7 @@ def run(directory, name, *arguments):
         env=environment(directory),
         capture_output=True,
         text=True,
-        timeout=2 * PATIENCE,
+        timeout=2 * TIMEOUT,
     )
 
 
@@ -119,7 +119,7 @@ class Daemon:
         """SIGTERM must end it well, and its children too."""
         children = self.children()
         self.process.terminate()
-        assert self.process.wait(PATIENCE) == 0
+        assert self.process.wait(TIMEOUT) == 0
         eventually(lambda: all(map(has_ended, children)), f"the children of {self.name} to end")
 
     def _wait(self, check, what):
@@ -127,4 +127,4 @@ class Daemon:
             assert self.process.poll() is None, f"{self.name} has ended."
             return check()
 
-        eventually(is_done, f"{self.name} to {what}", 2 * PATIENCE)
+        eventually(is_done, f"{self.name} to {what}", 2 * TIMEOUT)

@@ -23,8 +23,8 @@ import pymysql
 from cyborg.tests.support.ports import LOOPBACK, free_port
 from cyborg.tests.support.waiting import eventually
 
-_START_PATIENCE = 180
-_STOP_PATIENCE = 30
+_START_TIMEOUT = 180
+_STOP_TIMEOUT = 30
 
 
 def _program(name, package, *directories):
@@ -66,7 +66,7 @@ class _Server:
 
     def start(self):
         self.launch()
-        eventually(self._is_ready, f"{type(self).__name__} (see {self.log_path})", _START_PATIENCE)
+        eventually(self._is_ready, f"{type(self).__name__} (see {self.log_path})", _START_TIMEOUT)
 
     def stop(self):
         if self._process is None:
@@ -75,7 +75,7 @@ class _Server:
         children = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
         process.send_signal(self._stop_signal)
         with suppress(subprocess.TimeoutExpired):
-            process.wait(_STOP_PATIENCE)
+            process.wait(_STOP_TIMEOUT)
         for leftover in (process, *children):
             with suppress(psutil.NoSuchProcess):
                 leftover.kill()

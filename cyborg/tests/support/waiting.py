@@ -1,12 +1,12 @@
 import time
 
 # Only ever reached by a failing test, so it can be generous.
-PATIENCE = 60
+TIMEOUT = 60
 
 
-def eventually(check, what="the condition", patience=PATIENCE):
+def eventually(check, what="the condition", timeout=TIMEOUT):
     """The first true result of `check`."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while not (result := check()):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(0.05)

@@ -20,7 +20,7 @@ from cyborg.rpc.throttle import MAX_PENDING
 from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_state, hold, start_bind
-from cyborg.tests.support.waiting import PATIENCE, eventually
+from cyborg.tests.support.waiting import TIMEOUT, eventually
 
 MAIN, BACKGROUND = "cyborg-conductor", "cyborg-reports"
 # Far more calls than a conductor has threads.
@@ -58,7 +58,7 @@ def gates(monkeypatch):
     def put_gate_before(module, name):
         gate, work = threading.Event(), getattr(module, name)
         gate.set()
-        monkeypatch.setattr(module, name, lambda *given: gate.wait(2 * PATIENCE) and work(*given))
+        monkeypatch.setattr(module, name, lambda *given: gate.wait(2 * TIMEOUT) and work(*given))
         return gate
 
     return {
@@ -81,7 +81,7 @@ def fall_behind_with_reports(site, gates):
     gates["report"].clear()
     replies = site.bus.flood("report")
     for _ in range(FLOOD - MAX_PENDING):
-        body, failed = replies.get(timeout=PATIENCE)
+        body, failed = replies.get(timeout=TIMEOUT)
         assert (failed, "busy with other hosts' reports" in body) == (True, True)
 
 
@@ -120,7 +120,7 @@ def test_heartbeats_are_heard_beside_floods_of_reports_and_of_restores(site, gat
     gates["claim_task"].clear()
     replies = site.bus.flood("claim_task")
     for _ in range(FLOOD - MAX_PENDING):
-        body, failed = replies.get(timeout=PATIENCE)
+        body, failed = replies.get(timeout=TIMEOUT)
         assert (failed, "busy with other hosts' restores" in body) == (True, True)
     assert node.agent.heartbeat() == []
 
@@ -134,7 +134,7 @@ def test_a_conductor_asks_for_no_reports_until_it_has_caught_up_with_the_heartbe
     gates["heartbeat"].clear()
     replies = site.bus.flood("heartbeat")
     gates["heartbeat"].set()
-    answers = [json.loads(replies.get(timeout=PATIENCE)[0])["cyborg_object.data"] for _ in range(FLOOD)]
+    answers = [json.loads(replies.get(timeout=TIMEOUT)[0])["cyborg_object.data"] for _ in range(FLOOD)]
     asked = Counter(answer["report_sequence"] is not None for answer in answers)
     assert asked[False] > asked[True] >= MAX_PENDING - 1
 
@@ -151,9 +151,9 @@ def test_a_release_is_published_while_a_first_report_is_stuck_in_placement(site)
     request = hold(site, node)
     site.run()
     is_stuck, may_go_on = threading.Event(), threading.Event()
-    site.placement_proxy.before_next_write = lambda: is_stuck.set() or may_go_on.wait(2 * PATIENCE)
+    site.placement_proxy.before_next_write = lambda: is_stuck.set() or may_go_on.wait(2 * TIMEOUT)
     newcomer = site.node("cn2", cards=[gpu()])
-    assert is_stuck.wait(PATIENCE)
+    assert is_stuck.wait(TIMEOUT)
     site.nova.delete(request)
     eventually(lambda: site.placement.capacity(node.provider()) == (1, 0))
     assert f"cn2_{GPU}" not in site.placement.providers()
@@ -228,7 +228,7 @@ def test_a_loop_lets_work_gather_only_after_a_step_that_found_some():
     loop = Loop("test", lambda: steps.put(None) or answers.pop(0), Pace(3600, spacing=3600))
     loop.start()
     for _ in range(3):
-        steps.get(timeout=PATIENCE)
+        steps.get(timeout=TIMEOUT)
         loop.wake()
     with pytest.raises(queue.Empty):
         steps.get(timeout=0.2)

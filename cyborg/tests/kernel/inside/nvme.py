@@ -10,7 +10,7 @@ from pathlib import Path
 
 _DEVICES = Path("/sys/bus/pci/devices")
 _CHUNK = 4 << 20
-_PATIENCE = 300
+_TIMEOUT = 300
 
 
 def nvme(address, command, *options):
@@ -27,7 +27,7 @@ def rebind(address, driver):
 
 def nodes(address, count):
     """By NSID, once the kernel has that many."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while time.monotonic() < deadline:
         paths = (_DEVICES / address).glob("nvme/nvme*/nvme*n*/nsid")
         found = {int(one.read_text()): Path("/dev", re.sub(r"c\d+", "", one.parent.name)) for one in paths}

@@ -13,7 +13,7 @@ from cyborg.tests.support.clients import fault
 from cyborg.tests.support.site import config_text
 from cyborg.tests.support.waiting import eventually
 
-PATIENCE = 400
+TIMEOUT = 400
 # Asking more often would take the processor from the guest.
 _PAUSE = 0.25
 NAME = "guest"
@@ -89,7 +89,7 @@ class ComputeHost:
             time.sleep(_PAUSE)
             return check()
 
-        return eventually(checked, what, PATIENCE)
+        return eventually(checked, what, TIMEOUT)
 
     def plug(self, address, settings=""):
         """Return once the site shows the card."""

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from cyborg.tests.kernel.inside import server, vfio
 from cyborg.tests.kernel.inside.tunnel import Tunnel
 
-_PATIENCE = 600
+_TIMEOUT = 600
 # The kernel's taint flags for an oops and for a warning.
 _KERNEL_COMPLAINED = 1 << 7 | 1 << 9
 _KERNEL_OPTIONS = (
@@ -81,7 +81,7 @@ class Guest:
         self._lines = {}
         for name, (ours, theirs) in pairs.items():
             with ours, theirs:
-                ours.settimeout(None if name == "tunnel" else _PATIENCE)
+                ours.settimeout(None if name == "tunnel" else _TIMEOUT)
                 self._lines[name] = (ours.makefile("rb"), ours.makefile("wb"))
         self._has_greeted_qemu = False
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from cyborg.tests.faults.units import PRIVATE_FUNCTION, mark_of
 
 
-class Stay:
+class Tenancy:
     def __init__(self, journal, host, unit, request_uuid):
         self._journal = journal
         self._host = host
@@ -20,13 +20,13 @@ class Stay:
     def begin(self, wanted_image):
         """Return whether the tenant has it."""
         with self._host.running():
-            rival = self._host.stays.get(self._unit.name)
+            rival = self._host.tenancies.get(self._unit.name)
             if rival and (rival._open or not rival.is_lingering):
                 self._violation("double allocation", f"it still belongs to {rival._mark}")
                 return False
             if not self._start():
                 return False
-            self._host.stays[self._unit.name] = self
+            self._host.tenancies[self._unit.name] = self
             self._image = self._unit.image()
             if marks := self._unit.marks():
                 self._violation("dirty hand-over", f"it has {marks}")
@@ -55,8 +55,8 @@ class Stay:
 
     def end(self):
         with self._host.running():
-            if self._host.stays.get(self._unit.name) is self:
-                del self._host.stays[self._unit.name]
+            if self._host.tenancies.get(self._unit.name) is self:
+                del self._host.tenancies[self._unit.name]
             self._close()
 
     def lose_power(self):
