@@ -46,7 +46,7 @@ def _search(conf: cfg.ConfigOpts, name: str) -> list[Path]:
     if found := conf.find_file(name):
         return [Path(found)]
     # oslo.config also finds nothing behind a broken link, or in a directory that this user may not enter.
-    for directory in (*conf.config_dirs, *(Path(file).parent for file in conf.config_file)):
+    for directory in (*map(Path, conf.config_dirs), *(Path(file).parent for file in conf.config_file)):
         with suppress(FileNotFoundError, NotADirectoryError):
             Path(directory, name).lstat()
             raise ValueError(f"{Path(directory, name)} is a link to nothing.")
