@@ -1,8 +1,12 @@
 """Services run on threads, never on eventlet."""
 
+import warnings
+
 from oslo_service import backend
 
 
 def use_threading_backend() -> None:
     """Call it before anything imports oslo.messaging, which up to 2026.2 would choose eventlet."""
+    # In 2026.2 oslo.service still installs eventlet, and futurist imports it without using it.
+    warnings.filterwarnings("ignore", r"\s*Eventlet is deprecated")
     backend.init_backend(backend.BackendType.THREADING)
