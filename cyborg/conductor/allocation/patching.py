@@ -93,14 +93,10 @@ def _attempt(transaction: Transaction, command: PatchRequests, answers: _Answers
     released = [request.device_id for request in (*unbinds, *in_the_way)]
     transaction.lock([*_devices_of(transaction, by_provider), *released])
     providers = [ProviderBinds(transaction, command, binds, servers) for binds in by_provider.values()]
-    for provider in providers:
-        provider.check_host_and_class()
-        # An operator may have set a trait in Placement itself.
-        if provider.lacks_a_required_trait() and provider.uuid not in answers.traits_of:
-            return _Question(providers=[provider.uuid])
-        provider.check_available(answers.traits_of.get(provider.uuid, frozenset()))
-        if wanted := provider.image_to_look_up():
-            return Patched(unresolved=[], wanted_image=wanted)
+    if (question := _check_providers(providers, answers)) is not None:
+        # Taking the locks was a write.
+        transaction.session.rollback()
+        return question
 
     release.unbind(transaction, unbinds)
     release.delete(transaction, in_the_way)
@@ -109,6 +105,19 @@ def _attempt(transaction: Transaction, command: PatchRequests, answers: _Answers
             provider.reload()
         provider.bind()
     return Patched(unresolved=[uuid for uuid, one in named.items() if one.state is RequestState.BIND_STARTED])
+
+
+def _check_providers(providers: Sequence[ProviderBinds], answers: _Answers) -> Patched | _Question | None:
+    """Refuse binds that do not fit their providers. Return what Placement or the API must look up first."""
+    for provider in providers:
+        provider.check_host_and_class()
+        # An operator may have set a trait in Placement itself.
+        if provider.lacks_a_required_trait() and provider.uuid not in answers.traits_of:
+            return _Question(providers=[provider.uuid])
+        provider.check_available(answers.traits_of.get(provider.uuid, frozenset()))
+        if wanted := provider.image_to_look_up():
+            return Patched(unresolved=[], wanted_image=wanted)
+    return None
 
 
 def _load(transaction: Transaction, command: PatchRequests) -> tuple[dict[str, Request], list[Request]]:
