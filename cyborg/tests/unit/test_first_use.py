@@ -5,6 +5,7 @@ import sys
 
 # In a new process, where nothing has been used yet. Each thread dawdles at its own pace, so they overtake.
 RACE = """
+import cyborg.cmd  # As each program does, which chooses the threading backend.
 import sys, threading, time, wsme.types
 from concurrent.futures import ThreadPoolExecutor
 from wsme.rest.json import encode_result

@@ -72,6 +72,7 @@ def test_a_name_never_reaches_another_projects_claim(site, openstack):
     site.run()
     stranger, claim = Api(site.url, "green:admin"), new_uuid()
     stranger.bind(stranger.create("gpu"), "cn1", node.provider(GPU), claim)
+    eventually(lambda: stranger.requests(instance=claim)[0]["state"] == "Bound")
     for name in ("gpu", f"cn1:{GPU}"):
         assert "There is no claim" in openstack.refusal(f"claim delete {name}")
     assert openstack.json(f"claim show {claim}")["state"] == "Bound"
