@@ -20,7 +20,7 @@ from cyborg.objects.errors import ConfigError, Unavailable
 
 VERSION_TABLE: Final = "schema_version"
 SCRIPTS: Final = Path(__file__).with_name("migrations")
-_IMPATIENCE = {
+_SHORT_LOCK_WAITS = {
     **dict.fromkeys(("mysql", "mariadb"), "SET SESSION lock_wait_timeout = 1, innodb_lock_wait_timeout = 1"),
     "postgresql": "SET lock_timeout = '1s'",
 }
@@ -119,13 +119,13 @@ class Schema:
 
         Services queue behind a step that waits, and MariaDB does not notice if the two wait for each other.
         """
-        if (impatience := _IMPATIENCE.get(self._database.engine.dialect.name)) is None:
+        if (short_wait := _SHORT_LOCK_WAITS.get(self._database.engine.dialect.name)) is None:
             with self._database.engine.begin() as connection:
                 yield connection
             return
         with self._database.autocommit_engine.connect() as connection:
             try:
-                connection.exec_driver_sql(impatience)
+                connection.exec_driver_sql(short_wait)
                 yield connection
             except db_errors.DBDeadlock:
                 raise _GaveWay from None

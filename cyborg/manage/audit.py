@@ -26,7 +26,7 @@ from cyborg.rpc.client import ConductorClient
 COULD_NOT_LOOK: Final = 1
 DIFFERS: Final = 3
 _BATCH = 100
-_FIX_PATIENCE = 30
+_FIX_TIMEOUT = 30
 # Nova may fail for one server alone, as when its cell is down. After so many in a row, it is left in peace.
 _NOVA_FAILURES = 3
 _UNKNOWN = "It has OWNER_CYBORG, but the database has no device for it. If none will come, delete it."
@@ -114,12 +114,12 @@ class Audit:
         except CyborgError as error:
             self._result.could_not_fix.append(error.detail)
             return
-        deadline = time.monotonic() + _FIX_PATIENCE
+        deadline = time.monotonic() + _FIX_TIMEOUT
         while waiting and time.monotonic() < deadline:
             self._look_again(waiting)
             left = [uuid for uuid in waiting if any(one.fixable for one in self._found.get(uuid, ()))]
             if len(left) < len(waiting):
-                deadline = time.monotonic() + _FIX_PATIENCE
+                deadline = time.monotonic() + _FIX_TIMEOUT
             waiting = left
         remaining = {(one.provider_uuid, one.kind) for one in self._differences()}
         self._result.fixed = [one for one in before if (one.provider_uuid, one.kind) not in remaining]

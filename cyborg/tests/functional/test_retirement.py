@@ -58,7 +58,7 @@ def test_a_device_is_retired_only_when_gone_and_unheld_and_comes_back_quarantine
     site.settle()
     assert site.placement.providers().keys() == {"cn1", f"cn1_{OTHER_GPU}"}
 
-    # Another host has no note of the card, and cannot know that it was used.
+    # Another host has no record of the card, and cannot know that it was used.
     other = site.node("cn2", [gpu(serial="a"), gpu(OTHER_GPU, serial="c")])
     assert [site.placement.capacity(other.provider(one)) for one in (GPU, OTHER_GPU)] == [(1, 1), (1, 0)]
     site.admin.call("POST", f"/devices/{device_at(site)['uuid']}/clean", expect=202)
