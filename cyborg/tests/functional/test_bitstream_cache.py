@@ -249,6 +249,8 @@ def test_what_a_killed_download_leaves_is_never_used_and_goes(agent, glance):
     glance.images[uuid].content = halting
     program = """if True:
         import sys, types
+        # First, as in the agent, since it chooses the threading backend.
+        import cyborg.cmd
         from oslo_config import cfg
         from cyborg.agent.images.bitstreams import BitstreamCache
         from cyborg.cmd.startup import load_options

@@ -198,8 +198,7 @@ class Gpu:
             return "it has bad memory that it cannot remap"
         if is_pending:
             return "it needs a reset, to remap bad memory"
-        # Older bindings lack the name.
-        recovery = getattr(nvml, "NVML_FI_DEV_GET_GPU_RECOVERY_ACTION", 230)
+        recovery = nvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
         for answer in self._optional(nvml.nvmlDeviceGetFieldValues, device, [recovery]) or ():
             if answer.nvmlReturn == nvml.NVML_SUCCESS and answer.value.uiVal:
                 return "its driver asks for a reset or a reboot"
