@@ -92,7 +92,7 @@ def test_a_bind_that_needs_a_dead_agent_is_refused_at_once(site, node):
     node.stop()
     site.pass_time(200)
     (request,) = site.nova.create("gpu")
-    assert "agent on cn1 is down" in fault(site.nova.bind([request], "cn1", node.provider(), expect=409))
+    assert "its agent is down" in fault(site.nova.bind([request], "cn1", node.provider(), expect=409))
     assert site.admin.request(request)["state"] == "Initial"
 
 
