@@ -4,6 +4,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
+from concurrent import futures
 from typing import TypeVar
 
 from cyborg.objects.errors import Unavailable
@@ -73,6 +74,14 @@ def poll(read: Callable[[], T], is_final: Callable[[T], bool], seconds: float) -
         # So the answer is late by at most a fifth.
         time.sleep(min(max(waited / 5, _FIRST_POLL), _LONGEST_POLL))
     return latest
+
+
+def result_within(work: Callable[[], T], seconds: float) -> T | None:
+    """Do the work in a thread. None if it has not ended in time; it is then left to end by itself."""
+    pool = futures.ThreadPoolExecutor(1, "limited work")
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future.result() if futures.wait([future], max(seconds, 0)).done else None
 
 
 def wait_until(check: Callable[[], bool], seconds: float) -> bool:

@@ -1,6 +1,5 @@
 """Glance as a source of bitstreams: for the API's callers, and for an agent's own account."""
 
-import time
 from collections.abc import Collection, Generator, Iterator
 from typing import Any
 
@@ -25,26 +24,11 @@ _MAX_PAGES = 100
 class Glance:
     """As one account sees it. `unseen` and `refused` end the errors for a hidden image and a bad token."""
 
-    def __init__(
-        self,
-        service: Service,
-        auth: BaseAuthPlugin,
-        *,
-        unseen: str,
-        refused: str,
-        deadline: float | None = None,
-    ) -> None:
+    def __init__(self, service: Service, auth: BaseAuthPlugin, *, unseen: str, refused: str) -> None:
         self._service = service
         self._auth = auth
         self._unseen = unseen
         self._refused = refused
-        self._deadline = deadline
-
-    def until(self, deadline: float | None) -> "Glance":
-        """The same view, whose calls give up by that monotonic time."""
-        return Glance(
-            self._service, self._auth, unseen=self._unseen, refused=self._refused, deadline=deadline
-        )
 
     def entry(self, uuid: str) -> SourceImage:
         response = self._get(f"/images/{uuid}")
@@ -104,10 +88,6 @@ class Glance:
         raise Unavailable(f"Glance's list of images did not end within {_MAX_PAGES} pages.")
 
     def _get(self, path: str, **options: Any) -> requests.Response:
-        if self._deadline is not None:
-            if (left := self._deadline - time.monotonic()) <= 0:
-                raise Unavailable("Glance has not answered in time.")
-            options["timeout"] = min(left, self._service.session.timeout or left)
         response = self._service.send("GET", path, auth=self._auth, **options)
         if response.status_code == 401:
             response.close()

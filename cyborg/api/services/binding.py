@@ -11,9 +11,11 @@ from cyborg.api.schemas.bind_body import Change, Target
 from cyborg.api.services.bitstreams import Catalogue
 from cyborg.api.services.waiting import BindWaiter, check_none_failed
 from cyborg.api.versions import Version
+from cyborg.common.waiting import result_within
 from cyborg.conf.services import BIND_TIMEOUT
 from cyborg.db.queries import Queries
 from cyborg.objects import profiles
+from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import Bind, Caller, ImageChoice, Patched, PatchRequests, RefusedBinds
 from cyborg.objects.errors import CyborgError, Forbidden, NoFreeHandle, ServiceTokenRequired, Unavailable
 from cyborg.rpc import calls
@@ -80,11 +82,15 @@ class Binding:
     def _look_up(
         self, identity: Identity, wanted: ImageChoice, command: PatchRequests, deadline: float
     ) -> ImageChoice:
-        try:
+        def find() -> list[Bitstream]:
             if wanted.key == profiles.BITSTREAM_KEY:
-                found = [self._catalogue.by_id(identity, wanted.value, deadline)]
-            else:
-                found = self._catalogue.by_function(identity, wanted.value, deadline)
+                return [self._catalogue.by_id(identity, wanted.value)]
+            return self._catalogue.by_function(identity, wanted.value)
+
+        try:
+            # Logins, discovery, pages and retries each have a timeout of their own, and those add up.
+            if (found := result_within(find, deadline - time.monotonic())) is None:
+                raise Unavailable("Looking up the image took too long; nothing was done.")
         except CyborgError as refusal:
             self._record(refusal, command)
             raise

@@ -19,20 +19,17 @@ _MAX_FUNCTION_ID = 255
 
 
 class Catalogue:
-    """Its methods raise NotFound, Invalid or Unavailable, with a reason for the caller.
-
-    A `deadline` is the monotonic time by which Glance must have answered.
-    """
+    """Its methods raise NotFound, Invalid or Unavailable, with a reason for the caller."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
         self._glance = CallersGlance(conf)
 
-    def by_id(self, identity: Identity, uuid: str, deadline: float | None = None) -> Bitstream:
+    def by_id(self, identity: Identity, uuid: str) -> Bitstream:
         canonical = image_uuid(uuid)
-        return usable(self._conf, self._source(identity, deadline).entry(canonical))
+        return usable(self._conf, self._source(identity).entry(canonical))
 
-    def by_function(self, identity: Identity, function_id: str, deadline: float) -> list[Bitstream]:
+    def by_function(self, identity: Identity, function_id: str) -> list[Bitstream]:
         """The trusted images of a function: at least one, and no two for the same kind of card."""
         if not fit_name(function_id) or len(function_id) > _MAX_FUNCTION_ID:
             raise Invalid(
@@ -42,7 +39,7 @@ class Catalogue:
         owners = self._conf.bitstreams.trusted_owners
         by_kind: dict[tuple[str, ...], Bitstream] = {}
         refusals = []
-        for entry in self._source(identity, deadline).trusted(function_id, owners):
+        for entry in self._source(identity).trusted(function_id, owners):
             try:
                 bitstream = usable(self._conf, entry)
             except Invalid as refusal:
@@ -78,13 +75,13 @@ class Catalogue:
         """Made at its first use, since an API that is asked for no image needs no account."""
         return OwnGlance(self._conf)
 
-    def _source(self, identity: Identity, deadline: float | None = None) -> Source:
+    def _source(self, identity: Identity) -> Source:
         if directory := self._conf.bitstreams.directory:
             return Directory(directory, None if identity.caller.is_admin else identity.caller.project_id)
         if identity.token:
-            return self._glance.seen_by(identity.token).until(deadline)
+            return self._glance.seen_by(identity.token)
         try:
             # Callers have no token then, and each is an admin.
-            return self._own_glance.view().until(deadline)
+            return self._own_glance.view()
         except ConfigError as error:
             raise Unavailable(error.message) from None

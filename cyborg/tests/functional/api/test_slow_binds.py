@@ -73,12 +73,18 @@ def test_a_slow_glance_gets_only_the_time_that_is_left(site, arrives_early, monk
         url = site.start_api(glance={"timeout": FOR_EVER})
         nova = site.api("blue:member,reader", url=url, service_token=SERVICE_TOKEN)
         (request,) = nova.create("image")
-        nova.call("GET", "/bitstreams", headers={"OpenStack-API-Version": "accelerator 2.6"}, expect=200)
         answered, answer = threading.Event(), glance.answer
         monkeypatch.setattr(glance, "answer", lambda asked: answered.wait() and answer(asked))
         arrives_early(42)
         try:
-            refused(nova, "PATCH", PATH, {request: binding("cn1", node.provider(FPGA), new_uuid())}, 503, "")
+            refused(
+                nova,
+                "PATCH",
+                PATH,
+                {request: binding("cn1", node.provider(FPGA), new_uuid())},
+                503,
+                "took too long",
+            )
         finally:
             answered.set()
     assert nova.request(request)["state"] == "Initial"
