@@ -20,6 +20,8 @@ _RESTORE = "restore"
 # Each kind waits apart. A host whose heartbeat waited behind reports would count as down, and a handle whose
 # restore did could not be cleaned meanwhile.
 _AT_ONCE = {calls.HEARTBEAT.name: 4, calls.REPORT.name: 1, _RESTORE: 1}
+# These start work. The outcome of a task is never refused, since it could miss its deadline.
+_REFUSABLE = (calls.REPORT, calls.CLAIM_TASK)
 
 
 class Throttle:
@@ -41,7 +43,7 @@ class Throttle:
         kind = method.name if method.name in self._slots else _RESTORE
         with self._lock:
             # Another conductor, which is not behind, may have asked for it. The agent will call again.
-            if method is not calls.HEARTBEAT and self._pending[kind] >= MAX_PENDING:
+            if method in _REFUSABLE and self._pending[kind] >= MAX_PENDING:
                 raise Unavailable(f"The conductor is busy with other hosts' {kind}s.")
             self._pending[kind] += 1
         try:

@@ -123,6 +123,9 @@ def test_heartbeats_are_heard_beside_floods_of_reports_and_of_restores(site, gat
         body, failed = replies.get(timeout=TIMEOUT)
         assert (failed, "busy with other hosts' restores" in body) == (True, True)
     assert node.agent.heartbeat() == []
+    outcomes = site.bus.flood("finish_task")
+    gates["claim_task"].set()
+    assert not any(outcomes.get(timeout=TIMEOUT)[1] for _ in range(FLOOD))
 
 
 def test_a_conductor_asks_for_no_reports_until_it_has_caught_up_with_the_heartbeats(site, gates):
