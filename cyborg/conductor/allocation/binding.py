@@ -47,9 +47,9 @@ class ProviderBinds:
         self.uuid = binds[0][1].provider_uuid
         self.reload()
 
-    def reload(self) -> None:
+    def reload(self, *, spare: int = 0) -> None:
         """Read only as many handles as are needed, so that a bind costs the same on any card."""
-        wanted = {"provider": self.uuid, "limit": len(self._binds) + 1}
+        wanted = {"provider": self.uuid, "limit": len(self._binds) + spare + 1}
         rows = self._transaction.session.execute(_CANDIDATES, wanted).all()
         self._deployable, self._device, self._host, _ = unless_retired(next(iter(rows), None))
         self._candidates = [handle for *_, handle in rows if handle is not None]
@@ -95,7 +95,8 @@ class ProviderBinds:
         free = [handle for handle in handles if handle.state is HandleState.FREE]
         if len(free) < needed:
             ahead = len(waiting.waiters(transaction, deployable.id))
-            coming = deployable.supply(self._all_handles()).after_freeing(HandleState.RECLAIMING)
+            self.reload(spare=ahead)
+            coming = deployable.supply(self._candidates).after_freeing(HandleState.RECLAIMING)
             if not coming.fits(ahead + needed):
                 raise NoFreeHandle(
                     f"{deployable.name} has {len(free)} free handles; the bind needs {needed}."
@@ -125,7 +126,9 @@ class ProviderBinds:
 
     def _bind_amounts(self) -> None:
         transaction, deployable = self._transaction, self._deployable
-        handles = self._all_handles()
+        handles = transaction.session.scalars(
+            sa.select(Handle).where(Handle.deployable_id == deployable.id)
+        ).all()
         supply = deployable.supply(handles)
         for request, bind in self._binds:
             if reason := supply.why_never(request.amount):
@@ -145,10 +148,6 @@ class ProviderBinds:
     def _check_on_offer(self, *, is_silent: bool) -> None:
         if refusal := availability.why_unbindable(self._device, is_silent=is_silent):
             raise ProviderUnavailable(f"{self._deployable.name} is not on offer: {refusal.detail}.")
-
-    def _all_handles(self) -> Sequence[Handle]:
-        query = sa.select(Handle).where(Handle.deployable_id == self._deployable.id)
-        return self._transaction.session.scalars(query).all()
 
     def _check_attachable(self, handle: Handle, *, for_server: bool) -> None:
         name = self._deployable.name
