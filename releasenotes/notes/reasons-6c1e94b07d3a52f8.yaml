@@ -2,7 +2,7 @@
 features:
   - |
     From microversion 2.8, ``GET /capacity?amount=N`` says of each provider whether it can give that much now, and if
-    not, why. The bind, Placement and ``device profile explain`` use the same answer.
+    not, why. ``device profile explain`` shows that answer.
 upgrade:
   - |
     ``openstack accelerator device profile explain`` needs microversion 2.8, so upgrade the API servers before that

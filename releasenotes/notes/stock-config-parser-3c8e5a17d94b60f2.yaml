@@ -11,13 +11,17 @@ upgrade:
   - |
     The sudoers rule no longer has wildcards, which sudo-rs refuses. It names the socket that the new
     ``cyborg-agent.service`` sets as ``[agent] helper_socket``, so install those two files together. Your present rule
-    and unit go on working under classic sudo. If you set ``[cyborg_sys_admin] helper_command`` and take the new
+    and unit go on working under classic sudo, unless the agent reads a directory, as the next note says. If you set
+    ``[cyborg_sys_admin] helper_command`` and take the new
     unit, allow that socket's name for your command. Under the new rule, run ``cyborg-manage discover`` as root to see
     volume groups.
   - |
     The privileged helper now also reads ``/etc/cyborg/cyborg.conf.d`` when the agent finds that directory by itself.
     If it has ``.conf`` files, make sure that your sudoers rule has ``--config-dir /etc/cyborg/cyborg.conf.d`` before
-    the ``--config-file``. The helper gets its files and directories in the order in which the agent reads them.
+    the ``--config-file``. The helper gets its files and directories in the order in which the agent reads them, so
+    a rule for a unit that names ``--config-dir`` first must do so too.
+  - |
+    The settings of the sample generators have moved from ``etc/cyborg`` to ``tools/config``, where kolla looks for them.
   - |
     The services no longer limit glibc's heaps themselves. The systemd units set ``MALLOC_ARENA_MAX=1``; set it in your
     own units and containers to keep the services as small as they were.
