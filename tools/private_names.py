@@ -23,8 +23,9 @@ EXCEPTIONS = {
     ),
 }
 MOST_EXCEPTIONS = 3
-# Public despite the underscore: a named tuple's, os._exit, and what a subclass of UpgradeCommands must set.
-DOCUMENTED = {"_asdict", "_fields", "_make", "_replace", "_exit", "_upgrade_checks"}
+# Public despite the underscore: a named tuple's, os._exit, and what oslo.upgradecheck and WSME tell
+# subclasses to set.
+DOCUMENTED = {"_asdict", "_fields", "_make", "_replace", "_exit", "_upgrade_checks", "_wsme_attr_order"}
 OUR_PACKAGES = ("cyborg", "benchmarks")
 FOLDERS = (*OUR_PACKAGES, "doc", "tools")
 # The functions that take the name of an attribute or a module as a string.

@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Final
 
-from wsme import types as wtypes
-
 from cyborg.api.schemas.containers import VERSION, Object, json_object
-from cyborg.api.schemas.fields import SINCE, Field, Schema
+from cyborg.api.schemas.fields import SINCE, ComplexType, Field, Schema
 from cyborg.api.schemas.scalars import Strict, Text, Uuid
 from cyborg.api.versions import Version
 from cyborg.objects.errors import Invalid, UnsupportedVersion, quoted
 
 
-class Target(wtypes.Base):
+class Target(ComplexType):
     """What a request is bound to. Each field is one path of the patch."""
 
     hostname = Field(Text(), "The device's host.", mandatory=True)

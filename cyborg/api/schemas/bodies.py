@@ -2,33 +2,31 @@
 
 from typing import Final
 
-from wsme import types as wtypes
-
 from cyborg.api.schemas.containers import FirstItem, MaybeWrapped, Object, OrNull, Tagged
-from cyborg.api.schemas.fields import Field
+from cyborg.api.schemas.fields import ComplexType, Field
 from cyborg.api.schemas.scalars import MAX_LONG_TEXT, AnyText, NumberOrUuid, OneOf, Text, Uuid
 from cyborg.objects.states import Action
 
 
-class NewRequests(wtypes.Base):
+class NewRequests(ComplexType):
     device_profile_name = Field(AnyText(), "What to ask for.", mandatory=True)
 
 
-class Disabling(wtypes.Base):
+class Disabling(ComplexType):
     reason = Field(Text(), "Shown on the device.", null=True, default=None)
 
 
-class NewAttribute(wtypes.Base):
+class NewAttribute(ComplexType):
     key = Field(Text(), "One that starts with `trait` puts its value on the provider.", mandatory=True)
     value = Field(Text(0, MAX_LONG_TEXT), "Free text, or a trait.", mandatory=True)
     deployable_id = Field(NumberOrUuid(), "A deployable's number or UUID.", mandatory=True)
 
 
-class Image(wtypes.Base):
+class Image(ComplexType):
     image_uuid = Field(Uuid(), "The bitstream.", mandatory=True)
 
 
-class ProgramPatch(wtypes.Base):
+class ProgramPatch(ComplexType):
     op = Field(OneOf(("replace", "add")), "Both mean the same.", mandatory=True)
     path = Field(AnyText(), "Has no effect.", mandatory=True, examples=["/program"])
     value = Field(
@@ -38,18 +36,18 @@ class ProgramPatch(wtypes.Base):
     )
 
 
-class ResetOrClean(wtypes.Base):
+class ResetOrClean(ComplexType):
     action = Field(OneOf((Action.RESET, Action.CLEAN)), "What to do.", mandatory=True)
     device_uuid = Field(Uuid(), "The device.", mandatory=True)
 
 
-class Power(wtypes.Base):
+class Power(ComplexType):
     action = Field(OneOf([Action.POWER]), "What to do.", mandatory=True)
     device_uuid = Field(Uuid(), "The device.", mandatory=True)
     state = Field(OneOf(("low", "on")), "The power state to enter.", default="low")
 
 
-class Program(wtypes.Base):
+class Program(ComplexType):
     action = Field(OneOf([Action.PROGRAM]), "What to do.", mandatory=True)
     deployable_uuid = Field(Uuid(), "What to program.", mandatory=True)
     image_uuid = Field(Uuid(), "The bitstream.", mandatory=True)

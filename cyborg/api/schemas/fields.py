@@ -51,7 +51,14 @@ def fields_of(complex_type: type) -> dict[str, Field]:
     return {field.name: field for field in wtypes.list_attributes(complex_type)}
 
 
-class View(wtypes.Base):
+class ComplexType(wtypes.Base):
+    def __init_subclass__(cls) -> None:
+        # Without it, WSME parses the source of each class and its bases at start-up, to find this order.
+        members = (member for base in cls.__mro__ for member in vars(base).items())
+        cls._wsme_attr_order = list(dict.fromkeys(name for name, one in members if isinstance(one, Field)))
+
+
+class View(ComplexType):
     """An object in an answer."""
 
     @classmethod

@@ -5,10 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
-from wsme import types as wtypes
-
 from cyborg.api.schemas.containers import VERSION, Object, OnlyItem
-from cyborg.api.schemas.fields import SINCE, Field, Schema
+from cyborg.api.schemas.fields import SINCE, ComplexType, Field, Schema
 from cyborg.api.schemas.scalars import DIGITS, MAX_LONG_TEXT, Positive, Strict, Text, Uuid, number_as_text
 from cyborg.api.versions import Version
 from cyborg.objects import names, profiles
@@ -199,7 +197,7 @@ class _Groups(Strict):
         return groups
 
 
-class NewProfile(wtypes.Base):
+class NewProfile(ComplexType):
     name = Field(_Name(), "Unique whatever its case, and no UUID.", mandatory=True)
     uuid = Field(Uuid(), "By default, a new one.", null=True, default=None)
     groups = Field(
