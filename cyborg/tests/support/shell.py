@@ -7,6 +7,7 @@ import shlex
 import threading
 from typing import NamedTuple
 
+from openstackclient.common.clientmanager import get_plugin_modules
 from openstackclient.shell import OpenStackShell
 
 from cyborg.tests.support.clients import ADMIN
@@ -52,6 +53,8 @@ class Openstack:
         )
 
     def call(self, command, *more, errors=None):
+        # This renews the clients' caches, which would keep their first connection for good.
+        get_plugin_modules("openstack.cli.base")
         shell = _Shell()
         shell.stdout, shell.stderr = io.StringIO(), errors or io.StringIO()
         try:
