@@ -83,7 +83,7 @@ def test_a_module_that_the_operator_loaded_is_used_and_left_alone(machine):
     assert cyborgs_cards(machine) == [{"address": "0007:00:00.0", "num_vfs": 4}]
     machine.run("unstack", "clean")
     assert machine.calls("make") == []
-    assert {call[0] for call in machine.calls("sudo")} == {"install", "visudo", "rm"}
+    assert {call[0] for call in machine.calls("sudo")} == {"install", "rm"}
 
 
 def test_no_step_runs_unless_the_simulator_is_enabled(machine):

@@ -10,8 +10,6 @@ from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import gpu
 from cyborg.tests.support.stories import hold
 
-pytestmark = pytest.mark.database
-
 
 @contextmanager
 def recording(site):
@@ -69,6 +67,7 @@ def add_bound_requests(site, count):
     site.database.transact(copy)
 
 
+@pytest.mark.database
 def test_an_allocation_takes_at_most_20_statements_however_many_rows_there_are(site, fake_node):
     crowded = site.fake_node("cn2")
     site.nova.bind(site.nova.create("fpga"), "cn2", crowded.fake_provider)
@@ -94,6 +93,7 @@ def test_an_unchanged_host_costs_two_statements_and_no_report(site, devices, vfs
     assert (len(statements), site.placement_proxy.calls) == (2, [])
 
 
+@pytest.mark.database
 def test_a_list_takes_as_many_statements_however_long_it_is(site, fake_node):
     def statements():
         with recording(site) as recorded:
