@@ -19,7 +19,7 @@ MAX_PENDING: Final = 64
 _RESTORE = "restore"
 # Each kind waits apart. A host whose heartbeat waited behind reports would count as down, and a handle whose
 # restore did could not be cleaned meanwhile.
-_AT_ONCE = {calls.HEARTBEAT.name: 4, calls.REPORT.name: 1, _RESTORE: 1}
+_AT_ONCE = {calls.HEARTBEAT.name: 2, calls.REPORT.name: 1, _RESTORE: 1}
 # These start work. The outcome of a task is never refused, since it could miss its deadline.
 _REFUSABLE = (calls.REPORT, calls.CLAIM_TASK)
 
