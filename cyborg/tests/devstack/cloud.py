@@ -39,6 +39,7 @@ class Cloud:
     def __init__(self, machine, mariadb, rabbitmq):
         mariadb.sql("DROP DATABASE IF EXISTS cyborg")
         mariadb.create_database("cyborg")
+        rabbitmq.drop_waiting_calls()
         self._placement = PlacementChild(machine.root / "placement", 0, durable=False)
         self.placement = PlacementAdmin(self._placement.url)
         self._nova = Nova()

@@ -38,10 +38,7 @@ class Cloud(ExitStack):
 
     def start(self, host_names, audit_interval, defect):
         self.placement.clear()
-        with closing(self.rabbitmq.connect()) as connection:
-            # An earlier deployment's calls may still be in them.
-            for queue in ("cyborg-conductor", "cyborg-reports"):
-                connection.channel().queue_delete(queue)
+        self.rabbitmq.drop_waiting_calls()
         rack.write_images(self.directory / "images")
         common = [_TIMES, {"conductor": {"audit_interval": audit_interval}}, self._connections()]
         self.hosts = {name: rack.Host(self.directory / "hardware", name) for name in host_names}

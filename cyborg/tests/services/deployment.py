@@ -1,7 +1,7 @@
 """The real programs as separate processes, on a database server and RabbitMQ, with one simulated host."""
 
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 from cyborg.objects.names import provider_uuid
 from cyborg.sim.host import SimulatedHost
@@ -62,10 +62,7 @@ class Deployment(ExitStack):
             },
             "pci": {"device_spec": NVIDIA},
         }
-        with closing(rabbitmq.connect()) as connection:
-            # An earlier deployment's calls may still be in them.
-            for queue in ("cyborg-conductor", "cyborg-reports"):
-                connection.channel().queue_delete(queue)
+        rabbitmq.drop_waiting_calls()
 
     def config_file(self, **options):
         path = self.directory / f"cyborg-{uuid.uuid4().hex[:8]}.conf"

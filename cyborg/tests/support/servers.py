@@ -236,6 +236,12 @@ class RabbitMQ(_Server):
         connection.connect()
         return connection
 
+    def drop_waiting_calls(self):
+        """In the last virtual host. An earlier test's agent may have called after its conductor stopped."""
+        with self.connect() as connection:
+            for queue in ("cyborg-conductor", "cyborg-reports"):
+                connection.channel().queue_delete(queue)
+
     def stop(self):
         super().stop()
         if self._epmd:
