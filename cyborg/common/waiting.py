@@ -2,6 +2,7 @@
 
 import logging
 import random
+import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
@@ -76,11 +77,23 @@ def poll(read: Callable[[], T], is_final: Callable[[T], bool], seconds: float) -
     return latest
 
 
+def in_thread(work: Callable[[], T], name: str) -> futures.Future[T]:
+    """For work that may hang. An executor's threads would keep the process from ending."""
+    future: futures.Future[T] = futures.Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return future
+
+
 def result_within(work: Callable[[], T], seconds: float) -> T | None:
     """Do the work in a thread. None if it has not ended in time; it is then left to end by itself."""
-    pool = futures.ThreadPoolExecutor(1, "limited work")
-    future = pool.submit(work)
-    pool.shutdown(wait=False)
+    future = in_thread(work, "limited work")
     return future.result() if futures.wait([future], max(seconds, 0)).done else None
 
 

@@ -1,9 +1,10 @@
 """Looking at devices in threads of their own, since a broken one can block a read for ever."""
 
-import threading
 from collections.abc import Callable, Mapping
 from concurrent import futures
 from typing import Generic, TypeVar
+
+from cyborg.common.waiting import in_thread
 
 T = TypeVar("T")
 
@@ -16,24 +17,12 @@ class Probes(Generic[T]):
     def run(self, probes: Mapping[str, Callable[[], T]], timeout: float) -> dict[str, futures.Future[T]]:
         """One that is still stuck from an earlier run is neither started again nor waited for."""
         self._overdue = {name: future for name, future in self._overdue.items() if not future.done()}
-        started = {name: _start(probe) for name, probe in probes.items() if name not in self._overdue}
+        started = {
+            name: in_thread(probe, "probe") for name, probe in probes.items() if name not in self._overdue
+        }
         futures.wait(started.values(), timeout)
         for name, future in started.items():
             if not future.done():
                 self._overdue[name] = future
                 future.add_done_callback(lambda _: self._on_late_answer())
         return {name: started.get(name) or self._overdue[name] for name in probes}
-
-
-def _start(probe: Callable[[], T]) -> futures.Future[T]:
-    future: futures.Future[T] = futures.Future()
-
-    def run() -> None:
-        try:
-            future.set_result(probe())
-        except Exception as error:
-            future.set_exception(error)
-
-    # An executor's threads would keep the process from ending.
-    threading.Thread(target=run, name="probe", daemon=True).start()
-    return future
