@@ -94,8 +94,8 @@ class ProviderBinds:
         handles = self._with_companion()[:needed]
         free = [handle for handle in handles if handle.state is HandleState.FREE]
         if len(free) < needed:
-            ahead = len(waiting.waiters(transaction, deployable.id))
-            self.reload(spare=ahead)
+            if ahead := len(waiting.waiters(transaction, deployable.id)):
+                self.reload(spare=ahead)
             coming = deployable.supply(self._candidates).after_freeing(HandleState.RECLAIMING)
             if not coming.fits(ahead + needed):
                 raise NoFreeHandle(
