@@ -11,7 +11,7 @@ from cyborg.api.openapi import document
 project = "Cyborg"
 release = metadata.version("cyborg-accel")
 extensions = ["myst_parser", "oslo_config.sphinxext", "oslo_policy.sphinxext"]
-exclude_patterns = ["build", "example-driver"]
+exclude_patterns = ["build", "contributor/example-driver"]
 myst_heading_anchors = 3
 highlight_language = "none"
 html_theme = "furo"

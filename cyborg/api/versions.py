@@ -1,4 +1,4 @@
-"""Microversions. doc/api.md says what each one changed."""
+"""Microversions. doc/reference/rest.md says what each one changed."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""Public: claim accelerators without Nova, and change a server's. See doc/standalone.md."""
+"""Public: claim accelerators without Nova, and change a server's. See doc/user/standalone.md."""
 
 from cyborg.client.library.claims import Claims
 from cyborg.client.library.records import Attachment, Claim

@@ -117,7 +117,7 @@ def explaining_other_queues() -> Iterator[None]:
         raise ConfigError(
             "[oslo_messaging_rabbit] rabbit_quorum_queue, rabbit_transient_quorum_queue or "
             "amqp_durable_queues: the broker has our queues or exchanges already, and of another kind. "
-            "doc/scaling.md says how to switch."
+            "doc/admin/scaling.md says how to switch."
         ) from error
 
 

@@ -1,4 +1,4 @@
-# The hosts of `cyborg-local --simulate`. doc/simulator.md describes the format.
+# The hosts of `cyborg-local --simulate`. doc/contributor/simulator.md describes the format.
 hosts:
   sim1:
     options:

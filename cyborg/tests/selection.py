@@ -34,7 +34,7 @@ def _selections(item):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--only", choices=sorted(SELECTIONS), help="Run only these tests. See doc/testing.md.")
+    parser.addoption("--only", choices=sorted(SELECTIONS), help="Run only the tests of this selection.")
     parser.addoption("--gate", action="store_true", help="Leave out the tests that are marked periodic.")
 
 

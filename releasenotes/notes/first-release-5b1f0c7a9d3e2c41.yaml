@@ -15,7 +15,7 @@ upgrade:
   - |
     A newly delegated NVMe disk is off offer until an operator has asked for its first clean.
   - |
-    For ports with a device profile, let members read ``binding:profile`` in Neutron's policy, as ``doc/nova.md`` shows.
+    For ports with a device profile, let members read ``binding:profile`` in Neutron's policy, as ``doc/admin/nova.md`` shows.
     Otherwise Nova does not release a deleted server's VF, and only the audit does.
 security:
   - |

@@ -1,7 +1,7 @@
 ---
 upgrade:
   - |
-    Release 20 runs beside release 19, so a cloud can be upgraded while it serves. Follow ``doc/upgrades.md``. There
+    Release 20 runs beside release 19, so a cloud can be upgraded while it serves. Follow ``doc/install/upgrades.md``. There
     are no data migrations. The options of ``[upgrade_levels]`` take ``auto``, ``19`` or ``20``; remove any other value.
   - |
     With ``[oslo_messaging_rabbit] ssl = true`` and no port in ``transport_url``, the services now wait for the broker

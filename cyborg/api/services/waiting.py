@@ -1,4 +1,4 @@
-"""Holding back an answer while a bind is in progress. doc/nova.md says why Nova needs that."""
+"""Holding back an answer while a bind is in progress. doc/admin/nova.md says why Nova needs that."""
 
 import logging
 import os

@@ -32,7 +32,7 @@ RANKING_TIMEOUT = 10
 # Nova itself sells this disk on each of the simulated computes.
 NOVAS_DISK = {"vendor_id": "144d", "product_id": "a80a", "address": "0000:ee:00.0"}
 NOVAS_ALIAS = {"name": "144d-a80a", "vendor_id": "144d", "product_id": "a80a", "device_type": "type-PCI"}
-# As doc/scheduling.md advises. The other filters are Nova's default ones, and its own for PCI devices.
+# As doc/admin/scheduling.md advises. The other filters are Nova's default ones, and its own for PCI devices.
 _SCHEDULER_PLUGIN = {
     "available_filters": ["nova.scheduler.filters.all_filters", "cyborg_nova_scheduler.AcceleratorFilter"],
     "enabled_filters": "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,"

@@ -13,7 +13,7 @@ from cyborg.tests.support.clients import address_of
 
 VLAN = 42
 PROFILE = "on-physnet1"
-# As doc/nova.md advises.
+# As doc/admin/nova.md advises.
 POLICY = {"get_port:binding:profile": "rule:admin_only or rule:service_api or service_roles:service"}
 
 

@@ -1,4 +1,4 @@
-"""The recipes of doc/quota.md."""
+"""The recipes of doc/admin/quota.md."""
 
 from contextlib import ExitStack
 

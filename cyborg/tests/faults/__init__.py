@@ -1,1 +1,1 @@
-"""Real processes under load and faults, and a checker of the promises. See doc/faults.md."""
+"""Real processes under load and faults, and a checker of the promises. See doc/contributor/faults.md."""

@@ -8,7 +8,7 @@ from cyborg.tests.support.local import ANY_PORTS, Local
 from cyborg.tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
-PAGES = ("README.md", "doc/quickstart.md")
+PAGES = ("README.md", "doc/user/quickstart.md")
 
 
 def test_the_default_rack_is_healthy_and_does_what_the_readme_and_the_quick_start_show(tmp_path, monkeypatch):
@@ -40,7 +40,7 @@ def swap_a_broken_card(local, reader, home):
             replace(host.unplug(slot), serial="a1003", reset_fails=False)
         )
     }
-    reader.follow("doc/maintenance.md", by_hand)
+    reader.follow("doc/admin/maintenance.md", by_hand)
     (new,) = local.api.deployables(device_uuid=f"sim1:{slot}")
     eventually(lambda: local.placement.capacity(new["rp_uuid"]) == (1, 0), "the new card on offer")
     eventually(lambda: f"sim1_{slot}" not in local.placement.providers(), "the old card's provider gone")

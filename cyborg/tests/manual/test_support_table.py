@@ -4,7 +4,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
-PAGE = (ROOT / "doc/drivers.md").read_text()
+PAGE = (ROOT / "doc/admin/devices/delegating.md").read_text()
 
 
 def test_the_support_table_is_what_the_drivers_declare():

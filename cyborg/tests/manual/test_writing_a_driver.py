@@ -9,8 +9,8 @@ from cyborg.tests.manual.reader import ROOT, Reader, blocks
 from cyborg.tests.support import programs
 from cyborg.tests.support.local import ANY_PORTS, Local
 
-PAGE = "doc/writing-a-driver.md"
-EXAMPLE = ROOT / "doc/example-driver"
+PAGE = "doc/contributor/writing-a-driver.md"
+EXAMPLE = ROOT / "doc/contributor/example-driver"
 
 
 @pytest.fixture

@@ -82,9 +82,9 @@ def test_every_mistake_is_told_at_once_with_its_file_and_line(tmp_path):
 
 
 def test_the_manuals_files_and_the_samples_are_clean_and_nothing_is_made(tmp_path):
-    controller, compute = re.findall(r"```ini\n(.*?)```", (ROOT / "doc/install.md").read_text(), re.DOTALL)[
-        :2
-    ]
+    controller, compute = re.findall(
+        r"```ini\n(.*?)```", (ROOT / "doc/install/install.md").read_text(), re.DOTALL
+    )[:2]
     directory = tmp_path / "etc"
     directory.mkdir()
     (directory / "1.conf").write_text(controller)

@@ -1,4 +1,4 @@
-"""What doc/notifications.md promises, read from RabbitMQ."""
+"""What doc/reference/notifications.md promises, read from RabbitMQ."""
 
 import json
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""The procedure of doc/upgrades.md, from the previous release's own code, under steady claims.
+"""The procedure of doc/install/upgrades.md, from the previous release's own code, under steady claims.
 
 The story holds for any two releases. What only these two differ in is checked by `crossing.py`.
 """

@@ -1,4 +1,4 @@
-"""Nothing on the wire changes without a version and a backport. doc/upgrades.md says how to make one."""
+"""Nothing on the wire changes without a version and a backport. See doc/install/upgrades.md."""
 
 import pytest
 

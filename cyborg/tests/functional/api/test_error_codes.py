@@ -60,7 +60,7 @@ def code_of(answer):
 def test_the_codes_are_those_that_were_released_and_those_of_the_manual():
     expected = {f"accelerator.{name}": status for name, status in STATUSES.items()}
     assert {code: error.status for code, error in BY_CODE.items()} == expected
-    manual = (Path(cyborg.__file__).parents[1] / "doc/api.md").read_text()
+    manual = (Path(cyborg.__file__).parents[1] / "doc/reference/rest.md").read_text()
     rows = re.findall(r"^\| (\d{3}) \| `(accelerator\.\w+)` \|", manual, re.MULTILINE)
     assert {code: int(status) for status, code in rows} == expected
 
