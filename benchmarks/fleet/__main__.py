@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.fleet import candidates, churn, host, load, nova_owned, searches, totals
+from benchmarks.fleet import candidates, churn, edits, host, load, nova_owned, searches, totals
 from benchmarks.fleet.cloud import Cloud
 from benchmarks.fleet.hardware import HOSTS_IN_A_RACK, Shape
 
@@ -29,6 +29,7 @@ _BENCHMARKS = {
         churn,
         {"hosts": 1000, "devices": 8, "seconds": 60, "per_minute": 60, "new_hosts": 50, **_CLOUD},
     ),
+    "edits": (edits, {"hosts": 10_000, "devices": 8, **_CLOUD}),
     "totals": (totals, {"hosts": 10_000, "devices": 8, "records": 1_000_000, **_CLOUD}),
     "searches": (searches, {"hosts": 10_000, "devices": 8, **_CLOUD}),
     "nova_owned": (nova_owned, {"hosts": 10_000, "devices": 8, "seconds": 60, "per_minute": 60, **_CLOUD}),
@@ -76,6 +77,8 @@ def _run(given: argparse.Namespace, directory: Path) -> None:
             searches.run(cloud, given.hosts, Shape(given.devices))
         elif given.benchmark == "load":
             load.run(cloud, given.hosts, Shape(given.devices), given.seconds)
+        elif given.benchmark == "edits":
+            edits.run(cloud, given.hosts, Shape(given.devices))
         elif given.benchmark == "nova_owned":
             nova_owned.run(cloud, given.hosts, given.devices, given.seconds, given.per_minute / 60)
         else:

@@ -1,5 +1,6 @@
 """The load generator: a fleet's agents, in a process of their own, on hardware that does all at once."""
 
+import json
 import multiprocessing
 import os
 from collections import Counter
@@ -8,16 +9,66 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.fleet import hardware
-from benchmarks.fleet.wire import Call, Script, Wire
+from benchmarks.fleet.wire import Call, Script, Wire, primitive
 from cyborg.common.loop import SpreadPace
 from cyborg.objects.errors import Unavailable
-from cyborg.objects.reports import Heartbeat, Report
+from cyborg.objects.reports import (
+    DeviceIdentity,
+    Hardware,
+    Heartbeat,
+    HostReport,
+    RecordedHolder,
+    Report,
+    RestoredHandle,
+)
 from cyborg.objects.states import Action, OperationEvent
 from cyborg.objects.tasks import ClaimTask, Outcome
 from cyborg.rpc import calls
+
+_DATA = "cyborg_object.data"
+_EMPTY_HOST = HostReport(
+    provider_names=[],
+    standalone=False,
+    version="",
+    boot_id="",
+    heartbeat_interval=0,
+    hardware=Hardware(devices=[], unreadable={}, failed_drivers={}, bystanders={}),
+)
+
+
+class Holder(NamedTuple):
+    """What an agent has on its disk of a held card."""
+
+    host: str
+    address: str
+    ids: str
+    handle_key: str
+    handle_uuid: str
+    request_uuid: str
+    consumer_uuid: str
+    tenancy: str
+    # JSON.
+    prepared_info: str | None
+
+    def recorded(self) -> RecordedHolder:
+        return RecordedHolder(
+            device=DeviceIdentity(address=self.address, ids=self.ids),
+            handle_key=self.handle_key,
+            handle_uuid=self.handle_uuid,
+            request_uuid=self.request_uuid,
+            consumer_uuid=self.consumer_uuid,
+        )
+
+    def restored(self) -> RestoredHandle:
+        return RestoredHandle(
+            handle_uuid=self.handle_uuid,
+            request_uuid=self.request_uuid,
+            tenancy=self.tenancy,
+            info=json.loads(self.prepared_info or "null"),
+        )
 
 
 @dataclass(slots=True)
@@ -29,10 +80,25 @@ class _Host:
     # By target: whether it was woken again while its worker ran.
     workers: dict[str, bool] = field(default_factory=dict)
     urgent: set[str] = field(default_factory=set)
+    holders: list[Holder] = field(default_factory=list)
 
-    def beat(self) -> Heartbeat:
+    def beat(self, *, with_holders: bool = False) -> Heartbeat:
         # A conductor only compares digests, so the report need not be built until it is asked for.
-        return Heartbeat(agent_uuid=self.uuid, name=self.name, digest=f"{self.name}/{self.boots}")
+        return Heartbeat(
+            agent_uuid=self.uuid,
+            name=self.name,
+            digest=f"{self.name}/{self.boots}",
+            holders_digest=self.name if self.holders else None,
+            holders=[one.recorded() for one in self.holders] if with_holders else None,
+        )
+
+    def report(self, sequence: int) -> dict[str, Any]:
+        restored = [one.restored() for one in self.holders] or None
+        report = primitive(
+            Report(heartbeat=self.beat(), sequence=sequence, host=_EMPTY_HOST, restored=restored)
+        )
+        report[_DATA]["host"] = hardware.report_of(self.model, self.name, f"boot-{self.boots}")
+        return report
 
 
 class _Fleet:
@@ -48,6 +114,10 @@ class _Fleet:
             self._hosts[host.name] = host
             pace = SpreadPace(self._interval)
             self.wire.start(self._heartbeats(host, pace), pace.after_success() if already_running else 0)
+
+    def record(self, holders: Iterable[Holder]) -> None:
+        for holder in holders:
+            self._hosts[holder.host].holders.append(holder)
 
     def restart(self, reboot: bool) -> None:
         """All in the same instant."""
@@ -83,9 +153,9 @@ class _Fleet:
                 reply = yield Call(calls.HEARTBEAT, host.beat(), background=True)
                 self._unheard.discard(host.name)
                 if reply.report_sequence is not None:
-                    scanned = hardware.report_of(host.model, host.name, f"boot-{host.boots}")
-                    report = Report(heartbeat=host.beat(), sequence=reply.report_sequence, host=scanned)
-                    reply = yield Call(calls.REPORT, report, background=True)
+                    reply = yield Call(calls.REPORT, host.report(reply.report_sequence), background=True)
+                if reply.wants_holders:
+                    reply = yield Call(calls.HEARTBEAT, host.beat(with_holders=True), background=True)
             except Unavailable:
                 yield pace.after_failure()
             else:
@@ -158,6 +228,9 @@ class Agents:
 
     def add(self, numbers: range, model: str, *, already_running: bool = False) -> None:
         self._order("add", numbers, model, already_running)
+
+    def record(self, holders: list[Holder]) -> None:
+        self._order("record", holders)
 
     def restart(self, *, reboot: bool) -> None:
         self._order("restart", reboot)

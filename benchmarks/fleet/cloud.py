@@ -13,7 +13,7 @@ import psutil
 import requests
 
 from benchmarks.fleet import copying, hardware
-from benchmarks.fleet.agents import Agents
+from benchmarks.fleet.agents import Agents, Holder
 from benchmarks.fleet.placement import Placement
 from cyborg.sim.host import SimulatedHost
 from cyborg.tests.cloud.processes import wait_until
@@ -136,7 +136,12 @@ class Cloud:
         overdue = "SELECT 1 FROM cyborg.deployable WHERE audit_due < UTC_TIMESTAMP() + INTERVAL 1 MINUTE"
         wait_until(lambda: not self.mariadb.sql(overdue), "the audit")
         self.wait_until_published(hardware.HOSTS_IN_A_RACK)
+        self.wait_until_summed_up()
         return copying.Original(self.mariadb, copying.PLACEMENT + copying.CYBORG)
+
+    def wait_until_summed_up(self) -> None:
+        behind = "SELECT 1 FROM cyborg.device WHERE summed_generation IS NULL OR concerns IS NULL LIMIT 1"
+        wait_until(lambda: not self.mariadb.sql(behind), "the hosts' summaries")
 
     def grow(self, first_rack: copying.Original, hosts: int, model: str) -> None:
         first_rack.copy(hosts // hardware.HOSTS_IN_A_RACK)
@@ -144,6 +149,19 @@ class Cloud:
             "UPDATE cyborg.host SET alive_until = UTC_TIMESTAMP() + INTERVAL %s SECOND", 3 * self.interval
         )
         self.agents.add(range(hardware.HOSTS_IN_A_RACK, hosts), model, already_running=True)
+
+    def give_agents_their_holders(self) -> None:
+        """For a fleet whose holders stay. The conductors have compared these records already."""
+        tables = (
+            "cyborg.accelerator_request AS request "
+            "JOIN cyborg.attach_handle AS handle ON handle.id = handle_id "
+            "JOIN cyborg.device ON device.id = device_id JOIN cyborg.host ON host.id = host_id"
+        )
+        self.mariadb.sql(f"UPDATE {tables} SET holders_digest = host.name")
+        columns = (
+            "host.name, address, ids, `key`, handle.uuid, request.uuid, instance_uuid, tenancy, prepared_info"
+        )
+        self.agents.record([Holder(*row) for row in self.mariadb.sql(f"SELECT {columns} FROM {tables}")])
 
     def spread_audits(self, over: int, after: int = 0) -> None:
         """Evenly over that many seconds, a host's providers together."""

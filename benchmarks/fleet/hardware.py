@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from oslo_config import cfg
 
@@ -24,7 +25,7 @@ from cyborg.tests.support.site import NVIDIA, config_text, gpu
 HOSTS_IN_A_RACK: Final = 10
 # Multiplying by it gives each rack its own first eight digits for its UUIDs, scattered as random ones are.
 SCATTER: Final = 2654435761
-_MODEL = "model-host"
+_MODEL, _BOOT = "model-host", "model-boot"
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +122,13 @@ def _first_report(directory: Path, interval: int, drivers: str, sections: Mappin
     return reports[0]
 
 
-def report_of(model: str, name: str, boot_id: str) -> HostReport:
-    report = HostReport.from_plain(json.loads(model.replace(_MODEL, name)))
-    report.boot_id = boot_id
-    return report
+def report_of(model: str, name: str, boot_id: str) -> Any:
+    """As it is sent."""
+    return json.loads(_as_sent(model).replace(_MODEL, name).replace(_BOOT, boot_id))
+
+
+@cache
+def _as_sent(model: str) -> str:
+    report = HostReport.from_plain(json.loads(model))
+    report.boot_id = _BOOT
+    return json.dumps(report.obj_to_primitive())

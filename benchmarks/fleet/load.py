@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.fleet import hardware
@@ -13,6 +14,8 @@ from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import GPU
 
 _AUDIT_INTERVAL = 600
+_RUNS = 3
+_LONGEST_REBOOT = 1800
 # So that a cycle meets the fleet's work, and not what the last cycle left to do.
 _PAUSE = 0.2
 _PROBES = {
@@ -32,27 +35,42 @@ def run(cloud: Cloud, hosts: int, shape: hardware.Shape, seconds: int) -> None:
     first_rack = cloud.fill_first_rack(model)
     cloud.start_real_agent()
     cloud.wait_until_published(hardware.HOSTS_IN_A_RACK + 1)
-    _watch(cloud, 3)
-    small = _phase(cloud, f"{hardware.HOSTS_IN_A_RACK} hosts", seconds / 2, None)
+    _watch(cloud, lambda elapsed: elapsed < 3)
+    small = _phase(cloud, f"{hardware.HOSTS_IN_A_RACK} hosts", lambda elapsed: elapsed < seconds / 2, None)
     started = time.monotonic()
     cloud.grow(first_rack, hosts, model)
+    cloud.give_agents_their_holders()
     cloud.spread_audits(_AUDIT_INTERVAL)
     say(
         f"Copied that rack to {hosts} hosts of {shape.devices} devices in {time.monotonic() - started:.0f} s."
     )
-    _watch(cloud, 10)
-    _phase(cloud, f"{hosts} hosts", seconds, small)
+    for _ in range(_RUNS):
+        _phase(cloud, f"{hosts} hosts", lambda elapsed: elapsed < seconds, small)
     cloud.agents.restart(reboot=False)
-    _phase(cloud, f"{hosts} agents restart at once", seconds, small, is_storm=True)
+    _phase(cloud, f"{hosts} agents restart at once", lambda elapsed: elapsed < seconds, small, is_storm=True)
     cloud.agents.restart(reboot=True)
-    _phase(cloud, f"{hosts} hosts reboot at once", 1.5 * seconds, small, is_storm=True)
+    title = f"{hosts} hosts reboot at once, until all is recorded"
+    _phase(cloud, title, partial(_is_recording_reboot, cloud), small, is_storm=True)
+    restores = "SELECT state, COUNT(*) FROM cyborg.operation WHERE action = 'restore' GROUP BY state"
+    say(f"  restores: {dict(cloud.mariadb.sql(restores))}")
+
+
+def _is_recording_reboot(cloud: Cloud, elapsed: float) -> bool:
+    waiting = (
+        "SELECT 1 FROM cyborg.host WHERE boot_id = 'boot-0' "
+        "UNION ALL SELECT 1 FROM cyborg.operation WHERE finished_at IS NULL AND action = 'restore' LIMIT 1"
+    )
+    if elapsed > _LONGEST_REBOOT:
+        say("\nThe reboot is not all recorded, and the benchmark gives up.")
+        return False
+    return bool(cloud.mariadb.sql(waiting))
 
 
 def _phase(
-    cloud: Cloud, title: str, seconds: float, small: _Watched | None, is_storm: bool = False
+    cloud: Cloud, title: str, goes_on: Callable[[float], bool], small: _Watched | None, is_storm: bool = False
 ) -> _Watched:
     meter = cloud.meter()
-    watched = _watch(cloud, seconds)
+    watched = _watch(cloud, goes_on)
     usage = meter()
     say(f"\n{title}, for {usage.seconds:.0f} s")
     for name, cycles in watched.cycles.items():
@@ -72,11 +90,11 @@ def _phase(
     return watched
 
 
-def _watch(cloud: Cloud, seconds: float) -> _Watched:
+def _watch(cloud: Cloud, goes_on: Callable[[float], bool]) -> _Watched:
     """Nova's cycle on the one real agent's host, over and over. Any refusal ends the benchmark."""
     cycles: dict[str, list[float]] = {name: [] for name in _PROBES}
     began, all_heard_after = time.monotonic(), None
-    while time.monotonic() < began + seconds:
+    while goes_on(time.monotonic() - began):
         for name, (profile, provider) in _PROBES.items():
             server, started = new_uuid(), time.monotonic()
             cloud.bind(profile, REAL_HOST, provider, server)

@@ -29,7 +29,8 @@ _TIMEOUT = 60
 @dataclass(frozen=True, slots=True)
 class Call:
     method: calls.Method[Any, Any]
-    message: Message
+    # Or its primitive, where making the message would cost the generator as much as a conductor.
+    message: Message | dict[str, Any]
     background: bool = False
 
 
@@ -88,7 +89,7 @@ class Wire:
         content = {
             "method": call.method.name,
             "version": call.method.since,
-            "args": {"message": ClientSerializer().serialize_entity(Peer(CURRENT), call.message)},
+            "args": {"message": call.message if isinstance(call.message, dict) else primitive(call.message)},
             "_msg_id": call_id,
             "_unique_id": call_id,
             "_reply_q": self._replies,
@@ -114,6 +115,10 @@ class Wire:
     def _on_cast(self, message: amqp.Message) -> None:
         nudge = calls.NUDGE.argument.obj_from_primitive(_content(message)["args"]["message"])
         self._on_nudge(message.delivery_info["routing_key"].partition(".")[2], list(nudge.targets))
+
+
+def primitive(message: Message) -> dict[str, Any]:
+    return ClientSerializer().serialize_entity(Peer(CURRENT), message)
 
 
 def _content(message: amqp.Message) -> Any:

@@ -139,6 +139,8 @@ class Agent:
         for _ in range(3):
             if reply.report_sequence is not None:
                 reply = self._send(scan, reply.report_sequence, background)
+                if reply.report_sequence is None:
+                    self._devices.restorer.mark_reported()
                 scan = self._latest_after(reply)
         if reply.wants_holders and background:
             reply = self._send_holders(scan)
@@ -179,9 +181,12 @@ class Agent:
 
         if report_sequence is None:
             return self._conductor.call_with(calls.HEARTBEAT, beat, background=background)
+        restored = self._devices.restorer.unreported()
         return self._conductor.call_with(
             calls.REPORT,
-            lambda pin: Report(heartbeat=beat(pin), sequence=report_sequence, host=report.as_told_to(pin)),
+            lambda pin: Report(
+                heartbeat=beat(pin), sequence=report_sequence, host=report.as_told_to(pin), restored=restored
+            ),
             background=background,
         )
 

@@ -12,7 +12,8 @@ from cyborg.objects.profiles import MEMORY_CLASS
 from cyborg.objects.releases import Release
 
 _RELEASE_OF_SIZE_CLASSES = 20
-_LONG_AGO = datetime(2000, 1, 1)
+# As the time at which something is due.
+AHEAD_OF_ALL = datetime(2000, 1, 1)
 
 
 def republish(transaction: Transaction, deployable: Deployable) -> None:
@@ -46,8 +47,8 @@ def _mark(transaction: Transaction, deployable: Deployable) -> None:
 
 def _mark_for_keeper(transaction: Transaction, deployable: Deployable) -> None:
     """A release goes ahead of the devices of a fleet that is being adopted."""
-    is_urgent = deployable.nova_due == _LONG_AGO or not transaction.is_background
-    deployable.nova_due = _LONG_AGO if is_urgent else transaction.now
+    is_urgent = deployable.nova_due == AHEAD_OF_ALL or not transaction.is_background
+    deployable.nova_due = AHEAD_OF_ALL if is_urgent else transaction.now
     deployable.revision += 1
     transaction.wakes_keeper = True
 
@@ -76,4 +77,4 @@ def republish_devices(transaction: Transaction, device_ids: Iterable[DeviceId]) 
 
 def audit_next(deployable: Deployable) -> None:
     """Put it ahead of the other providers that are due, which in a large fleet may be most."""
-    deployable.audit_due = _LONG_AGO
+    deployable.audit_due = AHEAD_OF_ALL

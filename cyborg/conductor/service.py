@@ -40,6 +40,7 @@ from cyborg.conductor.operations.unknown_holders import AllocationsByProvider
 from cyborg.conductor.peers import Peers
 from cyborg.conductor.placement import removal, shrinking, size_classes
 from cyborg.conductor.placement.audit import Audit, audit_now
+from cyborg.conductor.placement.drift import DriftCheck
 from cyborg.conductor.placement.nova_owned.changes import ServerWatch
 from cyborg.conductor.placement.nova_owned.keeper import Keeper
 from cyborg.conductor.placement.nova_watch import NovaWatch
@@ -115,6 +116,7 @@ class Conductor:
             Loop("watch for silent hosts", SilenceWatch(transactions).withdraw_silent_hosts, 2),
             Loop("check of drained hosts", partial(drains.restore_drains, transactions), 10),
             Loop("noting of concerns", partial(concerns.note, transactions), 10),
+            Loop("check for drift", DriftCheck(transactions, placement, conf.host).check_if_due, 1),
             Loop("Placement audit", Audit(transactions, placement, nova_watch).audit_due, 1),
             Loop("look at Nova's providers", nova_watch.look, conf.periodic_interval),
             Loop("search for leaks", partial(leaks.release_leaked, transactions, placement, nova), 2),

@@ -15,7 +15,6 @@ from cyborg.objects.states import (
     NEXT_OPERATION_STATE,
     UNFINISHED_STATES,
     Action,
-    HandleState,
     OperationEvent,
     OperationState,
     RequestState,
@@ -45,7 +44,7 @@ def enqueue(
     holder: Request | None,
     *,
     nudge: bool = True,
-) -> None:
+) -> Operation:
     operation = enqueue_on(
         transaction, located.host, located.device, located.handle.uuid, action, None, nudge=nudge
     )
@@ -58,6 +57,7 @@ def enqueue(
         operation.arguments = {NEVER_BOUND: "true"}
     if holder and action is Action.PREPARE:
         operation.bitstream = holder.bitstream
+    return operation
 
 
 def enqueue_on(
@@ -106,20 +106,13 @@ def operations_on(transaction: Transaction, target: str, *states: OperationState
 
 
 def cancel_queued(transaction: Transaction, located: LocatedHandle, reason: str) -> None:
-    for operation in operations_on(transaction, located.handle.uuid, OperationState.QUEUED):
+    cancel(transaction, operations_on(transaction, located.handle.uuid, OperationState.QUEUED), reason)
+
+
+def cancel(transaction: Transaction, queued: Sequence[Operation], reason: str) -> None:
+    for operation in queued:
         move_operation(transaction, operation, OperationEvent.FAIL)
         operation.error = reason
-
-
-def restore_held_handles(
-    transaction: Transaction, chosen: sa.ColumnElement[bool], *, nudge: bool = True
-) -> None:
-    for located in transaction.handles(
-        chosen, Handle.state == HandleState.HELD, Handle.needs_agent.is_(True), ~Device.owned_by_nova
-    ):
-        holder = transaction.session.scalar(holder_of(located.handle))
-        cancel_queued(transaction, located, "A later restore replaces it.")
-        enqueue(transaction, located, Action.RESTORE, holder, nudge=nudge)
 
 
 def holder_of(handle: Handle) -> sa.Select[Request]:

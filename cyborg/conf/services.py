@@ -121,10 +121,17 @@ SECTIONS["conductor"] = [
         help="Seconds for which a usage record is kept after its end. Give every conductor the same value.",
     ),
     cfg.IntOpt(
+        "drift_interval",
+        default=45,
+        min=1,
+        help="Seconds between the checks for providers that were edited or deleted by hand. In each, one "
+        "conductor lists all of Cyborg's providers, and those that have changed are audited next.",
+    ),
+    cfg.IntOpt(
         "audit_interval",
         default=600,
         min=1,
-        help="Seconds between comparisons of each provider with Placement.",
+        help="Seconds between audits of each provider, which also find the holders without an allocation.",
     ),
     cfg.IntOpt("audit_rate", default=10, min=1, help="Providers that a conductor audits a second, at most."),
     cfg.IntOpt(

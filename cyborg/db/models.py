@@ -240,6 +240,8 @@ class Deployable(Record):
     publish_failures: Mapped[int] = mapped_column(default=0)
     # A hash of what was last published and of the provider's generation then. Null if work was left.
     published_digest: Mapped[Name | None]
+    # That generation alone. Null if release 19 was the last to publish it.
+    published_generation: Mapped[int | None]
     published_at: Mapped[datetime | None]
     # Null until it has been published once.
     audit_due: Mapped[datetime | None] = mapped_column(index=True)
@@ -601,3 +603,6 @@ class Takeover(Record):
 
 class ConductorRecord(Service):
     __tablename__ = "conductor"
+
+    # When it last began to look for providers that others have changed.
+    drift_checked_at: Mapped[datetime | None]

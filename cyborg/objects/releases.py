@@ -41,6 +41,7 @@ RELEASES: Final = (
             "HeartbeatReply": "1.2",
             "Nudge": "1.1",
             "Outcome": "1.1",
+            "Report": "1.1",
             "RequestPayload": "1.1",
             "Task": "1.1",
         },

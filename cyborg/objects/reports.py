@@ -219,12 +219,26 @@ class Heartbeat(Message):
     holders_since: Annotated[str | None, Since("1.1", droppable=True)] = None
 
 
-class Report(Message):
+class RestoredHandle(Message):
+    """A held handle that the agent has put back by itself, from its holder record."""
+
     VERSION = "1.0"
+    handle_uuid: str
+    request_uuid: str
+    tenancy: str | None
+    # These two are the attachment that the restore gave, if it gave one.
+    info: dict[str, str] | None = None
+    type: str | None = None
+
+
+class Report(Message):
+    VERSION = "1.1"
     heartbeat: Heartbeat
     # From the reply that asked for this report, so that a late or repeated one is ignored.
     sequence: int
     host: HostReport
+    # In an agent's first report, so that a reboot needs no task for each holder.
+    restored: Annotated[list[RestoredHandle] | None, Since("1.1", droppable=True)] = None
 
 
 class Holding(Message):

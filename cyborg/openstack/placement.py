@@ -73,7 +73,11 @@ class Placement:
         return next(iter(self.providers(name=name)), None)
 
     def providers(self, **filters: str) -> list[Provider]:
-        return list(map(_provider, self._call("GET", "/resource_providers", **filters)["resource_providers"]))
+        # A large fleet's list has 50 MB. The hook drops most of it at once, and lets other threads run.
+        body = self._request("GET", "/resource_providers", **filters).json(
+            object_hook=lambda one: _provider(one) if "generation" in one else one
+        )
+        return list(body["resource_providers"])
 
     def provider(self, uuid: str) -> Provider:
         return _provider(self._call("GET", f"/resource_providers/{uuid}"))
@@ -150,10 +154,16 @@ class Placement:
         return int(reply["resource_provider_generation"])
 
     def _call(self, method: str, path: str, body: object = None, **query: str | list[str]) -> Any:
+        response = self._request(method, path, body, **query)
+        return response.json() if response.content else None
+
+    def _request(
+        self, method: str, path: str, body: object = None, **query: str | list[str]
+    ) -> requests.Response:
         response = self._service.request(method, path, body, **query)
         if not response.ok:
             raise _refusal(method, path, response)
-        return response.json() if response.content else None
+        return response
 
 
 def _provider(body: Mapping[str, Any]) -> Provider:

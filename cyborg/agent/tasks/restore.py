@@ -1,6 +1,7 @@
 """Putting held handles back, from the host's own holder records, before anybody has to ask.
 
-A failure is only logged: the conductor's own restore after a reboot tries again, and records it.
+The first report names those that succeeded. A failure is only logged: after a reboot, the conductor queues a
+restore for each of the others, and records how that ends.
 """
 
 import logging
@@ -16,9 +17,9 @@ from cyborg.agent.tasks.runner import Runner
 from cyborg.drivers.base import Driver, Partitions
 from cyborg.host.errors import InUse
 from cyborg.objects.names import new_uuid
-from cyborg.objects.reports import DeviceReport
-from cyborg.objects.states import Action
-from cyborg.objects.tasks import Task
+from cyborg.objects.reports import DeviceReport, RestoredHandle
+from cyborg.objects.states import Action, OperationEvent
+from cyborg.objects.tasks import Outcome, Task
 
 LOG = logging.getLogger(__name__)
 _START_TIMEOUT = 120
@@ -35,6 +36,14 @@ class Restorer:
         self._holders = holders
         self._runner = runner
         self._threads = Probes[None](lambda: None)
+        # By the handle's UUID. None once a conductor has had them.
+        self._unreported: dict[str, RestoredHandle] | None = {}
+
+    def unreported(self) -> list[RestoredHandle] | None:
+        return list(self._unreported.values()) if self._unreported else None
+
+    def mark_reported(self) -> None:
+        self._unreported = None
 
     def restore_all(self) -> None:
         if self._holders.records:
@@ -81,4 +90,20 @@ class Restorer:
                     set_uuid=record.set_uuid,
                     set_addresses=record.set_addresses,
                 )
-                self._runner.run(task)
+                self._remember(record, self._runner.run(task).outcome)
+
+    def _remember(self, record: HolderRecord, outcome: Outcome) -> None:
+        if (unreported := self._unreported) is None:
+            return
+        # The answer to a conductor's own restore also says whether the request is Bound.
+        if outcome.event is not OperationEvent.SUCCEED or not (record.holder and record.is_bound):
+            unreported.pop(record.handle_uuid, None)
+            return
+        attachment = outcome.attachment
+        unreported[record.handle_uuid] = RestoredHandle(
+            handle_uuid=record.handle_uuid,
+            request_uuid=record.holder,
+            tenancy=record.tenancy,
+            info=attachment.info if attachment else None,
+            type=attachment.type if attachment else None,
+        )

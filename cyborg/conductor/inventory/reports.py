@@ -5,16 +5,17 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from cyborg.conductor import publishing, work_queue
+from cyborg.conductor import publishing
 from cyborg.conductor.inventory.heartbeats import alive_until, hear
 from cyborg.conductor.inventory.records import HostRecords, Imports
 from cyborg.conductor.inventory.sync import InventorySync, doubt_novas_devices
-from cyborg.conductor.operations import moved_cards
+from cyborg.conductor.operations import moved_cards, restores
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.engine import LostRace, changed_rows
-from cyborg.db.models import Host
+from cyborg.db.models import Handle, Host
 from cyborg.objects.errors import Conflict
 from cyborg.objects.reports import HeartbeatReply, Report
+from cyborg.objects.states import HandleState
 
 _OUTDATED = "outdated"
 
@@ -55,7 +56,8 @@ def _record(transaction: Transaction, imports: Imports, message: Report) -> None
     host.holders_digest = host.holders_digest and _OUTDATED
     if has_rebooted or has_lost_its_state:
         # This also makes the holder records again. When a fleet reboots, it must not come ahead of binds.
-        work_queue.restore_held_handles(transaction, Host.id == host.id, nudge=False)
+        handles = transaction.handles(Host.id == host.id, Handle.state == HandleState.HELD)
+        restores.restore_held_handles(transaction, handles, message.restored or (), nudge=False)
 
 
 def _doubt_handles(transaction: Transaction, records: HostRecords) -> None:

@@ -6,12 +6,12 @@ from itertools import count
 
 import sqlalchemy as sa
 
-from cyborg.conductor import notifications, publishing, work_queue
+from cyborg.conductor import notifications, publishing
 from cyborg.conductor.allocation import release, rivals
 from cyborg.conductor.inventory import attributes, matching, pools, retirement
 from cyborg.conductor.inventory.handles import HandleSync
 from cyborg.conductor.inventory.records import HostRecords
-from cyborg.conductor.operations import drains, moved_cards, whole_device
+from cyborg.conductor.operations import drains, moved_cards, restores, whole_device
 from cyborg.conductor.operations.nova_owned import has_changed_owners
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Deployable, Device, Handle
@@ -144,7 +144,7 @@ class InventorySync:
         self.update_device(device, report, facts)
         if device.missing:
             # It may have lost its VFIO binding, its VFs or its mdevs meanwhile.
-            work_queue.restore_held_handles(self.transaction, Device.id == device.id)
+            restores.restore_held_handles(self.transaction, self.transaction.handles(Device.id == device.id))
         if device.owned_by_nova and (was_away or device.problem) and not (report.problem or report.fault):
             doubt_novas_devices(self.records, [device])
         self._follow_parts(device, report, was_away=was_away, is_arrival=was_away)

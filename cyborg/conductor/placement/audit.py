@@ -1,4 +1,4 @@
-"""The paced comparison of every provider with Placement, which repairs outside edits."""
+"""The paced comparison of every provider with Placement, which finds leaks and repairs outside edits."""
 
 import logging
 from collections.abc import Sequence
@@ -121,7 +121,9 @@ class Audit:
         """Every write of traits or inventories raises a provider's generation."""
         deployable = records.deployable
         return (
-            deployable.published_digest == desired_provider(records, allocations).digest(provider.generation)
+            deployable.published_generation == provider.generation
+            and deployable.published_digest
+            == desired_provider(records, allocations).digest(provider.generation)
             and (deployable.published_at or datetime.min) + _TRUST_GENERATIONS_FOR > self._transactions.now()
             and not deployable.unallocated
             and not any(one.device.pending_layout for one in (records, *records.members))

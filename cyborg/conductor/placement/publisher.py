@@ -132,7 +132,8 @@ class Publisher:
         )
         # Otherwise an old class is still to be removed.
         is_whole = classes == list(wanted.inventories)
-        self._settle(deployable, classes, wanted.digest(generation) if is_whole else None, first_audit)
+        digest = wanted.digest(generation) if is_whole else None
+        self._settle(deployable, classes, generation, digest, first_audit)
 
     def _read_or_create(self, deployable: Deployable, host: Host) -> _Published:
         if deployable.audit_due is not None:
@@ -185,7 +186,7 @@ class Publisher:
         return generation, list(wanted.inventories)
 
     def _settle(
-        self, seen: Deployable, classes: list[str], digest: str | None, first_audit: datetime
+        self, seen: Deployable, classes: list[str], generation: int, digest: str | None, first_audit: datetime
     ) -> None:
         """It takes no lock: a change that commits after it has raised the revision and set the time anew."""
         unchanged = sa.update(Deployable).where(
@@ -196,6 +197,7 @@ class Publisher:
             unpublished_since=None,
             publish_failures=0,
             published_digest=digest,
+            published_generation=generation,
             published_at=self._transactions.now(),
             owned_traits=seen.traits,
             owned_classes=classes,

@@ -18,7 +18,7 @@ from cyborg.tests.support.ports import LOOPBACK, free_port
 REQUEST_EXPIRY = 15
 _TIMES = {
     "DEFAULT": {"rpc_response_timeout": 10, "periodic_interval": 4, "bind_timeout": 0},
-    "conductor": {"leak_grace": 1, "request_expiry": REQUEST_EXPIRY},
+    "conductor": {"leak_grace": 1, "drift_interval": 5, "request_expiry": REQUEST_EXPIRY},
     "placement": {"timeout": 5},
     "nova": {"timeout": 5},
 }

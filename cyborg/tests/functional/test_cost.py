@@ -120,6 +120,32 @@ def test_the_heartbeat_after_a_bind_and_a_release_costs_the_same_however_many_ho
 
 
 @pytest.mark.database
+def test_a_reboot_needs_a_task_only_for_the_holders_that_the_agent_could_not_restore(make_site):
+    site = make_site(bus=FaultyBus())
+    site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
+    addresses = [f"0000:0{number}:00.0" for number in range(4)]
+    node = site.node(cards=map(gpu, addresses))
+    *_, unlucky = (hold(site, node, address) for address in addresses)
+
+    def reboot():
+        node.reboot()
+        node.start()
+        site.bus.sent.clear()
+        site.settle()
+        restores = [one["state"] for one in site.admin.get("/operations", action="restore")["operations"]]
+        return sum(envelope.method == "claim_task" for envelope in site.bus.sent), sorted(restores)
+
+    assert reboot() == (0, ["succeeded"] * 4)
+    assert {node.driver(address) for address in addresses} == {"vfio-pci"}
+    node.change(addresses[-1], bind_fails=True)
+    assert reboot() == (1, ["failed", *["succeeded"] * 7])
+    assert "vfio-pci refused" in site.admin.request(unlucky)["failure_reason"]
+    node.change(addresses[-1], bind_fails=False)
+    assert reboot()[0] == 0
+    assert site.admin.request(unlucky)["failure_reason"] is None
+
+
+@pytest.mark.database
 def test_a_list_takes_as_many_statements_however_long_it_is(site, fake_node):
     def statements():
         with recording(site) as recorded:

@@ -58,6 +58,54 @@ def test_placement_calls_of_a_first_report_an_allocation_and_an_audit(site, node
     assert site.placement.capacity(provider) == (1, 0)
 
 
+@pytest.mark.database
+def test_edits_by_hand_are_mended_after_one_list_and_without_reading_the_other_providers(site):
+    site.options.append({"conductor": {"drift_interval": 45}})
+    site.restart_conductors()
+    node = site.node(cards=map(gpu, ADDRESSES))
+    site.stop_clock()
+    edited, deleted, renamed, untagged = (node.provider(address) for address in ADDRESSES[:4])
+
+    def published():
+        providers = site.placement.providers().values()
+        return {
+            one["name"]: (site.placement.traits(one["uuid"]), site.placement.inventories(one["uuid"]))
+            for one in providers
+        }
+
+    def calls_of_a_check():
+        site.placement_proxy.calls.clear()
+        site.pass_time(46)
+        site.settle()
+        return site.placement_proxy.calls
+
+    before = published()
+    assert calls_of_a_check() == [("GET", "/resource_providers")]
+    site.placement.replace(edited, "inventories", {"CUSTOM_PCI": {"total": 9}})
+    site.placement.call("DELETE", f"/resource_providers/{deleted}")
+    site.placement.call("PUT", f"/resource_providers/{renamed}", {"name": "other"})
+    site.placement.replace(untagged, "traits", [])
+    read = {path.split("/")[2] for _, path in calls_of_a_check() if path.count("/") > 1}
+    assert (published(), read) == (before, {edited, deleted, renamed, untagged})
+    assert calls_of_a_check() == [("GET", "/resource_providers")]
+
+
+def test_one_conductor_checks_for_drift_for_all(site, node):
+    site.options.append({"conductor": {"drift_interval": 45}})
+    site.restart_conductors()
+    site.start_conductor()
+    site.stop_clock()
+    site.settle()
+    for _ in range(2):
+        placement_calls(site)
+        site.pass_time(46)
+        site.conductors.reverse()
+        site.conduct()
+        site.conductors.reverse()
+        site.conduct()
+        assert placement_calls(site)["GET", "resource_providers"] == 1
+
+
 @pytest.mark.slow
 def test_the_audit_keeps_to_its_rate_and_to_whole_hosts(site):
     site.options.append({"conductor": {"audit_rate": 1}})

@@ -241,6 +241,19 @@ def test_a_reservation_is_lifted_only_under_the_generation_of_its_clean(site, ca
     assert (node.memory(GPU), novas.is_reserved) == (None, False)
 
 
+def test_a_reservation_that_was_lifted_by_hand_is_put_back_before_the_next_audit(site, card):
+    novas, _ = card
+    site.options.append({"conductor": {"drift_interval": 45}})
+    site.restart_conductors()
+    site.admin.call("POST", f"/devices/{device_at(site)['uuid']}/disable", expect=204)
+    site.settle()
+    site.placement.replace(novas.uuid, "inventories", {NOVAS_CLASS: {"total": 1}})
+    assert not novas.is_reserved
+    site.pass_time(46)
+    site.settle()
+    assert novas.is_reserved
+
+
 def test_the_audit_finds_a_release_that_nova_does_not_tell_of(site, card):
     novas, node = card
     server = novas.boot()

@@ -147,7 +147,8 @@ class Site:
                 # No message outlives its site, and a call that nobody listens for fails at once.
                 # A listener looks whether it should stop as often as it checks the broker's heartbeat.
                 "oslo_messaging_rabbit": {"amqp_auto_delete": True, "heartbeat_rate": 300},
-                "conductor": {"audit_rate": 100},
+                # On a slow machine, a check for drift would be among the calls that a test counts.
+                "conductor": {"audit_rate": 100, "drift_interval": 10**7},
                 "placement": {"auth_type": "none", "endpoint_override": self.placement_proxy.url},
                 "nova": {"auth_type": "none", "endpoint_override": f"{self.nova_service.url}/v2.1"},
                 "keystone_authtoken": {**login, "www_authenticate_uri": login["auth_url"]},

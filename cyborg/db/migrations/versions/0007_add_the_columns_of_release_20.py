@@ -78,6 +78,8 @@ def upgrade() -> None:
     _add_host_summaries()
     _add_usage()
     add_column("deployable", sa.Column("unpublished_since", types.Timestamp))
+    add_column("deployable", sa.Column("published_generation", sa.Integer()))
+    add_column("conductor", sa.Column("drift_checked_at", types.Timestamp))
     add_column("host", sa.Column("holders_digest", types.ExactText(255)))
     add_column("host", sa.Column("renaming_check_due", types.Timestamp))
     for name in ("boot_id", "renaming_check_due"):
