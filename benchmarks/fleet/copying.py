@@ -8,7 +8,15 @@ from benchmarks.fleet.hardware import SCATTER, rack_name
 
 CYBORG: Final = tuple(
     f"cyborg.{table}"
-    for table in ("host", "device", "deployable", "attribute", "attach_handle", "accelerator_request")
+    for table in (
+        "host",
+        "host_summary",
+        "device",
+        "deployable",
+        "attribute",
+        "attach_handle",
+        "accelerator_request",
+    )
 )
 PLACEMENT: Final = tuple(
     f"placement.{table}"
@@ -53,7 +61,7 @@ class Original:
                 cursor.execute(f"ANALYZE TABLE {table}")
 
     def _key(self, table: str) -> str:
-        return "id" if "id" in self._columns[table] else "resource_provider_id"
+        return next(one for one in ("id", "resource_provider_id", "host_id") if one in self._columns[table])
 
     def _copied(self, column: str) -> str:
         if column in _IDS:
