@@ -136,6 +136,17 @@ class ImageTerms:
     neighbours: Sequence[str] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class SpecAdvice:
+    """What a card needs in cyborg.conf, beside a device_spec that names it."""
+
+    # A few words that follow the card's name, and say why.
+    remark: str
+    keys: Mapping[str, object]
+    # Other options of the driver's section.
+    options: Mapping[str, str]
+
+
 class TaskContext(Protocol):
     """The task that a step is part of."""
 
@@ -179,6 +190,8 @@ class Driver(ABC):
     other_uses: ClassVar[Mapping[str, TestedOn]] = {}
     # The agent withholds its devices unless the host meets these. None if they are not on the host at all.
     host_needs: ClassVar[HostNeeds | None] = HostNeeds()
+    # The commands that print the versions of the programs that it runs, for `cyborg-manage selftest`.
+    version_commands: ClassVar[Sequence[Sequence[str]]] = ()
 
     @classmethod
     def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
@@ -225,6 +238,10 @@ class Driver(ABC):
         """Record what a prepare would have, for a handle that a take-over imported. Change no hardware."""
         return
 
+    def versions(self, device: DeviceReport) -> Mapping[str, str]:
+        """By their labels, for `cyborg-manage selftest`: the versions that only this driver can find out."""
+        return {}
+
 
 class FunctionDriver(Driver):
     """A driver whose devices are PCI functions."""
@@ -254,6 +271,10 @@ class FunctionDriver(Driver):
     def why_not_taken(self, function: Function) -> str:
         """Why it has no terms for a function that its device_spec names."""
         return f"{self.name} takes no device of class {function.device_class:04x} from {function.vendor_id}"
+
+    def advice_for(self, function: Function) -> SpecAdvice | None:
+        """What `cyborg-manage discover` must add to the lines that it suggests for a card, if anything."""
+        return None
 
     def why_unsafe(self, delegation: Delegation) -> str | None:
         """What one tenant could leave for the next, unless the operator has accepted that."""
@@ -308,7 +329,7 @@ class Partitions(Protocol):
 
 @runtime_checkable
 class Opens(Protocol):
-    """For `cyborg-manage selftest`, if a consumer uses neither VFIO nor CUDA."""
+    """For `cyborg-manage selftest`, if a handle is neither a PCI function nor an mdev."""
 
     def opened(
         self, device: DeviceReport, handle: TaskHandle, attachment: Attachment

@@ -9,10 +9,10 @@ from cyborg.drivers.framework.delegation import Rules
 from cyborg.drivers.framework.guard import RulesGuard
 from cyborg.drivers.framework.loading import load_drivers
 from cyborg.drivers.gpu import amd
-from cyborg.drivers.gpu.nvidia import baseboard as nvidia_baseboard
-from cyborg.drivers.gpu.nvidia import host_driver as nvidia_module
 from cyborg.drivers.gpu.nvidia import models as nvidia_models
-from cyborg.drivers.gpu.nvidia import nodes as nvidia_nodes
+from cyborg.drivers.gpu.nvidia.fabric import baseboard as nvidia_baseboard
+from cyborg.drivers.gpu.nvidia.software import host_driver as nvidia_module
+from cyborg.drivers.gpu.nvidia.software import nodes as nvidia_nodes
 from cyborg.drivers.nic import ports as nic_ports
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine
@@ -50,6 +50,8 @@ def direct_machine(conf: cfg.ConfigOpts, kernel: Kernel) -> Machine:
 def _assemble(conf: cfg.ConfigOpts, kernel: Kernel, channel: Channel | None) -> tuple[Machine, RulesGuard]:
     kernel.device_node_hooks = _DEVICE_NODE_HOOKS
     kernel.module_use_hooks = _MODULE_USE_HOOKS
+    kernel.vendor_drivers = {nvidia_models.VENDOR_ID: nvidia_module.DRIVER}
+    kernel.required_vfio_variants = {nvidia_models.VENDOR_ID: nvidia_models.GRACE_VFIO_VARIANT}
     # The guard needs the drivers, which need the machine, which needs the guard.
     guard = RulesGuard(kernel, cache(lambda: Rules(conf, kernel, load_drivers(conf, machine))))
     unbind_guards = {nvidia_module.DRIVER: nvidia_module.HostDriver(kernel)}

@@ -1,9 +1,7 @@
 """Changing the driver of a PCI function. The caller has checked that it is delegated and idle."""
 
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Final
 
 from cyborg.host import stuck
 from cyborg.host.errors import DeviceUnavailable, HostError
@@ -13,11 +11,6 @@ from cyborg.objects.errors import quoted
 
 _NO_OVERRIDE = "\n"
 _STUB = "pci-stub"
-# driver_override makes a driver take a card that its own table lacks, which crashes some of them.
-_FITS: Final[Mapping[str, Callable[[Function], bool]]] = {
-    "nvme": lambda function: function.is_nvme,
-    "nvidia": lambda function: function.vendor_id == "10de" and not function.is_companion,
-}
 
 
 def lacks_host_driver(function: Function) -> bool:
@@ -25,7 +18,9 @@ def lacks_host_driver(function: Function) -> bool:
 
 
 def check_host_driver(kernel: Kernel, function: Function, driver: str) -> None:
-    if driver not in _FITS or not _FITS[driver](function):
+    """driver_override makes a driver take a card that its own table lacks, which crashes some of them."""
+    is_its_vendors = driver == kernel.vendor_drivers.get(function.vendor_id) and not function.is_companion
+    if not (is_its_vendors or (driver == "nvme" and function.is_nvme)):
         raise DeviceUnavailable(f"{function.address} cannot be given to the driver {quoted(driver)}.")
     check_loaded(kernel, driver)
 

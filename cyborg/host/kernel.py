@@ -5,10 +5,9 @@ import fcntl
 import fnmatch
 import importlib
 import os
-import signal
 import socket
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,14 +16,12 @@ from typing import IO, Any, Final
 import psutil
 import pyudev
 
-from cyborg.host import cuda, nvfm, registers, tools
+from cyborg.host import registers, tools
 from cyborg.host.blocks import BlockDevice
 
 _LIVE_SYSFS = Path("/sys")
 # The kernel gives its first namespaces these numbers.
 HOSTS_NAMESPACES: Final = {"pid": 0xEFFFFFFC, "ipc": 0xEFFFFFFF}
-# Seconds that a program which limits its own time may need before that begins.
-_SLOW_START = 10
 _READ_SIZE = 16 * 1024
 # What reading gives when a file, or its device or process, is not there.
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENODEV, errno.ESRCH)
@@ -33,7 +30,6 @@ _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENODEV, errno.ESRCH)
 class Kernel:
     # How long a driver may take to let go of a function, or to take it.
     unbind_seconds: float = 60
-    fabric_manager_library = "libnvfm.so.1"
 
     def __init__(self, sysfs: Path = _LIVE_SYSFS) -> None:
         self.sys = sysfs
@@ -46,6 +42,10 @@ class Kernel:
         self.device_node_hooks: Sequence[Callable[[Kernel, str], Iterable[str]]]
         # Likewise, each says how another kernel module holds that function, so that an unbind would hang.
         self.module_use_hooks: Sequence[Callable[[Kernel, str], str | None]]
+        # By a vendor's id: its kernel driver that a card may be given to by name, and its VFIO variant
+        # without which a card that has one does not work.
+        self.vendor_drivers: Mapping[str, str]
+        self.required_vfio_variants: Mapping[str, str]
 
     def path(self, absolute: str) -> Path:
         return self.sys.parent / absolute.removeprefix("/")
@@ -108,17 +108,6 @@ class Kernel:
         """Have a function or an mdev as a hypervisor does. Gives the start of its configuration space."""
         return registers.opened_for_dma(group, name)
 
-    def open_cuda(self, uuid: str) -> AbstractContextManager[None]:
-        """Have a process use a MIG device's memory, and keep it open. Raises HostError."""
-        return cuda.in_a_child(uuid)
-
-    def ask_fabric_manager(self, call: nvfm.Call, seconds: int, lock: IO[str]) -> nvfm.Answer:
-        """Raises HostError if its library is missing or crashes."""
-        ran = self.run(nvfm.command(self.fabric_manager_library, call, seconds), seconds + _SLOW_START, lock)
-        if ran.status == -signal.SIGALRM:
-            return nvfm.Answer(nvfm.Status.TIMEOUT)
-        return nvfm.Answer.printed(ran.check("Fabric Manager's library").stdout)
-
     def connect(self, where: str | tuple[str, int], timeout: float) -> socket.socket:
         """To a Unix socket's path, or to a TCP port."""
         if not isinstance(where, str):
@@ -140,7 +129,7 @@ class Kernel:
         return tools.execute(command, timeout, lock)
 
     def library(self, name: str) -> Any:
-        """A vendor's Python binding. Raises ImportError."""
+        """The module that binds a vendor's library. Raises ImportError."""
         return importlib.import_module(name)
 
     def has_address(self, interface: str, *, link_local: bool) -> bool:

@@ -12,7 +12,6 @@ from cyborg.host.kernel import Kernel, is_there, names_in, paths_matching, read_
 from cyborg.host.pci import Function
 
 GENERIC_DRIVER: Final = "vfio-pci"
-_NVIDIA, _GRACE_MODULE = "10de", "nvgrace_gpu_vfio_pci"
 _ALIAS = re.compile(r"^alias (vfio_pci:\S+) (\S+)$", re.MULTILINE)
 
 
@@ -38,8 +37,9 @@ def driver_for(kernel: Kernel, function: Function, *, variant: bool) -> str:
 
 
 def needs_variant(kernel: Kernel, function: Function) -> bool:
-    """Most variants only add migration, and DPDK takes none. A Grace GPU's memory needs its variant."""
-    return function.vendor_id == _NVIDIA and _variant_module(kernel, function) == _GRACE_MODULE
+    """Most variants only add migration, and DPDK takes none, so a variant is used only on demand."""
+    required = kernel.required_vfio_variants.get(function.vendor_id)
+    return required is not None and _variant_module(kernel, function) == required
 
 
 def missing_variant(kernel: Kernel, function: Function) -> str | None:
@@ -48,7 +48,8 @@ def missing_variant(kernel: Kernel, function: Function) -> str | None:
         if needs_variant(kernel, function):
             driver_for(kernel, function, variant=True)
     except DeviceUnavailable:
-        return f"it needs the {_GRACE_MODULE} driver; run 'modprobe {_GRACE_MODULE}'"
+        module = kernel.required_vfio_variants[function.vendor_id]
+        return f"it needs the {module} driver; run 'modprobe {module}'"
     return None
 
 

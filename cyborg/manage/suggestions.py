@@ -7,15 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Driver
+from cyborg.drivers.base import Driver, FunctionDriver
 from cyborg.drivers.framework import loading
 from cyborg.drivers.framework.delegation import BusSurvey, Owner
-from cyborg.drivers.gpu.nvidia import board
-from cyborg.drivers.gpu.nvidia.baseboard import is_behind_switches
-from cyborg.drivers.gpu.nvidia.driver import NvidiaGpuDriver
 from cyborg.drivers.nic.driver import NicDriver
 from cyborg.drivers.pci.driver import PciDriver
-from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host.pci import Function
 from cyborg.manage.installed import Installed
 from cyborg.manage.sysfs_copy import unseen_use
@@ -46,7 +42,7 @@ class Suggestion:
 class _Kind:
     """What cards have in common that get one suggestion."""
 
-    driver: Driver
+    driver: FunctionDriver
     ids: str
     name: str
     num_vfs: int | None
@@ -76,8 +72,8 @@ def for_pools(installed: Installed, configured: BusSurvey) -> str:
     for address, decision in installed.survey.decisions.items():
         function, owner = decision.function, configured.decisions[address].owner
         if owner is None and decision.owner and is_wanted(decision.owner.driver, function):
-            # The line for a GPU on an NVSwitch board has a pool already.
-            has_pool = is_behind_switches(installed.kernel, function)
+            advice = decision.owner.driver.advice_for(function)
+            has_pool = advice and "pool" in advice.keys
             is_left_out = has_pool or _kind_of(installed, function, decision.owner).obstacle
             owner = None if is_left_out else decision.owner
         # An elastic GPU sells its own memory.
@@ -156,9 +152,9 @@ def _suggestion(
     layout: Mapping[str, object] = {} if kind.num_vfs is None else {"num_vfs": kind.num_vfs}
     members = [one for card in cards for one in ([card] if layout else installed.survey.group_of(card))]
     options: Mapping[str, str] = {}
-    if isinstance(kind.driver, NvidiaGpuDriver) and is_behind_switches(installed.kernel, cards[0]):
-        about += ", on an NVSwitch board"
-        layout, options = board.suggestion(cards[0], DeviceSpec())
+    if advice := kind.driver.advice_for(cards[0]):
+        about += f", {advice.remark}"
+        layout, options = advice.keys, advice.options
     if cards[0].is_nvme:
         # A line for a model of disk would also take one that is added for the host.
         about += ", off offer until a clean has erased all that is on it"

@@ -9,13 +9,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from cyborg.common.loop import Loop
-from cyborg.common.waiting import result_within
-from cyborg.host import mdev, nvfm
+from cyborg.host import mdev
 from cyborg.host.blocks import BlockDevice
 from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.kernel import Kernel, read
@@ -130,14 +129,6 @@ class SimulatedKernel(Kernel):
                 raise os_error(errno.EPERM)
             # VFIO fills in a VF's ids, which its own configuration space lacks.
             yield struct.pack("<HH", *(int(part, 16) for part in card.ids.split(":")))
-
-    def open_cuda(self, uuid: str) -> AbstractContextManager[None]:
-        process: AbstractContextManager[None] = self.library("cuda").process_on(uuid)
-        return process
-
-    def ask_fabric_manager(self, call: nvfm.Call, seconds: int, lock: IO[str]) -> nvfm.Answer:
-        answer: nvfm.Answer | None = result_within(lambda: self.library("nvfm").answer(call), seconds)
-        return answer or nvfm.Answer(nvfm.Status.TIMEOUT)
 
     def connect(self, where: str | tuple[str, int], timeout: float) -> socket.socket:
         ours, theirs = socket.socketpair()

@@ -45,6 +45,7 @@ class IntelFpgaDriver(ProgrammableDriver):
     vendor = "intel"
     models: ClassVar = {ids: model.name for ids, model in MODELS.items()}
     delegated_by_name = ("8086:09c4",)
+    version_commands = (("fpgaconf", "--version"),)
     extra_keys: ClassVar = {**ProgrammableDriver.extra_keys, ALLOW_UNDELEGATED: device_spec.boolean}
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:

@@ -49,6 +49,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
     vendor = "xilinx"
     models: ClassVar = alveo.MODELS
     delegated_by_name = tuple(alveo.MODELS)
+    version_commands = (("/opt/xilinx/xrt/bin/xrt-smi", "--version"),)
     extra_keys: ClassVar = {**ProgrammableDriver.extra_keys, _ALLOW: device_spec.boolean}
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:

@@ -44,6 +44,7 @@ class _Profile:
 class DdpDriver(NicDriver):
     capabilities = NicDriver.capabilities | {Capability.PROGRAM}
     extra_keys: ClassVar[Mapping[str, device_spec.Parser]] = {"default_bitstream": device_spec.uuid}
+    version_commands = (*NicDriver.version_commands, ("ethtool", "--version"))
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)

@@ -38,6 +38,7 @@ class NicDriver(DpdkDriver):
     is_generic: ClassVar[bool] = True
     device_type = "NIC"
     resource_class = "CUSTOM_NIC"
+    version_commands: ClassVar[Sequence[Sequence[str]]] = (("devlink", "-V"), ("ip", "-V"))
     models: ClassVar[Mapping[str, str]] = {}
     # Ethernet and InfiniBand controllers.
     generic_classes = (0x0200, 0x0207)

@@ -57,7 +57,7 @@ def run(conf: cfg.ConfigOpts, machine: Machine, name: str, *, is_confirmed: bool
         idle.check(devices, device)
         driver, interruption = devices.drivers[device.driver], None
         trial = Trial(devices, device, _say, lambda: bool(interruption and interruption.number))
-        facts = dict(versions.of_the_host(driver, device))
+        facts = dict(versions.of_the_host(driver))
         facts["Device"] = f"{device.identity.address}, {device.type}, on {device.driver}"
         facts["Tested so far on"] = f"{device.tested_on}"
         if conf.agent.simulated_host:

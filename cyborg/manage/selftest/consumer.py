@@ -17,18 +17,15 @@ def opened(
     """It gives a few words on what the consumer saw."""
     reported, machine = device.handle(handle.key), driver.machine
     kind, function = reported and reported.type, function_of(reported)
-    if isinstance(driver, Opens) and attachment:
-        with driver.opened(device, handle, attachment) as seen:
-            yield seen
-    elif kind == "MIG" and attachment:
-        with machine.kernel.open_cuda(attachment.info["mig_uuid"]):
-            yield "a CUDA process wrote to its memory, and read that back"
-    elif function or kind == "MDEV":
+    if function or kind == "MDEV":
         consumer = machine.consumer
         try:
             ids = consumer.open_function(function) if function else consumer.open_mdev(handle.uuid)
             yield f"VFIO shows {ids}, and maps memory for its DMA"
         finally:
             consumer.close()
+    elif isinstance(driver, Opens) and attachment:
+        with driver.opened(device, handle, attachment) as seen:
+            yield seen
     else:
         raise DeviceUnavailable(f"The self-test has no consumer for a handle of type {kind}.")

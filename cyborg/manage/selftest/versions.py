@@ -3,31 +3,17 @@
 import json
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from cyborg.common import release
 from cyborg.drivers.base import Driver, FunctionDriver
-from cyborg.drivers.storage.spdk.driver import SpdkDriver
 from cyborg.host import pci
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel, read
 from cyborg.objects.reports import DeviceReport
 
 _TIMEOUT = 20
-_NVME = (("nvme", "version"), ("wipefs", "--version"))
-_NIC = (("devlink", "-V"), ("ip", "-V"))
-_TOOLS = {
-    "nvme_driver": _NVME,
-    "inspur_nvme_ssd_driver": _NVME,
-    "lvm_driver": (("lvm", "version"),),
-    "nvidia_gpu_driver": (("nvidia-smi", "--version"),),
-    "intel_fpga_driver": (("fpgaconf", "--version"),),
-    "xilinx_fpga_driver": (("/opt/xilinx/xrt/bin/xrt-smi", "--version"),),
-    "nic_driver": _NIC,
-    "intel_nic_driver": (*_NIC, ("ethtool", "--version")),
-    "mellanox_nic_driver": _NIC,
-}
 # Below a function's directory in sysfs.
 _ATTRIBUTES = {
     "NVMe model": "nvme/*/model",
@@ -37,29 +23,27 @@ _ATTRIBUTES = {
     "FPGA interface": "fpga_region/*/dfl-fme.*/bitstream_id",
     "FPGA shell": "rom.*/VBNV",
 }
-_NVIDIA_LINES = re.compile(r"^(Model|Video BIOS|GPU Firmware):\s*(.+)$", re.MULTILINE)
 
 
-def of_the_host(driver: Driver, device: DeviceReport) -> Iterator[tuple[str, str]]:
+def of_the_host(driver: Driver) -> Iterator[tuple[str, str]]:
     kernel = driver.machine.kernel
     yield "Cyborg", f"{release.version()}, on Python {platform.python_version()} ({platform.machine()})"
     system = re.search(r'^PRETTY_NAME="?([^"\n]+)', read(kernel.path("/etc/os-release")) or "", re.MULTILINE)
     yield "System", system[1] if system else "unknown"
     yield "Kernel", read(kernel.proc / "sys/kernel/osrelease") or "unknown"
-    for command in _TOOLS.get(driver.name, ()):
+    for command in driver.version_commands:
         yield command[0].rpartition("/")[2], _said_by(kernel, command)
-    if isinstance(driver, SpdkDriver):
-        try:
-            yield "SPDK", driver.actions.version(driver.store_of(device))
-        except HostError as error:
-            yield "SPDK", f"unknown: {error}"
 
 
 def of_the_card(driver: Driver, device: DeviceReport) -> Iterator[tuple[str, str]]:
     """Most of it shows only while the host's own driver has the card."""
-    kernel = driver.machine.kernel
-    if not isinstance(driver, FunctionDriver):
-        return
+    if isinstance(driver, FunctionDriver):
+        yield from _of_the_function(driver.machine.kernel, device)
+    with suppress(HostError, OSError):
+        yield from driver.versions(device).items()
+
+
+def _of_the_function(kernel: Kernel, device: DeviceReport) -> Iterator[tuple[str, str]]:
     with suppress(HostError, OSError):
         function = pci.function_named(kernel, device.identity.address)
         card = pci.physical_function(kernel, function)
@@ -71,8 +55,6 @@ def of_the_card(driver: Driver, device: DeviceReport) -> Iterator[tuple[str, str
         yield "Kernel driver", " ".join(filter(None, (card.driver() or "none", version)))
         for label, pattern in _ATTRIBUTES.items():
             yield from ((label, text) for text in map(read, card.path.glob(pattern)) if text)
-        information = kernel.proc / "driver/nvidia/gpus" / str(card.address) / "information"
-        yield from _NVIDIA_LINES.findall(read(information) or "")
         if card.interfaces():
             yield from _nic_firmware(kernel, card)
 
@@ -86,7 +68,7 @@ def _nic_firmware(kernel: Kernel, card: pci.Function) -> Iterator[tuple[str, str
         yield "NIC firmware", ", ".join(f"{name} {version}" for name, version in running.items())
 
 
-def _said_by(kernel: Kernel, command: tuple[str, ...]) -> str:
+def _said_by(kernel: Kernel, command: Sequence[str]) -> str:
     try:
         ran = kernel.run(command, _TIMEOUT).check(" ".join(command))
     except HostError as error:

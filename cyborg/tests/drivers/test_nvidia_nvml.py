@@ -8,7 +8,7 @@ import time
 import pynvml
 import pytest
 
-from cyborg.drivers.gpu.nvidia import nvml as drivers_nvml
+from cyborg.drivers.gpu.nvidia.software import nvml as drivers_nvml
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Address
 from cyborg.sim.hardware.nvidia.nvml import Nvml

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from cyborg.host.nvfm import Call, Function, Status
+from cyborg.drivers.gpu.nvidia.software.nvfm import Call, Function, Status
 from cyborg.sim.cards import Card
 from cyborg.tests.drivers.nvlink_rig import board_fixture  # noqa: F401
 from cyborg.tests.support.ai_server import GPUS, SOCKET, gpus_of

@@ -19,8 +19,8 @@ from cyborg.drivers.fpga import base as fpga
 from cyborg.drivers.fpga import flash, xilinx
 from cyborg.drivers.fpga import intel as intel_fpga
 from cyborg.drivers.gpu import intel as intel_gpu
-from cyborg.drivers.gpu.nvidia.ledger import SliceLedger
-from cyborg.drivers.gpu.nvidia.nvml import Modes
+from cyborg.drivers.gpu.nvidia.slicing.ledger import SliceLedger
+from cyborg.drivers.gpu.nvidia.software.nvml import Modes
 from cyborg.drivers.nic import ddp
 from cyborg.drivers.nic import driver as nic
 from cyborg.drivers.storage.nvme.ledger import DiskRecord, Sighting

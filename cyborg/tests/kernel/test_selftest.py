@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from cyborg.drivers.gpu.nvidia.software import cuda
 from cyborg.drivers.storage.spdk import initiators
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
@@ -130,7 +131,7 @@ def test_its_cuda_process_calls_a_c_library_and_passes_on_its_errors(tmp_path, m
     library = tmp_path / "libcuda.so.1"
     subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-o", library, "-"], input=LIBCUDA.encode(), check=True)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    with Kernel().open_cuda("MIG-good"):
+    with cuda.process_on("MIG-good"):
         pass
-    with pytest.raises(HostError, match="cuInit failed with the error 100"), Kernel().open_cuda("MIG-gone"):
+    with pytest.raises(HostError, match="cuInit failed with the error 100"), cuda.process_on("MIG-gone"):
         pass

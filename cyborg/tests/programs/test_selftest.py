@@ -149,6 +149,9 @@ def test_every_kind_of_device_passes_and_is_left_clean(operator, kind):
     assert set(done.values()) == {"ok"}
     # Both of its deployables are tried.
     assert kind != "nvidia_whole_or_sliced" or all(one in result.stdout for one in ("10gb/0", "PCI, whole"))
+    assert ("a CUDA process wrote" in result.stdout) == (kind == "nvidia_mig")
+    assert ("nvidia-smi: " in result.stdout) == kind.startswith("nvidia")
+    assert ("SPDK v25.09" in result.stdout) == kind.startswith("spdk")
     assert ("mark" in done) == ("find no mark" in done) == any(one in kind for one in ("nvme", "lvm", "spdk"))
     assert operator.records() == []
     device = operator.agents_view()

@@ -3,8 +3,8 @@
 import itertools
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import ClassVar
 
@@ -12,13 +12,8 @@ from oslo_config import cfg
 
 from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
 from cyborg.drivers.gpu.nvidia import models, options
-from cyborg.drivers.gpu.nvidia.actions import Actions
-from cyborg.drivers.gpu.nvidia.admin_tools import AdminTools
-from cyborg.drivers.gpu.nvidia.host_driver import DRIVER, HostDriver, is_loaded
-from cyborg.drivers.gpu.nvidia.ledger import SliceLedger
 from cyborg.drivers.gpu.nvidia.locks import GpuLocks
 from cyborg.drivers.gpu.nvidia.models import MODELS, VENDOR_ID
-from cyborg.drivers.gpu.nvidia.nvml import Facts
 from cyborg.drivers.gpu.nvidia.options import (
     Fabric,
     SlicingPlan,
@@ -27,10 +22,16 @@ from cyborg.drivers.gpu.nvidia.options import (
     plan_of,
     whole_terms_of,
 )
-from cyborg.drivers.gpu.nvidia.report import SliceReport, report_slices
-from cyborg.drivers.gpu.nvidia.slicer import Slicer, remade_key
-from cyborg.drivers.gpu.nvidia.whole import BoundModes, WholeGpu
-from cyborg.drivers.gpu.nvidia.whole_actions import Means, WholeActions, why_driver_is_left_out
+from cyborg.drivers.gpu.nvidia.slicing.actions import Actions
+from cyborg.drivers.gpu.nvidia.slicing.ledger import SliceLedger
+from cyborg.drivers.gpu.nvidia.slicing.report import SliceReport, report_slices
+from cyborg.drivers.gpu.nvidia.slicing.slicer import Slicer, remade_key
+from cyborg.drivers.gpu.nvidia.software import cuda, nodes
+from cyborg.drivers.gpu.nvidia.software.admin_tools import AdminTools
+from cyborg.drivers.gpu.nvidia.software.host_driver import DRIVER, HostDriver, is_loaded
+from cyborg.drivers.gpu.nvidia.software.nvml import Facts
+from cyborg.drivers.gpu.nvidia.whole.actions import Means, WholeActions, why_driver_is_left_out
+from cyborg.drivers.gpu.nvidia.whole.cleaning import BoundModes, WholeGpu
 from cyborg.drivers.pci.passthrough import WHOLE, check_can_reset
 from cyborg.drivers.pci.pci_facts import board_fields
 from cyborg.drivers.support.device_spec import DeviceSpec, excluded_addresses
@@ -59,6 +60,7 @@ class NvidiaCards(VendorDriver):
     models = MODELS
     delegated_by_name = tuple(MODELS)
     extra_keys = options.SPEC_KEYS
+    version_commands = (("nvidia-smi", "--version"),)
 
     @classmethod
     def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
@@ -223,6 +225,15 @@ class NvidiaCards(VendorDriver):
         """It changes nothing while any slice exists, and those in `keep` are restored afterwards."""
         with self._locks.slow_work(function := self.function_of(device)):
             self._slicer(function, device.identity).lay_out(keep)
+
+    def versions(self, device: DeviceReport) -> Mapping[str, str]:
+        return nodes.model_and_firmware(self.machine.kernel, str(self.function_of(device).physical_address()))
+
+    @contextmanager
+    def opened(self, device: DeviceReport, handle: TaskHandle, attachment: Attachment) -> Iterator[str]:
+        """The handle is a bare MIG instance, since all others are opened through VFIO."""
+        with self.machine.kernel.library(cuda.__name__).process_on(attachment.info["mig_uuid"]):
+            yield "a CUDA process wrote to its memory, and read that back"
 
     @abstractmethod
     def _add_fabric(

@@ -5,11 +5,18 @@ from typing import ClassVar
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
+from cyborg.drivers.base import (
+    Delegation,
+    DelegationTerms,
+    PreparedHandle,
+    SpecAdvice,
+    TaskContext,
+    TaskHandle,
+)
 from cyborg.drivers.gpu.nvidia import models, options
-from cyborg.drivers.gpu.nvidia.baseboard import is_behind_switches
-from cyborg.drivers.gpu.nvidia.board import Board
-from cyborg.drivers.gpu.nvidia.fabric_actions import FabricActions
+from cyborg.drivers.gpu.nvidia.fabric.actions import FabricActions
+from cyborg.drivers.gpu.nvidia.fabric.baseboard import is_behind_switches
+from cyborg.drivers.gpu.nvidia.fabric.board import ON_A_BOARD, Board, advice
 from cyborg.drivers.gpu.nvidia.options import Elastic, Fabric, fabric_of, plan_of
 from cyborg.drivers.gpu.nvidia.whole_or_sliced import WholeOrSlicedCards
 from cyborg.drivers.pci.passthrough import WHOLE, PassthroughDriver
@@ -21,13 +28,11 @@ from cyborg.objects.maturity import TestedOn
 from cyborg.objects.reports import Capability, DeviceIdentity, DeviceReport
 from cyborg.objects.tasks import Attachment
 
-_ON_A_FABRIC = "on an NVSwitch board"
-
 
 class NvidiaGpuDriver(WholeOrSlicedCards):
     """A switch of a whole board is passed through as any PCI function is."""
 
-    other_uses: ClassVar = {**WholeOrSlicedCards.other_uses, _ON_A_FABRIC: TestedOn.SIMULATOR}
+    other_uses: ClassVar = {**WholeOrSlicedCards.other_uses, ON_A_BOARD: TestedOn.SIMULATOR}
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
@@ -69,8 +74,11 @@ class NvidiaGpuDriver(WholeOrSlicedCards):
             'the fabric yourself, and add "fabric": "external" to its device_spec'
         )
 
+    def advice_for(self, function: pci.Function) -> SpecAdvice | None:
+        return advice(function, DeviceSpec()) if is_behind_switches(self.machine.kernel, function) else None
+
     def uses(self, delegation: Delegation) -> list[str]:
-        own = [_ON_A_FABRIC] if self._board.fabric(delegation.function) else []
+        own = [ON_A_BOARD] if self._board.fabric(delegation.function) else []
         return [*super().uses(delegation), *own]
 
     def model_name(self, card: pci.Function) -> str | None:

@@ -33,6 +33,8 @@ VENDOR_ID: Final = "10de"
 MODELS: Final = {
     f"{VENDOR_ID}:{one}": name for name, products in _PRODUCTS.items() for one in products.split()
 }
+# A guest reaches the memory of a Grace GPU only through this driver.
+GRACE_VFIO_VARIANT: Final = "nvgrace_gpu_vfio_pci"
 # VGA, 3D and other display controllers. An NVSwitch is none of them.
 _GPU_CLASSES = (0x0300, 0x0302, 0x0380)
 _SWITCH_CLASS = 0x0680

@@ -8,12 +8,12 @@ from typing import Final
 from oslo_config import cfg
 
 from cyborg.drivers.base import Delegation, DelegationTerms, PreparedHandle, TaskContext, TaskHandle
-from cyborg.drivers.gpu.nvidia import baseboard
 from cyborg.drivers.gpu.nvidia.cards import NvidiaCards, stages_of
-from cyborg.drivers.gpu.nvidia.host_driver import DRIVER
+from cyborg.drivers.gpu.nvidia.fabric import baseboard
 from cyborg.drivers.gpu.nvidia.options import Fabric, WholeTerms, fabric_of, may_go_whole, whole_terms_of
-from cyborg.drivers.gpu.nvidia.report import SliceReport, report_from_ledger
-from cyborg.drivers.gpu.nvidia.slicer import Slicer
+from cyborg.drivers.gpu.nvidia.slicing.report import SliceReport, report_from_ledger
+from cyborg.drivers.gpu.nvidia.slicing.slicer import Slicer
+from cyborg.drivers.gpu.nvidia.software.host_driver import DRIVER
 from cyborg.drivers.pci.passthrough import function_handle
 from cyborg.drivers.support.records import Records
 from cyborg.host import pci, vfio

@@ -22,6 +22,7 @@ class LvmDriver(VolumeDriver):
     name = "lvm_driver"
     tested_on = TestedOn.KERNEL
     host_needs = HostNeeds(udev_rules=[UdevRule.LVM], shares_ipc=True)
+    version_commands = (("lvm", "version"),)
     kind = "lvm"
     named_by = "volume_group"
     spec_keys = MappingProxyType({"volume_group": store_name(_LONGEST_NAME)})

@@ -68,6 +68,7 @@ class NvmeDriver(PassthroughDriver):
         **dict.fromkeys(map(str, _SIMULATED_ERASES), TestedOn.SIMULATOR),
     }
     host_needs = HostNeeds(directories=[MARKS], udev_rules=[UdevRule.NVME])
+    version_commands = (("nvme", "version"), ("wipefs", "--version"))
     device_type = "NVME"
     resource_class = "CUSTOM_NVME"
     section: ClassVar[str] = "nvme"

@@ -61,6 +61,12 @@ class SpdkDriver(VolumeDriver):
         actions = SpdkActions(machine.kernel, self._stores, conf.spdk.rpc_timeout)
         self.actions = machine.privileged(self.name, actions)
 
+    def versions(self, device: DeviceReport) -> Mapping[str, str]:
+        try:
+            return {"SPDK": self.actions.version(self.store_of(device))}
+        except HostError as error:
+            return {"SPDK": f"unknown: {error}"}
+
     def handle_type(self, store: str) -> str:
         return _HANDLE_TYPES[self._stores[store].exports[0]]
 

@@ -5,8 +5,8 @@ from cyborg.sim.hardware.nvidia import admin_tools, cuda, fabric, fabric_manager
 
 __all__ = ["fabric"]
 
-parts.LIBRARIES["cuda"] = cuda.Cuda
-parts.LIBRARIES["nvfm"] = fabric_manager.FabricManager
+parts.LIBRARIES["cyborg.drivers.gpu.nvidia.software.cuda"] = cuda.Cuda
+parts.LIBRARIES["cyborg.drivers.gpu.nvidia.software.nvfm"] = fabric_manager.FabricManager
 parts.LIBRARIES["pynvml"] = nvml.load
 parts.TOOLS["sriov-manage"] = tools.sriov_manage
 parts.TOOLS["nvidia-smi"] = tools.nvidia_smi

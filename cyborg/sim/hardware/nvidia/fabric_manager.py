@@ -6,10 +6,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from typing import IO
 
 from cyborg.common.serialisation import from_json, to_json
-from cyborg.host.kernel import read
-from cyborg.host.nvfm import Answer, Call, Function, Partition, Status
+from cyborg.common.waiting import result_within
+from cyborg.drivers.gpu.nvidia.software.nvfm import Answer, Call, Function, Partition, Status
+from cyborg.host.kernel import Kernel, read
 from cyborg.host.pci import Address
 from cyborg.sim.files import put
 from cyborg.sim.hardware.nvidia.boards import BOARDS, Board
@@ -126,6 +128,10 @@ class FabricManager:
         groups = [gpus] if is_all_to_all else self.active().values()
         linked = {pair for group in groups for pair in itertools.combinations(group, 2)}
         return {one: state.board.links_per_gpu * (one in linked) for one in itertools.combinations(gpus, 2)}
+
+    def ask(self, kernel: Kernel, call: Call, seconds: int, lock: IO[str]) -> Answer:
+        """It stands in for the function of that name in the driver's `nvfm` module."""
+        return result_within(lambda: self.answer(call), seconds) or Answer(Status.TIMEOUT)
 
     def answer(self, call: Call) -> Answer:
         if not self._file.exists():

@@ -6,14 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cyborg.drivers.base import TaskHandle
-from cyborg.drivers.gpu.nvidia import slices, vgpus
-from cyborg.drivers.gpu.nvidia.actions import Actions
-from cyborg.drivers.gpu.nvidia.ledger import SliceLedger, SliceRecord
-from cyborg.drivers.gpu.nvidia.nvml import Facts
 from cyborg.drivers.gpu.nvidia.options import SlicingPlan
-from cyborg.drivers.gpu.nvidia.others import Others, vgpu_of, why_crowded_out
-from cyborg.drivers.gpu.nvidia.slices import Slice
-from cyborg.drivers.gpu.nvidia.view import GpuView
+from cyborg.drivers.gpu.nvidia.slicing import slices
+from cyborg.drivers.gpu.nvidia.slicing.actions import Actions
+from cyborg.drivers.gpu.nvidia.slicing.ledger import SliceLedger, SliceRecord
+from cyborg.drivers.gpu.nvidia.slicing.others import Others, vgpu_of, why_crowded_out
+from cyborg.drivers.gpu.nvidia.slicing.slices import Slice
+from cyborg.drivers.gpu.nvidia.slicing.view import GpuView
+from cyborg.drivers.gpu.nvidia.software import vgpus
+from cyborg.drivers.gpu.nvidia.software.nvml import Facts
 from cyborg.drivers.support.records import Records
 from cyborg.host import mdev, pci
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse

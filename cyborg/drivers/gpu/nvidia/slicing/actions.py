@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers.gpu.nvidia import nodes, vgpus
-from cyborg.drivers.gpu.nvidia.host_driver import DRIVER, HostDriver
-from cyborg.drivers.gpu.nvidia.nvml import Facts, Instance
-from cyborg.drivers.gpu.nvidia.view import GpuView
+from cyborg.drivers.gpu.nvidia.slicing.view import GpuView
+from cyborg.drivers.gpu.nvidia.software import nodes, vgpus
+from cyborg.drivers.gpu.nvidia.software.host_driver import DRIVER, HostDriver
+from cyborg.drivers.gpu.nvidia.software.nvml import Facts, Instance
 from cyborg.host import binding, pci, usage
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import read

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from cyborg.drivers.gpu.nvidia import models, nodes, nvml
-from cyborg.drivers.gpu.nvidia.admin_tools import AdminTools
-from cyborg.drivers.gpu.nvidia.host_driver import DRIVER, HostDriver, is_loaded
-from cyborg.drivers.gpu.nvidia.nvml import Facts, Modes
+from cyborg.drivers.gpu.nvidia import models
 from cyborg.drivers.gpu.nvidia.options import WholeTerms
+from cyborg.drivers.gpu.nvidia.software import nodes, nvml
+from cyborg.drivers.gpu.nvidia.software.admin_tools import AdminTools
+from cyborg.drivers.gpu.nvidia.software.host_driver import DRIVER, HostDriver, is_loaded
+from cyborg.drivers.gpu.nvidia.software.nvml import Facts, Modes
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel
 from cyborg.host.machine import Machine

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from cyborg.drivers.base import Delegation, PreparedHandle
-from cyborg.drivers.gpu.nvidia import slices
-from cyborg.drivers.gpu.nvidia.nvml import Facts
 from cyborg.drivers.gpu.nvidia.options import Elastic
-from cyborg.drivers.gpu.nvidia.others import Others, parent_of, why_no_room_for_vf
-from cyborg.drivers.gpu.nvidia.slicer import Slicer
-from cyborg.drivers.gpu.nvidia.slices import Misfit, Slice
-from cyborg.drivers.gpu.nvidia.view import GpuView
+from cyborg.drivers.gpu.nvidia.slicing import slices
+from cyborg.drivers.gpu.nvidia.slicing.others import Others, parent_of, why_no_room_for_vf
+from cyborg.drivers.gpu.nvidia.slicing.slicer import Slicer
+from cyborg.drivers.gpu.nvidia.slicing.slices import Misfit, Slice
+from cyborg.drivers.gpu.nvidia.slicing.view import GpuView
+from cyborg.drivers.gpu.nvidia.software.nvml import Facts
 from cyborg.drivers.pci.pci_facts import address_info
 from cyborg.host.pci import Function
 from cyborg.host.usage import HAS_MDEV

@@ -11,8 +11,13 @@ import sys
 from collections.abc import Sequence
 from ctypes import Structure, byref, c_char, c_uint
 from enum import IntEnum, StrEnum
-from typing import Any, NamedTuple, Self
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
 
+if TYPE_CHECKING:
+    from cyborg.host.kernel import Kernel
+
+# Seconds that the program may need to start, before its own time limit begins.
+_SLOW_START = 10
 _MAX_GPUS, _MAX_PARTITIONS = 16, 64
 _CONNECT_MILLISECONDS = 1000
 _TCP, _UNIX, _VSOCK = 1, 2, 3
@@ -69,8 +74,13 @@ class Answer(NamedTuple):
         return cls(status, tuple(Partition(key, is_active, tuple(ids)) for key, is_active, ids in partitions))
 
 
-def command(library: str, call: Call, seconds: int) -> list[str]:
-    return [sys.executable, "-I", "-S", __file__, library, str(seconds), json.dumps(call)]
+def ask(kernel: "Kernel", call: Call, seconds: int, lock: IO[str], library: str = "libnvfm.so.1") -> Answer:
+    """Raises HostError if the library is missing or crashes."""
+    command = [sys.executable, "-I", "-S", __file__, library, str(seconds), json.dumps(call)]
+    ran = kernel.run(command, seconds + _SLOW_START, lock)
+    if ran.status == -signal.SIGALRM:
+        return Answer(Status.TIMEOUT)
+    return Answer.printed(ran.check("Fabric Manager's library").stdout)
 
 
 def _numbers(names: str) -> list[tuple[str, Any]]:
@@ -141,7 +151,7 @@ def _perform(function: Any, handle: ctypes.c_void_p, call: Call) -> Answer:
     return Answer(function(handle, c_uint(ids[0])))
 
 
-def _ask(library: ctypes.CDLL, call: Call) -> Answer:
+def _call(library: ctypes.CDLL, call: Call) -> Answer:
     handle = ctypes.c_void_p()
     if status := library.fmLibInit() or _connect(library, call.address, handle):
         return Answer(status)
@@ -155,7 +165,7 @@ def _main(library: str, seconds: str, call: str) -> None:
     # It ends by itself even if its parent has died.
     signal.alarm(int(seconds))
     try:
-        answer = _ask(ctypes.CDLL(library), Call(*json.loads(call)))
+        answer = _call(ctypes.CDLL(library), Call(*json.loads(call)))
     except (OSError, AttributeError) as error:
         sys.exit(str(error))
     # The library's own buffered output must not follow the answer.

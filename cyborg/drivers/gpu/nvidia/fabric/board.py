@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping
+from typing import Final
 
 from oslo_config import cfg
 
-from cyborg.drivers.base import DelegationTerms, PreparedHandle, TaskHandle
-from cyborg.drivers.gpu.nvidia import baseboard, models
-from cyborg.drivers.gpu.nvidia.fabric_actions import FabricActions
+from cyborg.drivers.base import DelegationTerms, PreparedHandle, SpecAdvice, TaskHandle
+from cyborg.drivers.gpu.nvidia import models
+from cyborg.drivers.gpu.nvidia.fabric import baseboard
+from cyborg.drivers.gpu.nvidia.fabric.actions import FabricActions
+from cyborg.drivers.gpu.nvidia.fabric.shared import SharedFabric
 from cyborg.drivers.gpu.nvidia.options import USUAL_SOCKET, Fabric, SlicingPlan, fabric_of, plan_of
-from cyborg.drivers.gpu.nvidia.shared_fabric import SharedFabric
 from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, HostError
@@ -17,6 +19,7 @@ from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.objects.reports import DeviceReport
 
+ON_A_BOARD: Final = "on an NVSwitch board"
 _SUGGESTED_POOL = "gpus"
 _SWITCH_CLASS = "CUSTOM_NVSWITCH"
 
@@ -163,22 +166,22 @@ def _keep_one_unit(report: DeviceReport, prepared: Mapping[str, PreparedHandle])
         handle.withheld = f"{handle.key} is withheld: on a shared fabric a GPU has one vGPU"
 
 
-def suggestion(gpu: Function, spec: DeviceSpec) -> tuple[dict[str, object], dict[str, str]]:
+def advice(gpu: Function, spec: DeviceSpec) -> SpecAdvice:
     """The keys of a device_spec, and the other options, with which a GPU on an NVSwitch board works."""
     if gpu.parent_address() or ((plan := plan_of(spec)) and (plan.elastic or _why_not_shared(gpu, spec))):
-        return {"fabric": Fabric.EXTERNAL}, {}
+        return SpecAdvice(ON_A_BOARD, {"fabric": Fabric.EXTERNAL}, {})
     pool = spec.pool or _SUGGESTED_POOL
     if _why_not_shared(gpu, spec):
-        return {"fabric": Fabric.WHOLE, "pool": pool}, {}
-    return {"fabric": Fabric.SHARED, "pool": pool}, {"fabric_manager": USUAL_SOCKET}
+        return SpecAdvice(ON_A_BOARD, {"fabric": Fabric.WHOLE, "pool": pool}, {})
+    return SpecAdvice(ON_A_BOARD, {"fabric": Fabric.SHARED, "pool": pool}, {"fabric_manager": USUAL_SOCKET})
 
 
 def _lines_to_paste(function: Function, spec: DeviceSpec) -> str:
-    keys, options = suggestion(function, spec)
+    needed = advice(function, spec)
     entry = json.loads(spec.source) if spec.source else {"vendor_id": models.VENDOR_ID}
     # The entry may match PCIe cards too, which must not join the pool.
-    own = {**entry, "product_id": function.product_id, **keys}
-    lines = {"device_spec": json.dumps(own if spec.source else [own, entry]), **options}
+    own = {**entry, "product_id": function.product_id, **needed.keys}
+    lines = {"device_spec": json.dumps(own if spec.source else [own, entry]), **needed.options}
     return " and ".join(f"{option} = {value}" for option, value in lines.items())
 
 

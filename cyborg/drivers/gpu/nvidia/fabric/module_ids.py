@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from oslo_config import cfg
 
-from cyborg.drivers.gpu.nvidia.fabric_actions import FabricActions
-from cyborg.drivers.gpu.nvidia.host_driver import DRIVER
+from cyborg.drivers.gpu.nvidia.fabric.actions import FabricActions
+from cyborg.drivers.gpu.nvidia.software.host_driver import DRIVER
 from cyborg.drivers.support.records import Records
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse

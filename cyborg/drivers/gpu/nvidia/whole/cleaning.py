@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from oslo_config import cfg
 
-from cyborg.drivers.gpu.nvidia.nvml import Facts, Modes
 from cyborg.drivers.gpu.nvidia.options import WholeTerms
-from cyborg.drivers.gpu.nvidia.whole_actions import Means, Visit, WholeActions
+from cyborg.drivers.gpu.nvidia.software.nvml import Facts, Modes
+from cyborg.drivers.gpu.nvidia.whole.actions import Means, Visit, WholeActions
 from cyborg.drivers.support.records import Records
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 

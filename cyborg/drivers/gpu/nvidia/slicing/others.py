@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from cyborg.drivers.gpu.nvidia.nvml import Instance
-from cyborg.drivers.gpu.nvidia.slices import Slice, mig_geometry
-from cyborg.drivers.gpu.nvidia.vgpus import UNKNOWN_TYPE, Vgpu, is_known_not_to_fit
-from cyborg.drivers.gpu.nvidia.view import GpuView
+from cyborg.drivers.gpu.nvidia.slicing.slices import Slice, mig_geometry
+from cyborg.drivers.gpu.nvidia.slicing.view import GpuView
+from cyborg.drivers.gpu.nvidia.software.nvml import Instance
+from cyborg.drivers.gpu.nvidia.software.vgpus import UNKNOWN_TYPE, Vgpu, is_known_not_to_fit
 from cyborg.host import mdev
 from cyborg.host.pci import Function
 from cyborg.objects.geometry import Place

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from cyborg.drivers.gpu.nvidia import vgpus
-from cyborg.drivers.gpu.nvidia.host_driver import DRIVER
-from cyborg.drivers.gpu.nvidia.nvml import Facts
-from cyborg.drivers.gpu.nvidia.vgpus import Vgpu, VgpuType
+from cyborg.drivers.gpu.nvidia.software import vgpus
+from cyborg.drivers.gpu.nvidia.software.host_driver import DRIVER
+from cyborg.drivers.gpu.nvidia.software.nvml import Facts
+from cyborg.drivers.gpu.nvidia.software.vgpus import Vgpu, VgpuType
 from cyborg.host import mdev, pci
 from cyborg.host.kernel import Kernel
 

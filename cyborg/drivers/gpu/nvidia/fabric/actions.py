@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from cyborg.drivers.gpu.nvidia.host_driver import DRIVER, HostDriver
-from cyborg.host import nvfm, pci
+from cyborg.drivers.gpu.nvidia.software import nvfm
+from cyborg.drivers.gpu.nvidia.software.host_driver import DRIVER, HostDriver
+from cyborg.drivers.gpu.nvidia.software.nvfm import Answer, Call
+from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.kernel import paths_matching
 from cyborg.host.machine import Machine
-from cyborg.host.nvfm import Answer, Call
 
 # Together they leave time to answer a restart of Fabric Manager within its 60 s.
 _LISTING_SECONDS, _CHANGE_SECONDS = 10, 30
@@ -78,6 +79,7 @@ class FabricActions:
         with self._kernel.lock("Fabric Manager") as lock:
             call = Call(self._address, function, partition_ids, vfs)
             try:
-                return self._kernel.ask_fabric_manager(call, seconds, lock)
+                answer: Answer = self._kernel.library(nvfm.__name__).ask(self._kernel, call, seconds, lock)
             except HostError as error:
                 raise DeviceUnavailable(str(error)) from None
+        return answer

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from cyborg.common.serialisation import stored_as
-from cyborg.drivers.gpu.nvidia.slices import Slice
+from cyborg.drivers.gpu.nvidia.slicing.slices import Slice
 
 
 @dataclass(frozen=True, slots=True)

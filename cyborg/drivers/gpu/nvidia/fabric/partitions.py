@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from oslo_config import cfg
 
 from cyborg.common.waiting import ThrottledWarning
-from cyborg.drivers.gpu.nvidia.fabric_actions import FabricActions
+from cyborg.drivers.gpu.nvidia.fabric.actions import FabricActions
+from cyborg.drivers.gpu.nvidia.software.nvfm import Partition, Status
 from cyborg.drivers.support.records import Records
 from cyborg.host.errors import DeviceUnavailable, HostError
-from cyborg.host.nvfm import Partition, Status
 
 LOG = logging.getLogger(__name__)
 _KEY = "board"

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from cyborg.drivers.gpu.nvidia.nvml import Instance, MigProfile
 from cyborg.drivers.gpu.nvidia.options import Elastic, SlicingPlan
-from cyborg.drivers.gpu.nvidia.vgpus import VgpuType, has_vgpu_files
-from cyborg.drivers.gpu.nvidia.view import GpuView
+from cyborg.drivers.gpu.nvidia.slicing.view import GpuView
+from cyborg.drivers.gpu.nvidia.software.nvml import Instance, MigProfile
+from cyborg.drivers.gpu.nvidia.software.vgpus import VgpuType, has_vgpu_files
 from cyborg.host import mdev
 from cyborg.host.errors import DeviceUnavailable
 from cyborg.objects.geometry import Geometry, Place

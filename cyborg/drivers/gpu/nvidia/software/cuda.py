@@ -17,8 +17,8 @@ _TIMEOUT = 120
 
 
 @contextmanager
-def in_a_child(uuid: str) -> Iterator[None]:
-    """The child ends when its standard input does, so it never outlives us."""
+def process_on(uuid: str) -> Iterator[None]:
+    """Have a process use the device's memory, and keep it open. It ends when its standard input does."""
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,

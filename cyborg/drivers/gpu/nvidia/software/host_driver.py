@@ -10,9 +10,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Final
 
 from cyborg.common.waiting import poll
-from cyborg.drivers.gpu.nvidia import nodes, nvml
-from cyborg.drivers.gpu.nvidia.nvml import Facts
-from cyborg.drivers.gpu.nvidia.sessions import Sessions
+from cyborg.drivers.gpu.nvidia.software import nodes, nvml
+from cyborg.drivers.gpu.nvidia.software.nvml import Facts
+from cyborg.drivers.gpu.nvidia.software.sessions import Sessions
 from cyborg.host import processes, usage
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel, may_be_there, read

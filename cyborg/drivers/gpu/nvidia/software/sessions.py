@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from cyborg.drivers.gpu.nvidia import nvml
+from cyborg.drivers.gpu.nvidia.software import nvml
 from cyborg.host.errors import InUse
 from cyborg.host.kernel import Kernel
 

@@ -25,6 +25,10 @@ def device_nodes(kernel: Kernel, address: str) -> list[str]:
     return [f"/dev/nvidia{minor}" for minor in _minors(kernel, address)]
 
 
+def model_and_firmware(kernel: Kernel, address: str) -> dict[str, str]:
+    return dict(re.findall(r"^(Model|Video BIOS|GPU Firmware):\s*(.+)$", _information(kernel, address), re.M))
+
+
 def why_modeset_keeps_gpus(kernel: Kernel) -> str | None:
     """nvidia-modeset holds a GPU without any open file. For root, an unreadable setting counts as on."""
     if not may_be_there((setting := kernel.sys / _MODESET_FILE).parents[1]):
@@ -59,9 +63,12 @@ def instance_nodes(kernel: Kernel, address: str, instance_id: int) -> list[str]:
         return []
 
 
+def _information(kernel: Kernel, address: str) -> str:
+    return read(gpu_directory(kernel, address) / "information") or ""
+
+
 def _minors(kernel: Kernel, address: str) -> list[str]:
-    information = read(gpu_directory(kernel, address) / "information") or ""
-    return re.findall(r"^Device Minor:\s+(\d+)", information, re.MULTILINE)
+    return re.findall(r"^Device Minor:\s+(\d+)", _information(kernel, address), re.MULTILINE)
 
 
 def _mig_directory(kernel: Kernel, minor: str) -> Path:

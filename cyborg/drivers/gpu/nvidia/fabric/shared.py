@@ -9,11 +9,11 @@ from oslo_config import cfg
 from cyborg.common.loop import Loop
 from cyborg.common.waiting import in_thread
 from cyborg.drivers.base import LinkedSet, PreparedHandle, TaskHandle
-from cyborg.drivers.gpu.nvidia.fabric_actions import FabricActions
-from cyborg.drivers.gpu.nvidia.module_ids import ModuleIds
+from cyborg.drivers.gpu.nvidia.fabric.actions import FabricActions
+from cyborg.drivers.gpu.nvidia.fabric.module_ids import ModuleIds
+from cyborg.drivers.gpu.nvidia.fabric.partitions import FabricRecord, Member, Partitions
 from cyborg.drivers.gpu.nvidia.options import SlicingPlan
-from cyborg.drivers.gpu.nvidia.partitions import FabricRecord, Member, Partitions
-from cyborg.drivers.gpu.nvidia.vgpus import vgpus_on
+from cyborg.drivers.gpu.nvidia.software.vgpus import vgpus_on
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.machine import Machine

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from cyborg.drivers.gpu.nvidia.software import nvfm
+from cyborg.drivers.gpu.nvidia.software.nvfm import Answer, Call, Function, Partition, Status
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
-from cyborg.host.nvfm import Answer, Call, Function, Partition, Status
 from cyborg.host.pci import Address
 
 pytestmark = pytest.mark.slow
@@ -15,16 +16,14 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def kernel(tmp_path):
-    kernel = Kernel(tmp_path / "sys")
-    kernel.fabric_manager_library = str(tmp_path / "libnvfm.so.1")
     source, log = Path(__file__).with_name("nvfm.c"), f'-DLOG="{tmp_path}/log"'
-    subprocess.run(["gcc", "-shared", "-fPIC", log, "-o", kernel.fabric_manager_library, source], check=True)
-    return kernel
+    subprocess.run(["gcc", "-shared", "-fPIC", log, "-o", tmp_path / "libnvfm.so.1", source], check=True)
+    return Kernel(tmp_path / "sys")
 
 
 def ask(kernel, *call, seconds=30):
     with kernel.lock("test") as lock:
-        return kernel.ask_fabric_manager(Call(*call), seconds, lock)
+        return nvfm.ask(kernel, Call(*call), seconds, lock, str(kernel.path("/libnvfm.so.1")))
 
 
 def test_each_call_arrives_with_its_arguments_and_each_answer_comes_back(kernel, tmp_path):
@@ -51,10 +50,10 @@ def test_each_call_arrives_with_its_arguments_and_each_answer_comes_back(kernel,
     ]
 
 
-def test_a_library_that_hangs_crashes_or_is_missing_takes_only_its_own_call(kernel):
+def test_a_library_that_hangs_crashes_or_is_missing_takes_only_its_own_call(kernel, tmp_path):
     assert ask(kernel, "/run/hangs", Function.LIST, seconds=1) == Answer(Status.TIMEOUT)
     with pytest.raises(HostError, match="Fabric Manager's library failed: exit status -6"):
         ask(kernel, "/run/crashes", Function.LIST)
-    Path(kernel.fabric_manager_library).unlink()
+    (tmp_path / "libnvfm.so.1").unlink()
     with pytest.raises(HostError, match=r"libnvfm\.so\.1: cannot open shared object file"):
         ask(kernel, "/run/fm", Function.LIST)

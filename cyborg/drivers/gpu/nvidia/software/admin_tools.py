@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from cyborg.drivers.gpu.nvidia import models
-from cyborg.drivers.gpu.nvidia.nvml import Modes
+from cyborg.drivers.gpu.nvidia.software.nvml import Modes
 from cyborg.host import vfio
 from cyborg.host.errors import DeviceUnavailable, HostError
 from cyborg.host.kernel import Kernel, names_in

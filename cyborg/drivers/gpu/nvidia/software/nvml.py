@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cyborg.common.waiting import wait_until
-from cyborg.drivers.gpu.nvidia.vgpus import TYPE_PREFIX, VgpuType
+from cyborg.drivers.gpu.nvidia.software.vgpus import TYPE_PREFIX, VgpuType
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
 from cyborg.host.kernel import Kernel
 from cyborg.host.pci import Address

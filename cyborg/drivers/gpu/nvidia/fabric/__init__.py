@@ -1,0 +1,1 @@
+"""Boards whose GPUs are linked by NVSwitches."""

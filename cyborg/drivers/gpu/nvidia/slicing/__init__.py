@@ -1,0 +1,1 @@
+"""GPUs that are divided into vGPUs or MIG instances."""

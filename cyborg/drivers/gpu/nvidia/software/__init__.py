@@ -1,0 +1,1 @@
+"""NVIDIA's own software on the host: its kernel module, libraries and programs."""
