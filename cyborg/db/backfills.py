@@ -39,5 +39,5 @@ class Backfill:
         return done
 
 
-# Release 20 has none. doc/install/upgrades.md says when to add one.
+# Release 20 has none. doc/contributor/compatibility.md says when to add one.
 BACKFILLS: Final[list[Backfill]] = []

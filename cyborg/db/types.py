@@ -115,7 +115,7 @@ class TypedJson(Json):
 
 
 def choice(choices: type[StrEnum]) -> sa.Enum:
-    """An enum stored as its value in a plain string. doc/install/upgrades.md says how one gains a member."""
+    """An enum stored as its value in a plain string. Once it is released, it gains no member."""
     return sa.Enum(
         choices, native_enum=False, length=32, values_callable=lambda enum: [item.value for item in enum]
     )

@@ -57,7 +57,7 @@ def test_the_sudoers_rule_is_word_for_word_the_command_of_the_units_agent(machin
     assert command == ["sudo", "-n", *as_installed_on(machine, rule).split()]
     assert (
         rule.split()
-        == re.findall(r"NOPASSWD:([^`]*)", (PROJECT / "doc/install/install.md").read_text())[0]
+        == re.findall(r"NOPASSWD:([^`]*)", (PROJECT / "doc/install/agent.md").read_text())[0]
         .replace("\\", "")
         .split()
     )

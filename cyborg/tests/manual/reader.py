@@ -17,7 +17,27 @@ _LOOKING = {"tree", "list", "explain"}
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    return blocks_in((ROOT / page).read_text(), language)
+
+
+def blocks_in(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def steps(session):
+    """Each command of some `console` blocks, and what it is shown to print."""
+    before, *parts = re.split(r"^\$ ", session.replace("\\\n", ""), flags=re.MULTILINE)
+    assert (before, bool(parts)) == ("", True), session
+    return [part.partition("\n")[::2] for part in parts]
+
+
+def check_step(command, shown, type_in):
+    """`type_in` takes the command, and returns what it printed."""
+    deadline = time.monotonic() + TIMEOUT
+    while not doctest.OutputChecker().check_output(shown, printed := type_in(command), _FLAGS):
+        may_change = _LOOKING.intersection(shlex.split(command)) and time.monotonic() < deadline
+        assert may_change, f"{command} printed:\n{printed}"
+        time.sleep(0.2)
 
 
 class Reader:
@@ -31,25 +51,18 @@ class Reader:
 
     def follow(self, page, by_hand=None):
         """`by_hand` has what the page asks the reader to do to the hardware, by the command that follows."""
-        session = "".join(blocks(page, "console")).replace("\\\n", "")
-        before, *steps = re.split(r"^\$ ", session, flags=re.MULTILINE)
-        assert (before, bool(steps)) == ("", True), page
-        for step in steps:
-            command, _, shown = step.partition("\n")
-            words, deadline = shlex.split(command), time.monotonic() + TIMEOUT
+        for command, shown in steps("".join(blocks(page, "console"))):
             if deed := (by_hand or {}).pop(command, None):
                 deed()
-            if words[2:4] == ["claim", "create"]:
+            if (words := shlex.split(command))[2:4] == ["claim", "create"]:
                 self._wait_until_on_offer(words[4])
-            while not doctest.OutputChecker().check_output(shown, printed := self._type(words), _FLAGS):
-                may_change = _LOOKING.intersection(words) and time.monotonic() < deadline
-                assert may_change, f"{page}: {command} printed:\n{printed}"
-                time.sleep(0.2)
+            check_step(command, shown, self._type)
 
     def _wait_until_on_offer(self, profile):
         eventually(lambda: self.openstack.json("device profile explain", profile)["fits"], profile)
 
-    def _type(self, words):
+    def _type(self, command):
+        words = shlex.split(command)
         if words[:2] == ["openstack", "accelerator"]:
             return self.openstack.run("", *words[2:])
         return forked.output(self._home, *(re.sub("^~", str(self._home), word) for word in words))

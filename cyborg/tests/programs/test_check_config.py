@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cyborg.tests.manual.reader import blocks
 from cyborg.tests.programs.forked import refusal, run
 
 ROOT = Path(__file__).parents[3]
@@ -82,9 +83,7 @@ def test_every_mistake_is_told_at_once_with_its_file_and_line(tmp_path):
 
 
 def test_the_manuals_files_and_the_samples_are_clean_and_nothing_is_made(tmp_path):
-    controller, compute = re.findall(
-        r"```ini\n(.*?)```", (ROOT / "doc/install/install.md").read_text(), re.DOTALL
-    )[:2]
+    controller, compute = (one for one in blocks("doc/install/install.md", "ini") if "cyborg.conf" in one)
     directory = tmp_path / "etc"
     directory.mkdir()
     (directory / "1.conf").write_text(controller)

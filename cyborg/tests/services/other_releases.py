@@ -13,7 +13,7 @@ from unittest import mock
 import cyborg
 from cyborg.tests.support import programs
 
-# The last commit of the previous release. doc/install/upgrades.md says when it moves.
+# The last commit of the previous release. doc/contributor/compatibility.md says when it moves.
 PREVIOUS_COMMIT = "9feb36c38139091da35aacae31d07ec44a71cf6b"
 _PACKAGE = Path(cyborg.__file__).parent
 

@@ -25,6 +25,7 @@ from cyborg.tests.support.waiting import eventually
 
 _START_TIMEOUT = 600
 _STOP_TIMEOUT = 30
+_RABBITMQ_PROGRAMS = "/usr/lib/rabbitmq/bin"
 
 
 def _program(name, package, *directories):
@@ -236,6 +237,11 @@ class RabbitMQ(_Server):
         connection.connect()
         return connection
 
+    def rabbitmqctl(self, *arguments):
+        """What it prints."""
+        program = _program("rabbitmqctl", "rabbitmq-server", _RABBITMQ_PROGRAMS)
+        return subprocess.check_output([program, *arguments], env=self._environment(), text=True)
+
     def drop_waiting_calls(self):
         """In the last virtual host. An earlier test's agent may have called after its conductor stopped."""
         with self.connect() as connection:
@@ -260,6 +266,11 @@ class RabbitMQ(_Server):
         self._epmd = self._spawn(epmd, "-address", LOOPBACK, "-port", self._epmd_port)
         eventually(self._epmd_answers, "epmd")
         self._write_configuration()
+        # The program of this name on Debian's PATH changes user.
+        server = _program("rabbitmq-server", "rabbitmq-server", _RABBITMQ_PROGRAMS)
+        return self._spawn(server, cwd=self.directory, env=self._environment())
+
+    def _environment(self):
         environment = {
             "PATH": os.environ["PATH"],
             "HOME": self.directory,
@@ -276,12 +287,11 @@ class RabbitMQ(_Server):
             "RABBITMQ_LOG_BASE": self.directory,
             "RABBITMQ_SCHEDULER_BIND_TYPE": "u",
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 2 -kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_CTL_ERL_ARGS": "+S 1 -kernel inet_dist_use_interface {127,0,0,1}",
             # The script then becomes the broker, so signals reach it.
             "RUNNING_UNDER_SYSTEMD": "true",
         }
-        # The program of this name on Debian's PATH changes user.
-        server = _program("rabbitmq-server", "rabbitmq-server", "/usr/lib/rabbitmq/bin")
-        return self._spawn(server, cwd=self.directory, env={k: str(v) for k, v in environment.items()})
+        return {name: str(value) for name, value in environment.items()}
 
     def _epmd_answers(self):
         with socket.socket() as probe:

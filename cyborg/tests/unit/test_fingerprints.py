@@ -1,4 +1,4 @@
-"""Nothing on the wire changes without a version and a backport. See doc/install/upgrades.md."""
+"""Nothing on the wire changes without a version and a backport. See doc/contributor/compatibility.md."""
 
 import pytest
 

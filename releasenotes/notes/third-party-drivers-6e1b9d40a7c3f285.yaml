@@ -1,9 +1,6 @@
 upgrade:
   - |
-    Cyborg needs ``pydantic``, which OpenStack ships, in place of ``msgspec``. Agents' state directories and simulated hosts
-    keep their form. A mistake in a simulator file or in a bitstream's side file is reported in other words.
-  - |
-    A driver outside this tree that is only a table over ``VendorDriver`` needs no change. Any other must follow these
+    **Drivers outside this tree.** One that is only a table over ``VendorDriver`` needs no change. Any other must follow these
     renames before its agents are upgraded. An agent refuses to start with a driver that still has a method ``claim``.
 
     - In ``cyborg.drivers.base``, the method ``claim`` is now ``delegation_terms``, and ``adopt`` is ``record_imported``.
