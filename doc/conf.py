@@ -21,7 +21,9 @@ html_show_copyright = False
 
 def _write_generated_parts(doc: Path) -> None:
     """reference/api.md and install/release-notes.md include them."""
-    api, notes = (runpy.run_path(str(doc / name))["markdown"] for name in ("api_reference.py", "release_notes.py"))
+    api, notes = (
+        runpy.run_path(str(doc / name))["markdown"] for name in ("api_reference.py", "release_notes.py")
+    )
     (doc / "build").mkdir(exist_ok=True)
     (doc / "build/api.md").write_text(api(document.build(ROUTES, versions.MAXIMUM, "/")))
     (doc / "build/release-notes.md").write_text(notes(doc.with_name("releasenotes"), releases.CURRENT.number))

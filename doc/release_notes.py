@@ -22,7 +22,7 @@ _SECTIONS: Final = {
 
 
 def markdown(directory: Path, current: int) -> str:
-    """`notes/` has the notes of the current release, and a directory such as `19/` those of an earlier one."""
+    """`notes/` has the current release's notes, and a directory such as `19/` an earlier one's."""
     releases = {int(one.name): one for one in directory.glob("[0-9]*")} | {current: directory / "notes"}
     newest_first = sorted(releases, reverse=True)
     text = "\n\n".join(block for number in newest_first for block in _release(number, releases[number]))

@@ -1,4 +1,4 @@
-"""What each release speaks. doc/contributor/compatibility.md says how to change a message or open a release."""
+"""What each release speaks. doc/contributor/compatibility.md says how to change a message."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

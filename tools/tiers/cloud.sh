@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Our services in a real OpenStack from PyPI, which the tests start on loopback.
 need curl curl
+need git git
 need visudo sudo
 # shellcheck source=tools/cloud.sh
 . tools/cloud.sh

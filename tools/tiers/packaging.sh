@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The sdist, the wheel and a git URL, each installed outside the checkout on two Pythons.
+# The sdist, the wheel and a git URL of the service and of the plugins, each installed by pip outside the checkout.
 need git git
 # shellcheck source=tools/conda.sh
 . tools/conda.sh

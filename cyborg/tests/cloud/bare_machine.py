@@ -1,9 +1,7 @@
 """A machine of the install guide: a directory in place of `/`, with a shell and a stand-in for systemd."""
 
-import grp
 import os
 import pty
-import pwd
 import re
 import shlex
 import socket
@@ -62,8 +60,8 @@ class BareMachine:
 
     def _localized(self, text):
         text = re.sub(r"(?<![\w/])(?=/(etc|var|run|sys)/)", str(self.root), text)
-        text = text.replace("-o cyborg", f"-o {pwd.getpwuid(os.getuid()).pw_name}")
-        text = text.replace("-g cyborg", f"-g {grp.getgrgid(os.getgid()).gr_name}")
+        text = re.sub(r"-o \w+ -g cyborg", f"-o {os.getuid()} -g {os.getgid()}", text)
+        text = text.replace("root:cyborg", f"{os.getuid()}:{os.getgid()}")
         return text.replace("/opt/cyborg/bin", str(_PROGRAMS))
 
     def _systemctl(self, *words):

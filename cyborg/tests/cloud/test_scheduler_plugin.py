@@ -11,6 +11,7 @@ import requests
 import webob
 
 from cyborg.tests.cloud.processes import FOREIGN, clean_environment, foreign_program
+from cyborg.tests.packaging.forms import installed_wheel, run
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.neighbours import Neighbour
 from cyborg.tests.support.pools import GPU_SPEC, GPUS, Server, gpus, plain_server, pool
@@ -91,9 +92,14 @@ class Scheduler:
 
 @pytest.fixture(scope="module")
 def nova_process(tmp_path_factory):
+    """It has the plugin as pip installs it."""
+    home, python = tmp_path_factory.mktemp("scheduler"), foreign_program("services", "python")
+    installed = str(installed_wheel("nova-scheduler", home))
+    where = "import importlib.util; print(importlib.util.find_spec('cyborg_nova_scheduler').origin)"
+    assert run(python, "-c", where, cwd=home, PYTHONPATH=installed).startswith(installed)
     with subprocess.Popen(
-        [foreign_program("services", "python"), FOREIGN / "scheduling_requests.py"],
-        env=clean_environment(tmp_path_factory.mktemp("scheduler")),
+        [python, FOREIGN / "scheduling_requests.py"],
+        env=clean_environment(home, PYTHONPATH=installed),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

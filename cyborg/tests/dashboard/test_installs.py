@@ -1,15 +1,11 @@
-"""Each form of the plugin has all of its files, and the manual's steps install it."""
+"""The manual's steps deploy the plugin that pip has installed from its wheel."""
 
 import os
-import shutil
-import sys
-from pathlib import Path
 
 from cyborg.local.dashboard.accounts import PASSWORD
 from cyborg.tests.dashboard.places import host_page
-from cyborg.tests.packaging.test_installs import ROOT, UV, commit, run
+from cyborg.tests.packaging.forms import installed_wheel, run
 
-PLUGIN = "plugins/dashboard"
 _SETTINGS = """
 import shutil
 from cyborg_dashboard.demo.settings import *
@@ -19,7 +15,8 @@ POLICY_FILES_PATH = shutil.copytree(POLICY_FILES_PATH, os.path.abspath("conf"), 
 """
 # The manual's commands, and then the page that is named. One process does all, since Horizon loads slowly.
 _DEPLOY = """
-import sys, django, django.core.management, django.test
+import sys, cyborg_dashboard, django, django.core.management, django.test
+print(cyborg_dashboard.__file__)
 django.setup()
 django.core.management.call_command("collectstatic", "--noinput", "--link")
 django.core.management.call_command("compress", "--force", stderr=sys.stdout)
@@ -29,31 +26,11 @@ print(client.get(sys.argv[2]).content.decode())
 """
 
 
-def test_an_sdist_a_wheel_and_a_git_url_install_the_templates_and_the_static_files(tmp_path):
-    listed = run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT / PLUGIN).split()
-    wanted = {name for name in listed if name.startswith("cyborg_dashboard/")}
-    assert {Path(name).suffix for name in wanted} == {".py", ".html", ".js", ".scss", ".yaml"}
-    repository = tmp_path / "repository"
-    for name in listed:
-        (repository / PLUGIN / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / PLUGIN / name, repository / PLUGIN / name)
-    run("git", "init", cwd=repository)
-    run("git", "add", ".", cwd=repository)
-    commit(repository)
-    python = ("--python", sys.executable)
-    run(UV, "build", "--sdist", "--wheel", *python, "--out-dir", tmp_path, cwd=repository / PLUGIN)
-    (sdist,), (wheel,) = tmp_path.glob("*.tar.gz"), tmp_path.glob("*.whl")
-    for number, form in enumerate((sdist, wheel, f"git+{repository.as_uri()}#subdirectory={PLUGIN}")):
-        target = tmp_path / str(number)
-        run(UV, "pip", "install", *python, "--no-deps", "--target", target, form, cwd=tmp_path)
-        files = (one for one in (target / "cyborg_dashboard").rglob("*") if one.is_file())
-        assert {str(one.relative_to(target)) for one in files} == wanted, form
-
-
 def test_pages_are_compressed_offline_and_a_policy_file_hides_an_action(stack, tmp_path):
     (tmp_path / "deployed.py").write_text(_SETTINGS)
     (tmp_path / "conf").mkdir()
     (tmp_path / "conf/cyborg_policy.yaml").write_text('"cyborg:host:retire": "!"\n')
+    installed = installed_wheel("dashboard", tmp_path)
     output = run(
         *(
             os.environ["CYBORG_TEST_DASHBOARD_PYTHON"],
@@ -65,7 +42,9 @@ def test_pages_are_compressed_offline_and_a_policy_file_hides_an_action(stack, t
         cwd=tmp_path,
         DJANGO_SETTINGS_MODULE="deployed",
         CYBORG_DEMO_KEYSTONE=f"{stack.keystone_url}/v3",
+        PYTHONPATH=str(installed),
         no_proxy="*",
     )
+    assert output.startswith(str(installed))
     assert "Error parsing" not in output
     assert ("Drain Host" in output, "Retire Host" in output) == (True, False)

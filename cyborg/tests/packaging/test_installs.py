@@ -1,19 +1,14 @@
-"""Each form of the package installs outside the checkout, whole and alone, and serves a claim."""
+"""pip installs each form of the package outside the checkout, whole and alone, and it serves a claim."""
 
 import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from cyborg.objects import releases
+from cyborg.tests.packaging.forms import UV, Forms, new_venv, run, sources
 from cyborg.tests.support.programs import Daemon
 from cyborg.tests.support.waiting import eventually
 
-ROOT = Path(__file__).parents[3]
-UV = Path(sys.executable).with_name("uv")
 ONE_HOST = """
 hosts:
   cn1:
@@ -44,42 +39,6 @@ for entry_point in metadata.distribution("cyborg-accel").entry_points:
 """
 
 
-def run(*command, cwd, **variables):
-    result = subprocess.run(command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
-def commit(tree):
-    identity = ("-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false")
-    run("git", *identity, "commit", "--allow-empty", "-m", "A commit", cwd=tree)
-
-
-@pytest.fixture
-def sources():
-    """The working tree's files, whether committed or not."""
-    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
-    return [name for name in listed.split("\0") if (ROOT / name).is_file()]
-
-
-def build_forms(sources, python, directory):
-    """The sdist comes from a tree without .git, and the wheel from a clone of depth 1."""
-    plain, repository = directory / "plain", directory / "repository"
-    for name in sources:
-        (plain / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, plain / name)
-    shutil.copytree(plain, repository)
-    run("git", "init", cwd=repository)
-    run("git", "add", ".", cwd=repository)
-    commit(repository)
-    commit(repository)
-    run("git", "clone", "--depth=1", repository.as_uri(), "shallow", cwd=directory)
-    for form, tree in [("--sdist", plain), ("--wheel", directory / "shallow")]:
-        run(UV, "build", form, "--python", python, "--out-dir", directory, cwd=tree)
-    (sdist,), (wheel,) = directory.glob("*.tar.gz"), directory.glob("*.whl")
-    return {"sdist": sdist.as_uri(), "wheel": wheel.as_uri(), "git": f"git+{repository.as_uri()}"}
-
-
 def claim(venv, directory, *rack):
     arguments = ("--simulate", *rack, "--state-dir", "state", "--port", 0, "--placement-port", 0)
     with Daemon(directory, venv / "bin/cyborg-local", *arguments) as local:
@@ -93,30 +52,39 @@ def claim(venv, directory, *rack):
     assert "Traceback" not in (directory / "state/cyborg.log").read_text()
 
 
-@pytest.mark.timeout(1200)
-@pytest.mark.parametrize(("version", "first"), [("3.11", "sdist"), ("3.13", "wheel")])
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize(
+    ("version", "names", "fetcher"),
+    [
+        ("3.11", "sdist+git", "uv"),
+        ("3.13", "wheel", "uv"),
+        pytest.param("3.11", "wheel", "pip", marks=pytest.mark.periodic),
+        pytest.param("3.13", "git+sdist", "pip", marks=pytest.mark.periodic),
+    ],
+)
 def test_each_form_installs_all_of_the_package_and_serves_a_claim(
-    version, first, sources, tmp_path, monkeypatch
+    version, names, fetcher, tmp_path, monkeypatch
 ):
-    """The first form goes into an empty environment, and runs the default rack."""
+    """The first form runs the default rack. `fetcher` installs its dependencies, which takes pip a minute."""
     for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH"):
         monkeypatch.delenv(name, raising=False)
-    python, venv = os.environ[f"CYBORG_PYTHON_{version.replace('.', '_')}"], tmp_path / "venv"
-    forms = build_forms(sources, python, tmp_path)
-    wanted = {name for name in sources if name.startswith("cyborg/") and not name.startswith("cyborg/tests/")}
+    venv = new_venv(os.environ[f"CYBORG_PYTHON_{version.replace('.', '_')}"], tmp_path)
+    wanted = {name for name in sources("cyborg") if not name.startswith("cyborg/tests/")}
     (tmp_path / "rack.yaml").write_text(ONE_HOST)
-    run(UV, "venv", "--python", python, venv, cwd=tmp_path)
-    site_packages = venv / f"lib/python{version}/site-packages"
 
-    for form in [first, *sorted(forms.keys() - {first})]:
+    for number, form in enumerate(names.split("+")):
         directory = tmp_path / form
         directory.mkdir()
-        run(UV, "pip", "install", "--python", venv, f"cyborg-accel[local] @ {forms[form]}", cwd=directory)
-        (details,) = site_packages.glob(f"cyborg_accel-{releases.CURRENT.number}.*.dist-info")
+        requirement = f"cyborg-accel[local] @ {getattr(Forms(directory), form)()}"
+        if number == 0 and fetcher == "uv":
+            run(UV, "pip", "install", "--python", venv, requirement, cwd=directory)
+        run(UV, "pip", "uninstall", "--python", venv, "cyborg-accel", cwd=directory)
+        run(venv / "bin/pip", "install", "--no-compile", requirement, cwd=directory)
+        (details,) = venv.glob(f"lib/*/site-packages/cyborg_accel-{releases.CURRENT.number}.*.dist-info")
+        assert (details / "INSTALLER").read_text() == "pip\n"
         installed = {line.partition(",")[0] for line in (details / "RECORD").read_text().splitlines()}
         assert {name for name in installed if not name.startswith((details.name, "../"))} == wanted, form
         assert (venv / "etc/cyborg/api-paste.ini").is_file()
-        if form == first:
+        if number == 0:
             run(venv / "bin/python", "-c", LOAD_ENTRY_POINTS, cwd=directory)
-        claim(venv, directory, *([] if form == first else [tmp_path / "rack.yaml"]))
-        run(UV, "pip", "uninstall", "--python", venv, "cyborg-accel", cwd=directory)
+        claim(venv, directory, *([tmp_path / "rack.yaml"] if number else []))
