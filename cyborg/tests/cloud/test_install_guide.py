@@ -21,7 +21,7 @@ from cyborg.tests.support.servers import MariaDB
 
 GUIDE, BACKUP = "doc/install/install.md", "doc/install/backup.md"
 # The guide's compute1. The cloud has one of that name already.
-HOST = "newcomer"
+HOST = "compute3"
 
 
 def sections(page):
