@@ -93,6 +93,7 @@ def add_compute(cloud, stack):
         # After a failure it may have a server. Nova then keeps it, and must not send others there.
         compute.call("PUT", f"/os-services/{service['id']}", {"forced_down": True})
         compute.call("DELETE", f"/os-services/{service['id']}")
+        assert cloud.admin.placement.get("/resource_providers", name=HOST)["resource_providers"] == []
 
     return machine
 
