@@ -56,6 +56,9 @@ def _arguments() -> argparse.Namespace:
     choices.choices["totals"].add_argument(
         "--dense", action="store_true", help="of each ten hosts, two have linked GPUs and two elastic ones"
     )
+    choices.choices["load"].add_argument(
+        "--roles", action="store_true", help="run two conductors for reports, and a third for binds"
+    )
     arguments = parser.parse_args()
     if getattr(arguments, "hosts", 0) % HOSTS_IN_A_RACK:
         parser.error(f"--hosts must be a multiple of {HOSTS_IN_A_RACK}.")
@@ -76,6 +79,8 @@ def _run(given: argparse.Namespace, directory: Path) -> None:
         elif given.benchmark == "searches":
             searches.run(cloud, given.hosts, Shape(given.devices))
         elif given.benchmark == "load":
+            if given.roles:
+                cloud.divide_conductors()
             load.run(cloud, given.hosts, Shape(given.devices), given.seconds)
         elif given.benchmark == "edits":
             edits.run(cloud, given.hosts, Shape(given.devices))

@@ -107,10 +107,20 @@ class Cloud:
     def dense_model(self, kind: hardware.Dense, name: str) -> str:
         return hardware.scan_dense(self._directory / name, kind, name, self.interval)
 
-    def add_conductor(self) -> None:
-        self._daemons.append(conductor := self._launch("conductor", f"controller{len(self._daemons)}"))
+    def add_conductor(self, role: str = "all") -> None:
+        name = f"controller{len(self._daemons)}"
+        self._daemons.append(conductor := self._launch("conductor", name, conductor={"role": role}))
         self._pids["conductors"].append(conductor.process.pid)
         conductor.wait_until_ready()
+
+    def divide_conductors(self) -> None:
+        """Replace the two with two for reports and one for binds."""
+        for conductor in self._daemons[:2]:
+            conductor.process.terminate()
+            conductor.process.wait()
+        self._pids["conductors"].clear()
+        for role in ("reports", "reports", "binds"):
+            self.add_conductor(role)
 
     def add_hosts(self, numbers: range, model: str) -> None:
         """Each gets its root provider, and then sends its first report."""

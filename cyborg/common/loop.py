@@ -53,6 +53,7 @@ class Loop:
     """Calls `step` every `interval` seconds, and again while it returns True."""
 
     def __init__(self, name: str, step: Callable[[], bool | None], interval: float | Pace) -> None:
+        self.name = name
         self.step = step
         self._pace = interval if isinstance(interval, Pace) else Pace(interval)
         self._woken = threading.Event()
@@ -92,14 +93,14 @@ class Loop:
         except CyborgError as error:
             problem = error.detail
         except Exception:
-            LOG.exception("The %s failed, and will try again.", self._thread.name)
+            LOG.exception("The %s failed, and will try again.", self.name)
             return self._pace.after_failure()
         else:
-            self._warning.clear(f"The {self._thread.name} is working again.")
+            self._warning.clear(f"The {self.name} is working again.")
             if not has_more:
                 return self._pace.after_success()
             self._stopping.wait(began + self._pace.spacing - time.monotonic())
             return 0
         # Outside the handler, where oslo.log would append the error a second time.
-        self._warning.log(f"The {self._thread.name} is waiting: {problem}")
+        self._warning.log(f"The {self.name} is waiting: {problem}")
         return self._pace.after_failure()

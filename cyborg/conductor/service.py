@@ -94,11 +94,15 @@ class Conductor:
         self._placement = placement = Placement(conf)
         self._nova = nova = Nova(conf)
         self._throttle = Throttle()
+        serves_binds, serves_reports = conf.conductor.role != "reports", conf.conductor.role != "binds"
         # Each has its own queue and threads, so no bind waits behind a fleet's reports.
-        self._servers = (
-            Server(transport, calls.CONDUCTOR, conf.host, pin=self._peers.pin),
-            Server(transport, calls.BACKGROUND, conf.host, pin=self._peers.pin, throttle=self._throttle),
-        )
+        self._servers = []
+        if serves_binds:
+            self._servers.append(Server(transport, calls.CONDUCTOR, conf.host, pin=self._peers.pin))
+        if serves_reports:
+            self._servers.append(
+                Server(transport, calls.BACKGROUND, conf.host, pin=self._peers.pin, throttle=self._throttle)
+            )
         for server in self._servers:
             self._add_methods(server, conf)
         nova_watch = NovaWatch(transactions, placement)
@@ -110,9 +114,32 @@ class Conductor:
         self._keeper = Loop("keeper of Nova's devices", Keeper(transactions, placement, nova).look_at_due, 1)
         self._events = Loop("Nova event sender", partial(events.send_due, transactions, nova), _COALESCING)
         self._notifications = Loop("notifier", self._notifier.flush, 60)
-        self.loops = (
+        self.loops = [
             Loop("conductor's heartbeat", self._peers.heartbeat, conf.periodic_interval),
             Loop("sweep", partial(deadlines.sweep, transactions), 1),
+            *(self._loops_for_fleet(conf, nova_watch) if serves_reports else ()),
+            *(self._loops_for_binds() if serves_binds else ()),
+            *([self._publishers[False]] if serves_reports else ()),
+            self._notifications,
+        ]
+        self.bookkeeping = self._bookkeeping() if serves_reports else []
+
+    def _loops_for_binds(self) -> list[Loop]:
+        """What carries a bind or a release to its end."""
+        transactions, placement, nova = self._transactions, self._placement, self._nova
+        return [
+            Loop("wait for hard reboots", partial(removals.release_due, transactions, nova), 1),
+            Loop("shrinking of allocations", partial(shrinking.shrink_due, transactions, placement), 1),
+            Loop("watch on Nova's servers", ServerWatch(transactions, placement, nova).look, 2),
+            self._publishers[True],
+            self._keeper,
+            self._events,
+        ]
+
+    def _loops_for_fleet(self, conf: cfg.ConfigOpts, nova_watch: NovaWatch) -> list[Loop]:
+        """What keeps the records of all hosts, and their providers, true."""
+        transactions, placement, nova = self._transactions, self._placement, self._nova
+        return [
             Loop("watch for silent hosts", SilenceWatch(transactions).withdraw_silent_hosts, 2),
             Loop("check of drained hosts", partial(drains.restore_drains, transactions), 10),
             Loop("noting of concerns", partial(concerns.note, transactions), 10),
@@ -121,27 +148,23 @@ class Conductor:
             Loop("look at Nova's providers", nova_watch.look, conf.periodic_interval),
             Loop("search for leaks", partial(leaks.release_leaked, transactions, placement, nova), 2),
             Loop("removal of retired providers", partial(removal.remove_retired, transactions, placement), 2),
-            Loop("wait for hard reboots", partial(removals.release_due, transactions, nova), 1),
-            Loop("shrinking of allocations", partial(shrinking.shrink_due, transactions, placement), 1),
             Loop("search for owners", partial(owners.ask_nova, transactions, nova), 5),
             Loop("search for renamed hosts", partial(renamed_hosts.check_again, transactions), 5),
             Loop("introduction of size classes", partial(size_classes.introduce, transactions), 10),
-            Loop("watch on Nova's servers", ServerWatch(transactions, placement, nova).look, 2),
-            *self._publishers.values(),
-            self._keeper,
-            self._events,
-            self._notifications,
-        )
+        ]
+
+    def _bookkeeping(self) -> list[Loop]:
+        """No bind, release or provider waits for these."""
+        transactions = self._transactions
         catch_up = CatchUp(transactions, usage.catch_up, summaries.catch_up)
-        # No bind, release or provider waits for these.
-        self.bookkeeping = (
+        return [
             Loop("catch-up with an earlier release", catch_up.run, 5),
-            Loop("search for servers' projects", partial(projects.ask_nova, transactions, nova), 5),
+            Loop("search for servers' projects", partial(projects.ask_nova, transactions, self._nova), 5),
             Loop("summing of usage", partial(days.sum_and_forget, transactions), Pace(300, spacing=1)),
             Loop(
                 "summing up of hosts", partial(summaries.sum_up_changed, transactions), Pace(10, spacing=0.5)
             ),
-        )
+        ]
 
     def listen(self) -> None:
         self._metrics.start()

@@ -93,6 +93,17 @@ SECTIONS["api"] = [
 ]
 
 SECTIONS["conductor"] = [
+    cfg.StrOpt(
+        "role",
+        default="all",
+        choices=[
+            ("all", "Both of the others."),
+            ("binds", "Serve the API, and the agents' calls that a user waits for."),
+            ("reports", "Take the agents' heartbeats and reports, and audit Placement."),
+        ],
+        help="What this conductor does. In a fleet of thousands of hosts, binds are faster on conductors of "
+        "their own. A cloud needs a running conductor for each of the two roles.",
+    ),
     cfg.IntOpt(
         "bind_deadline",
         default=240,

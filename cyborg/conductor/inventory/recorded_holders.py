@@ -14,6 +14,17 @@ from cyborg.objects.ids import HostId
 from cyborg.objects.reports import DeviceIdentity, RecordedHolder
 from cyborg.objects.states import Action, HandleState, OperationState
 
+_HOLDERS_ON_HOST = (
+    sa.select(Handle.uuid, Request.uuid, Handle.unknown_request)
+    .select_from(Handle)
+    .join(Deployable)
+    .join(Device)
+    .outerjoin(Request, Request.handle_id == Handle.id)
+    .where(
+        Device.host_id == sa.bindparam("host"), Request.id.is_not(None) | Handle.unknown_request.is_not(None)
+    )
+)
+
 
 def accept_changes(
     transaction: Transaction,
@@ -46,20 +57,14 @@ def compare(
     changed_rows(
         transaction.session, sa.update(Host).where(Host.id == host_id).values(holders_digest=digest or None)
     )
-    on_host = Device.host_id == host_id
-    query = (
-        sa.select(Handle.uuid, Request.uuid)
-        .join(Request)
-        .join(Deployable, Handle.deployable_id == Deployable.id)
-        .join(Device)
-    )
-    held = set(map(tuple, transaction.session.execute(query.where(on_host))))
+    rows = transaction.session.execute(_HOLDERS_ON_HOST, {"host": host_id}).all()
+    held = {(handle, request) for handle, request, _ in rows if request}
     others = [one for one in records if (one.handle_uuid, one.request_uuid) not in held]
-    if not (others or transaction.handles(on_host, Handle.unknown_request.is_not(None))):
+    if not (others or any(unknown_request for *_, unknown_request in rows)):
         return
     transaction.lock_devices_of(host_id)
     transaction.session.expire_all()
-    handles = transaction.handles(on_host)
+    handles = transaction.handles(Device.host_id == host_id)
     by_uuid = {one.handle.uuid: one for one in handles}
     unknown = {}
     for record in others:

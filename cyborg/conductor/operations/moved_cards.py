@@ -13,6 +13,15 @@ from cyborg.objects.states import HandleState
 
 # A number that more records have than this identifies nothing.
 _MOST_RECORDS = 8
+_OTHER = aliased(Device)
+_SEEN_ELSEWHERE = sa.select(Device).where(
+    Device.host_id == sa.bindparam("host"),
+    ~Device.missing,
+    sa.exists().where(
+        (_OTHER.serial == Device.serial) & (_OTHER.ids == Device.ids) & (_OTHER.host_id != Device.host_id),
+        _OTHER.condition_since > Device.condition_since,
+    ),
+)
 
 
 def former_records(session: Session, device: Device, now: datetime) -> Sequence[tuple[Device, Host]]:
@@ -28,11 +37,7 @@ def former_records(session: Session, device: Device, now: datetime) -> Sequence[
 
 def doubt_those_seen_elsewhere(transaction: Transaction, host: Host) -> None:
     """While a host is off, a card can leave it and come back without ever showing as missing."""
-    other = aliased(Device)
-    is_alike = (other.serial == Device.serial) & (other.ids == Device.ids) & (other.host_id != Device.host_id)
-    was_elsewhere = sa.exists().where(is_alike, other.condition_since > Device.condition_since)
-    query = sa.select(Device).where(Device.host_id == host.id, ~Device.missing, was_elsewhere)
-    for device in transaction.session.scalars(query).all():
+    for device in transaction.session.scalars(_SEEN_ELSEWHERE, {"host": host.id}).all():
         follow_arrival(transaction, device)
 
 

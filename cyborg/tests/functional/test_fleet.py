@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 import webob
 
+from cyborg.objects.errors import Unavailable
 from cyborg.tests.support import neighbours
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import gpu
@@ -104,6 +105,33 @@ def test_one_conductor_checks_for_drift_for_all(site, node):
         site.conductors.reverse()
         site.conduct()
         assert placement_calls(site)["GET", "resource_providers"] == 1
+
+
+def test_a_conductor_for_binds_and_one_for_reports_do_all_that_one_for_both_does(site, node):
+    whole = site.conductors.pop()
+    whole.stop()
+    for role in ("binds", "reports"):
+        site.options.append({"conductor": {"role": role}})
+        site.start_conductor()
+    for_binds, for_reports = site.conductors
+
+    def names(*conductors):
+        return {loop.name for one in conductors for loop in (*one.loops, *one.bookkeeping)}
+
+    assert names(for_binds, for_reports) == names(whole)
+    request = hold(site, node)
+    assert site.placement.capacity(node.provider()) == (1, 1)
+    node.plug(gpu(ADDRESSES[0]))
+    site.settle()
+    assert f"cn1_{ADDRESSES[0]}" not in site.placement.providers()
+    site.conductors.reverse()
+    site.settle()
+    assert site.placement.capacity(node.provider(ADDRESSES[0])) == (1, 0)
+
+    for_reports.stop()
+    site.nova.delete(request)
+    with pytest.raises(Unavailable):
+        node.report()
 
 
 @pytest.mark.slow

@@ -170,11 +170,15 @@ def test_restores_after_a_reboot_go_in_the_background_and_a_release_does_not(sit
     request = hold(site, node)
     node.stop()
     node.reboot()
+    # A restore that the agent has done by itself needs no task.
+    node.change(GPU, bind_fails=True)
     site.bus.take()
     site.run()
     node.start()
-    eventually(lambda: site.admin.get("/operations", action="restore", state="succeeded")["operations"])
-    assert {topic for _, topic in site.bus.take()} == {BACKGROUND}
+    eventually(lambda: site.admin.get("/operations", action="restore", state="failed")["operations"])
+    sent = site.bus.take()
+    assert (("claim_task", BACKGROUND) in sent, {topic for _, topic in sent}) == (True, {BACKGROUND})
+    node.change(GPU, bind_fails=False)
     site.nova.delete(request)
     eventually(lambda: device_state(site) == "available")
     assert {("claim_task", MAIN), ("finish_task", MAIN)} <= {*site.bus.take()}
@@ -196,8 +200,10 @@ def test_a_restore_does_not_wait_behind_reports_since_its_handle_may_be_released
     hold(site, node)
     node.stop()
     node.reboot()
+    node.change(GPU, bind_fails=True)
     node.start()
     (target,) = node.report()
+    node.change(GPU, bind_fails=False)
     fall_behind_with_reports(site, gates)
     node.agent.worker(target).step(background=True)
     assert site.admin.get("/operations", action="restore", state="succeeded")["operations"]
