@@ -156,7 +156,7 @@ SECTIONS["conductor"] = [
         "silent_host_grace",
         default=300,
         min=0,
-        help="Seconds for which an agent may be down before its devices are withdrawn from Placement.",
+        help="Seconds for which an agent may be down before its devices are reserved in Placement.",
     ),
     cfg.IntOpt(
         "request_expiry",

@@ -120,7 +120,7 @@ def concerns_of(
     handle_error: str | None,
     why_unusable: str | None,
 ) -> dict[Concern, str | None]:
-    """All that keeps a device, or a part of it, out of service. Each has its detail, if there is one."""
+    """All that keeps a device, or a part of it, off offer. Each has its detail, if there is one."""
     found: dict[Concern, str | None] = {}
     if drain_reason is not None:
         found[Concern.DRAINED] = drain_reason or None

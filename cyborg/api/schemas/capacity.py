@@ -16,7 +16,7 @@ class Total(View):
     model = text_field("The model's name if that is known, and else its ids.")
     owner = choice_field(("cyborg", "nova"), "Who sells them. No device profile can have Nova's.")
     total = Field(int, "The sum of the other figures.")
-    held = Field(int, "What consumers hold, even on a device that is out of service.")
+    held = Field(int, "What consumers hold, even on a device that is off offer.")
     free = Field(int, "What can be had now. Not all free memory can be cut into slices.")
     unavailable = Field({TEXT: int}, "The rest, by the first reason that applies.")
 

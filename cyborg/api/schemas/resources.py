@@ -83,7 +83,7 @@ class Health(View):
 
 
 class Concern(View):
-    """One thing that keeps a device, or a part of it, out of service."""
+    """One thing that keeps a device, or a part of it, off offer."""
 
     reason = choice_field(availability.Concern, "Each has its own way back.")
     detail = text_field("The operator's reason, or the fault in words.", null=True)

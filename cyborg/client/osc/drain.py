@@ -87,7 +87,7 @@ class DrainDevices(Lister):
 
 
 class UndrainDevices(Lister):
-    """End a drain of accelerator devices or of a host, and list what stays out of service"""
+    """End a drain of accelerator devices or of a host, and list what stays off offer"""
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -107,7 +107,7 @@ class UndrainDevices(Lister):
             for device in _now(self, named, parsed_args)
             for concern in device_words.concerns(device.node["device"])
         ]
-        return ("device", "still_out_of_service"), rows
+        return ("device", "still_off_offer"), rows
 
 
 class RetireDevices(Command):

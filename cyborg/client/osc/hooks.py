@@ -56,7 +56,7 @@ class EnableDevice(DisableDevice):
     def after(self, parsed_args: argparse.Namespace, return_code: Any) -> Any:
         device = self.call("GET", f"/devices/{segment(parsed_args.device)}")
         if device.get("attention"):
-            remark = f"{device['name']} is still out of service: {'; '.join(device_words.concerns(device))}"
+            remark = f"{device['name']} is still off offer: {'; '.join(device_words.concerns(device))}"
             streams.remark(self.cmd.app.stderr, printable(remark))
         return return_code
 

@@ -45,4 +45,4 @@ def _withdraw(transaction: Transaction, host: Host) -> None:
     if changed_rows(transaction.session, sa.update(Host).where(still_silent).values(silent=True)):
         transaction.is_background = True
         publishing.republish_devices(transaction, transaction.lock_devices_of(host.id))
-        transaction.log(f"The agent {host.name} is silent, so its devices are withdrawn.", logging.WARNING)
+        transaction.log(f"The agent {host.name} is silent, so its devices are off offer.", logging.WARNING)

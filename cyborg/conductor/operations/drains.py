@@ -1,4 +1,4 @@
-"""Taking devices and hosts out of service, and back.
+"""Taking devices and hosts off offer, and back.
 
 A host's drain disables each of its devices that is not disabled already, so all that reads a device's
 status respects it, and so does release 19.

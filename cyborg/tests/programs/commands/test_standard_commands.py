@@ -34,7 +34,7 @@ def test_devices_go_by_name_a_refusal_fails_and_the_tables_say_what_matters(site
 
     site.admin.call("POST", "/hosts/cn1/drain", {"reason": "bios"}, expect=204)
     enabled = openstack.call(f"device enable cn1_{GPU}")
-    assert enabled == (0, "", f"cn1:{GPU} is still out of service: drained: bios\n")
+    assert enabled == (0, "", f"cn1:{GPU} is still off offer: drained: bios\n")
 
     group = "resources:PGPU=1,trait:CUSTOM_GPU_NVIDIA_H100=required,count=8"
     made = openstack.run(f"device profile create hgx --group {group} --description", "Eight GPUs. " * 20)

@@ -87,7 +87,7 @@ def test_a_drain_disables_lists_the_holders_and_waits_until_the_card_is_closed_a
     site.settle()
     assert site.placement.capacity(node.provider(OTHER_GPU)) == (1, 1)
     (left,) = openstack.json("device undrain --host cn1")
-    assert left == {"device": f"cn1:{GPU}", "still_out_of_service": f"disabled: {REASON}"}
+    assert left == {"device": f"cn1:{GPU}", "still_off_offer": f"disabled: {REASON}"}
     site.settle()
     assert site.placement.capacity(node.provider(OTHER_GPU)) == (1, 0)
     refusal = openstack.refusal(f"device retire cn1:{GPU} ../x --host cn1")
