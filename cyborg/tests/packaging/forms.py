@@ -51,7 +51,8 @@ class Forms:
 
     def git(self):
         subdirectory = "" if self._project == "." else f"#subdirectory={self._project}"
-        return f"git+{self._repository('repository').as_uri()}{subdirectory}"
+        # pip 23.0 takes no `NAME @ URL` whose URL lacks a host.
+        return f"git+file://localhost{self._repository('repository')}{subdirectory}"
 
     def _repository(self, name):
         tree = self.plain_tree(name)
