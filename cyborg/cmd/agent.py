@@ -5,7 +5,7 @@ import sys
 from oslo_config import cfg
 
 from cyborg.agent.service import Agent
-from cyborg.cmd import launcher, startup
+from cyborg.cmd import command_line, launcher, startup
 from cyborg.cmd.machines import configured_machine
 from cyborg.common.waiting import wait_for
 from cyborg.conf import files
@@ -13,7 +13,7 @@ from cyborg.rpc import transport
 from cyborg.rpc.client import ConductorClient
 
 
-@startup.program()
+@command_line.program()
 def main() -> None:
     conf = startup.load_options(cfg.CONF, sys.argv[1:])
     if not conf.agent.enabled_drivers:

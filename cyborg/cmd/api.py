@@ -6,7 +6,7 @@ import sys
 from oslo_config import cfg
 
 from cyborg.api import app, server, tls
-from cyborg.cmd import launcher, startup
+from cyborg.cmd import command_line, launcher, startup
 from cyborg.common.ports import check_port_is_free
 from cyborg.common.waiting import wait_for
 from cyborg.db import engine
@@ -14,7 +14,7 @@ from cyborg.db.migration import Schema
 from cyborg.rpc import transport
 
 
-@startup.program()
+@command_line.program()
 def main() -> None:
     conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options, app.register_options)
     startup.start_logging(conf)

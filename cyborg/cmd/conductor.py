@@ -4,7 +4,7 @@ import sys
 
 from oslo_config import cfg
 
-from cyborg.cmd import launcher, startup
+from cyborg.cmd import command_line, launcher, startup
 from cyborg.common.waiting import wait_for
 from cyborg.conductor.service import Conductor
 from cyborg.db import engine
@@ -12,7 +12,7 @@ from cyborg.db.migration import Schema
 from cyborg.rpc import transport
 
 
-@startup.program()
+@command_line.program()
 def main() -> None:
     conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options)
     startup.start_logging(conf)

@@ -2,17 +2,10 @@
 
 import argparse
 import sys
-from functools import partial
+from importlib import import_module
 from typing import Any
 
-from oslo_config import cfg
-
-from cyborg.cmd import startup
-from cyborg.db import engine
-from cyborg.db.backfills import BACKFILLS
-from cyborg.db.migration import Schema
-from cyborg.objects.errors import ConfigError
-from cyborg.takeover import command as takeover
+from cyborg.cmd import command_line
 
 
 def _count(text: str) -> int:
@@ -48,51 +41,8 @@ def _add_commands(subparsers: Any) -> None:
     revision.add_argument("--autogenerate", action="store_true")
 
 
-def _migrate_data(database: engine.Database, max_count: int | None) -> int:
-    """Return the exit status: 1 if rows are left."""
-    is_finished = True
-    Schema(database).check()
-    if not BACKFILLS:
-        print("This release has no data migrations.")
-    for backfill in BACKFILLS:
-        done, left = backfill.run(database, max_count), backfill.remaining(database)
-        print(f"{backfill.name}: {done} migrated, {left} left.")
-        is_finished &= not left
-    return 0 if is_finished else 1
-
-
 def main() -> None:
     # A script runs the data migrations again after a status of 1, so none of their failures may have it.
-    with startup.program(failure=2 if "online_data_migrations" in sys.argv else 1):
-        _run()
-
-
-def _run() -> None:
-    cfg.CONF.register_cli_opt(cfg.SubCommandOpt("command", handler=_add_commands))
-    conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options)
-    startup.start_logging(conf)
-    database, command = engine.Database(conf), conf.command
-    database.connect()
-    schema = Schema(database, conf.database.mysql_engine)
-    match command.name:
-        case "upgrade" if command.revision == "head":
-            say = partial(print, flush=True)
-            flags = {"dry_run": command.dry_run, "again": command.take_over_again}
-            takeover.upgrade(conf, database, say, all_cards=command.all_cards, **flags)
-        case "upgrade" if command.dry_run or command.take_over_again:
-            raise ConfigError("A take-over needs the latest schema, so leave out --revision.")
-        case "upgrade":
-            schema.upgrade(command.revision)
-        case "stamp":
-            schema.stamp(command.revision)
-        case "version":
-            print(schema.version())
-        case "create_schema":
-            schema.create()
-        case "online_data_migrations":
-            sys.exit(_migrate_data(database, command.max_count))
-        case "revision":
-            schema.new_revision(command.message, autogenerate=command.autogenerate)
-        case _:
-            conf.print_help(sys.stderr)
-            sys.exit(2)
+    with command_line.program(failure=2 if "online_data_migrations" in sys.argv else 1):
+        conf = command_line.read_with_subcommands(_add_commands)
+        sys.exit(import_module("cyborg.cmd.subcommands.dbsync").run(conf))

@@ -2,34 +2,14 @@
 
 import argparse
 import logging
-import os
 import sys
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from oslo_config import cfg
-
-from cyborg import conf as options
-from cyborg.api import app
-from cyborg.cmd import startup
-from cyborg.cmd.machines import configured_machine
-from cyborg.db import engine
-from cyborg.db.migration import Schema
-from cyborg.drivers.machines import direct_machine
-from cyborg.host.errors import HostError
-from cyborg.manage import audit, check, findings, retire
-from cyborg.manage.discovery import Discovery
-from cyborg.manage.selftest import command as selftest
-from cyborg.manage.sysfs_copy import kernel_of
-from cyborg.objects.errors import ConfigError, Unavailable, quoted
-from cyborg.objects.maintenance import Retire
-from cyborg.rpc import transport
-from cyborg.rpc.client import ConductorClient
-
-_SECOND_LOOK_AFTER = 2
-_PROGRESS_EVERY = 1000
-_PROVIDERS_LEFT = 3
+from cyborg.cmd import command_line
+from cyborg.objects.errors import quoted
 
 
 def _number(text: str, least: int) -> int:
@@ -68,92 +48,10 @@ def _add_commands(subparsers: Any) -> None:
     add("--wait", metavar="SECONDS", type=partial(_number, least=0), default=30, help="For Placement (30).")
 
 
-def _sysfs_at(directory: Path) -> Path:
-    for candidate in (directory, directory / "sys"):
-        if (candidate / "bus/pci/devices").is_dir():
-            return candidate.resolve()
-    raise ConfigError(f"--sysfs-root: {directory} has no bus/pci/devices.")
-
-
-def _discover(conf: cfg.ConfigOpts) -> int:
-    root = conf.command.sysfs_root
-    machine = direct_machine(conf, kernel_of(_sysfs_at(root))) if root else configured_machine(conf)
-    try:
-        discovery = Discovery(conf, machine, is_live=root is None)
-    except (HostError, OSError) as error:
-        sys.exit(f"error: {error}")
-    for reason in discovery.warnings:
-        print(f"warning: {reason}", file=sys.stderr)
-    if conf.command.owner:
-        print(discovery.as_lines_for_nova())
-    else:
-        print(discovery.as_json() if conf.command.format == "json" else discovery.as_table())
-    return 0
-
-
-def _check_config(conf: cfg.ConfigOpts) -> int:
-    found = check.check(conf)
-    print(findings.as_text(conf, found))
-    return findings.exit_code(found)
-
-
-def _selftest(conf: cfg.ConfigOpts) -> int:
-    # An unexpected error's traceback belongs in the bug report, and not in the agent's log.
-    logging.disable(logging.NOTSET)
-    logging.basicConfig(level=logging.DEBUG if conf.debug else logging.ERROR)
-    if os.geteuid() == 0:
-        # Only sudo's rule needs that name, and its directory goes when the agent stops.
-        conf.set_override("helper_socket", None, "agent")
-    command = conf.command
-    return selftest.run(conf, configured_machine(conf), command.device, is_confirmed=command.yes)
-
-
-def _database(conf: cfg.ConfigOpts) -> engine.Database:
-    database = engine.Database(conf)
-    Schema(database).check()
-    return database
-
-
-def _conductor(conf: cfg.ConfigOpts) -> ConductorClient:
-    broker = transport.connect(conf)
-    try:
-        transport.check_broker(broker)
-    except Unavailable as error:
-        raise Unavailable(f"The message broker cannot be reached: {error.message}") from None
-    return ConductorClient(broker)
-
-
-def _show_progress(count: int) -> None:
-    if count % _PROGRESS_EVERY == 0:
-        print(f"Providers compared so far: {count}", file=sys.stderr)
-
-
-def _audit(conf: cfg.ConfigOpts) -> int:
-    command = conf.command
-    auditor = audit.Audit(conf, _database(conf), rate=command.rate, pause=_SECOND_LOOK_AFTER)
-    result = auditor.run(command.only_host, _show_progress, _conductor(conf) if command.fix else None)
-    print(result.as_json() if command.format == "json" else result.as_text())
-    return result.exit_code
-
-
-def _retire(conf: cfg.ConfigOpts) -> int:
-    command = conf.command
-    what, say = Retire(**{command.kind: command.target}), partial(print, flush=True)
-    return 0 if retire.retire(_database(conf), _conductor(conf), what, command.wait, say) else _PROVIDERS_LEFT
-
-
-@startup.program()
+@command_line.program()
 def main() -> None:
-    conf = cfg.CONF
-    conf.register_cli_opt(cfg.SubCommandOpt("command", handler=_add_commands))
-    startup.read_options(conf, sys.argv[1:], engine.register_options, app.register_options)
-    if conf.command.name is None:
-        conf.print_help(sys.stderr)
-        sys.exit(2)
+    conf = command_line.read_with_subcommands(_add_commands)
     # The commands say for themselves what the libraries would log.
     logging.disable()
-    if conf.command.name == "check-config":
-        sys.exit(_check_config(conf))
-    options.check(conf)
-    commands = {"discover": _discover, "selftest": _selftest, "audit": _audit, "retire": _retire}
-    sys.exit(commands[conf.command.name](conf))
+    name = conf.command.name.replace("-", "_")
+    sys.exit(import_module(f"cyborg.cmd.subcommands.{name}").run(conf))

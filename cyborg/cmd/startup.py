@@ -1,15 +1,15 @@
-"""What every program does first: read its options, set up logging, and explain a bad option."""
+"""What every service does first: read and check its options, and set up logging."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from oslo_config import cfg
 from oslo_log import log
 
 from cyborg import conf as options
-from cyborg.common.program import running
-from cyborg.conf import clients, locations, parsing
+from cyborg.cmd import command_line
+from cyborg.cmd.command_line import Registrar
+from cyborg.conf import clients, slips
 from cyborg.conf.logs import log_destination
 from cyborg.objects.errors import ConfigError
 from cyborg.rpc import transport
@@ -21,49 +21,23 @@ _QUIET = [
     "oslo_service.backend=ERROR",
     "oslo.privsep.daemon=INFO",
 ]
-
-
-@contextmanager
-def program(failure: int = 1) -> Iterator[None]:
-    with running(failure), naming_bad_options(cfg.CONF):
-        yield
-
-
-@contextmanager
-def naming_bad_options(conf: cfg.ConfigOpts) -> Iterator[None]:
-    """Add the file and line to an error about an option."""
-    try:
-        yield
-    except cfg.Error as error:
-        # A library has registered and read its own option, and its message may quote a password.
-        raise locations.with_location(conf, next(options.bad_values(conf), ConfigError(str(error)))) from None
-    except ConfigError as error:
-        raise locations.with_location(conf, error) from None
+_OF_EVERY_SERVICE = (transport.register_options, clients.register)
 
 
 def load_options(
-    conf: cfg.ConfigOpts,
-    arguments: Sequence[str],
-    *registrars: Callable[[cfg.ConfigOpts], None],
-    **parse_options: Any,
+    conf: cfg.ConfigOpts, arguments: Sequence[str], *registrars: Registrar, **parse_options: Any
 ) -> cfg.ConfigOpts:
-    read_options(conf, arguments, *registrars, **parse_options)
-    with naming_bad_options(conf):
+    command_line.read(conf, arguments, *_OF_EVERY_SERVICE, *registrars, **parse_options)
+    with command_line.naming_bad_options(conf):
         options.check(conf)
     return conf
 
 
-def read_options(
-    conf: cfg.ConfigOpts,
-    arguments: Sequence[str],
-    *registrars: Callable[[cfg.ConfigOpts], None],
-    **parse_options: Any,
-) -> None:
-    """Without looking at their values."""
-    log.register_options(conf)
-    for register in (transport.register_options, options.register, clients.register, *registrars):
+def add_options(conf: cfg.ConfigOpts, *registrars: Registrar) -> None:
+    """For a program that has read its command line before it loaded the libraries."""
+    for register in (*_OF_EVERY_SERVICE, *registrars):
         register(conf)
-    parsing.parse(conf, arguments, **parse_options)
+    slips.check(conf)
 
 
 def start_logging(conf: cfg.ConfigOpts) -> None:

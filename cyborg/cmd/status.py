@@ -8,7 +8,7 @@ from oslo_config import cfg
 from oslo_upgradecheck import common_checks, upgradecheck
 from oslo_upgradecheck.upgradecheck import Code, Result
 
-from cyborg.cmd import startup
+from cyborg.cmd import command_line, startup
 from cyborg.conf import upgrade_levels
 from cyborg.db import compatibility, connections, engine, old_tables
 from cyborg.db.backfills import BACKFILLS
@@ -131,7 +131,7 @@ class Checks(upgradecheck.UpgradeCommands):
 
 
 # Our other programs exit with 1, which here would pass for a warning.
-@startup.program(failure=Code.FAILURE)
+@command_line.program(failure=Code.FAILURE)
 def main() -> None:
     upgradecheck.register_cli_options(cfg.CONF, Checks())
     conf = startup.load_options(cfg.CONF, sys.argv[1:], engine.register_options)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import entry_points
 
 from oslo_config import cfg
 
 from cyborg.common.text import near_miss
+from cyborg.conf import HELPER_SECTION
 from cyborg.conf.files import fold
 
 # A section and an option.
@@ -16,6 +18,15 @@ Declarations = Iterable[tuple[str, Sequence[cfg.Opt]]]
 
 VERY_LIKE = 0.85
 _MOST_LISTED = 8
+
+
+def of_namespaces(*prefixes: str) -> Iterator[tuple[str, Sequence[cfg.Opt]]]:
+    """What the installed packages declare for oslo.config's tools."""
+    for entry_point in entry_points(group="oslo.config.opts"):
+        if entry_point.name.startswith(prefixes):
+            for group, declared in entry_point.load()():
+                section = getattr(group, "name", group) or "DEFAULT"
+                yield HELPER_SECTION if section == "privsep" else section, list(declared)
 
 
 def registered(conf: cfg.ConfigOpts) -> set[Name]:

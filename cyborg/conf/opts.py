@@ -1,7 +1,6 @@
 """The lists of options: ours, for oslo.config's tools, and those of the libraries."""
 
 from collections.abc import Iterator, Sequence
-from importlib.metadata import entry_points
 
 from keystoneauth1 import exceptions, loading
 from oslo_config import cfg
@@ -26,21 +25,13 @@ def list_library_opts() -> list[tuple[str, Sequence[cfg.Opt]]]:
     }
     return [
         *((section, list(login.values())) for section in clients.SECTIONS),
-        *of_namespaces("oslo.privsep"),
+        *known.of_namespaces("oslo.privsep"),
     ]
-
-
-def of_namespaces(*prefixes: str) -> Iterator[tuple[str, Sequence[cfg.Opt]]]:
-    for entry_point in entry_points(group="oslo.config.opts"):
-        if entry_point.name.startswith(prefixes):
-            for group, declared in entry_point.load()():
-                section = getattr(group, "name", group) or "DEFAULT"
-                yield options.HELPER_SECTION if section == "privsep" else section, list(declared)
 
 
 def installed(conf: cfg.ConfigOpts) -> list[tuple[str, Sequence[cfg.Opt]]]:
     """All that a cyborg.conf can hold. It is slow, since it loads every library and driver."""
-    return [*list_opts(), *of_namespaces(*_NAMESPACES), *_of_auth_plugins(conf)]
+    return [*list_opts(), *known.of_namespaces(*_NAMESPACES), *_of_auth_plugins(conf)]
 
 
 def _of_auth_plugins(conf: cfg.ConfigOpts) -> Iterator[tuple[str, Sequence[cfg.Opt]]]:

@@ -9,7 +9,7 @@ from oslo_config import cfg
 
 from cyborg import conf as options
 from cyborg.common import release
-from cyborg.conf import files, opts, slips
+from cyborg.conf import files, known, slips
 from cyborg.objects.errors import ConfigError
 
 _PROJECT = "cyborg"
@@ -48,12 +48,12 @@ def _explaining_errors(indexed: cfg.ConfigOpts) -> Iterator[None]:
 def _logging_entries(conf: cfg.ConfigOpts) -> list[tuple[files.Entry, cfg.Opt]]:
     """The command line has these options too, so oslo.config reads them at once, and blames that."""
     last = {entry.option: entry for entry in files.entries(conf) if entry.section == "DEFAULT"}
-    return [(last[option.dest], option) for option in _logging_options() if option.dest in last]
+    return [(last[one.dest], one) for one in _logging_options() if one.dest in last] if last else []
 
 
 @cache
 def _logging_options() -> list[cfg.Opt]:
-    return [option for _, declared in opts.of_namespaces("oslo.log") for option in declared]
+    return [option for _, declared in known.of_namespaces("oslo.log") for option in declared]
 
 
 def _check_switches(logging_entries: Sequence[tuple[files.Entry, cfg.Opt]]) -> None:

@@ -91,7 +91,6 @@ class DeployableRow(NamedTuple):
     bitstream_id: str | None
     traits: list[str]
     was_published: bool
-    is_due: bool
     is_pool: bool
     pool_uuid: str | None
     device_uuid: str
@@ -184,7 +183,6 @@ _DEPLOYABLES = (
         Deployable.bitstream_id,
         Deployable.traits,
         (Deployable.audit_due.is_not(None) & ~Deployable.owned_by_nova).label("was_published"),
-        Deployable.publish_due.is_not(None).label("is_due"),
         Deployable.is_pool,
         _POOL.uuid.label("pool_uuid"),
         Device.uuid.label("device_uuid"),

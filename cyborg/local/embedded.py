@@ -9,15 +9,14 @@ from oslo_config import cfg
 
 from cyborg.agent.service import Agent
 from cyborg.api import app, server
-from cyborg.cmd import startup
+from cyborg.cmd import command_line, startup
 from cyborg.cmd.machines import configured_machine
 from cyborg.common.waiting import wait_until
 from cyborg.conductor.service import Conductor
 from cyborg.conf import check as check_options
 from cyborg.db import engine, old_tables
 from cyborg.db.migration import Schema
-from cyborg.db.models import Deployable, Host
-from cyborg.db.queries import Queries
+from cyborg.db.models import Deployable, Host, Operation
 from cyborg.drivers.framework.loading import register_options
 from cyborg.drivers.machines import direct_machine
 from cyborg.host.machine import Machine
@@ -32,6 +31,12 @@ from cyborg.sim.rack import HostDescription
 
 _PUBLISH_TIMEOUT = 20
 _THREADS = 32
+_IS_UNSETTLED = sa.select(
+    sa.exists().where(
+        Operation.state.in_(UNFINISHED_STATES), Operation.action.in_((Action.PARTITION, Action.CLEAN))
+    ),
+    sa.exists().where(Deployable.publish_due.is_not(None)),
+)
 
 
 class Embedded:
@@ -54,7 +59,7 @@ class Embedded:
         self._rack = rack
         self._bus = Bus()
         self._conf = conf = options.read(cfg.CONF, config_files)
-        with startup.naming_bad_options(conf):
+        with command_line.naming_bad_options(conf):
             options.object_to_unused(conf, is_simulation=rack is not None)
             startup.start_logging(options.decide(conf, state_dir, placement))
             if service_login:
@@ -68,7 +73,7 @@ class Embedded:
         if self._rack is not None:
             write_samples(bitstreams)
         agents = list(map(self._simulated_agent, self._rack or ()))
-        with startup.naming_bad_options(conf):
+        with command_line.naming_bad_options(conf):
             if self._rack is None:
                 agents.append(self._agent(conf, configured_machine(conf)))
             application = app.create(
@@ -109,18 +114,18 @@ class Embedded:
         now = self._database.now()
         # They all ran in the last such process, so one that has a new id need not wait for its earlier self.
         self._database.write(sa.update(Host).where(Host.is_alive(now)).values(alive_until=now))
+        # Nor need the publisher wait for the end of that process's leases.
+        to_publish: sa.ColumnElement[bool] = Deployable.publish_due.is_not(None)
         if self._placement.is_new:
-            was_published = Deployable.audit_due.is_not(None)
-            self._database.write(sa.update(Deployable).where(was_published).values(publish_due=now))
+            to_publish |= Deployable.audit_due.is_not(None)
+        self._database.write(sa.update(Deployable).where(to_publish).values(publish_due=now))
 
     def _agent(self, conf: cfg.ConfigOpts, machine: Machine) -> Agent:
         return Agent(conf, machine, self._bus.transport(conf))
 
     def _simulated_agent(self, description: HostDescription) -> Agent:
         directory = self._state_dir / "hosts" / description.name
-        conf = options.decide(
-            options.read(cfg.ConfigOpts(), self._config_files), self._state_dir, self._placement
-        )
+        conf = options.read_for_an_agent(self._config_files, self._state_dir)
         conf.set_override("host", description.name)
         conf.set_override("resource_provider_name", description.name, "agent")
         conf.set_override("state_dir", options.literal(directory / "agent"), "agent")
@@ -140,13 +145,7 @@ class Embedded:
         return agent
 
     def wait_until_on_offer(self, timeout: float) -> None:
-        queries = Queries(self._database)
-
-        def is_settled() -> bool:
-            first_work = {"state": UNFINISHED_STATES, "action": (Action.PARTITION, Action.CLEAN)}
-            return not (queries.operations(first_work) or any(row.is_due for row in queries.deployables({})))
-
-        wait_until(is_settled, timeout)
+        wait_until(lambda: not any(self._database.read(_IS_UNSETTLED)[0]), timeout)
 
 
 def _simulated_host(directory: Path) -> SimulatedHost:

@@ -10,6 +10,7 @@ from oslo_config import cfg
 
 from cyborg.api import app
 from cyborg.cmd import startup
+from cyborg.cmd.command_line import Registrar
 from cyborg.conf import files, locations
 from cyborg.conf.logs import log_destination
 from cyborg.db import engine
@@ -46,14 +47,19 @@ def literal(path: Path) -> str:
 
 
 def read(conf: cfg.ConfigOpts, config_files: Sequence[str]) -> cfg.ConfigOpts:
-    return startup.load_options(
-        conf,
-        [f"--config-file={name}" for name in config_files],
-        engine.register_options,
-        app.register_options,
-        default_config_files=[],
-        default_config_dirs=[],
-    )
+    return _load(conf, config_files, engine.register_options, app.register_options)
+
+
+def read_for_an_agent(config_files: Sequence[str], state_dir: Path) -> cfg.ConfigOpts:
+    """A simulated host's own copy, without the options of the API and the database."""
+    conf = _load(cfg.ConfigOpts(), config_files)
+    _decide_for_agents(conf, state_dir)
+    return conf
+
+
+def _load(conf: cfg.ConfigOpts, config_files: Sequence[str], *registrars: Registrar) -> cfg.ConfigOpts:
+    arguments = [f"--config-file={name}" for name in config_files]
+    return startup.load_options(conf, arguments, *registrars, default_config_files=[], default_config_dirs=[])
 
 
 def object_to_unused(conf: cfg.ConfigOpts, *, is_simulation: bool) -> None:
@@ -88,15 +94,11 @@ def _places(conf: cfg.ConfigOpts, section: str, option: str | None) -> Iterator[
 
 
 def decide(conf: cfg.ConfigOpts, state_dir: Path, placement: PlacementChild) -> cfg.ConfigOpts:
-    conf.set_default("periodic_interval", 10)
+    _decide_for_agents(conf, state_dir)
     conf.set_override("auth_strategy", "noauth")
-    conf.set_override("state_path", literal(state_dir))
     in_a_url = literal(state_dir).replace("%", "%25").replace("?", "%3F")
     conf.set_override("connection", f"sqlite:///{in_a_url}/cyborg.sqlite", "database")
     conf.set_override("slave_connection", None, "database")
-    conf.set_override("standalone", True, "agent")
-    if not conf.glance.endpoint_override:
-        conf.set_default("directory", literal(state_dir / "bitstreams"), "bitstreams")
     if not log_destination(conf):
         for option, value in {"log_file": literal(state_dir / "cyborg.log"), **LOG_ROTATION}.items():
             conf.set_default(option, value)
@@ -105,6 +107,14 @@ def decide(conf: cfg.ConfigOpts, state_dir: Path, placement: PlacementChild) -> 
     for option, given in {**login, "endpoint": placement.url, "endpoint_override": placement.url}.items():
         conf.set_override(option, given, "placement")
     return conf
+
+
+def _decide_for_agents(conf: cfg.ConfigOpts, state_dir: Path) -> None:
+    conf.set_default("periodic_interval", 10)
+    conf.set_override("state_path", literal(state_dir))
+    conf.set_override("standalone", True, "agent")
+    if not conf.glance.endpoint_override:
+        conf.set_default("directory", literal(state_dir / "bitstreams"), "bitstreams")
 
 
 def use_keystone(conf: cfg.ConfigOpts, login: Mapping[str, str]) -> None:

@@ -7,7 +7,7 @@ from oslo_config import cfg
 
 from cyborg import conf as options
 from cyborg.api import app, server
-from cyborg.cmd import startup
+from cyborg.cmd import command_line, startup
 from cyborg.db import engine
 from cyborg.db.migration import Schema
 from cyborg.objects.errors import Unavailable
@@ -33,6 +33,6 @@ with suppress(Unavailable):
 # The server may fork after this import.
 _database.close()
 
-with startup.naming_bad_options(_conf):
+with command_line.naming_bad_options(_conf):
     application = app.create(_conf, _database, transport.connect(_conf), workers=server.uwsgi_workers())
     options.check(_conf)

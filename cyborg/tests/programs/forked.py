@@ -2,16 +2,19 @@
 
 import multiprocessing
 import os
+import pkgutil
 import sys
 from importlib import metadata
 from subprocess import CompletedProcess
 
+from cyborg.cmd import subcommands
 from cyborg.tests.support.programs import environment
 from cyborg.tests.support.waiting import TIMEOUT
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _PROGRAMS = [f"cyborg.cmd.{name}" for name in ("agent", "api", "conductor", "dbsync", "manage", "status")]
-_CONTEXT.set_forkserver_preload(["pytest", __name__, *_PROGRAMS, "cyborg.local.embedded"])
+_SUBCOMMANDS = [one.name for one in pkgutil.iter_modules(subcommands.__path__, f"{subcommands.__name__}.")]
+_CONTEXT.set_forkserver_preload(["pytest", __name__, *_PROGRAMS, *_SUBCOMMANDS, "cyborg.local.embedded"])
 
 
 def _become(directory, variables, command, prepare):

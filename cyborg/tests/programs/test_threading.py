@@ -15,5 +15,6 @@ PACKAGES = sorted(
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_the_package_of_each_entry_point_chooses_threads(package):
-    program = f"import {package}; from oslo_service import backend; print(backend.get_backend_type().value)"
+    first_use = "from oslo_service import backend, service; print(backend.get_backend_type().value)"
+    program = f"import {package}; {first_use}"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "threading\n"

@@ -1,7 +1,9 @@
-"""What keeps the privileged helper small. Its size is in the benchmarks."""
+"""What keeps the privileged helper small, and the commands quick. The figures are in the benchmarks."""
 
 import subprocess
 import sys
+
+import pytest
 
 HELPER = """
 import sys
@@ -16,6 +18,16 @@ try:
 except HostError:
     print(*sys.modules)
 """
+COMMAND = """
+import sys
+from cyborg.cmd.{} import main
+
+sys.argv = {}
+try:
+    main()
+except SystemExit:
+    print(*sys.modules)
+"""
 
 
 def run(program):
@@ -26,3 +38,18 @@ def test_the_helper_loads_no_http_client_and_no_database_library():
     loaded = {*run(HELPER).stdout.split()}
     assert "cyborg.drivers.framework.guard" in loaded
     assert not loaded & {"requests", "keystoneauth1", "openstack", "sqlalchemy"}
+
+
+@pytest.mark.parametrize("program", ["manage", "dbsync"])
+def test_help_loads_only_the_libraries_of_options_and_logging(program):
+    printed = {*run(COMMAND.format(program, [program, "--help"])).stdout.split()}
+    assert {"usage:", "oslo_log"} <= printed
+    assert not printed & {"requests", "sqlalchemy", "oslo_messaging", "pydantic", "cotyledon"}
+
+
+def test_discover_loads_nothing_of_the_control_plane(tmp_path):
+    (tmp_path / "bus/pci/devices").mkdir(parents=True)
+    arguments = ["manage", "--config-file=/dev/null", "discover", f"--sysfs-root={tmp_path}"]
+    printed = {*run(COMMAND.format("manage", arguments)).stdout.split()}
+    assert "cyborg.manage.discovery" in printed
+    assert not printed & {"sqlalchemy", "openstack", "pecan"}

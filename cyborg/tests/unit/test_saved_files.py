@@ -7,7 +7,8 @@ import pytest
 from oslo_config import cfg
 
 from cyborg.api import policy
-from cyborg.cmd.startup import load_options, naming_bad_options
+from cyborg.cmd.command_line import naming_bad_options
+from cyborg.cmd.startup import load_options
 from cyborg.drivers.framework import loading
 from cyborg.drivers.framework.delegation import BusSurvey, Rules
 from cyborg.drivers.machines import direct_machine
