@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.fleet import candidates, churn, edits, host, load, nova_owned, searches, totals
+from benchmarks.fleet import candidates, churn, edits, host, load, nova_owned, reads, searches, totals
 from benchmarks.fleet.cloud import Cloud
 from benchmarks.fleet.hardware import HOSTS_IN_A_RACK, Shape
 
@@ -31,6 +31,7 @@ _BENCHMARKS = {
     ),
     "edits": (edits, {"hosts": 10_000, "devices": 8, **_CLOUD}),
     "totals": (totals, {"hosts": 10_000, "devices": 8, "records": 1_000_000, **_CLOUD}),
+    "reads": (reads, {"hosts": 10_000, "devices": 8, **_CLOUD}),
     "searches": (searches, {"hosts": 10_000, "devices": 8, **_CLOUD}),
     "nova_owned": (nova_owned, {"hosts": 10_000, "devices": 8, "seconds": 60, "per_minute": 60, **_CLOUD}),
     "candidates": (candidates, {"hosts": 100, "devices": 8, "timeout": 30}),
@@ -78,6 +79,8 @@ def _run(given: argparse.Namespace, directory: Path) -> None:
             totals.run(cloud, given.hosts, Shape(given.devices), given.records, is_dense=given.dense)
         elif given.benchmark == "searches":
             searches.run(cloud, given.hosts, Shape(given.devices))
+        elif given.benchmark == "reads":
+            reads.run(cloud, given.hosts, Shape(given.devices))
         elif given.benchmark == "load":
             if given.roles:
                 cloud.divide_conductors()

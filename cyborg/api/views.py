@@ -180,10 +180,9 @@ def deployable(call: Call, row: DeployableRow) -> Deployable:
         parent_id=None,
         root_id=None,
         num_accelerators=row.num_accelerators,
-        device_id=None if row.is_pool else row.device_id,
+        device_id=row.device_id,
         attributes_list=json.dumps(attributes),
-        # Existing scripts take a provider UUID to mean that Placement has the provider.
-        rp_uuid=row.provider_uuid if row.was_published else None,
+        rp_uuid=row.provider_uuid,
         driver_name=row.driver_name,
         bitstream_id=None if call.privacy.hides(row.private_image) else row.bitstream_id,
         device_uuid=None if row.is_pool else row.device_uuid,

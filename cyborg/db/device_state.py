@@ -31,3 +31,15 @@ DEVICE_STATE = sa.case(
     (_has_handle(*sorted(TAKEN_STATES)), DeviceState.ALLOCATED.value),
     else_=DeviceState.AVAILABLE.value,
 )
+
+
+def is_in_state(state: DeviceState) -> sa.ColumnElement[bool]:
+    """Few devices are being cleaned or have failed, so the search for those starts from an index."""
+    handles = sa.select(Deployable.device_id).join(Handle)
+    few = {
+        DeviceState.ERROR: handles.where(Handle.state == HandleState.QUARANTINED),
+        DeviceState.PENDING_CLEANING: handles.where(Handle.state == HandleState.RECLAIMING),
+        DeviceState.CLEANING: sa.select(Operation.device_id).where(Operation.state == OperationState.RUNNING),
+    }
+    has_state = DEVICE_STATE.in_([state.value])
+    return Device.id.in_(few[state].correlate(None)) & has_state if state in few else has_state

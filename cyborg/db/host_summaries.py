@@ -37,6 +37,13 @@ class LikeHosts(NamedTuple):
         return self.is_silent or (needs_agent and not self.is_alive)
 
 
+class LikeProviders(NamedTuple):
+    kind: str
+    # A host that has one.
+    host_id: HostId
+    providers: int
+
+
 def parts_by_host(
     session: Session, host_ids: Collection[HostId], now: datetime, *, in_detail: bool = True
 ) -> dict[HostId, list[supply.Part]]:
@@ -96,6 +103,24 @@ def census(
         for host_id, parts in read.items()
     ]
     return [*found, *(_stored(session, aspect, now, changed) if host is None else ())], read
+
+
+def kinds_of_providers(
+    session: Session, resource_class: str | None, now: datetime
+) -> tuple[list[LikeProviders], Mapping[HostId, list[supply.Part]]]:
+    """With the deployables of their hosts."""
+    hosts, read = census(session, Aspect.OFFERS, now, None)
+    counts, examples = Counter[tuple[str, bool]](), dict[tuple[str, bool], HostId]()
+    for alike in hosts:
+        for offer in map(capacity.Offer._make, alike.entries):
+            if resource_class in (None, offer.resource_class):
+                for kind in (*offer.open_kinds, *offer.closed_kinds):
+                    key = kind, alike.cannot_serve(offer.needs_agent)
+                    counts[key] += alike.hosts
+                    examples.setdefault(key, alike.example)
+    parts = parts_by_host(session, set(examples.values()) - read.keys(), now)
+    parts.update(read)
+    return [LikeProviders(key[0], examples[key], count) for key, count in counts.items()], parts
 
 
 def _stored(session: Session, aspect: Aspect, now: datetime, but: Collection[HostId]) -> Iterable[LikeHosts]:

@@ -2,39 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from cyborg.db.device_state import DEVICE_STATE
+from cyborg.db.device_state import is_in_state
 from cyborg.db.models import Deployable, Device, Host, Operation, Record, Request
 from cyborg.objects.errors import Invalid, quoted
+from cyborg.objects.states import DeviceState
 
 S = TypeVar("S", bound="sa.Select[*tuple[Any, ...]]")
 # A field's name, and the value that it must have or a collection of those that it may have.
 Filters = Mapping[str, object]
 
-_IS_STANDALONE = sa.case((Request.instance_uuid.is_not(None) & ~Request.of_server, "true"), else_="false")
+_IS_STANDALONE = Request.instance_uuid.is_not(None) & ~Request.of_server
 # Fields that the API shows under another name, or takes from another table.
 _BORROWED: Mapping[type[Record], Mapping[str, Any]] = {
-    Device: {"hostname": Host.hostname, "device_state": DEVICE_STATE},
+    Device: {"hostname": Host.hostname},
     Deployable: {"hostname": Host.hostname, "device_uuid": Device.uuid, "rp_uuid": Deployable.provider_uuid},
     Operation: {"hostname": Host.hostname, "device_uuid": Device.uuid},
-    Request: {
-        "device_profile_name": Request.profile_name,
-        "device_rp_uuid": Request.provider_uuid,
-        "standalone": _IS_STANDALONE,
-    },
+    Request: {"device_profile_name": Request.profile_name, "device_rp_uuid": Request.provider_uuid},
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Page:
     limit: int | None = None
-    # The UUID of the row before the first one wanted.
+    # The UUID of the row before the first one wanted. The sort key must then be one that is never null.
     marker: str | None = None
     sort_key: str = "id"
     descending: bool = False
@@ -47,9 +44,14 @@ def conditions(table: type[Record], filters: Filters) -> Iterable[sa.ColumnEleme
     for field, wanted in filters.items():
         if table is Request and field == "consumer_uuid":
             yield Request.of_consumer(str(wanted))
-            continue
-        column = _column(table, field)
-        yield column.in_(wanted) if isinstance(wanted, list | tuple | frozenset) else column == wanted
+        elif table is Request and field == "standalone":
+            yield _IS_STANDALONE if wanted == "true" else ~_IS_STANDALONE
+        elif table is Device and field == "device_state":
+            yield is_in_state(DeviceState(str(wanted)))
+        elif isinstance(wanted, list | tuple | frozenset):
+            yield _column(table, field).in_(wanted)
+        else:
+            yield _column(table, field) == wanted
 
 
 def narrow(
@@ -61,13 +63,24 @@ def narrow(
     *allowed: sa.ColumnElement[bool],
 ) -> S:
     query = query.where(*allowed, *conditions(table, filters))
-    if page.marker is not None:
-        marker_id = session.scalar(sa.select(table.id).where(table.uuid == page.marker, *allowed))
-        if marker_id is None:
-            raise Invalid(f"The marker {quoted(page.marker)} was not found.")
-        query = query.where(table.id < marker_id if page.descending else table.id > marker_id)
     keys = [_column(table, field) for field in dict.fromkeys((page.sort_key, "id"))]
+    if page.marker is not None:
+        if (
+            last := session.execute(sa.select(*keys).where(table.uuid == page.marker, *allowed)).first()
+        ) is None:
+            raise Invalid(f"The marker {quoted(page.marker)} was not found.")
+        query = query.where(_after(keys, last, descending=page.descending))
     return query.order_by(*(key.desc() if page.descending else key for key in keys)).limit(page.limit)
+
+
+def _after(keys: Sequence[Any], values: Sequence[Any], *, descending: bool) -> Any:
+    """In a form that every database answers from an index on the first key."""
+    key, value = keys[0], values[0]
+    is_beyond = key < value if descending else key > value
+    if len(keys) == 1:
+        return is_beyond
+    is_not_before = key <= value if descending else key >= value
+    return is_not_before & (is_beyond | _after(keys[1:], values[1:], descending=descending))
 
 
 def _column(table: type[Record], field: str) -> Any:

@@ -5,8 +5,10 @@ from datetime import datetime
 from typing import Annotated, Any, ClassVar
 
 from sqlalchemy import ColumnElement, ForeignKey, Index, Integer, MetaData, String, UniqueConstraint, false
+from sqlalchemy.engine import Dialect
 from sqlalchemy.ext.hybrid import hybrid_method, hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.schema import SchemaItem
 
 from cyborg.db.types import BigId, ExactText, Json, Timestamp, TypedJson, WholeSeconds, choice
 from cyborg.objects import allocations, profiles
@@ -31,6 +33,26 @@ from cyborg.objects.supply import HandleStatus, Supply
 
 Uuid = Annotated[str, 36]
 Name = Annotated[str, 255]
+_FOR_LISTS = "for lists"
+
+
+def _for_lists(*columns: str) -> list[Index]:
+    """With these, a page of the rows that have one value costs the same however many have it, or lack it.
+
+    SQLite goes without. It does not know how common a value is, and would prefer them to narrower indexes.
+    """
+    return [
+        Index(None, one, "id", info={_FOR_LISTS: True}).ddl_if(callable_=_is_on_a_server) for one in columns
+    ]
+
+
+def exists_on(dialect: Dialect, item: SchemaItem, *facts: object) -> bool:
+    """As alembic's `include_object`, once the dialect is filled in."""
+    return dialect.name != "sqlite" or _FOR_LISTS not in item.info
+
+
+def _is_on_a_server(*facts: Any, dialect: Dialect, **more: Any) -> bool:
+    return dialect.name != "sqlite"
 
 
 class Base(DeclarativeBase):
@@ -84,6 +106,10 @@ class Service(Record):
     def is_alive(self, now: datetime) -> bool:
         return self.alive_until >= now
 
+    @classmethod
+    def is_down(cls, now: datetime) -> ColumnElement[bool]:
+        return cls.alive_until < now
+
 
 class Host(Service):
     """An agent. `uuid` is the id that it keeps on its disk."""
@@ -134,7 +160,10 @@ class Host(Service):
 
 class Device(Record):
     __tablename__ = "device"
-    __table_args__ = (UniqueConstraint("host_id", "address"),)
+    __table_args__ = (
+        UniqueConstraint("host_id", "address"),
+        *_for_lists("type", "vendor", "model", "status"),
+    )
 
     id: Mapped[DeviceId] = mapped_column(primary_key=True, sort_order=-2)
     host_id: Mapped[HostId] = mapped_column(ForeignKey(Host.id))
@@ -199,6 +228,7 @@ class Deployable(Record):
         UniqueConstraint("device_id", "key"),
         Index(None, "publish_urgent", "publish_due"),
         Index(None, "has_size_classes", "resource_class"),
+        *_for_lists("resource_class"),
     )
 
     id: Mapped[DeployableId] = mapped_column(primary_key=True, sort_order=-2)
@@ -286,6 +316,7 @@ class HostSummary(Base):
 
 class Attribute(Record):
     __tablename__ = "attribute"
+    __table_args__ = (*_for_lists("key"),)
 
     deployable_id: Mapped[DeployableId] = mapped_column(ForeignKey(Deployable.id), index=True)
     key: Mapped[Name]
@@ -295,7 +326,7 @@ class Attribute(Record):
 
 class Handle(Record):
     __tablename__ = "attach_handle"
-    __table_args__ = (UniqueConstraint("deployable_id", "key"),)
+    __table_args__ = (UniqueConstraint("deployable_id", "key"), *_for_lists("state"))
 
     id: Mapped[HandleId] = mapped_column(primary_key=True, sort_order=-2)
     deployable_id: Mapped[DeployableId] = mapped_column(ForeignKey(Deployable.id))
@@ -376,7 +407,11 @@ class Project(Base):
 
 class Request(Record):
     __tablename__ = "accelerator_request"
-    __table_args__ = (Index(None, "project_id", "state"), Index(None, "deployable_id", "state"))
+    __table_args__ = (
+        Index(None, "project_id", "state"),
+        Index(None, "deployable_id", "state"),
+        *_for_lists("project_id", "state", "profile_name", "hostname", "provider_uuid", "of_server"),
+    )
 
     id: Mapped[RequestId] = mapped_column(BigId, primary_key=True, sort_order=-2)
     project_id: Mapped[Name | None]
@@ -459,7 +494,11 @@ class Request(Record):
 
 class Operation(Record):
     __tablename__ = "operation"
-    __table_args__ = (Index(None, "host_id", "state"), Index(None, "device_id", "state"))
+    __table_args__ = (
+        Index(None, "host_id", "state"),
+        Index(None, "device_id", "state"),
+        *_for_lists("action", "state"),
+    )
 
     id: Mapped[OperationId] = mapped_column(BigId, primary_key=True, sort_order=-2)
     # No foreign keys: checking one would wait for the host's heartbeat, and history outlives handles.
@@ -515,6 +554,7 @@ class UsageRecord(Record):
     """One hold of a handle. It has copies of all that it names, since it outlives those things."""
 
     __tablename__ = "usage_record"
+    __table_args__ = (Index(None, "project_id", "started_at"), *_for_lists("resource_class", "address"))
 
     id: Mapped[int] = mapped_column(BigId, primary_key=True, sort_order=-2)
     started_at: Mapped[datetime] = mapped_column(WholeSeconds, index=True)

@@ -10,19 +10,22 @@ from typing import Any, NamedTuple, cast
 
 import sqlalchemy as sa
 
-from cyborg.db import supply
+from cyborg.db import host_summaries, supply
 from cyborg.db.attention import Attention, sifted
 from cyborg.db.listing import Filters, Page, conditions, narrow
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.db.queries import DeviceRow, Queries
 from cyborg.db.tenancy import private_image, visible_to
 from cyborg.objects.availability import Reason, Refusal, Wanted, why_unavailable, why_withdrawn
+from cyborg.objects.capacity import kind_of
 from cyborg.objects.commands import Caller
 from cyborg.objects.ids import DeployableId, DeviceId, HostId
 from cyborg.objects.pools import PoolSupply
 from cyborg.objects.profiles import MEMORY_CLASS
 from cyborg.objects.states import HOLDING_STATES, HandleState
 from cyborg.objects.supply import Supply
+
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +94,25 @@ def stocks(queries: Queries, filters: Filters, now: datetime, wanted: Wanted | N
         parts = supply.parts(session, chosen, now, in_detail=wanted is not None)
     offered = (one for one in _stocks(parts, wanted) if one.pool_id is None)
     return [one for one in offered if name in (None, one.stock.resource_class)]
+
+
+def example_stocks(
+    queries: Queries, resource_class: str | None, now: datetime, wanted: Wanted | None
+) -> list[tuple[StockRow, int]]:
+    """Of each kind of provider: one, and how many there are. It reads only as many hosts as that takes."""
+    for _ in range(_ATTEMPTS):
+        with queries.session() as session:
+            kinds, parts = host_summaries.kinds_of_providers(session, resource_class, now)
+        examples: dict[tuple[HostId, str], StockRow] = {}
+        for host_id in {one.host_id for one in kinds}:
+            rows = {row.provider_uuid: row for row in _stocks(parts[host_id], wanted) if row.pool_id is None}
+            for listing in host_summaries.listings(parts[host_id]):
+                examples.setdefault((host_id, kind_of(listing, placed=False)), rows[listing.provider.uuid])
+        found = [(row, one.providers) for one in kinds if (row := examples.get((one.host_id, one.kind)))]
+        # Otherwise an example has changed since it was counted.
+        if len(found) == len(kinds):
+            break
+    return found
 
 
 class HostSearch(NamedTuple):

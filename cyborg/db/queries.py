@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from cyborg.db.models import (
     Operation,
     Profile,
     Request,
+    Service,
 )
 from cyborg.db.readiness import Readiness
 from cyborg.db.tenancy import failures_visible_to, of_instance, private_image, visible_to
@@ -78,27 +80,32 @@ class AttributeRow(NamedTuple):
 class DeployableRow(NamedTuple):
     """Plain values, since the ORM's objects would make a long list much slower."""
 
+    # One pair in each.
+    attributes: list[dict[str, str]]
+    # As an attribute's.
+    private_image: str | None
     id: DeployableId
+    bitstream_id: str | None
     uuid: str
     created_at: datetime
     updated_at: datetime | None
-    device_id: DeviceId
+    # None for a pool.
+    device_id: DeviceId | None
     name: str
-    provider_uuid: str
+    # None until Placement has the provider, since existing scripts take a UUID to mean that.
+    provider_uuid: str | None
     driver_name: str
-    resource_class: str
     num_accelerators: int
-    bitstream_id: str | None
-    traits: list[str]
-    was_published: bool
-    is_pool: bool
-    pool_uuid: str | None
-    device_uuid: str
-    hostname: str
-    # As an attribute's.
-    private_image: str | None
-    # One pair in each.
-    attributes: list[dict[str, str]]
+    # These are empty unless it was read in detail.
+    resource_class: str = ""
+    traits: Sequence[str] = ()
+    pool_uuid: str | None = None
+    device_uuid: str = ""
+    hostname: str = ""
+
+    @property
+    def is_pool(self) -> bool:
+        return self.device_id is None
 
 
 class RequestRow(NamedTuple):
@@ -124,8 +131,8 @@ class OperationRow(NamedTuple):
 
 
 class ServiceRow(NamedTuple):
-    uuid: str
     binary: str
+    uuid: str
     name: str
     version: str
     heard_at: datetime
@@ -168,29 +175,25 @@ _POOLS_TOTAL = (
 )
 _DEPLOYABLES = (
     sa.select(
+        _IMAGE,
         Deployable.id,
+        Deployable.bitstream_id,
         Deployable.uuid,
         Deployable.created_at,
         Deployable.updated_at,
-        Deployable.device_id,
+        sa.case((~Deployable.is_pool, Deployable.device_id)),
         Deployable.name,
-        Deployable.provider_uuid,
+        sa.case((Deployable.audit_due.is_not(None) & ~Deployable.owned_by_nova, Deployable.provider_uuid)),
         Deployable.driver_name,
-        Deployable.resource_class,
-        sa.case((Deployable.is_pool, _POOLS_TOTAL), else_=Deployable.num_accelerators).label(
-            "num_accelerators"
-        ),
-        Deployable.bitstream_id,
-        Deployable.traits,
-        (Deployable.audit_due.is_not(None) & ~Deployable.owned_by_nova).label("was_published"),
-        Deployable.is_pool,
-        _POOL.uuid.label("pool_uuid"),
-        Device.uuid.label("device_uuid"),
-        Host.hostname,
-        _IMAGE,
+        sa.case((Deployable.is_pool, _POOLS_TOTAL), else_=Deployable.num_accelerators),
     )
     .select_from(Deployable)
     .join(Device)
+)
+_DEPLOYABLES_IN_DETAIL = (
+    _DEPLOYABLES.add_columns(
+        Deployable.resource_class, Deployable.traits, _POOL.uuid, Device.uuid, Host.hostname
+    )
     .join(Host)
     .outerjoin(_POOL, _POOL.id == Deployable.pool_id)
 )
@@ -260,25 +263,28 @@ class Queries:
         with self.session() as session:
             return session.scalars(sa.select(Host).where(is_named).order_by(Host.id)).all()
 
-    def deployables(self, filters: Filters, page: Page = EVERYTHING) -> list[DeployableRow]:
-        with self.session() as session:
+    def deployables(
+        self, filters: Filters, page: Page = EVERYTHING, *, in_detail: bool = True
+    ) -> list[DeployableRow]:
+        """A filter on the host needs `in_detail`."""
+        query = _DEPLOYABLES_IN_DETAIL if in_detail else _DEPLOYABLES
+        if "device_uuid" in filters:
             # A pool is filed under one of its cards, but is no part of that.
-            of_device = [~Deployable.is_pool] if "device_uuid" in filters else []
-            query = narrow(session, _DEPLOYABLES.where(*of_device), Deployable, filters, page)
-            chosen = query.with_only_columns(Deployable.id).subquery()
-            rows = session.connection().execute(query).mappings().all()
+            query = query.where(~Deployable.is_pool)
+        with self.session() as session:
+            query = narrow(session, query, Deployable, filters, page)
+            rows = session.connection().execute(query).all()
+            pairs = sa.select(Attribute.deployable_id, Attribute.key, Attribute.value).order_by(Attribute.id)
+            if filters or page.marker or page.limit:
+                chosen = query.with_only_columns(Deployable.id).subquery()
+                pairs = pairs.join(chosen, chosen.c.id == Attribute.deployable_id)
             attributes = defaultdict(list)
-            for deployable_id, key, value in session.connection().execute(
-                sa.select(Attribute.deployable_id, Attribute.key, Attribute.value)
-                .join(chosen, chosen.c.id == Attribute.deployable_id)
-                .order_by(Attribute.id)
-            ):
+            for deployable_id, key, value in session.connection().execute(pairs).all():
                 attributes[deployable_id].append({key: value})
-        found = []
-        for row in map(dict, rows):
-            private = private_image(row["bitstream_id"], row.pop("image"))
-            found.append(DeployableRow(**row, private_image=private, attributes=attributes[row["id"]]))
-        return found
+        return [
+            DeployableRow(attributes[number], private_image(bitstream, image), number, bitstream, *rest)
+            for image, number, bitstream, *rest in rows
+        ]
 
     def requests(
         self, caller: Caller, filters: Filters, page: Page = EVERYTHING, *, instance_uuid: str | None = None
@@ -310,11 +316,23 @@ class Queries:
                 for row in session.execute(narrow(session, query, Operation, filters, page))
             ]
 
-    def services(self, now: datetime) -> list[ServiceRow]:
+    def services(self, filters: Filters, page: Page, now: datetime) -> list[ServiceRow]:
+        """The conductors, and then the agents."""
+        tables: dict[str, type[Service]] = {"cyborg-conductor": ConductorRecord, "cyborg-agent": Host}
         rows: list[ServiceRow] = []
         with self.session() as session:
-            for binary, table in (("cyborg-conductor", ConductorRecord), ("cyborg-agent", Host)):
+            if page.marker and not session.scalar(sa.select(ConductorRecord.id).filter_by(uuid=page.marker)):
+                del tables["cyborg-conductor"]
+            for binary, table in tables.items():
                 query = sa.select(table.uuid, table.name, table.version, table.heard_at, table.is_alive(now))
-                for uuid, name, version, heard_at, is_alive in session.execute(query.order_by(table.id)):
-                    rows.append(ServiceRow(uuid, binary, name, version, heard_at, is_alive))
-        return rows
+                if filters.get("binary", binary) != binary:
+                    query = query.where(sa.false())
+                if "state" in filters:
+                    query = query.where(
+                        table.is_alive(now) if filters["state"] == "up" else table.is_down(now)
+                    )
+                named = {"name": filters["host"]} if "host" in filters else {}
+                found = session.execute(narrow(session, query, table, named, page))
+                rows += [ServiceRow(binary, *row) for row in found]
+                page = replace(page, marker=None)
+        return rows[: page.limit]

@@ -9,6 +9,8 @@ upgrade:
       ``service list`` and ``bitstream list`` have fewer columns. ``device tree`` and ``operation list`` have new ones at the
       end, ``bind failure list`` has ``hostname``, and ``claim list`` and ``claim show`` have ``name``. The table of
       ``claim list`` shortens long lists of addresses.
+    - In a fleet of more than 2,000 providers, ``claim list`` only warns of claims that have an allocation and no request.
+      Add ``--host``, or run ``cyborg-manage audit``, to see them.
     - ``device tree`` has rows of the new kinds ``allocation`` and ``unknown_holder``, so a script should choose rows by
       ``kind``.
     - A host cannot be drained while a conductor of release 19 runs, so drain its devices by name meanwhile. The devices
@@ -32,6 +34,9 @@ features:
     **Names and serial numbers.** At every microversion, the API takes a device's ``HOST:ADDRESS``, or a deployable's name,
     wherever it takes the UUID. ``device show`` and ``device list`` show names, serial numbers and why a device is off
     offer. You can search for the devices and hosts that need attention, and for hosts by a part of their name.
+  - |
+    **Large fleets.** With more than 2,000 providers, ``device profile explain``, ``claim create`` and ``claim list`` no
+    longer read every provider. On MariaDB, MySQL and PostgreSQL, the filters of the API's lists have indexes.
   - |
     **Profiles.** A group of a new profile may have a ``count``. ``device profile export`` and ``import`` keep profiles in a
     YAML file, and ``device profile set`` changes a description.

@@ -59,10 +59,13 @@ class ClassesController(Controller):
                 call.version,
                 resource_class=resource_class,
                 # An image may be another project's own.
-                traits=sorted(one for one in traits if call.caller.is_admin or not names.is_image_trait(one)),
-                sizes=sorted(sizes),
+                traits=sorted(
+                    one for one in own.traits if call.caller.is_admin or not names.is_image_trait(one)
+                ),
+                sizes=sorted(own.sizes),
+                providers=own.providers,
             )
-            for resource_class, (traits, sizes) in sorted(found.items())
+            for resource_class, own in sorted(found.items())
         ]
         return {"classes": views}
 
@@ -101,7 +104,7 @@ class FitsController(Controller):
         query=_HOST,
         takes=resources.UNSAVED,
         since=Version.ERROR_CODES,
-        returns=resources.Fit,
+        returns=resources.UnsavedFit,
         errors={errors.NotFound: "There is no such image or function."},
     )
     def of_groups(self, call: Call) -> object:
@@ -109,7 +112,8 @@ class FitsController(Controller):
         question = _question(call.body.groups, _look_up(call))
         with call.backend.queries.session() as session:
             fit = capacity.Fits(session, call.backend.outcomes, call.now, call.query.get("host")).of(question)
-        return resources.Fit.at(call.version, **_fields(call, fit))
+            hostnames = capacity.example_hostnames(session, fit)
+        return resources.UnsavedFit.at(call.version, example_hosts=hostnames, **_fields(call, fit))
 
 
 def _look_up(call: Call) -> Callable[[str, str], Sequence[Bitstream]]:

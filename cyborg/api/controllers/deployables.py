@@ -85,7 +85,11 @@ class DeployablesController(Collection):
     def index(self, call: Call) -> object:
         """List deployables."""
         filters, page = generic_filters.parse(call, _SORT_KEYS, fields=("name",))
-        rows = call.backend.queries.deployables(device_names.resolved(call, filters), page)
+        # Only a deployable's traits tell which of its attributes a tenant may see.
+        in_detail = call.version >= Version.OWN_ADDITIONS or not call.caller.is_admin
+        rows = call.backend.queries.deployables(
+            device_names.resolved(call, filters), page, in_detail=in_detail
+        )
         return call.collection("deployables", [views.deployable(call, row) for row in rows])
 
 

@@ -1,6 +1,6 @@
 """/capacity"""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import asdict, replace
 
 from cyborg.api.controllers.capacity import ClassesController, FitsController, TotalsController
@@ -17,6 +17,11 @@ from cyborg.objects.availability import Refusal, Wanted
 _CAPACITY_FILTERS = {
     "resource_class": Parameter(about="Only providers of this class."),
     "hostname": Parameter(about="Only those below this root provider."),
+    "examples": Parameter(
+        OneOf(("true",)),
+        Version.ERROR_CODES,
+        "Name only examples of each entry's providers, which is quick in a large fleet. Not with `hostname`.",
+    ),
 }
 _WANTED = {
     "amount": Parameter(Positive(), Version.ERROR_CODES, "Say of each whether it can give this much now."),
@@ -49,20 +54,32 @@ class CapacityController(Controller):
     def index(self, call: Call) -> object:
         """Show what the providers have, with those that are alike in one entry."""
         alike: defaultdict[tuple[overview.Stock, Refusal | None], dict[str, str]] = defaultdict(dict)
-        for row in overview.stocks(
-            call.backend.queries, call.filters(*_WANTED), call.backend.now(), _wanted(call)
-        ):
-            alike[visible_stock(call, row), row.refusal][row.provider_uuid] = row.name
+        counts = Counter[tuple[overview.Stock, Refusal | None]]()
+        for row, count in _stocks(call):
+            key = visible_stock(call, row), row.refusal
+            alike[key][row.provider_uuid] = row.name
+            counts[key] += count
         entries = [
             resources.Capacity.at(
                 call.version,
                 stock=stock_view(call, stock),
                 providers=providers,
+                count=counts[stock, refusal],
                 refusal=_refusal(call, refusal),
             )
             for (stock, refusal), providers in alike.items()
         ]
         return {"capacity": entries}
+
+
+def _stocks(call: Call) -> list[tuple[overview.StockRow, int]]:
+    """Each with the number of providers that it stands for."""
+    queries, filters = call.backend.queries, call.filters(*_WANTED, "examples")
+    if "examples" not in call.query:
+        return [(row, 1) for row in overview.stocks(queries, filters, call.now, _wanted(call))]
+    if "hostname" in filters:
+        raise errors.Invalid("The query parameter 'examples' cannot be used together with 'hostname'.")
+    return overview.example_stocks(queries, filters.get("resource_class"), call.now, _wanted(call))
 
 
 def _wanted(call: Call) -> Wanted | None:

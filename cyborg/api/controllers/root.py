@@ -58,7 +58,8 @@ class RootController(Controller):
     @expose_public(Root)
     def index(self, url: str, maximum: Version) -> Root:
         version = _major_version("v2", f"{url}/v2", maximum)
-        return Root(
+        return Root.at(
+            Version.BASE,
             name="OpenStack Cyborg API",
             description="Manages a cloud's accelerators.",
             versions=[version],
@@ -67,7 +68,8 @@ class RootController(Controller):
 
 
 def _major_version(name: str, href: str, maximum: Version) -> MajorVersion:
-    return MajorVersion(
+    return MajorVersion.at(
+        Version.BASE,
         id=name,
         status="CURRENT",
         min_version=str(versions.MINIMUM),

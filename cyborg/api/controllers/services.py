@@ -8,7 +8,7 @@ from cyborg.api.schemas.resources import Service
 from cyborg.api.schemas.scalars import OneOf
 from cyborg.api.versions import Version
 from cyborg.objects.commands import RescanHost
-from cyborg.objects.errors import AgentDown, Invalid, NotFound, TooOld
+from cyborg.objects.errors import AgentDown, NotFound, TooOld
 from cyborg.rpc import calls
 
 _FILTERS = {"host": Parameter(), "binary": Parameter(), "state": Parameter(OneOf(("up", "down"))), **PAGING}
@@ -42,15 +42,5 @@ class ServicesController(Collection):
     )
     def index(self, call: Call) -> object:
         """List conductors and agents."""
-        page, filters = call.page(), call.filters()
-        services = [views.service(call, row) for row in call.backend.queries.services(call.backend.now())]
-        if page.marker is not None:
-            if page.marker not in (uuids := [service.uuid for service in services]):
-                raise Invalid(f"The marker {page.marker} was not found.")
-            services = services[uuids.index(page.marker) + 1 :]
-        chosen = [
-            service
-            for service in services
-            if all(getattr(service, name) == value for name, value in filters.items())
-        ]
-        return call.collection("services", chosen[: page.limit])
+        rows = call.backend.queries.services(call.filters(), call.page(), call.now)
+        return call.collection("services", [views.service(call, row) for row in rows])

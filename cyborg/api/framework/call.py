@@ -12,6 +12,7 @@ from oslo_config import cfg
 
 from cyborg.api.auth.identity import Identity
 from cyborg.api.backend import Backend
+from cyborg.api.schemas.fields import View
 from cyborg.api.schemas.parameters import PAGING
 from cyborg.api.services.private_images import ImagePrivacy
 from cyborg.api.versions import Version
@@ -72,10 +73,11 @@ class Call:
             if name not in (*PAGING, "sort_dir", *apart_from)
         }
 
-    def collection(self, key: str, views: Sequence[Any]) -> dict[str, object]:
+    def collection(self, key: str, views: Sequence[View]) -> dict[str, object]:
         """A list's answer, with the link to the next page if this one is full."""
         if len(views) != self.query.get("limit"):
             return {key: views}
         query = [(name, value) for name, value in self.request.GET.items() if name != "marker"]
-        href = f"{self.url}{self.request.path_info}?{urlencode([*query, ('marker', views[-1].uuid)])}"
+        query.append(("marker", views[-1].json["uuid"]))
+        href = f"{self.url}{self.request.path_info}?{urlencode(query)}"
         return {key: views, "links": [{"rel": "next", "href": href}]}

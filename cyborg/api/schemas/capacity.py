@@ -27,6 +27,7 @@ class OfferedClass(View):
     resource_class = text_field("The class.")
     traits = Field([TEXT], "Those that any of its providers has. Only an admin sees those of images.")
     sizes = Field([int], "The gigabytes of the slices that its GPUs can make. Empty for other classes.")
+    providers = Field(int, "How many providers have it.")
 
 
 class Obstacle(View):
@@ -53,6 +54,12 @@ class ProfileFit(Fit):
 
     uuid = uuid_field("The profile.")
     name = text_field("Its name.")
+
+
+class UnsavedFit(Fit):
+    """How many consumers of some groups would fit, if nothing else were bound."""
+
+    example_hosts = Field([TEXT], "The root providers' names of up to eight unlike hosts on which one fits.")
 
 
 class Unsaved(ComplexType):

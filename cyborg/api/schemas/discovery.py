@@ -1,7 +1,7 @@
 """The version documents, as WSME types."""
 
-from cyborg.api.schemas.fields import Field, View, text_field
-from cyborg.api.schemas.resources import LINK, Json
+from cyborg.api.schemas.fields import Field, Json, View, text_field
+from cyborg.api.schemas.resources import LINK
 
 
 class MajorVersion(View):

@@ -1,10 +1,12 @@
 """The attributes of WSME's complex types, with what the OpenAPI document says about them."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from functools import cache
-from typing import Any, Final, Self
+from typing import Any, Final, Self, cast
 
 from wsme import types as wtypes
+from wsme.rest.json import tojson
 
 from cyborg.api.versions import Version
 
@@ -58,22 +60,71 @@ class ComplexType(wtypes.Base):
         cls._wsme_attr_order = list(dict.fromkeys(name for name, one in members if isinstance(one, Field)))
 
 
+class Date(wtypes.UserType):
+    basetype = TEXT
+    name = "date"
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "string", "format": "date-time"}
+
+    def tobasetype(self, value: datetime) -> str:
+        return f"{value.isoformat(timespec='seconds')}+00:00"
+
+
+class Json(wtypes.UserType):
+    """A value that is JSON already, in a shape that WSME's types cannot say or would be slow to copy."""
+
+    basetype = TEXT
+    name = "json"
+
+    def __init__(self, **schema: Any) -> None:
+        self._schema = schema
+
+    def schema(self) -> dict[str, Any]:
+        return self._schema
+
+
 class View(ComplexType):
     """An object in an answer."""
 
+    json: dict[str, Any]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        tojson.when_object(cls)(lambda datatype, view: view and view.json)
+
     @classmethod
     def at(cls, version: Version, /, **values: object) -> Self:
-        """The object as that microversion shows it: the fields of later ones stay unset."""
-        view = cls()
-        view_type: type = cls
-        for name in _names_at(view_type, version):
-            setattr(view, name, values[name])
+        """The object as that microversion shows it, without the fields of later ones.
+
+        WSME converts the dates and the nested objects. Having it copy each string and number too would
+        double the time of a long list.
+        """
+        view, view_type = cls(), cast(type, cls)
+        view.json = {
+            name: tojson(datatype, values[name]) if datatype else values[name]
+            for name, datatype in _types_to_convert(view_type, version)
+        }
         return view
 
 
 @cache
-def _names_at(view_type: type, version: Version) -> list[str]:
-    return [name for name, field in fields_of(view_type).items() if field.since <= version]
+def _types_to_convert(view_type: type, version: Version) -> list[tuple[str, Any]]:
+    """Each field's name, with its type unless its values are JSON already."""
+    fields = (one for one in fields_of(view_type).values() if one.since <= version)
+    return [(one.name, None if _is_json(one.datatype) else one.datatype) for one in fields]
+
+
+def _is_json(datatype: Any) -> bool:
+    if wtypes.isarray(datatype):
+        return _is_json(datatype.item_type)
+    if wtypes.isdict(datatype):
+        return _is_json(datatype.value_type)
+    return datatype in (TEXT, int, float, bool) or isinstance(datatype, Json | wtypes.Enum)
+
+
+def date_field(about: str, **options: Any) -> Field:
+    return Field(Date(), about, **options)
 
 
 def text_field(about: str, **options: Any) -> Field:

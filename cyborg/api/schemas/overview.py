@@ -1,7 +1,16 @@
 """The objects of /hosts and /capacity, as WSME types."""
 
-from cyborg.api.schemas.fields import TEXT, Field, View, choice_field, text_field, uuid_field
-from cyborg.api.schemas.resources import Device, Json, date_field
+from cyborg.api.schemas.fields import (
+    TEXT,
+    Field,
+    Json,
+    View,
+    choice_field,
+    date_field,
+    text_field,
+    uuid_field,
+)
+from cyborg.api.schemas.resources import Device
 from cyborg.api.versions import Version
 from cyborg.objects.availability import OBSTACLES, Reason
 from cyborg.objects.states import HandleState, RequestState
@@ -36,6 +45,7 @@ class Capacity(View):
 
     stock = Field(Stock, "What each of them has.")
     providers = Field({TEXT: TEXT}, "Their providers' names, by UUID.")
+    count = Field(int, "How many they are. With `examples`, not all are named.", since=Version.ERROR_CODES)
     refusal = Field(
         Refusal,
         "Null if each can give the `amount`, or none was named.",

@@ -1,11 +1,18 @@
 """The objects that the API shows, as WSME types. The OpenAPI document is made from these."""
 
-from datetime import datetime
 from typing import Any, Final
 
-from wsme import types as wtypes
-
-from cyborg.api.schemas.fields import SINCE, TEXT, Field, View, choice_field, text_field, uuid_field
+from cyborg.api.schemas.fields import (
+    SINCE,
+    TEXT,
+    Field,
+    Json,
+    View,
+    choice_field,
+    date_field,
+    text_field,
+    uuid_field,
+)
 from cyborg.api.versions import Version
 from cyborg.objects import availability
 from cyborg.objects.nova_owned import Owner
@@ -14,34 +21,6 @@ from cyborg.objects.states import Action, Change, DeviceState, DeviceStatus, Ope
 
 _V2_6 = Version.OWN_ADDITIONS
 _PCIE_PATH = "Its PCIe root, as `pci0000:10`, and then each bridge above it. Null if it has none."
-
-
-class Date(wtypes.UserType):
-    basetype = TEXT
-    name = "date"
-
-    def schema(self) -> dict[str, Any]:
-        return {"type": "string", "format": "date-time"}
-
-    def tobasetype(self, value: datetime) -> str:
-        return f"{value.isoformat(timespec='seconds')}+00:00"
-
-
-class Json(wtypes.UserType):
-    """A value that is JSON already, in a shape that WSME's types cannot say or would be slow to copy."""
-
-    basetype = TEXT
-    name = "json"
-
-    def __init__(self, **schema: Any) -> None:
-        self._schema = schema
-
-    def schema(self) -> dict[str, Any]:
-        return self._schema
-
-
-def date_field(about: str, **options: Any) -> Field:
-    return Field(Date(), about, **options)
 
 
 LINK: Final = {

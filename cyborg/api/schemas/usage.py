@@ -1,7 +1,6 @@
 """The objects of /usage, as WSME types."""
 
-from cyborg.api.schemas.fields import Field, View, text_field, uuid_field
-from cyborg.api.schemas.resources import Json, date_field
+from cyborg.api.schemas.fields import Field, Json, View, date_field, text_field, uuid_field
 
 
 class UsageRecord(View):

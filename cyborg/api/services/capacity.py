@@ -1,16 +1,20 @@
 """The fleet's totals, and how many more consumers of a profile fit."""
 
+import random
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+import sqlalchemy as sa
 from cachetools import LRUCache
 from sqlalchemy.orm import Session
 
 from cyborg.db import host_summaries, supply
 from cyborg.db.host_summaries import LikeHosts
+from cyborg.db.models import Host
 from cyborg.objects import capacity, fitting
 from cyborg.objects.availability import Reason, Refusal
 from cyborg.objects.capacity import NO_SUCH_CLASS, Amount, Aspect, Listing, Offer
@@ -23,6 +27,7 @@ _MOST_PLANS = 5000
 _MOST_ON_A_HOST = 1000
 _OUTCOMES_KEPT = 100_000
 _ATTEMPTS = 3
+_EXAMPLES = 8
 _SILENT = Refusal(Reason.SILENT, "its agent is down")
 _FULL = Refusal(Reason.FULL, "others hold too much of it")
 
@@ -39,6 +44,17 @@ class Fit(NamedTuple):
     hosts: int
     is_cut_short: bool
     obstacle: Obstacle | None
+    # One of each kind of host on which a consumer fits.
+    examples: Sequence[HostId] = ()
+
+
+@dataclass
+class OfferedClass:
+    # Those that any of its providers has.
+    traits: set[str] = field(default_factory=set)
+    # Of slices.
+    sizes: set[int] = field(default_factory=set)
+    providers: int = 0
 
 
 def totals(session: Session, now: datetime, host: str | None) -> Mapping[tuple[str, str, bool], Counter[str]]:
@@ -51,15 +67,21 @@ def totals(session: Session, now: datetime, host: str | None) -> Mapping[tuple[s
     return found
 
 
-def classes(session: Session, now: datetime) -> Mapping[str, tuple[set[str], set[int]]]:
-    """Of each class: the traits that any of its providers has, and the sizes of their slices."""
-    found = defaultdict[str, tuple[set[str], set[int]]](lambda: (set(), set()))
+def classes(session: Session, now: datetime) -> Mapping[str, OfferedClass]:
+    found = defaultdict[str, OfferedClass](OfferedClass)
     for alike in host_summaries.census(session, Aspect.OFFERS, now, None)[0]:
         for offer in map(Offer._make, alike.entries):
-            traits, sizes = found[offer.resource_class]
-            traits.update(offer.traits)
-            sizes.update(offer.sizes)
+            own = found[offer.resource_class]
+            own.traits.update(offer.traits)
+            own.sizes.update(offer.sizes)
+            own.providers += (len(offer.open_kinds) + len(offer.closed_kinds)) * alike.hosts
     return found
+
+
+def example_hostnames(session: Session, fit: Fit) -> Sequence[str]:
+    """A random choice, so that clients which race do not all want the same hosts."""
+    chosen = random.sample(fit.examples, min(len(fit.examples), _EXAMPLES))
+    return session.scalars(sa.select(Host.hostname).where(Host.id.in_(chosen)).distinct()).all()
 
 
 class Outcomes:
@@ -115,13 +137,10 @@ class Fits:
             for trial in (trial for limit in own for trial in limit.trials):
                 examples.setdefault(trial, alike.example)
         found, is_cut_short = self._run(question, aspect, examples, minds_changes=minds_changes)
-        counts = [(fitting.consumers(own, found.get), alike.hosts) for alike, own in limits]
-        count, hosts = (
-            sum(each * hosts for each, hosts in counts),
-            sum(hosts for each, hosts in counts if each),
-        )
-        if count or is_cut_short:
-            return Fit(count, hosts, is_cut_short, None)
+        able = [(alike, each) for alike, own in limits if (each := fitting.consumers(own, found.get))]
+        if able or is_cut_short:
+            count, hosts = sum(each * alike.hosts for alike, each in able), sum(one.hosts for one, _ in able)
+            return Fit(count, hosts, is_cut_short, None, [alike.example for alike, _ in able])
         return Fit(0, 0, False, self._why_no_group(question) or _why_not_together(question, found))
 
     def _census(self, aspect: Aspect) -> list[tuple[LikeHosts, list[Offer]]]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
@@ -57,6 +58,9 @@ def records(
         query = query.where(UsageRecord.ended_at.is_(None) | is_later)
     if until:
         query = query.where(UsageRecord.started_at < until)
+    if since or until:
+        # The index on that time then leads straight to the period.
+        page = replace(page, sort_key="started_at")
     with queries.session() as session:
         query = query.where(*_chosen(session, filters))
         query = narrow(session, query, UsageRecord, {}, page, usage_visible_to(caller))

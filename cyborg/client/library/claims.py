@@ -9,12 +9,17 @@ from operator import itemgetter
 import openstack.connection
 
 from cyborg.client.library import lookup
+from cyborg.client.library.accelerator_requests import (
+    REQUESTS,
+    delete_requests,
+    requests_of,
+)
 from cyborg.client.library.allocations import Allocations
-from cyborg.client.library.attempt import REQUESTS, Attempt, delete_requests, requests_of
-from cyborg.client.library.changes import Changes
-from cyborg.client.library.claimant import Claimant
+from cyborg.client.library.claiming.attempt import Attempt
+from cyborg.client.library.claiming.changes import Changes
+from cyborg.client.library.claiming.claimant import Claimant
+from cyborg.client.library.claiming.limits import Limits
 from cyborg.client.library.leftovers import Leftovers
-from cyborg.client.library.limits import Limits
 from cyborg.client.library.records import Attachment, Claim, claim_of, claims_of
 from cyborg.client.library.rest import ClaimError, Deadline, NoSuchClaim, Rest
 from cyborg.objects import names, profiles
@@ -90,7 +95,7 @@ class Claims:
         initial = {claim.uuid: claim for claim in self._initial()}
         requests = self._cyborg.call_with_codes("GET", REQUESTS, standalone="true", **where)["arqs"]
         claims = {claim.uuid: claim for claim in claims_of(requests)}
-        for uuid in Leftovers(self._cyborg, self._placement).claims(requests, host):
+        for uuid in Leftovers(self._cyborg, self._placement).claims(requests, host, initial):
             if claim := self._with_allocation(uuid, initial.get(uuid)):
                 claims[uuid] = claim
         return [*claims.values(), *(one for one in initial.values() if not (host or one.uuid in claims))]

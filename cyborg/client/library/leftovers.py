@@ -2,11 +2,12 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cyborg.client.library import lookup
-from cyborg.client.library.attempt import requests_of
+from cyborg.client.library import large_fleet, lookup
+from cyborg.client.library.accelerator_requests import requests_of
+from cyborg.client.library.allocations import Allocations
 from cyborg.client.library.rest import ClaimError, Rest
 from cyborg.objects import names, orphans
 from cyborg.objects.orphans import Orphan
@@ -28,11 +29,17 @@ class Leftovers:
         self._cyborg = cyborg
         self._placement = placement
 
-    def claims(self, requests: Sequence[Any], host: str | None) -> list[str]:
-        """Those that may be claims with only an allocation. `requests` are the standalone ones of `host`."""
+    def claims(self, requests: Sequence[Any], host: str | None, initial: Collection[str]) -> list[str]:
+        """Those that may be claims with only an allocation.
+
+        `requests` are the standalone ones of `host`, and `initial` the claims that were never bound.
+        """
         try:
-            if not host and self._books_agree(requests):
-                return []
+            if not host:
+                if (unlisted := self._count_unlisted(requests)) == 0:
+                    return []
+                if large_fleet.is_large(self._cyborg):
+                    return self._allocated(initial, unlisted)
             capacity = self._cyborg.at("2.7").call("GET", "/capacity", **({"hostname": host} if host else {}))
             stocks = {uuid: entry["stock"] for entry in capacity["capacity"] for uuid in entry["providers"]}
             suspects = self._suspects(stocks, self._used(stocks, is_one_host=bool(host)))
@@ -110,17 +117,28 @@ class Leftovers:
         except ClaimError as error:
             return error.status != 404
 
-    def _books_agree(self, requests: Sequence[Any]) -> bool:
+    def _count_unlisted(self, requests: Sequence[Any]) -> int | None:
+        """How many more claims Placement has for the project than Cyborg. None without Keystone."""
         if (project_id := self._cyborg.project_id()) is None:
-            return False
+            return None
         usages = self._placement.call(
             "GET", "/usages", project_id=project_id, consumer_type=orphans.CONSUMER_TYPE
         )
-        count = usages["usages"].get(orphans.CONSUMER_TYPE, {}).get("consumer_count", 0)
-        return count in (
-            0,
-            len({one["instance_uuid"] for one in requests if one["project_id"] == project_id}),
-        )
+        count: int = usages["usages"].get(orphans.CONSUMER_TYPE, {}).get("consumer_count", 0)
+        listed = {one["instance_uuid"] for one in requests if one["project_id"] == project_id}
+        return count - len(listed) if count else 0
+
+    def _allocated(self, initial: Collection[str], unlisted: int | None) -> list[str]:
+        """A search of a large fleet would take half a minute, so only those are asked for."""
+        allocations, project_id = Allocations(self._placement), self._cyborg.project_id()
+        found = [uuid for uuid in initial if allocations.providers_of(uuid, project_id)]
+        if unlisted is None or unlisted > len(found):
+            LOG.warning(
+                "Claims that have only an allocation are not listed in a fleet this large (%s). "
+                "Name a host to see its own, or run 'cyborg-manage audit'.",
+                "their number is unknown" if unlisted is None else f"there are {unlisted - len(found)}",
+            )
+        return found
 
     def _allocations_on(self, provider_uuid: str) -> Any:
         try:

@@ -1,7 +1,8 @@
 """From what a user typed, a UUID or a name, to the one thing that it means."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from cyborg.client.library.rest import LATEST, ClaimError, NoSuchClaim, Rest
@@ -57,7 +58,7 @@ def holder_uuid(holder: Mapping[str, Any]) -> str:
 
 def hostname(cyborg: Rest, text: str) -> str:
     """The root provider's name, from that or from an agent's."""
-    found = cyborg.at("2.7").call("GET", "/hosts", host=text)["hosts"]
+    found = cyborg.at("2.7").call("GET", "/hosts", host=text, limit="1")["hosts"]
     if not found:
         raise ClaimError(f"There is no host {text!r}.", 404)
     return str(found[0]["hostname"])
@@ -77,8 +78,17 @@ def devices(cyborg: Rest, **filters: str) -> list[Device]:
 
 
 def device(cyborg: Rest, text: str) -> Device:
+    return several_devices(cyborg, [text])[0]
+
+
+def several_devices(cyborg: Rest, texts: Iterable[str]) -> list[Device]:
+    """A host is read once, however many of its addresses are named."""
+    read = cache(partial(devices, cyborg))
+    return [_one_device(text, _devices_named(cyborg, text, read)) for text in texts]
+
+
+def _one_device(text: str, named: list[Device]) -> Device:
     """After a swap, an address means the card that is there. Each card of a pool stays a candidate."""
-    named = _devices_named(cyborg, text)
     present = [one for one in named if not one.node["device"]["missing"] or one.pool == text]
     found = {one.uuid: one for one in present or named}
     described = {uuid: _describe(one) for uuid, one in found.items()}
@@ -201,19 +211,18 @@ def _servers_named(nova: Rest, text: str) -> dict[str, str]:
     return {one["id"]: one["name"] for one in servers if one["name"] == text}
 
 
-def _devices_named(cyborg: Rest, text: str) -> list[Device]:
+def _devices_named(cyborg: Rest, text: str, read: Callable[..., list[Device]] | None = None) -> list[Device]:
+    read = read or partial(devices, cyborg)
     if uuid := names.as_uuid(text):
-        return devices(cyborg, device_uuid=uuid)
+        return read(device_uuid=uuid)
     name, spellings = names.parse_device_name(text)
-    found = (
-        [one for one in devices(cyborg, host=name) if one.node["address"] in spellings] if spellings else []
-    )
+    found = [one for one in read(host=name) if one.node["address"] in spellings] if spellings else []
     for deployable in cyborg.call("GET", "/deployables", name=text)["deployables"]:
-        if deployable["device_uuid"] is None:
-            members = devices(cyborg, host=deployable["hostname"])
-            found += [one for one in members if one.pool == text]
-        else:
-            found += devices(cyborg, device_uuid=deployable["device_uuid"])
+        found += [
+            one
+            for one in read(host=deployable["hostname"])
+            if one.uuid == deployable["device_uuid"] or one.pool == text
+        ]
     return found
 
 

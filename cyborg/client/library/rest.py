@@ -20,6 +20,7 @@ from cyborg.common.waiting import in_thread
 T = TypeVar("T")
 # For calls that show or take more at a later microversion, and work without it.
 LATEST = "latest"
+_RETRY_DELAY = 0.01
 
 
 class ClaimError(Exception):
@@ -176,8 +177,10 @@ class Rest:
 
     def _request(self, method: str, path: str, body: object, query: dict[str, str]) -> Any:
         proxy = getattr(self._connection, self._service_type)
+        # A server may close an idle connection just as it is used again, and a read is safe to repeat.
+        retry = {"connect_retries": 1, "connect_retry_delay": _RETRY_DELAY} if method == "GET" else {}
         return proxy.request(
-            path, method, json=body, params=query, microversion=self._microversion, raise_exc=False
+            path, method, json=body, params=query, microversion=self._microversion, raise_exc=False, **retry
         )
 
     def _bounded(self, work: Callable[[], T], service_type: str) -> T:

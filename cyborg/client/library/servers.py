@@ -7,8 +7,8 @@ from typing import Any
 import openstack.connection
 
 from cyborg.client.library import lookup
-from cyborg.client.library.addition import all_requests_of
-from cyborg.client.library.changes import Changes
+from cyborg.client.library.accelerator_requests import all_requests_of
+from cyborg.client.library.claiming.changes import Changes
 from cyborg.client.library.records import Attachment, attachment_of
 from cyborg.client.library.rest import ClaimError, Deadline, Rest
 

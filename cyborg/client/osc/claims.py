@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from cyborg.client import Attachment, Claim, ClaimError, Claims
-from cyborg.client.library import changes, lookup
+from cyborg.client.library import lookup
 from cyborg.client.library.attach import cdi, nccl, vm
 from cyborg.client.library.attach.layout import Detail
 from cyborg.client.library.attach.recipe import Recipe
+from cyborg.client.library.claiming import changes
 from cyborg.client.osc import wrapping
 from cyborg.client.osc.command import Command, Fields, Lines, Lister, Rows, ShowOne, is_brief, printable
 from cyborg.client.osc.holdings import REQUEST_HELP, Removing, Taking, shown_attachments, unshown_addition

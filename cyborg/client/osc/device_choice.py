@@ -24,7 +24,12 @@ def check_given(options: argparse.Namespace, verb: str) -> None:
 
 
 def named(cyborg: Rest, options: argparse.Namespace) -> list[lookup.Device]:
-    return distinct([lookup.device(cyborg, name) for name in options.devices])
+    return distinct(lookup.several_devices(cyborg, options.devices))
+
+
+def check_hosts(cyborg: Rest, options: argparse.Namespace) -> None:
+    for host in options.hosts:
+        lookup.hostname(cyborg, host)
 
 
 def of_hosts(cyborg: Rest, options: argparse.Namespace, **filters: str) -> list[lookup.Device]:

@@ -43,7 +43,7 @@ class DrainDevices(Lister):
         device_choice.check_given(parsed_args, "drain")
         # All are looked up before any is changed.
         named = device_choice.named(self.cyborg, parsed_args)
-        device_choice.of_hosts(self.cyborg, parsed_args)
+        device_choice.check_hosts(self.cyborg, parsed_args)
         for host in parsed_args.hosts:
             body = given(reason=parsed_args.reason or None)
             self.cyborg.at("2.8").call("POST", f"/hosts/{segment(host)}/drain", body)
@@ -97,7 +97,7 @@ class UndrainDevices(Lister):
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         device_choice.check_given(parsed_args, "undrain")
         named = device_choice.named(self.cyborg, parsed_args)
-        device_choice.of_hosts(self.cyborg, parsed_args)
+        device_choice.check_hosts(self.cyborg, parsed_args)
         for host in parsed_args.hosts:
             self.cyborg.at("2.8").call("POST", f"/hosts/{segment(host)}/undrain")
         for device in named:

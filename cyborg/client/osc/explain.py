@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from cyborg.client.library import lookup
-from cyborg.client.library.causes import CAUSES
-from cyborg.client.library.explain import Explainer, GroupReport
-from cyborg.client.library.survey import Survey
+from cyborg.client.library.choosing.survey import Survey
+from cyborg.client.library.explaining.causes import CAUSES, how_many
+from cyborg.client.library.explaining.explain import Explainer
+from cyborg.client.library.explaining.group_reports import GroupReport
 from cyborg.client.osc.command import Fields, Lines, ShowOne
 
 _WIDTH = 90
@@ -26,8 +27,8 @@ class ExplainProfile(ShowOne):
 
     def take_action(self, parsed_args: argparse.Namespace) -> Fields:
         profile = lookup.profile(self.cyborg, parsed_args.profile)
-        host = None if parsed_args.host is None else lookup.hostname(self.cyborg, parsed_args.host)
-        found = Explainer(Survey(self.cyborg, self.placement, host)).explain(profile["groups"])
+        hosts = [] if parsed_args.host is None else [lookup.hostname(self.cyborg, parsed_args.host)]
+        found = Explainer(Survey(self.cyborg, self.placement, hosts)).explain(profile["groups"])
         lines = [line for group in found.groups for line in _lines(group)]
         return ("name", "fits", "answer", "groups"), [
             profile["name"],
@@ -46,8 +47,8 @@ def _wrapped(text: str, indent: str = "") -> list[str]:
 def _findings(group: GroupReport) -> Iterator[str]:
     yield from group.advice
     for cause, providers in group.by_cause.providers.items():
-        examples = [one.name for one in providers[:_EXAMPLES]] + ["..."] * (len(providers) > _EXAMPLES)
-        yield f"{len(providers)} {cause.phrase} ({', '.join(examples)})"
+        count, examples = how_many(providers), [one.name for one in providers[:_EXAMPLES]]
+        yield f"{count} {cause.phrase} ({', '.join(examples)}{', ...' * (count > len(examples))})"
     yield from (*group.mistakes, *group.remarks)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from osc_lib import exceptions
 
 from cyborg.client import Attachment, ClaimError
-from cyborg.client.library.attempt import UNDO_TIME
+from cyborg.client.library.claiming.attempt import UNDO_TIME
 from cyborg.client.library.rest import Deadline
 from cyborg.client.osc import signals
 from cyborg.client.osc.command import Command, Lines, ShowOne, printable, seconds

@@ -1,12 +1,13 @@
 """Run by alembic, on the connection that `cyborg.db.migration` hands it."""
 
+from functools import partial
 from typing import Literal
 
 import sqlalchemy as sa
 from alembic import context
 
 from cyborg.db.migration import VERSION_TABLE
-from cyborg.db.models import Base
+from cyborg.db.models import Base, exists_on
 
 
 def _is_ours(name: str | None, kind: str, parents: object) -> bool:
@@ -23,6 +24,7 @@ context.configure(
     target_metadata=Base.metadata,
     version_table=VERSION_TABLE,
     include_name=_is_ours,
+    include_object=partial(exists_on, context.config.attributes["connection"].dialect),
     render_item=_render,
     user_module_prefix="types.",
 )

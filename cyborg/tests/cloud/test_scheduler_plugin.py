@@ -7,13 +7,12 @@ import threading
 from typing import NamedTuple
 
 import pytest
-import requests
 import webob
 
 from cyborg.tests.cloud.processes import FOREIGN, clean_environment, foreign_program
 from cyborg.tests.packaging.forms import installed_wheel, run
 from cyborg.tests.support.clients import new_uuid
-from cyborg.tests.support.neighbours import Neighbour
+from cyborg.tests.support.neighbours import Neighbour, forwarded
 from cyborg.tests.support.pools import GPU_SPEC, GPUS, Server, gpus, plain_server, pool
 from cyborg.tests.support.site import config_text
 
@@ -36,9 +35,7 @@ class CyborgProxy(Neighbour):
         self.questions.append(request.json)
         if not self.may_answer.wait(2):
             return webob.Response(status=504)
-        headers = {name: request.headers[name] for name in ("X-Auth-Token", "OpenStack-API-Version")}
-        reply = requests.post(self._cyborg_url + request.path, json=request.json, headers=headers)
-        return webob.Response(reply.content, status=reply.status_code, content_type="application/json")
+        return forwarded(request, self._cyborg_url, "X-Auth-Token")
 
 
 class Scheduler:

@@ -4,10 +4,10 @@ import pytest
 
 from cyborg.db.backfills import BATCH
 from cyborg.db.models import Device
-from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.backfills import SAMPLE
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import gpu
+from cyborg.tests.support.statements import recording
 from cyborg.tests.support.stories import device_state, hold
 
 pytestmark = pytest.mark.database

@@ -4,11 +4,11 @@ import pytest
 
 from cyborg.objects.profiles import MEMORY_CLASS
 from cyborg.tests.drivers.nvidia_cards import DRIVER, card
-from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.ai_server import ai_server, gpus_of
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.pools import GPUS, NICS, Server, gpus, nics, plain_server
 from cyborg.tests.support.site import gpu
+from cyborg.tests.support.statements import recording
 from cyborg.tests.support.stories import device_at, fail_a_release, hold
 
 CARD = {"resources:CUSTOM_PCI": "1"}

@@ -8,6 +8,7 @@ import pytest
 from cyborg.client import ClaimError, Claims, NoCandidate, NoSuchClaim
 from cyborg.tests.support.claims import connect
 from cyborg.tests.support.clients import new_uuid
+from cyborg.tests.support.neighbours import Neighbour, forwarded
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import hold
 from cyborg.tests.support.waiting import eventually
@@ -139,3 +140,18 @@ def test_another_projects_claim_keeps_its_allocation(site, node):
     with pytest.raises(NoSuchClaim):
         Claims(stranger).delete(claim.uuid)
     assert site.placement.consumers(node.provider()) == [claim.uuid]
+
+
+def test_a_read_is_repeated_if_its_connection_closes_without_an_answer(site, node):
+    class Closing(Neighbour):
+        def answer(self, request):
+            if self.calls.count(("GET", "/v2/accelerator_requests")) == 1:
+                raise ConnectionAbortedError
+            return forwarded(request, site.url, "X-Auth-Token")
+
+    proxy = Closing()
+    try:
+        assert connect(site, proxy.url).list(host="cn1") == []
+    finally:
+        proxy.stop()
+    assert proxy.calls.count(("GET", "/v2/accelerator_requests")) == 3

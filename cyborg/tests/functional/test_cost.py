@@ -1,7 +1,5 @@
 """P7: no step of an allocation, and no heartbeat, costs more as the fleet grows."""
 
-from contextlib import contextmanager
-
 import pytest
 import sqlalchemy as sa
 
@@ -9,29 +7,8 @@ from cyborg.db.models import Handle, Request
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.faulty_bus import FaultyBus
 from cyborg.tests.support.site import GPU, gpu
+from cyborg.tests.support.statements import recording
 from cyborg.tests.support.stories import hold, start_bind
-
-
-@contextmanager
-def recording(site):
-    """Every statement and COMMIT, with its parameters."""
-    statements = []
-
-    def on_statement(connection, cursor, statement, parameters, context, is_many):
-        # Only SQLite is told to begin; the other databases do so by themselves.
-        if not statement.startswith("BEGIN"):
-            statements.append((statement, parameters))
-
-    listeners = [
-        (site.database.engine, "before_cursor_execute", on_statement),
-        (site.database.autocommit_engine, "before_cursor_execute", on_statement),
-        (site.database.engine, "commit", lambda connection: statements.append(("COMMIT", ()))),
-    ]
-    for listener in listeners:
-        sa.event.listen(*listener)
-    yield statements
-    for listener in listeners:
-        sa.event.remove(*listener)
 
 
 def allocate(site, node):

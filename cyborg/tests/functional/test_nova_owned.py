@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from importlib.util import find_spec
 
 import pytest
 
@@ -80,9 +79,6 @@ def test_a_card_is_cleaned_between_novas_tenants_and_gets_no_provider_of_ours(si
     assert device_state(site) == "allocated"
     tree = Openstack.through_keystone(site).run("device tree")
     assert f"server {server}" in tree
-    # OpenStackClient 9 has no `device show`.
-    if find_spec("openstackclient.accelerator"):
-        assert server in Openstack.through_keystone(site).run(f"device show cn1:{GPU} -c holders -f json")
     assert "Nova has given it to a server" in fault(operate(site, "reset", expect=409))
     # It is stopped, and its host reboots.
     node.reboot()

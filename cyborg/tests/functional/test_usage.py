@@ -115,6 +115,21 @@ def test_a_place_names_a_card_that_is_retired_and_tells_another_project_nothing(
     assert hours(site.admin, device_uuid=f"rack_2:{GPU}") == {("blue", "CUSTOM_PCI"): 1}
 
 
+@pytest.mark.database
+def test_the_pages_of_a_period_go_by_the_records_starts(site, fake_node):
+    for _ in range(4):
+        bind_fake(site.nova, fake_node)
+    written = [one["uuid"] for one in usage(site.admin)]
+    # As when a conductor catches up with release 19: a later record may have an earlier start.
+    for uuid, start in zip(written, (200, 100, 200, 100), strict=True):
+        site.sql("UPDATE usage_record SET started_at = :start WHERE uuid = :uuid", start=start, uuid=uuid)
+    by_start = [written[index] for index in (1, 3, 0, 2)]
+    for direction, expected in (("asc", by_start), ("desc", by_start[::-1])):
+        query = {"until": "2000-01-01", "sort_dir": direction, "limit": 1}
+        pages = [usage(site.admin, **query, marker=marker) for marker in (None, *expected)]
+        assert [[one["uuid"] for one in page] for page in pages] == [*([one] for one in expected), []]
+
+
 def fault_at(site, path, **query):
     return site.admin.call("GET", path, params=query, expect=400).text
 

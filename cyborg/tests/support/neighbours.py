@@ -57,12 +57,22 @@ class Neighbour:
         return webob.Response(status=503) if self.is_down else self.answer(request)
 
 
+def forwarded(request, url, *more_headers):
+    """What the server at that URL answers to it."""
+    names = ("OpenStack-API-Version", "Content-Type", "Accept", *more_headers)
+    headers = {name: request.headers[name] for name in names if request.headers.get(name)}
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+        connection.request(request.method, request.path_qs, request.body, headers)
+        reply = connection.getresponse()
+        return webob.Response(reply.read(), status=reply.status, content_type="application/json")
+
+
 class PlacementProxy(Neighbour):
     """The way to the real Placement, which a test can cut or interrupt."""
 
     def __init__(self, placement_url):
         super().__init__()
-        self._address = urlsplit(placement_url).netloc
+        self._placement_url = placement_url
         self.before_next_write = None
 
     def writes(self):
@@ -72,12 +82,7 @@ class PlacementProxy(Neighbour):
         if request.method != "GET" and (interruption := self.before_next_write):
             self.before_next_write = None
             interruption()
-        names = ("OpenStack-API-Version", "Content-Type", "Accept")
-        headers = {name: request.headers[name] for name in names if request.headers.get(name)}
-        with closing(http.client.HTTPConnection(self._address)) as connection:
-            connection.request(request.method, request.path_qs, request.body, headers)
-            reply = connection.getresponse()
-            return webob.Response(reply.read(), status=reply.status, content_type="application/json")
+        return forwarded(request, self._placement_url)
 
 
 class Keystone(Neighbour):

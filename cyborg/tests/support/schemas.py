@@ -3,6 +3,7 @@
 import re
 import shutil
 from contextlib import closing, contextmanager
+from functools import partial
 
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -13,7 +14,7 @@ from oslo_config import cfg
 from cyborg.cmd.startup import load_options
 from cyborg.db import engine
 from cyborg.db.migration import SCRIPTS, VERSION_TABLE, Schema
-from cyborg.db.models import Base
+from cyborg.db.models import Base, exists_on
 
 _CHANGES_ROWS = re.compile(rf"\s*(UPDATE|DELETE FROM|TRUNCATE|DROP)\s+(?!{VERSION_TABLE}\b)", re.IGNORECASE)
 
@@ -115,7 +116,11 @@ def check_migrations(url, url_for_the_models):
             found = contractions(database, lambda revision=revision: Schema(database).upgrade(revision))
             assert found == [], f"Migration {revision} must only expand the schema."
         with database.autocommit() as session:
-            context = MigrationContext.configure(session.connection(), opts={"version_table": VERSION_TABLE})
+            options = {
+                "version_table": VERSION_TABLE,
+                "include_object": partial(exists_on, database.engine.dialect),
+            }
+            context = MigrationContext.configure(session.connection(), opts=options)
             assert compare_metadata(context, Base.metadata) == []
         Base.metadata.create_all(modelled.engine)
         assert facts(database) == facts(modelled)

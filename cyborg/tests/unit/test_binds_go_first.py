@@ -17,8 +17,8 @@ from cyborg.conductor.operations import dispatch
 from cyborg.objects.errors import Unavailable
 from cyborg.rpc.local import Bus
 from cyborg.rpc.throttle import MAX_PENDING
-from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
+from cyborg.tests.support.statements import recording
 from cyborg.tests.support.stories import device_state, hold, start_bind
 from cyborg.tests.support.waiting import TIMEOUT, eventually
 

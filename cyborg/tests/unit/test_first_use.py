@@ -24,8 +24,8 @@ def answer(number):
 
     together.wait()
     sys.settrace(dawdle)
-    profile = resources.Profile(name="fpga", groups=[{"accel:a": "b"}])
-    encoded = encode_result(profile, resources.Profile)
+    retirement = resources.Retirement.at(Version.BASE, messages=["gone"], provider_uuids=[])
+    encoded = encode_result(retirement, resources.Retirement)
     Components(Version.BASE).of(resources.Profile)
     return encoded
 
@@ -36,5 +36,5 @@ with ThreadPoolExecutor(8) as pool:
 
 def test_threads_may_use_the_types_of_answers_for_the_first_time_together():
     done = subprocess.run([sys.executable, "-c", RACE], capture_output=True, text=True, check=False)
-    expected = '{"name": "fpga", "groups": [{"accel:a": "b"}]} 8\n'
+    expected = '{"messages": ["gone"], "provider_uuids": []} 8\n'
     assert (done.stdout, done.stderr) == (expected, "")

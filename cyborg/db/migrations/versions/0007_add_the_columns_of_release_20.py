@@ -1,6 +1,7 @@
 """Add the columns of release 20"""
 
 import sqlalchemy as sa
+from alembic import op
 
 from cyborg.db import types
 from cyborg.db.migrations.steps import add_column, add_index, add_table, required
@@ -74,9 +75,34 @@ def _add_host_summaries() -> None:
     )
 
 
+def _add_indexes_for_lists() -> None:
+    add_index("usage_record", "project_id", "started_at")
+    if op.get_bind().dialect.name == "sqlite":
+        return
+    for table, names in {
+        "device": ("type", "vendor", "model", "status"),
+        "deployable": ("resource_class",),
+        "attribute": ("key",),
+        "attach_handle": ("state",),
+        "accelerator_request": (
+            "project_id",
+            "state",
+            "profile_name",
+            "hostname",
+            "provider_uuid",
+            "of_server",
+        ),
+        "operation": ("action", "state"),
+        "usage_record": ("resource_class", "address"),
+    }.items():
+        for name in names:
+            add_index(table, name, "id")
+
+
 def upgrade() -> None:
     _add_host_summaries()
     _add_usage()
+    _add_indexes_for_lists()
     add_column("deployable", sa.Column("unpublished_since", types.Timestamp))
     add_column("deployable", sa.Column("published_generation", sa.Integer()))
     add_column("conductor", sa.Column("drift_checked_at", types.Timestamp))

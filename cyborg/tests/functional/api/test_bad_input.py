@@ -147,19 +147,20 @@ def test_no_request_gives_a_500_or_is_stored_when_refused(site, fake_node, store
     (request,), (deployable,) = site.admin.create("fpga"), site.admin.deployables()
     group = {**FPGA, "trait:CUSTOM_A": "required", "accel:a": "b"}
     good_bodies = {
-        "cyborg:device_profile:update": {"description": "text"},
-        "cyborg:device_profile:create": [{"name": "p", "uuid": None, "description": "", "groups": [group]}],
-        "cyborg:arq:create": {"device_profile_name": "fpga"},
-        "cyborg:arq:update": {request: binding("cn1", fake_node.fake_provider, new_uuid())},
-        "cyborg:arq:change": {"action": "finish", "arqs": [request]},
-        "cyborg:attribute:create": {"deployable_id": deployable["uuid"], "key": "k", "value": "v"},
-        "cyborg:operation:create": {
+        "PATCH /device_profiles": {"description": "text"},
+        "POST /device_profiles": [{"name": "p", "uuid": None, "description": "", "groups": [group]}],
+        "POST /accelerator_requests": {"device_profile_name": "fpga"},
+        "PATCH /accelerator_requests": {request: binding("cn1", fake_node.fake_provider, new_uuid())},
+        "POST /request_changes": {"action": "finish", "arqs": [request]},
+        "POST /attributes": {"deployable_id": deployable["uuid"], "key": "k", "value": "v"},
+        "POST /operations": {
             "action": "power",
             "device_uuid": deployable["device_uuid"],
             "state": "on",
         },
-        "cyborg:deployable:program": [{"op": "add", "path": "/p", "value": [{"image_uuid": new_uuid()}]}],
-        "cyborg:capacity:get_all": {
+        "PATCH /deployables": [{"op": "add", "path": "/p", "value": [{"image_uuid": new_uuid()}]}],
+        "POST /capacity/fits": {"groups": [{**group, "count": 2}]},
+        "POST /rankings": {
             "groups": [{"resources:FPGA": "1"}],
             "candidates": {deployable["rp_uuid"]: [0]},
             "count": 2,
@@ -209,7 +210,7 @@ def test_no_request_gives_a_500_or_is_stored_when_refused(site, fake_node, store
         headers = {"OpenStack-API-Version": "accelerator latest", "X-Service-Token": SERVICE_TOKEN}
         if odd == "headers":
             headers |= data.draw(st.dictionaries(header_names, header_values, min_size=1, max_size=3))
-        body = good_bodies[route.rule] if route.has_body else None
+        body = good_bodies[f"{route.method} {route.path.partition('/{')[0]}"] if route.has_body else None
         if odd == "body":
             body = _replaced(body, data.draw(st.sampled_from(list(_places(body)))), data.draw(values))
         before = stored()

@@ -5,9 +5,9 @@ import pytest
 from cyborg.objects.profiles import MEMORY_CLASS
 from cyborg.tests.drivers.nvidia_cards import elastic_node
 from cyborg.tests.functional.api.wire import refused
-from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
+from cyborg.tests.support.statements import recording
 from cyborg.tests.support.stories import device_at, hold
 
 pytestmark = pytest.mark.database
@@ -96,7 +96,12 @@ def test_a_slice_is_refused_when_the_free_memory_is_scattered(site):
 
     (offered,) = site.admin.get("/capacity/classes")["classes"]
     traits = site.admin.get("/capacity")["capacity"][0]["stock"]["traits"]
-    assert offered == {"resource_class": MEMORY_CLASS, "traits": traits, "sizes": [10, 20, 40]}
+    assert offered == {
+        "resource_class": MEMORY_CLASS,
+        "traits": traits,
+        "sizes": [10, 20, 40],
+        "providers": 1,
+    }
 
     ((deployable,),) = (one["deployables"] for one in site.admin.get("/hosts/cn1")["devices"])
     slices = {one.pop("handle_key"): one for one in deployable["slices"]}

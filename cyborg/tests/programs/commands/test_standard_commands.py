@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from cyborg.tests.support.clients import new_uuid
+from cyborg.tests.support.nova_compute import NovasDevice
 from cyborg.tests.support.shell import Openstack, width
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import hold
@@ -35,6 +36,13 @@ def test_devices_go_by_name_a_refusal_fails_and_the_tables_say_what_matters(site
     site.admin.call("POST", "/hosts/cn1/drain", {"reason": "bios"}, expect=204)
     enabled = openstack.call(f"device enable cn1_{GPU}")
     assert enabled == (0, "", f"cn1:{GPU} is still off offer: drained: bios\n")
+
+    novas = NovasDevice(site.placement, site.nova_service, "cn2", GPU)
+    agent = {"standalone": False, "resource_provider_name": "cn2"}
+    site.node("cn2", [gpu()], agent=agent, pci={"device_spec": {"address": GPU, "owner": "nova"}})
+    server = novas.boot()
+    site.settle()
+    assert openstack.json(f"device show cn2:{GPU}")["holders"] == [server]
 
     group = "resources:PGPU=1,trait:CUSTOM_GPU_NVIDIA_H100=required,count=8"
     made = openstack.run(f"device profile create hgx --group {group} --description", "Eight GPUs. " * 20)

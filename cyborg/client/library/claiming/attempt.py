@@ -5,6 +5,11 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, Final, TypeVar
 
+from cyborg.client.library.accelerator_requests import (
+    REQUESTS,
+    delete_requests,
+    requests_of,
+)
 from cyborg.client.library.allocations import Allocations
 from cyborg.client.library.records import Claim, claim_of
 from cyborg.client.library.rest import ClaimError, Deadline, Rest, TimeIsUp
@@ -13,23 +18,10 @@ from cyborg.objects.errors import BindFailed
 from cyborg.objects.matching import Choice
 
 T = TypeVar("T")
-REQUESTS: Final = "/accelerator_requests"
 # Seconds that undoing may take, after the claim's own deadline.
 UNDO_TIME: Final = 10
 _POLL = 0.2
 _DEVICES = "the devices to be prepared"
-
-
-def requests_of(cyborg: Rest, uuid: str) -> Any:
-    return cyborg.call_with_codes("GET", REQUESTS, instance=uuid, standalone="true")["arqs"]
-
-
-def delete_requests(cyborg: Rest, uuids: Iterable[str]) -> None:
-    try:
-        cyborg.call("DELETE", REQUESTS, arqs=",".join(uuids))
-    except ClaimError as error:
-        if error.status != 404:
-            raise
 
 
 class Attempt:

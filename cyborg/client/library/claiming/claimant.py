@@ -5,15 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from cyborg.client.library import ranking
+from cyborg.client.library import large_fleet
 from cyborg.client.library.allocations import Allocations
-from cyborg.client.library.attempt import Attempt
-from cyborg.client.library.chooser import Chooser, Setbacks
-from cyborg.client.library.explain import Explainer, why_not_both
-from cyborg.client.library.limits import Limits
+from cyborg.client.library.choosing import ranking
+from cyborg.client.library.choosing.chooser import Chooser, Setbacks
+from cyborg.client.library.choosing.survey import Survey
+from cyborg.client.library.claiming.attempt import Attempt
+from cyborg.client.library.claiming.limits import Limits
+from cyborg.client.library.explaining.explain import Explainer
+from cyborg.client.library.explaining.group_reports import why_not_both
 from cyborg.client.library.records import Claim
 from cyborg.client.library.rest import ClaimError, NoCandidate, Rest, TimeIsUp
-from cyborg.client.library.survey import Survey
 from cyborg.objects import profiles
 from cyborg.objects.errors import BindFailed, Conflict, Invalid, NoFreeHandle, ProviderUnavailable
 from cyborg.objects.matching import Choice
@@ -72,15 +74,18 @@ class Claimant:
             raise
 
     def _search(self, host: str | None, settings: Mapping[str, str]) -> Claim:
-        """Placement's own candidates nearly always do, and cost one call. A survey reads the whole class."""
+        """A survey reads the whole class, so it comes last. The first candidates nearly always do."""
         if begun := self._attempt.resume():
             self._progress("Finishing the addition that an earlier command began.")
             if claim := self._try([begun], settings, is_vetted=True):
                 return claim
         else:
             self._limits.check(is_allocated=False)
+        if not host and large_fleet.is_large(self._cyborg):
+            if claim := self._search_examples(settings):
+                return claim
         # The nearest device may not be among those candidates, and a survey of one host is short.
-        if len(self._groups) <= _MOST_GROUPS_FOR_PLACEMENT and not self._attempt.adds_to:
+        elif len(self._groups) <= _MOST_GROUPS_FOR_PLACEMENT and not self._attempt.adds_to:
             allocations = Allocations(self._placement)
             choices = allocations.candidates(self._groups, allocations.root_named(host) if host else None)
             ranked, is_vetted = self._ranked(choices)
@@ -88,7 +93,7 @@ class Claimant:
                 return claim
         patient_since = time.monotonic()
         while True:
-            began, survey = time.monotonic(), Survey(self._cyborg, self._placement, host or None)
+            began, survey = time.monotonic(), Survey(self._cyborg, self._placement, [host] if host else [])
             chooser = Chooser(survey, self._groups, self._setbacks)
             if choices := list(islice(chooser.now(self._attempt.adds_to), _CHOICES_OF_A_SURVEY)):
                 if claim := self._try(choices, settings, is_vetted=chooser.is_vetted):
@@ -105,6 +110,25 @@ class Claimant:
             self._deadline.sleep(
                 max(_PAUSE, 4 * (time.monotonic() - began)), "Placement to offer what is free"
             )
+
+    def _search_examples(self, settings: Mapping[str, str]) -> Claim | None:
+        """On a few hosts that Cyborg says have room. None if only a survey of the whole fleet can tell."""
+        while (fit := large_fleet.fit(self._cyborg, self._groups)) and fit["example_hosts"]:
+            try:
+                survey = Survey(self._cyborg, self._placement, fit["example_hosts"])
+            except NoCandidate:
+                # One of them is not in Placement yet.
+                return None
+            chooser = Chooser(survey, self._groups, self._setbacks)
+            if not (choices := list(islice(chooser.now(None), _CHOICES_OF_A_SURVEY))):
+                return None
+            if claim := self._try(choices, settings, is_vetted=chooser.is_vetted):
+                return claim
+        explanation = Explainer(Survey(self._cyborg, self._placement)).explain(self._groups)
+        is_hopeless = not (explanation.fits or any(one.may_become_free for one in explanation.groups))
+        if is_hopeless and not self._setbacks.failed_prepares:
+            raise NoCandidate(f"{_NOTHING_FITS} {explanation.answer}")
+        return None
 
     def _ranked(self, choices: Sequence[Choice]) -> tuple[Sequence[Choice], bool]:
         """And whether Cyborg has ranked them. A policy file may forbid that, and release 19 cannot."""
@@ -156,7 +180,7 @@ class Claimant:
     def _why_not(self, survey: Survey, chooser: Chooser) -> ClaimError:
         """What `explain` says is more than a lost race, and less than a failed prepare."""
         nothing = (
-            f"{survey.host} has no free devices that fit the profile."
+            f"{survey.hosts[0]} has no free devices that fit the profile."
             if self._attempt.adds_to
             else _NOTHING_FITS
         )

@@ -33,6 +33,8 @@ class ListedProvider(NamedTuple):
     stock: Mapping[str, Any]
     refusal: Mapping[str, str] | None
     traits: frozenset[str]
+    # Itself, and those like it that are not listed.
+    stands_for: int = 1
 
 
 class Cause(NamedTuple):
@@ -50,6 +52,10 @@ class ProvidersByCause:
         return [one for cause, some in self.providers.items() if cause.word == word for one in some]
 
 
+def how_many(providers: Iterable[ListedProvider]) -> int:
+    return sum(one.stands_for for one in providers)
+
+
 def sort_by_cause(
     group: profiles.Group, providers: Iterable[ListedProvider], offered: Collection[str]
 ) -> ProvidersByCause:
@@ -57,7 +63,7 @@ def sort_by_cause(
     found = ProvidersByCause()
     for provider in providers:
         cause = _cause(group, provider, is_offered=provider.uuid in offered)
-        found.counts[cause.word] += 1
+        found.counts[cause.word] += provider.stands_for
         found.providers.setdefault(cause, []).append(provider)
     found.providers = dict(sorted(found.providers.items(), key=lambda item: _rank(*item)))
     return found
@@ -66,7 +72,7 @@ def sort_by_cause(
 def _rank(cause: Cause, providers: Collection[ListedProvider]) -> tuple[object, ...]:
     """A provider that is free but held back is what nobody expects."""
     is_expected = cause.word not in (FREE, HELD_BACK)
-    return is_expected, most_telling_first(cause.word, len(providers)), CAUSES.index(cause.word)
+    return is_expected, most_telling_first(cause.word, how_many(providers)), CAUSES.index(cause.word)
 
 
 def _cause(group: profiles.Group, provider: ListedProvider, *, is_offered: bool) -> Cause:

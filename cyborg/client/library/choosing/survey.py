@@ -15,18 +15,19 @@ Roots = Mapping[str, str]
 
 
 class Survey:
-    def __init__(self, cyborg: Rest, placement: Rest, host: str | None) -> None:
+    def __init__(self, cyborg: Rest, placement: Rest, hosts: Sequence[str] = ()) -> None:
+        """Of the hosts with these root providers' names, or else of the whole fleet."""
         self.cyborg = cyborg
         self.placement = placement
-        self.host = host
-        self._root_uuid = None if host is None else Allocations(placement).root_named(host)
+        self.hosts = hosts
+        self._root_uuids = list(map(Allocations(placement).root_named, hosts))
         self.roots = cache(self._read_roots)
         self.capacity = cache(self._read_capacity)
 
-    def capacity_for(self, group: profiles.Group) -> Any:
+    def capacity_for(self, group: profiles.Group, **more: str) -> Any:
         """With Cyborg's refusals of a group that has one class. A 400 or a 404 is about its image."""
         ((resource_class, amount),) = profiles.resources(group).items()
-        query = {"resource_class": resource_class, "amount": str(amount)}
+        query = {"resource_class": resource_class, "amount": str(amount), **more}
         if image := profiles.image(group):
             query[image[0].removeprefix("accel:")] = image[1]
         if compute := profiles.compute(group):
@@ -42,9 +43,12 @@ class Survey:
         )
 
     def _read_roots(self, **query: str) -> Roots:
-        where = {"in_tree": self._root_uuid} if self._root_uuid else {}
+        found = []
         try:
-            found = self.placement.call("GET", "/resource_providers", **where, **query)["resource_providers"]
+            for where in [{"in_tree": uuid} for uuid in self._root_uuids] or [{}]:
+                found += self.placement.call("GET", "/resource_providers", **where, **query)[
+                    "resource_providers"
+                ]
         except ClaimError as error:
             # Placement has never heard of a class or a trait.
             if error.status == 400:
@@ -52,9 +56,12 @@ class Survey:
             raise
         return {one["uuid"]: one["root_provider_uuid"] for one in found}
 
-    def _read_capacity(self, **query: str) -> Any:
-        where = {} if self.host is None else {"hostname": self.host}
-        return self.cyborg.at("2.8").call("GET", "/capacity", **where, **query)["capacity"]
+    def _read_capacity(self, **query: str) -> list[Any]:
+        return [
+            entry
+            for where in [{"hostname": name} for name in self.hosts] or [{}]
+            for entry in self.cyborg.at("2.8").call("GET", "/capacity", **where, **query)["capacity"]
+        ]
 
 
 class Hosts:

@@ -6,8 +6,12 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
+from cyborg.client.library.accelerator_requests import (
+    all_requests_of,
+    request_change,
+)
 from cyborg.client.library.allocations import Allocations, shares_of
-from cyborg.client.library.attempt import REQUESTS, UNDO_TIME, Attempt, outcome
+from cyborg.client.library.claiming.attempt import UNDO_TIME, Attempt, outcome
 from cyborg.client.library.records import Claim, claim_of
 from cyborg.client.library.rest import ClaimError, Deadline, Rest
 from cyborg.objects import allocations
@@ -15,7 +19,6 @@ from cyborg.objects.errors import CannotChange, NotFound
 from cyborg.objects.matching import Choice
 
 _CYBORG = "the accelerator service"
-_VERSION = "2.8"
 
 
 class Overtaken(ClaimError):
@@ -23,20 +26,6 @@ class Overtaken(ClaimError):
 
     def __init__(self) -> None:
         super().__init__("Another command has taken over this addition.")
-
-
-def all_requests_of(cyborg: Rest, consumer: str) -> Any:
-    try:
-        return cyborg.at(_VERSION).call("GET", REQUESTS, consumer_uuid=consumer)["arqs"]
-    except ClaimError as error:
-        if error.status == 406:
-            raise ClaimError(f"This needs an API of release 20 or later. {error}", 406) from None
-        raise
-
-
-def request_change(cyborg: Rest, action: str, uuids: Sequence[str]) -> bool:
-    cyborg.at(_VERSION).call("POST", "/request_changes", {"action": action, "arqs": uuids})
-    return True
 
 
 class Addition(Attempt):
@@ -70,7 +59,7 @@ class Addition(Attempt):
             self.undo()
             providers = {str(index): uuid for index, uuid in choice.providers.items()}
             addition = {"consumer_uuid": self._consumer, "providers": providers}
-            self._create(self._cyborg.at(_VERSION), {"addition": addition})
+            self._create(self._cyborg.at("2.8"), {"addition": addition})
             self._choice = choice
         self._allocating = Future()
         self._start(self._allocating, partial(self._grow, choice))

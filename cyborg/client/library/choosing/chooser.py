@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from cyborg.client.library import ranking
 from cyborg.client.library.allocations import group_query
+from cyborg.client.library.choosing import ranking
+from cyborg.client.library.choosing.survey import Hosts, Roots, Survey
 from cyborg.client.library.rest import ClaimError
-from cyborg.client.library.survey import Hosts, Roots, Survey
 from cyborg.objects import names, profiles
 from cyborg.objects.availability import Reason
 from cyborg.objects.matching import Choice

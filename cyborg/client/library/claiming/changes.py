@@ -4,10 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cyborg.client.library import lookup
-from cyborg.client.library.addition import Addition, Overtaken, all_requests_of, request_change
+from cyborg.client.library.accelerator_requests import (
+    all_requests_of,
+    request_change,
+)
 from cyborg.client.library.allocations import Allocations
-from cyborg.client.library.claimant import Claimant
-from cyborg.client.library.limits import Limits
+from cyborg.client.library.claiming.addition import Addition, Overtaken
+from cyborg.client.library.claiming.claimant import Claimant
+from cyborg.client.library.claiming.limits import Limits
 from cyborg.client.library.records import Attachment, attachment_of
 from cyborg.client.library.rest import ClaimError, Deadline, Rest, TimeIsUp
 from cyborg.objects import names

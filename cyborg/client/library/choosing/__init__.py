@@ -1,0 +1,1 @@
+"""Internal: which host and providers a claim should take."""

@@ -1,0 +1,1 @@
+"""Internal: why a profile finds no host."""
