@@ -8,7 +8,7 @@ from operator import add
 from typing import Final
 
 from benchmarks.gpu_demand import GPU_MEMORY, GPUS, SIZES, Request
-from cyborg.objects.geometry import Geometry, Place
+from cyborg.objects.rules.geometry import Geometry, Place
 
 # What nvidia_gpu_driver makes on an 80 GB A100 or H100 (1g.10gb, 1g.20gb, 3g.40gb and 7g.80gb), and the
 # eighths of the memory that each may start at.

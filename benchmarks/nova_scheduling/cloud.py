@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from cyborg.db import supply
 from cyborg.db.models import Deployable, Handle, Request
 from cyborg.objects.profiles import MEMORY_CLASS
-from cyborg.objects.ranking import Provider
+from cyborg.objects.rules.ranking import Provider
 from cyborg.objects.states import HandleState
 from cyborg.sim.host import SimulatedHost
 from cyborg.tests.cloud import instances

@@ -6,11 +6,11 @@ from random import Random
 from typing import Any, cast
 
 from benchmarks.nova_scheduling.cloud import FLAVORS
-from cyborg.objects import ranking
-from cyborg.objects.availability import Wanted
-from cyborg.objects.ranking import Group, Provider
+from cyborg.objects.rules import ranking
+from cyborg.objects.rules.availability import Wanted
+from cyborg.objects.rules.ranking import Group, Provider
+from cyborg.objects.rules.supply import HandleStatus
 from cyborg.objects.states import HandleState
-from cyborg.objects.supply import HandleStatus
 
 Hosts = Mapping[str, Mapping[str, Provider]]
 

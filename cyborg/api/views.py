@@ -30,13 +30,13 @@ from cyborg.api.versions import Version
 from cyborg.db import models
 from cyborg.db.queries import AttributeRow, DeployableRow, DeviceRow, OperationRow, RequestRow, ServiceRow
 from cyborg.objects import bitstreams, names
-from cyborg.objects.availability import fault_of, vgpu_clash_of
 from cyborg.objects.commands import CreateAttribute, Created, CreatedRequests, CreateProfile, CreateRequests
 from cyborg.objects.holders import without_holders
 from cyborg.objects.maintenance import Retired
 from cyborg.objects.nova_owned import Owner
 from cyborg.objects.profiles import with_size_class
 from cyborg.objects.reports import NEVER_CLEANED
+from cyborg.objects.rules.availability import fault_of, vgpu_clash_of
 from cyborg.objects.states import Action, Change, OperationState, RequestState
 
 _HIDDEN_ERROR = "Only admins and its project may read why work with a private image failed."

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from cyborg.db.listing import Filters, Page
 from cyborg.db.models import Device, Host
 from cyborg.db.queries import DeviceRow, Queries
-from cyborg.objects.availability import Concern
+from cyborg.objects.rules.availability import Concern
 
 T = TypeVar("T")
 _FEWEST_READ = 100

@@ -16,10 +16,10 @@ from sqlalchemy.orm import Session
 
 from cyborg.db import supply
 from cyborg.db.models import Device, Host, HostSummary
-from cyborg.objects import capacity
-from cyborg.objects.availability import why_withdrawn
-from cyborg.objects.capacity import Amount, Aspect, Listing
 from cyborg.objects.ids import HostId
+from cyborg.objects.rules import capacity
+from cyborg.objects.rules.availability import why_withdrawn
+from cyborg.objects.rules.capacity import Amount, Aspect, Listing
 
 CHANGED_HOSTS = sa.select(Device.host_id).where(Device.summed_generation.is_(None))
 

@@ -28,8 +28,8 @@ from cyborg.objects.maturity import TestedOn
 from cyborg.objects.names import new_uuid
 from cyborg.objects.nova_owned import LastUse
 from cyborg.objects.reports import ImageReport, PoolReport
+from cyborg.objects.rules.supply import HandleStatus, Supply
 from cyborg.objects.states import Action, Change, DeviceStatus, HandleState, OperationState, RequestState
-from cyborg.objects.supply import HandleStatus, Supply
 
 Uuid = Annotated[str, 36]
 Name = Annotated[str, 255]

@@ -16,14 +16,14 @@ from cyborg.db.listing import Filters, Page, conditions, narrow
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.db.queries import DeviceRow, Queries
 from cyborg.db.tenancy import private_image, visible_to
-from cyborg.objects.availability import Reason, Refusal, Wanted, why_unavailable, why_withdrawn
-from cyborg.objects.capacity import kind_of
 from cyborg.objects.commands import Caller
 from cyborg.objects.ids import DeployableId, DeviceId, HostId
-from cyborg.objects.pools import PoolSupply
 from cyborg.objects.profiles import MEMORY_CLASS
+from cyborg.objects.rules.availability import Reason, Refusal, Wanted, why_unavailable, why_withdrawn
+from cyborg.objects.rules.capacity import kind_of
+from cyborg.objects.rules.pools import PoolSupply
+from cyborg.objects.rules.supply import Supply
 from cyborg.objects.states import HOLDING_STATES, HandleState
-from cyborg.objects.supply import Supply
 
 _ATTEMPTS = 3
 

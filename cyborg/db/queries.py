@@ -30,10 +30,10 @@ from cyborg.db.models import (
 from cyborg.db.readiness import Readiness
 from cyborg.db.tenancy import failures_visible_to, of_instance, private_image, visible_to
 from cyborg.objects import names
-from cyborg.objects.availability import Concern, concerns_of
 from cyborg.objects.commands import Caller
 from cyborg.objects.ids import DeployableId, DeviceId, HostId
 from cyborg.objects.profiles import MEMORY_CLASS
+from cyborg.objects.rules.availability import Concern, concerns_of
 from cyborg.objects.states import DeviceState
 
 

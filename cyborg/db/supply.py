@@ -12,11 +12,11 @@ from sqlalchemy.orm import Session
 
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.objects.ids import DeployableId, HostId
-from cyborg.objects.pools import Member, PoolSupply
-from cyborg.objects.ranking import Provider
+from cyborg.objects.rules.pools import Member, PoolSupply
+from cyborg.objects.rules.ranking import Provider
+from cyborg.objects.rules.supply import HandleStatus, Supply
+from cyborg.objects.rules.topology import Neighbour
 from cyborg.objects.states import HOLDING_STATES, Change, RequestState
-from cyborg.objects.supply import HandleStatus, Supply
-from cyborg.objects.topology import Neighbour
 
 _COLUMNS = (
     *(Deployable.id, Deployable.device_id, Deployable.uuid, Deployable.name, Deployable.provider_uuid),

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Final
 
 from cyborg.objects.errors import Invalid, quoted
-from cyborg.objects.topology import Affinity
 
 Group = Mapping[str, str]
 
@@ -31,6 +31,13 @@ IMAGE_KEYS: Final = (BITSTREAM_KEY, "accel:function_id")
 TWO_FUNCTION_TRAIT: Final = "CUSTOM_FPGA_XILINX"
 # The same cards have this one too, which asks for the first function alone.
 ONE_FUNCTION_TRAIT: Final = "CUSTOM_FPGA_AMD"
+
+
+class Affinity(StrEnum):
+    """What devices must share. The strictest is first."""
+
+    SWITCH = auto()
+    NUMA = auto()
 
 
 @dataclass(frozen=True, slots=True)

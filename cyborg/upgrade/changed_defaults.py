@@ -10,8 +10,8 @@ from oslo_config import cfg
 from cyborg.api import policy
 from cyborg.conf.logs import log_destination
 from cyborg.drivers.gpu.nvidia.models import BOARD_MODULES, VENDOR_ID
-from cyborg.objects.availability import VGPU_CLASH
 from cyborg.objects.profiles import MEMORY_CLASS, size_class
+from cyborg.objects.rules.availability import VGPU_CLASH
 from cyborg.upgrade.concerns import CardDefault, CloudDefault, Concern, listed
 from cyborg.upgrade.fleet import CYBORG_17, Card, Fleet
 

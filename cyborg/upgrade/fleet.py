@@ -13,7 +13,7 @@ from cyborg.db.engine import Database
 from cyborg.db.migration import Schema
 from cyborg.db.models import ConductorRecord, Deployable, Device, Handle, Host, Request
 from cyborg.objects import imported, releases
-from cyborg.objects.availability import HOST_DRAINED, VGPU_CLASH
+from cyborg.objects.rules.availability import HOST_DRAINED, VGPU_CLASH
 from cyborg.objects.states import DeviceStatus, HandleState
 
 # The release of a host whose records were imported, until its agent reports.

@@ -6,9 +6,9 @@ from cyborg.agent.state.holder_record import HolderRecord
 from cyborg.agent.state.holders import Holders
 from cyborg.host import pci
 from cyborg.host.kernel import Kernel
-from cyborg.objects.geometry import Geometry, Place
 from cyborg.objects.handle_info import pci_address
 from cyborg.objects.reports import DeviceIdentity, DeviceReport, HandleReport
+from cyborg.objects.rules.geometry import Geometry, Place
 
 
 def function_of(handle: HandleReport | None) -> str | None:

@@ -1,139 +1,109 @@
-"""/capacity/totals, /capacity/classes and /capacity/fits"""
+"""/capacity"""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections import Counter, defaultdict
+from dataclasses import asdict, replace
 
+from cyborg.api.controllers.capacity_counts import ClassesController, FitsController, TotalsController
 from cyborg.api.framework.call import Call
 from cyborg.api.framework.routing import Controller, expose
-from cyborg.api.schemas import capacity as resources
-from cyborg.api.schemas.parameters import PAGING, Parameter, sort_dir
-from cyborg.api.services import capacity, rankings
-from cyborg.api.services.private_images import shown_groups
+from cyborg.api.schemas import overview as resources
+from cyborg.api.schemas.parameters import Parameter
+from cyborg.api.schemas.scalars import OneOf, Positive, Uuid
 from cyborg.api.versions import Version
-from cyborg.objects import errors, fitting, names, profiles
-from cyborg.objects.bitstreams import Bitstream
-from cyborg.objects.capacity import FREE, HELD, UNUSABLE
+from cyborg.db import overview
+from cyborg.objects import errors, profiles
+from cyborg.objects.rules.availability import Refusal, Wanted
 
-_RULE = "cyborg:capacity:get_all"
-_HOST = {"host": Parameter(about="Only this host, by its agent's name or its root provider's.")}
-_ORDER = {"sort_dir": sort_dir(Version.ERROR_CODES), **PAGING}
+_CAPACITY_FILTERS = {
+    "resource_class": Parameter(about="Only providers of this class."),
+    "hostname": Parameter(about="Only those below this root provider."),
+    "examples": Parameter(
+        OneOf(("true",)),
+        Version.ERROR_CODES,
+        "Name only examples of each entry's providers, which is quick in a large fleet. Not with `hostname`.",
+    ),
+}
+_WANTED = {
+    "amount": Parameter(Positive(), Version.ERROR_CODES, "Say of each whether it can give this much now."),
+    "bitstream_id": Parameter(
+        Uuid(), since=Version.ERROR_CODES, about="With `amount`: programmed with this image."
+    ),
+    "function_id": Parameter(
+        since=Version.ERROR_CODES, about="With `amount`: programmed with this function."
+    ),
+    "compute": Parameter(Positive(), Version.ERROR_CODES, "With `amount`: a slice with this compute."),
+    "pairs": Parameter(
+        OneOf(("true", "false")), Version.ERROR_CODES, "With `amount`: each with its card's second function."
+    ),
+}
 
 
-class TotalsController(Controller):
+class CapacityController(Controller):
+    totals = TotalsController()
+    classes = ClassesController()
+    fits = FitsController()
+
     @expose(
         "GET",
-        _RULE,
-        query={"resource_class": Parameter(), **_HOST},
-        since=Version.ERROR_CODES,
-        returns={"totals": [resources.Total]},
-    )
-    def index(self, call: Call) -> object:
-        """Sum the fleet by class and model."""
-        with call.backend.queries.session() as session:
-            found = capacity.totals(session, call.now, call.query.get("host"))
-        totals = [
-            resources.Total.at(
-                call.version,
-                resource_class=resource_class,
-                model=model,
-                owner="nova" if owned_by_nova else "cyborg",
-                total=amounts.total(),
-                held=amounts[HELD],
-                free=amounts[FREE],
-                unavailable={str(one): amounts[one] for one in sorted(amounts.keys() - {HELD, FREE})},
-            )
-            for (resource_class, model, owned_by_nova), amounts in sorted(found.items())
-            if call.query.get("resource_class", resource_class) == resource_class
-        ]
-        return {"totals": totals}
-
-
-class ClassesController(Controller):
-    @expose("GET", _RULE, since=Version.ERROR_CODES, returns={"classes": [resources.OfferedClass]})
-    def index(self, call: Call) -> object:
-        """List the fleet's classes, with their traits and sizes."""
-        with call.backend.queries.session() as session:
-            found = capacity.classes(session, call.now)
-        views = [
-            resources.OfferedClass.at(
-                call.version,
-                resource_class=resource_class,
-                # An image may be another project's own.
-                traits=sorted(
-                    one for one in own.traits if call.caller.is_admin or not names.is_image_trait(one)
-                ),
-                sizes=sorted(own.sizes),
-                providers=own.providers,
-            )
-            for resource_class, own in sorted(found.items())
-        ]
-        return {"classes": views}
-
-
-class FitsController(Controller):
-    @expose(
-        "GET",
-        _RULE,
-        query={"name": Parameter(about="Only this profile."), **_HOST, **_ORDER},
-        since=Version.ERROR_CODES,
-        returns={"fits": [resources.ProfileFit]},
-    )
-    def index(self, call: Call) -> object:
-        """Say of each device profile how many more consumers would fit."""
-        rows = call.backend.queries.profiles(call.filters("host"), call.page())
-        hidden, look_up = call.privacy.hidden_in(rows), cache(_look_up(call))
-        questions: list[fitting.Question | capacity.Fit] = []
-        for row in rows:
-            try:
-                questions.append(_question(shown_groups(row.groups, hidden), look_up))
-            except (errors.Invalid, errors.NotFound) as error:
-                questions.append(capacity.Fit(0, 0, False, capacity.Obstacle(None, UNUSABLE, error.message)))
-        with call.backend.queries.session() as session:
-            fits = capacity.Fits(session, call.backend.outcomes, call.now, call.query.get("host"))
-            found = [one if isinstance(one, capacity.Fit) else fits.of(one) for one in questions]
-        views = [
-            resources.ProfileFit.at(call.version, uuid=row.uuid, name=row.name, **_fields(call, fit))
-            for row, fit in zip(rows, found, strict=True)
-        ]
-        return call.collection("fits", views)
-
-    @expose(
-        "POST",
-        _RULE,
-        beside=index,
-        query=_HOST,
-        takes=resources.UNSAVED,
-        since=Version.ERROR_CODES,
-        returns=resources.UnsavedFit,
+        "cyborg:capacity:get_all",
+        query={**_CAPACITY_FILTERS, **_WANTED},
+        since=Version.OPERATOR_TOOLS,
+        returns={"capacity": [resources.Capacity]},
         errors={errors.NotFound: "There is no such image or function."},
     )
-    def of_groups(self, call: Call) -> object:
-        """Say how many consumers of these groups would fit. It saves and reserves nothing."""
-        question = _question(call.body.groups, _look_up(call))
-        with call.backend.queries.session() as session:
-            fit = capacity.Fits(session, call.backend.outcomes, call.now, call.query.get("host")).of(question)
-            hostnames = capacity.example_hostnames(session, fit)
-        return resources.UnsavedFit.at(call.version, example_hosts=hostnames, **_fields(call, fit))
+    def index(self, call: Call) -> object:
+        """Show what the providers have, with those that are alike in one entry."""
+        alike: defaultdict[tuple[overview.Stock, Refusal | None], dict[str, str]] = defaultdict(dict)
+        counts = Counter[tuple[overview.Stock, Refusal | None]]()
+        for row, count in _stocks(call):
+            key = visible_stock(call, row), row.refusal
+            alike[key][row.provider_uuid] = row.name
+            counts[key] += count
+        entries = [
+            resources.Capacity.at(
+                call.version,
+                stock=stock_view(call, stock),
+                providers=providers,
+                count=counts[stock, refusal],
+                refusal=_refusal(call, refusal),
+            )
+            for (stock, refusal), providers in alike.items()
+        ]
+        return {"capacity": entries}
 
 
-def _look_up(call: Call) -> Callable[[str, str], Sequence[Bitstream]]:
-    return partial(call.backend.bitstreams.named, call.identity)
+def _stocks(call: Call) -> list[tuple[overview.StockRow, int]]:
+    """Each with the number of providers that it stands for."""
+    queries, filters = call.backend.queries, call.filters(*_WANTED, "examples")
+    if "examples" not in call.query:
+        return [(row, 1) for row in overview.stocks(queries, filters, call.now, _wanted(call))]
+    if "hostname" in filters:
+        raise errors.Invalid("The query parameter 'examples' cannot be used together with 'hostname'.")
+    return overview.example_stocks(queries, filters.get("resource_class"), call.now, _wanted(call))
 
 
-def _question(
-    groups: Sequence[profiles.Group], look_up: Callable[[str, str], Sequence[Bitstream]]
-) -> fitting.Question:
-    profiles.check_usable(groups)
-    if not (asking := rankings.asking(groups, look_up)):
-        raise errors.Invalid("No group asks for resources.")
-    return fitting.Question([fitting.Need(index, group, groups[index]) for index, group in asking.items()])
+def _wanted(call: Call) -> Wanted | None:
+    if "amount" not in call.query:
+        if given := [name for name in _WANTED if name in call.query]:
+            raise errors.Invalid(f"The query parameter '{given[0]}' needs 'amount'.")
+        return None
+    image = profiles.image({f"accel:{name}": value for name, value in call.query.items()})
+    images = call.images_named(*image) if image else []
+    return Wanted(call.query["amount"], images, call.query.get("pairs") == "true", call.query.get("compute"))
 
 
-def _fields(call: Call, fit: capacity.Fit) -> dict[str, object]:
-    obstacle = fit.obstacle and resources.Obstacle.at(call.version, **fit.obstacle._asdict())
-    return {
-        "count": fit.consumers,
-        "hosts": fit.hosts,
-        "is_cut_short": fit.is_cut_short,
-        "obstacle": obstacle,
-    }
+def _refusal(call: Call, refusal: Refusal | None) -> resources.Refusal | None:
+    return refusal and resources.Refusal.at(call.version, reason=refusal.reason, detail=refusal.detail)
+
+
+def visible_stock(call: Call, row: overview.StockRow) -> overview.Stock:
+    if row.private_image is None:
+        return row.stock
+    return replace(row.stock, traits=tuple(call.privacy.traits(row.stock.traits, row.private_image)))
+
+
+def stock_view(call: Call, stock: overview.Stock) -> resources.Stock:
+    return resources.Stock.at(
+        call.version,
+        **{name: list(value) if isinstance(value, tuple) else value for name, value in asdict(stock).items()},
+    )

@@ -12,10 +12,10 @@ from cyborg.api.schemas.resources import Device, Retirement
 from cyborg.api.schemas.scalars import OneOf
 from cyborg.api.versions import Version
 from cyborg.db import attention
-from cyborg.objects.availability import Concern
 from cyborg.objects.commands import CleanDevice, SetDeviceStatus
 from cyborg.objects.errors import Conflict, DeviceNotReady, Invalid, NoFailedClean, NotFound, UnknownHolder
 from cyborg.objects.maintenance import Retire
+from cyborg.objects.rules.availability import Concern
 from cyborg.objects.states import DeviceState, DeviceStatus
 from cyborg.rpc import calls
 

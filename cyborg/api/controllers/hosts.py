@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cyborg.api import views
 from cyborg.api.controllers import device_names, devices
-from cyborg.api.controllers.overview import stock_view, visible_stock
+from cyborg.api.controllers.capacity import stock_view, visible_stock
 from cyborg.api.framework.call import Call
 from cyborg.api.framework.routing import Collection, Errors, Member, expose, self_explanatory
 from cyborg.api.schemas import bodies

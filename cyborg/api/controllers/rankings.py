@@ -8,7 +8,7 @@ from cyborg.api.schemas.overview import Refusal
 from cyborg.api.services import rankings
 from cyborg.api.versions import Version
 from cyborg.objects import errors
-from cyborg.objects.ranking import Choice
+from cyborg.objects.rules.ranking import Choice
 
 
 class RankingsController(Controller):
@@ -27,11 +27,7 @@ class RankingsController(Controller):
         have come, so that the caller can forget them.
         """
         backend, question = call.backend, call.body
-        privacy, more = call.privacy if question.with_images else None, question.groups or []
-        groups = rankings.groups_of(backend.queries, question.device_profile_name, more, privacy)
-        look_up = (
-            (lambda *image: backend.bitstreams.named(call.identity, *image)) if question.with_images else None
-        )
+        groups = rankings.groups_of(backend.queries, question.device_profile_name, question.groups or [])
         pending = [
             rankings.Pending(one.consumer_uuid, one.provider_uuid, one.resources, one.is_moving)
             for one in question.pending or ()
@@ -40,7 +36,7 @@ class RankingsController(Controller):
         settled = rankings.settled(backend.queries, call.caller, pending)
         found = rankings.rank_hosts(
             backend.queries,
-            rankings.asking(groups, look_up),
+            rankings.asking(groups, call.images_named if question.with_images else None),
             question.candidates,
             backend.now(),
             count=question.count,

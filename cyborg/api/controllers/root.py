@@ -5,11 +5,11 @@ from typing import Final
 from cyborg.api import versions
 from cyborg.api.controllers.attributes import AttributesController
 from cyborg.api.controllers.bitstreams import BitstreamsController
+from cyborg.api.controllers.capacity import CapacityController
 from cyborg.api.controllers.deployables import DeployablesController
 from cyborg.api.controllers.devices import DevicesController
 from cyborg.api.controllers.hosts import HostsController
 from cyborg.api.controllers.operations import OperationsController
-from cyborg.api.controllers.overview import CapacityController
 from cyborg.api.controllers.profiles import ProfilesController
 from cyborg.api.controllers.rankings import RankingsController
 from cyborg.api.controllers.requests import (

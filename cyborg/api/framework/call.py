@@ -17,6 +17,7 @@ from cyborg.api.schemas.parameters import PAGING
 from cyborg.api.services.private_images import ImagePrivacy
 from cyborg.api.versions import Version
 from cyborg.db.listing import Page
+from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import Caller
 from cyborg.objects.errors import Invalid
 
@@ -61,6 +62,10 @@ class Call:
     @cached_property
     def now(self) -> datetime:
         return self.backend.now()
+
+    def images_named(self, key: str, value: str) -> list[Bitstream]:
+        """Those of the caller's that one of a group's image keys may stand for."""
+        return self.backend.bitstreams.named(self.identity, key, value)
 
     def page(self) -> Page:
         is_descending = self.query.get("sort_dir") == "desc"

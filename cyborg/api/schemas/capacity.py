@@ -5,8 +5,8 @@ from typing import Final
 from cyborg.api.schemas.containers import Object
 from cyborg.api.schemas.fields import TEXT, ComplexType, Field, View, choice_field, text_field, uuid_field
 from cyborg.api.schemas.profile_body import OwnGroups
-from cyborg.objects.availability import Reason
-from cyborg.objects.capacity import NO_SUCH_CLASS, UNUSABLE
+from cyborg.objects.rules.availability import Reason
+from cyborg.objects.rules.capacity import NO_SUCH_CLASS, UNUSABLE
 
 
 class Total(View):

@@ -12,7 +12,7 @@ from cyborg.api.schemas.fields import (
 )
 from cyborg.api.schemas.resources import Device
 from cyborg.api.versions import Version
-from cyborg.objects.availability import OBSTACLES, Reason
+from cyborg.objects.rules.availability import OBSTACLES, Reason
 from cyborg.objects.states import HandleState, RequestState
 
 

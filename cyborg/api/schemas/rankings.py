@@ -7,7 +7,7 @@ from cyborg.api.schemas.fields import TEXT, ComplexType, Field, Schema, View, te
 from cyborg.api.schemas.overview import Refusal
 from cyborg.api.schemas.profile_body import Groups
 from cyborg.api.schemas.scalars import AnyText, Strict, Uuid
-from cyborg.objects.matching import MOST_CANDIDATES
+from cyborg.objects.rules.matching import MOST_CANDIDATES
 
 _MOST_CONSUMERS = 1000
 _MOST_GROUPS = 64

@@ -14,9 +14,9 @@ from cyborg.api.schemas.fields import (
     uuid_field,
 )
 from cyborg.api.versions import Version
-from cyborg.objects import availability
 from cyborg.objects.nova_owned import Owner
 from cyborg.objects.reports import Capability
+from cyborg.objects.rules import availability
 from cyborg.objects.states import Action, Change, DeviceState, DeviceStatus, OperationState, RequestState
 
 _V2_6 = Version.OWN_ADDITIONS

@@ -15,11 +15,11 @@ from sqlalchemy.orm import Session
 from cyborg.db import host_summaries, supply
 from cyborg.db.host_summaries import LikeHosts
 from cyborg.db.models import Host
-from cyborg.objects import capacity, fitting
-from cyborg.objects.availability import Reason, Refusal
-from cyborg.objects.capacity import NO_SUCH_CLASS, Amount, Aspect, Listing, Offer
-from cyborg.objects.fitting import Outcome, Question, Trial
 from cyborg.objects.ids import HostId
+from cyborg.objects.rules import capacity, fitting
+from cyborg.objects.rules.availability import Reason, Refusal
+from cyborg.objects.rules.capacity import NO_SUCH_CLASS, Amount, Aspect, Listing, Offer
+from cyborg.objects.rules.fitting import Outcome, Question, Trial
 
 # One call reads no more hosts, and places no more groups one by one. The next goes on where it stopped.
 _MOST_HOSTS_READ = 1000

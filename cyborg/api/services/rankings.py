@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cyborg.api.services.private_images import ImagePrivacy, shown_groups
 from cyborg.db import supply
 from cyborg.db.models import Deployable, Request
 from cyborg.db.queries import Queries
 from cyborg.db.tenancy import visible_to
-from cyborg.objects import profiles, ranking
-from cyborg.objects.availability import Wanted
+from cyborg.objects import profiles
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import Caller
 from cyborg.objects.errors import Invalid, NotFound, quoted
-from cyborg.objects.ranking import Group, Ranking
+from cyborg.objects.rules import ranking
+from cyborg.objects.rules.availability import Wanted
+from cyborg.objects.rules.ranking import Group, Ranking
 
 # Each group of each consumer is planned for on each host, so a large batch gets fewer consumers on each.
 _MOST_PLANS = 2000
@@ -75,14 +75,12 @@ def held_by(queries: Queries, caller: Caller, consumer_uuid: str | None) -> supp
 
 
 def groups_of(
-    queries: Queries, profile_name: str | None, more: Sequence[profiles.Group], privacy: ImagePrivacy | None
+    queries: Queries, profile_name: str | None, more: Sequence[profiles.Group]
 ) -> list[profiles.Group]:
-    """It needs `privacy` if the images will be looked up, since a failed look-up names its image."""
     rows = queries.profiles({"name": profile_name}) if profile_name is not None else []
     if profile_name is not None and not rows:
         raise NotFound(f"There is no device profile named {quoted(profile_name)}.")
-    hidden = privacy.hidden_in(rows) if privacy else ()
-    groups = [*(group for row in rows for group in shown_groups(row.groups, hidden)), *more]
+    groups = [*(group for row in rows for group in row.groups), *more]
     if not groups:
         raise Invalid("Give 'device_profile_name' or 'groups'.")
     profiles.check_usable(groups)

@@ -7,8 +7,8 @@ from typing import Any
 from cyborg.client.library.rest import ClaimError, NoCandidate, Rest
 from cyborg.objects import allocations, names, profiles
 from cyborg.objects.errors import ProviderUnavailable
-from cyborg.objects.matching import Choice
 from cyborg.objects.orphans import CONSUMER_TYPE
+from cyborg.objects.rules.matching import Choice
 
 _CANDIDATES = 100
 

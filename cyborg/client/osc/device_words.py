@@ -1,14 +1,19 @@
 """A device in words. An API of release 19 has no model names, and does not say what needs attention."""
 
+import argparse
 from collections.abc import Collection, Mapping
 from typing import Any, Final
 
-from cyborg.objects.availability import Concern
+from cyborg.objects.rules.availability import Concern
 from cyborg.objects.states import DeviceState, DeviceStatus
 
 ATTENTION_CHOICES: Final = ("any", *map(str, Concern))
 ATTENTION_HELP: Final = "Only devices that need attention, for this reason or for any"
 _OF_HOST = (Concern.DRAINED, Concern.SILENT)
+
+
+def add_attention_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--attention", nargs="?", const="any", choices=ATTENTION_CHOICES, help=ATTENTION_HELP)
 
 
 def with_reason(verdict: str, reason: str | None) -> str:

@@ -19,7 +19,7 @@ from cyborg.client.osc.command import (
     printable,
     segment,
 )
-from cyborg.objects.availability import HOST_DRAINED
+from cyborg.objects.rules.availability import HOST_DRAINED
 from cyborg.objects.states import DeviceStatus
 
 _OF_HOLDER = ("instance_uuid", "project_id", "request_uuid", "state", "amount")

@@ -98,13 +98,7 @@ class ListDevices(_Hook):
         add("--host", metavar="<host>", help="Only the devices below this root provider")
         add("--type", metavar="<type>", type=str.upper, help="Only devices of this type, such as GPU")
         add("--serial", metavar="<serial>", help="Only the device with this serial number")
-        add(
-            "--attention",
-            nargs="?",
-            const="any",
-            choices=device_words.ATTENTION_CHOICES,
-            help=device_words.ATTENTION_HELP,
-        )
+        device_words.add_attention_option(parser)
         return parser
 
     def after(self, parsed_args: argparse.Namespace, return_code: Any) -> Any:

@@ -40,13 +40,7 @@ class ShowTree(PagedLister):
         add("--type", metavar="<type>", type=str.upper, help="Only devices of this type, such as GPU")
         add("--state", choices=list(map(str, DeviceState)), help="Only devices in this state")
         add("--disabled", action="store_true", help="Only devices that are disabled")
-        add(
-            "--attention",
-            nargs="?",
-            const="any",
-            choices=device_words.ATTENTION_CHOICES,
-            help=device_words.ATTENTION_HELP,
-        )
+        device_words.add_attention_option(parser)
         add_long_option(parser)
         return parser
 

@@ -5,7 +5,7 @@ import sys
 from oslo_config import cfg
 
 from cyborg.cmd.subcommands import control_plane
-from cyborg.manage import audit
+from cyborg.manage.auditing import audit
 
 _SECOND_LOOK_AFTER = 2
 _PROGRESS_EVERY = 1000

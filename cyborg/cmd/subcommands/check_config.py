@@ -5,7 +5,7 @@ from oslo_config import cfg
 from cyborg.api import app
 from cyborg.cmd import startup
 from cyborg.db import engine
-from cyborg.manage import check, findings
+from cyborg.manage.config_check import check, findings
 
 
 def run(conf: cfg.ConfigOpts) -> int:

@@ -9,8 +9,8 @@ from cyborg import conf as options
 from cyborg.cmd.machines import configured_machine
 from cyborg.drivers.machines import direct_machine
 from cyborg.host.errors import HostError
-from cyborg.manage.discovery import Discovery
-from cyborg.manage.sysfs_copy import kernel_of
+from cyborg.manage.discovering.discovery import Discovery
+from cyborg.manage.discovering.sysfs_copy import kernel_of
 from cyborg.objects.errors import ConfigError
 
 

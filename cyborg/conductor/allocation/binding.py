@@ -11,13 +11,14 @@ from cyborg.conductor.allocation import images, transitions, waiting
 from cyborg.conductor.allocation.amounts import AmountAllocator
 from cyborg.conductor.transaction import LocatedHandle, Transaction, unless_retired
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
-from cyborg.objects import availability, names, profiles, topology
+from cyborg.objects import names, profiles
 from cyborg.objects.commands import Bind, ImageChoice, PatchRequests
 from cyborg.objects.errors import Invalid, NoFreeHandle, ProviderUnavailable, quoted
 from cyborg.objects.ids import DeployableId
-from cyborg.objects.pools import Member, PoolSupply
+from cyborg.objects.rules import availability, topology
+from cyborg.objects.rules.pools import Member, PoolSupply
+from cyborg.objects.rules.topology import Ask
 from cyborg.objects.states import HandleState, RequestEvent
-from cyborg.objects.topology import Ask
 
 _NEEDS_NOVA_34 = (
     f"need Nova 34, and the host's root provider has not shown its trait {names.NOVA_TRAIT}; "

@@ -6,11 +6,12 @@ import sqlalchemy as sa
 
 from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Deployable, Device, Operation, Request
-from cyborg.objects import availability, profiles
+from cyborg.objects import profiles
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.commands import ImageChoice
 from cyborg.objects.errors import Invalid
 from cyborg.objects.ids import DeviceId, HostId
+from cyborg.objects.rules import availability
 from cyborg.objects.states import CLEANING_ACTIONS, UNFINISHED_STATES, Action, OperationState
 
 

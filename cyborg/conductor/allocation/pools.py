@@ -11,14 +11,15 @@ from cyborg.conductor.allocation.binding import Binds, CardBinds
 from cyborg.conductor.transaction import Transaction
 from cyborg.db import supply
 from cyborg.db.models import Deployable, Request
-from cyborg.objects import availability, profiles
-from cyborg.objects.availability import Reason, Refusal, Wanted
+from cyborg.objects import profiles
 from cyborg.objects.commands import Bind, ImageChoice, PatchRequests
 from cyborg.objects.errors import CyborgError, Invalid, NoFreeHandle, ProviderUnavailable
 from cyborg.objects.ids import DeployableId, DeviceId
-from cyborg.objects.pools import Member, PoolSupply, choose_apart
+from cyborg.objects.rules import availability
+from cyborg.objects.rules.availability import Reason, Refusal, Wanted
+from cyborg.objects.rules.pools import Member, PoolSupply, choose_apart
+from cyborg.objects.rules.topology import Ask
 from cyborg.objects.states import HandleState, RequestState
-from cyborg.objects.topology import Ask
 
 _Unit = Sequence[tuple[Request, Bind]]
 _MISFITS = (Reason.WRONG_IMAGE, Reason.WRONG_AMOUNT, Reason.SECOND_FUNCTION)

@@ -9,8 +9,8 @@ from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.conductor.usage import requests as usage
 from cyborg.db.engine import LostRace
 from cyborg.db.models import BindFailure, Handle, Request
-from cyborg.objects.availability import why_unbindable
 from cyborg.objects.holders import without_holders
+from cyborg.objects.rules.availability import why_unbindable
 from cyborg.objects.states import (
     NEXT_HANDLE_STATE,
     Action,

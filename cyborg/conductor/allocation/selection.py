@@ -9,10 +9,10 @@ from cyborg.conductor.allocation.binding import Binds
 from cyborg.conductor.transaction import Transaction
 from cyborg.db import supply
 from cyborg.db.models import Device, Request
-from cyborg.objects import topology
 from cyborg.objects.errors import Invalid, ProviderUnavailable
 from cyborg.objects.ids import HostId
 from cyborg.objects.names import new_uuid
+from cyborg.objects.rules import topology
 from cyborg.objects.states import HOLDING_STATES, HandleState
 
 

@@ -8,8 +8,8 @@ from cyborg.conductor.allocation import transitions
 from cyborg.conductor.allocation.amounts import AmountAllocator
 from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
-from cyborg.objects.availability import why_unbindable
 from cyborg.objects.ids import DeployableId
+from cyborg.objects.rules.availability import why_unbindable
 from cyborg.objects.states import (
     HandleState,
     RequestState,

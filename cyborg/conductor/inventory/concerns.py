@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from cyborg.conductor.transaction import TransactionRunner
 from cyborg.db.models import Device
 from cyborg.db.queries import device_rows
-from cyborg.objects.availability import Concern
+from cyborg.objects.rules.availability import Concern
 
 _BATCH = 200
 _RELEASE_OF_CONCERNS = 20

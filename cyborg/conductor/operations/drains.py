@@ -12,9 +12,9 @@ from cyborg.conductor import notifications, publishing
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.engine import changed_rows
 from cyborg.db.models import Device, Host
-from cyborg.objects.availability import HOST_DRAINED, is_disabled_itself
 from cyborg.objects.commands import Done, SetDeviceStatus, SetHostDrain
 from cyborg.objects.errors import Invalid, NotFound, quoted
+from cyborg.objects.rules.availability import HOST_DRAINED, is_disabled_itself
 from cyborg.objects.states import DeviceStatus
 
 _ON_OFFER_THOUGH_DRAINED = sa.select(Host.uuid).where(

@@ -11,10 +11,10 @@ from cyborg.conductor.operations import unknown_holders
 from cyborg.conductor.operations.unknown_holders import AllocationsByProvider
 from cyborg.conductor.transaction import LocatedHandle, Transaction
 from cyborg.db.models import Device, Host, Operation, Request
-from cyborg.objects.availability import fault_of
 from cyborg.objects.commands import Caller, Created, CreateOperation
 from cyborg.objects.errors import DeviceNotReady, Invalid, UnknownHolder
 from cyborg.objects.ids import DeviceId
+from cyborg.objects.rules.availability import fault_of
 from cyborg.objects.states import (
     REPAIRING_ACTIONS,
     TAKEN_STATES,

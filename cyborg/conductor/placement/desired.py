@@ -9,10 +9,10 @@ from math import gcd
 from cyborg.conductor.placement.loading import ProviderRecords
 from cyborg.db.models import Deployable, Handle
 from cyborg.objects import names, profiles
-from cyborg.objects.availability import why_withdrawn
-from cyborg.objects.pools import Member, PoolSupply
+from cyborg.objects.rules.availability import why_withdrawn
+from cyborg.objects.rules.pools import Member, PoolSupply
+from cyborg.objects.rules.supply import Supply
 from cyborg.objects.states import TAKEN_STATES
-from cyborg.objects.supply import Supply
 from cyborg.openstack.placement import Inventory
 
 # By consumer: the amount of each class.

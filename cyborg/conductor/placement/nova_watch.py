@@ -18,8 +18,8 @@ from cyborg.conductor.placement.loading import ProviderRecords
 from cyborg.conductor.transaction import Transaction, TransactionRunner
 from cyborg.db.models import Deployable, Device, Host
 from cyborg.objects import names
-from cyborg.objects.availability import vgpu_clash_of
 from cyborg.objects.ids import DeviceId, HostId
+from cyborg.objects.rules.availability import vgpu_clash_of
 from cyborg.openstack.placement import Gone, Placement, Provider
 
 # Nova names a card's provider after its host and libvirt's name for the card.

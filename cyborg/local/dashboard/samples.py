@@ -10,9 +10,9 @@ _PROFILES: Final = {
     "gpu-10gb": ("A small slice of a GPU, for notebooks", [{f"resources:{MEMORY_CLASS}": "10"}]),
     "gpu-20gb": ("A slice of a GPU, for inference", [{f"resources:{MEMORY_CLASS}": "20"}]),
     "gpu-40gb": ("Half of a large GPU", [{f"resources:{MEMORY_CLASS}": "40"}]),
-    "two-linked-gpus": ("Two GPUs on NVLink", [{"resources:PGPU": "2"}]),
+    "two-linked-gpus": ("Two linked GPUs", [{"resources:PGPU": "2"}]),
     "training": (
-        "Four GPUs on NVLink, each with its NIC",
+        "Four linked GPUs, each with its NIC",
         [{"resources:PGPU": "4"}, {"resources:CUSTOM_NIC": "4"}],
     ),
     "scratch-100gb": ("A volume that is erased after use", [{f"resources:{STORAGE_CLASS}": "100"}]),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cyborg.manage.audit import Audit
+from cyborg.manage.auditing.audit import Audit
 from cyborg.manage.retire import retire
 from cyborg.objects.maintenance import AuditNow, Retire
 from cyborg.rpc import calls

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from cyborg.api.services import rankings
-from cyborg.objects.matching import MOST_CANDIDATES
 from cyborg.objects.profiles import MEMORY_CLASS
+from cyborg.objects.rules.matching import MOST_CANDIDATES
 from cyborg.tests.drivers.nvidia_cards import card, elastic_node
 from cyborg.tests.support.claims import connect
 from cyborg.tests.support.clients import fault, new_uuid

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cyborg.manage.audit import Audit
+from cyborg.manage.auditing.audit import Audit
 from cyborg.rpc.client import ConductorClient
 from cyborg.tests.programs.forked import refusal, run
 from cyborg.tests.support.clients import new_uuid

@@ -8,7 +8,7 @@ import pytest
 import webob
 
 from cyborg.local.placement_child import PlacementChild
-from cyborg.manage import placement_settings
+from cyborg.manage.auditing import placement_settings
 from cyborg.tests.support.audits import audit
 from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import Site, gpu

@@ -1,6 +1,6 @@
 """What `cyborg-manage audit` finds, with no pause and no process of its own."""
 
-from cyborg.manage.audit import Audit
+from cyborg.manage.auditing.audit import Audit
 
 
 def audit(site):

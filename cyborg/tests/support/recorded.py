@@ -13,10 +13,11 @@ from cyborg.conductor.allocation.amounts import AmountAllocator
 from cyborg.conductor.placement.desired import desired_provider
 from cyborg.conductor.placement.loading import ProviderRecords
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
-from cyborg.objects import profiles, ranking, topology
-from cyborg.objects.availability import Wanted
-from cyborg.objects.pools import Member, PoolSupply
+from cyborg.objects import profiles
 from cyborg.objects.reports import PoolReport
+from cyborg.objects.rules import ranking, topology
+from cyborg.objects.rules.availability import Wanted
+from cyborg.objects.rules.pools import Member, PoolSupply
 from cyborg.objects.states import DeviceStatus, HandleState
 from cyborg.sim.hardware.nvidia.boards import BOARDS
 from cyborg.tests.support import ai_server

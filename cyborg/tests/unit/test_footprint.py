@@ -51,5 +51,5 @@ def test_discover_loads_nothing_of_the_control_plane(tmp_path):
     (tmp_path / "bus/pci/devices").mkdir(parents=True)
     arguments = ["manage", "--config-file=/dev/null", "discover", f"--sysfs-root={tmp_path}"]
     printed = {*run(COMMAND.format("manage", arguments)).stdout.split()}
-    assert "cyborg.manage.discovery" in printed
+    assert "cyborg.manage.discovering.discovery" in printed
     assert not printed & {"sqlalchemy", "openstack", "pecan"}

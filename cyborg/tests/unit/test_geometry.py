@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cyborg.objects.geometry import Geometry, Limits, Place
+from cyborg.objects.rules.geometry import Geometry, Limits, Place
 
 # Eighths of the memory, and where an instance may start.
 MIG_PROFILES = {

@@ -6,7 +6,7 @@ from itertools import product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cyborg.objects.matching import Need, matches
+from cyborg.objects.rules.matching import Need, matches
 
 PROVIDERS = {"GPU": "abcd", "NIC": "xy"}
 

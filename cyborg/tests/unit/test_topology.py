@@ -8,7 +8,8 @@ from math import lcm
 
 import pytest
 
-from cyborg.objects.topology import Affinity, Ask, Candidate, choose
+from cyborg.objects.profiles import Affinity
+from cyborg.objects.rules.topology import Ask, Candidate, choose
 
 # By module id, which does not follow the order on the bus.
 H100_SETS = [

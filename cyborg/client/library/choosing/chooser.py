@@ -10,8 +10,8 @@ from cyborg.client.library.choosing import ranking
 from cyborg.client.library.choosing.survey import Hosts, Roots, Survey
 from cyborg.client.library.rest import ClaimError
 from cyborg.objects import names, profiles
-from cyborg.objects.availability import Reason
-from cyborg.objects.matching import Choice
+from cyborg.objects.rules.availability import Reason
+from cyborg.objects.rules.matching import Choice
 
 
 class Setbacks:

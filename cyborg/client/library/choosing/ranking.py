@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cyborg.client.library.rest import Rest
 from cyborg.objects import profiles
-from cyborg.objects.matching import MOST_CANDIDATES, Choice
+from cyborg.objects.rules.matching import MOST_CANDIDATES, Choice
 
 # Providers in one call.
 _SAMPLE = 256

@@ -8,7 +8,7 @@ from typing import Any
 from cyborg.client.library.allocations import Allocations
 from cyborg.client.library.rest import ClaimError, Rest
 from cyborg.objects import profiles
-from cyborg.objects.matching import Choice, HasRoom, Need, matches
+from cyborg.objects.rules.matching import Choice, HasRoom, Need, matches
 
 # The roots of some providers, by the providers' UUIDs.
 Roots = Mapping[str, str]

@@ -16,7 +16,7 @@ from cyborg.client.library.records import Claim, claim_of
 from cyborg.client.library.rest import ClaimError, Deadline, Rest
 from cyborg.objects import allocations
 from cyborg.objects.errors import CannotChange, NotFound
-from cyborg.objects.matching import Choice
+from cyborg.objects.rules.matching import Choice
 
 _CYBORG = "the accelerator service"
 

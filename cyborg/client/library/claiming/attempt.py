@@ -15,7 +15,7 @@ from cyborg.client.library.records import Claim, claim_of
 from cyborg.client.library.rest import ClaimError, Deadline, Rest, TimeIsUp
 from cyborg.common.waiting import fulfil_in_thread
 from cyborg.objects.errors import BindFailed
-from cyborg.objects.matching import Choice
+from cyborg.objects.rules.matching import Choice
 
 T = TypeVar("T")
 # Seconds that undoing may take, after the claim's own deadline.

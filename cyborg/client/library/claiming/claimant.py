@@ -18,7 +18,7 @@ from cyborg.client.library.records import Claim
 from cyborg.client.library.rest import ClaimError, NoCandidate, Rest, TimeIsUp
 from cyborg.objects import profiles
 from cyborg.objects.errors import BindFailed, Conflict, Invalid, NoFreeHandle, ProviderUnavailable
-from cyborg.objects.matching import Choice
+from cyborg.objects.rules.matching import Choice
 
 # With more, Placement's search grows too fast on a host with many cards.
 _MOST_GROUPS_FOR_PLACEMENT = 2

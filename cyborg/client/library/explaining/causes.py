@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
 from cyborg.objects import profiles
-from cyborg.objects.availability import Reason, why_wrong_traits
-from cyborg.objects.capacity import most_telling_first
+from cyborg.objects.rules.availability import Reason, why_wrong_traits
+from cyborg.objects.rules.capacity import most_telling_first
 
 # Cyborg sees no reason against these providers. Placement does not offer the first kind.
 HELD_BACK: Final = "held_back"

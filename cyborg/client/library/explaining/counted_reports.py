@@ -8,7 +8,7 @@ from cyborg.client.library.choosing.survey import Roots, Survey
 from cyborg.client.library.explaining.causes import ListedProvider
 from cyborg.client.library.explaining.group_reports import Reporter
 from cyborg.objects import profiles
-from cyborg.objects.availability import why_wrong_traits
+from cyborg.objects.rules.availability import why_wrong_traits
 
 
 class PlacementDiffers(Exception):

@@ -14,8 +14,8 @@ from cyborg.client.library.explaining.counted_reports import CountingReporter, P
 from cyborg.client.library.explaining.group_reports import GroupReport, Reporter
 from cyborg.client.library.rest import NoCandidate
 from cyborg.objects import profiles
-from cyborg.objects.availability import Reason
 from cyborg.objects.bitstreams import fit_name
+from cyborg.objects.rules.availability import Reason
 
 # What Nova's scheduler asks of a host, for any profile.
 _NOVAS_HOST = "COMPUTE_ACCELERATORS,!COMPUTE_STATUS_DISABLED"

@@ -19,8 +19,8 @@ from cyborg.client.library.leftovers import Leftovers
 from cyborg.client.library.rest import ClaimError
 from cyborg.common.text import near_miss
 from cyborg.objects import names, profiles
-from cyborg.objects.availability import Reason
 from cyborg.objects.orphans import Orphan
+from cyborg.objects.rules.availability import Reason
 
 # Of the providers that are held back, for allocations that no request has.
 _MOST_SEARCHED = 10

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from cyborg.conductor.placement.loading import ProviderRecords
 from cyborg.conductor.placement.nova_owned.provider import NovaProvider
 from cyborg.db.models import Handle, Operation
-from cyborg.objects.availability import why_unbindable
 from cyborg.objects.nova_owned import LastUse
+from cyborg.objects.rules.availability import why_unbindable
 from cyborg.objects.states import HandleState, OperationState
 
 

@@ -9,7 +9,7 @@ from cyborg.drivers.gpu.nvidia.software.nvml import Instance
 from cyborg.drivers.gpu.nvidia.software.vgpus import UNKNOWN_TYPE, Vgpu, is_known_not_to_fit
 from cyborg.host import mdev
 from cyborg.host.pci import Function
-from cyborg.objects.geometry import Place
+from cyborg.objects.rules.geometry import Place
 
 
 def parent_of(slice_: Slice, view: GpuView) -> Function | None:

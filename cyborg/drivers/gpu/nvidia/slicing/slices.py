@@ -10,7 +10,7 @@ from cyborg.drivers.gpu.nvidia.software.nvml import Instance, MigProfile
 from cyborg.drivers.gpu.nvidia.software.vgpus import VgpuType, has_vgpu_files
 from cyborg.host import mdev
 from cyborg.host.errors import DeviceUnavailable
-from cyborg.objects.geometry import Geometry, Place
+from cyborg.objects.rules.geometry import Geometry, Place
 
 # Q does all that C does, and graphics too.
 _SERIES = ("Q", "C")

@@ -9,8 +9,8 @@ from cyborg.drivers.framework import loading
 from cyborg.drivers.framework.delegation import BusSurvey, Owner
 from cyborg.drivers.framework.nova_owned import why_not_for_nova
 from cyborg.host.pci import Function
-from cyborg.manage.installed import Installed
-from cyborg.manage.suggestions import ids_of, is_wanted
+from cyborg.manage.discovering.installed import Installed
+from cyborg.manage.discovering.suggestions import ids_of, is_wanted
 
 POINTER = "# If Nova is to sell a card, so that its servers can move, 'discover --owner nova' has the lines."
 _NOTHING = "Nothing here can be left to Nova: it takes a whole card or disk that Cyborg does not sell."

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-from cyborg.objects.availability import (
+from cyborg.objects.profiles import Affinity
+from cyborg.objects.rules.availability import (
     DeviceCondition,
     Reason,
     Refusal,
@@ -15,10 +16,10 @@ from cyborg.objects.availability import (
     why_withdrawn,
     why_wrong_image,
 )
-from cyborg.objects.geometry import Geometry, Limits, Place
+from cyborg.objects.rules.geometry import Geometry, Limits, Place
+from cyborg.objects.rules.supply import Supply
+from cyborg.objects.rules.topology import Ask, Candidate, choose
 from cyborg.objects.states import HandleState
-from cyborg.objects.supply import Supply
-from cyborg.objects.topology import Affinity, Ask, Candidate, choose
 
 # Of the pools of one bind, the others are chosen to be near the one whose type comes first here.
 _FOLLOWING_TYPES = ("PCI", "NIC", "NVME", "SSD")

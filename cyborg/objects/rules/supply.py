@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
-from cyborg.objects.geometry import Geometry, Limits, Place
 from cyborg.objects.reports import PoolReport
+from cyborg.objects.rules.geometry import Geometry, Limits, Place
 from cyborg.objects.states import TAKEN_STATES, HandleState
 
 

@@ -21,8 +21,8 @@ from cyborg.drivers.machines import direct_machine
 from cyborg.host import nova_config
 from cyborg.host.errors import HostError
 from cyborg.host.kernel import Kernel
-from cyborg.manage import option_names, policy_check
-from cyborg.manage.findings import Finding, Severity
+from cyborg.manage.config_check import option_names, policy_check
+from cyborg.manage.config_check.findings import Finding, Severity
 from cyborg.objects.errors import ConfigError
 from cyborg.openstack.service import load_auth
 from cyborg.rpc import transport

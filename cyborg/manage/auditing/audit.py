@@ -15,8 +15,8 @@ from cyborg.conductor.nova.leaks import has_left
 from cyborg.conductor.placement.loading import load
 from cyborg.db.engine import Database
 from cyborg.db.models import Deployable, Device, Host, Request, RetiredProvider
-from cyborg.manage import nova_owned, placement_settings
-from cyborg.manage.comparison import Difference, Kind, Published, compare
+from cyborg.manage.auditing import nova_owned, placement_settings
+from cyborg.manage.auditing.comparison import Difference, Kind, Published, compare
 from cyborg.manage.retire import still_there
 from cyborg.objects import names, orphans
 from cyborg.objects.errors import CyborgError, NotFound, Unavailable, quoted

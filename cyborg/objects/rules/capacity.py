@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum, auto
 from typing import Final, NamedTuple
 
-from cyborg.objects.availability import Reason, Refusal, why_withdrawn
-from cyborg.objects.pools import Member, PoolSupply
-from cyborg.objects.ranking import Provider
-from cyborg.objects.supply import Supply
+from cyborg.objects.rules.availability import Reason, Refusal, why_withdrawn
+from cyborg.objects.rules.pools import Member, PoolSupply
+from cyborg.objects.rules.ranking import Provider
+from cyborg.objects.rules.supply import Supply
 
 HELD: Final = "held"
 FREE: Final = "free"

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
-from cyborg.objects import profiles, ranking
-from cyborg.objects.availability import Refusal, why_wrong_traits
-from cyborg.objects.capacity import Listing, Offer, digest
-from cyborg.objects.pools import PoolSupply
-from cyborg.objects.ranking import Group, Provider
+from cyborg.objects import profiles
+from cyborg.objects.rules import ranking
+from cyborg.objects.rules.availability import Refusal, why_wrong_traits
+from cyborg.objects.rules.capacity import Listing, Offer, digest
+from cyborg.objects.rules.pools import PoolSupply
+from cyborg.objects.rules.ranking import Group, Provider
 
 
 class Need(NamedTuple):

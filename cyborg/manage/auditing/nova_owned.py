@@ -6,7 +6,7 @@ from cyborg.conductor.placement.loading import ProviderRecords
 from cyborg.conductor.placement.nova_owned.look import Look, handle_of
 from cyborg.conductor.placement.nova_owned.provider import NovaProvider, why_absent
 from cyborg.db.models import Operation
-from cyborg.manage.comparison import Difference, Kind
+from cyborg.manage.auditing.comparison import Difference, Kind
 from cyborg.objects import nova_owned
 from cyborg.objects.states import HandleState
 from cyborg.openstack.placement import Placement, Provider

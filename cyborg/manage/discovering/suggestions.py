@@ -13,8 +13,8 @@ from cyborg.drivers.framework.delegation import BusSurvey, Owner
 from cyborg.drivers.nic.driver import NicDriver
 from cyborg.drivers.pci.driver import PciDriver
 from cyborg.host.pci import Function
-from cyborg.manage.installed import Installed
-from cyborg.manage.sysfs_copy import unseen_use
+from cyborg.manage.discovering.installed import Installed
+from cyborg.manage.discovering.sysfs_copy import unseen_use
 
 # Processing accelerators, 3D controllers, co-processors, displays and encryption controllers.
 _ACCELERATOR_CLASSES = (0x1200, 0x0302, 0x0B40, 0x0300, 0x0380, 0x1080)

@@ -8,7 +8,7 @@ from oslo_config import cfg
 from cyborg.conf import files, known, opts
 from cyborg.conf.known import KnownOptions, Name
 from cyborg.conf.services import WITHOUT_EFFECT
-from cyborg.manage.findings import Finding, Severity
+from cyborg.manage.config_check.findings import Finding, Severity
 
 # Files that were written for Cyborg 17 often have these. None stands for a whole section.
 _LEFT_OVER = {

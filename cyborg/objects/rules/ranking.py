@@ -8,13 +8,14 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple
 
-from cyborg.objects import profiles, topology
-from cyborg.objects.availability import Reason, Refusal, Wanted, best_image, why_unavailable
-from cyborg.objects.geometry import Place
-from cyborg.objects.matching import HasRoom, Need, matches
-from cyborg.objects.pools import Member, PoolSupply, choose_apart
-from cyborg.objects.supply import Supply
-from cyborg.objects.topology import Affinity
+from cyborg.objects import profiles
+from cyborg.objects.profiles import Affinity
+from cyborg.objects.rules import topology
+from cyborg.objects.rules.availability import Reason, Refusal, Wanted, best_image, why_unavailable
+from cyborg.objects.rules.geometry import Place
+from cyborg.objects.rules.matching import HasRoom, Need, matches
+from cyborg.objects.rules.pools import Member, PoolSupply, choose_apart
+from cyborg.objects.rules.supply import Supply
 
 _CHOICES = 8
 # Of the ways to share a profile's groups out among like cards, only the likeliest are worked out.

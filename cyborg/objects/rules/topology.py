@@ -7,12 +7,13 @@ best one is found branch by branch, without trying every combination.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import StrEnum, auto
 from functools import lru_cache
 from itertools import product
 from math import prod
 from operator import add, le
 from typing import NamedTuple
+
+from cyborg.objects.profiles import Affinity
 
 # The followers that would make the search larger than this are chosen afterwards, one by one.
 _MOST_STATES = 300
@@ -20,13 +21,6 @@ _MOST_STATES = 300
 _FIELD = 32
 _CACHED_CHOICES = 2048
 _COST_OF_A_NEW_BRANCH = 0.1
-
-
-class Affinity(StrEnum):
-    """What devices must share. The strictest is first."""
-
-    SWITCH = auto()
-    NUMA = auto()
 
 
 # Below a NUMA node comes a root, and then a root port, which all that is behind one switch shares.

@@ -11,8 +11,8 @@ from cyborg.objects import profiles
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.errors import quoted
 from cyborg.objects.reports import NEVER_CLEANED, ImageReport
+from cyborg.objects.rules.supply import Supply
 from cyborg.objects.states import DeviceStatus, HandleState
-from cyborg.objects.supply import Supply
 
 
 class Reason(StrEnum):

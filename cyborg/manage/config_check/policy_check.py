@@ -10,7 +10,7 @@ from cyborg.api.auth import policy_files
 from cyborg.api.auth.policy_files import Rule
 from cyborg.api.policy import list_rules
 from cyborg.common.text import near_miss
-from cyborg.manage.findings import Finding, Severity
+from cyborg.manage.config_check.findings import Finding, Severity
 from cyborg.objects.errors import quoted
 
 _REFERENCE = re.compile(r"\brule:([^\s()'\"]+)")

@@ -23,10 +23,10 @@ from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 from cyborg.host.privileged.setup import last_agent_id
 from cyborg.host.usage import host_use
-from cyborg.manage import nova_lines, suggestions
-from cyborg.manage.installed import Installed
-from cyborg.manage.suggestions import Suggestion
-from cyborg.manage.sysfs_copy import unseen_use
+from cyborg.manage.discovering import nova_lines, suggestions
+from cyborg.manage.discovering.installed import Installed
+from cyborg.manage.discovering.suggestions import Suggestion
+from cyborg.manage.discovering.sysfs_copy import unseen_use
 
 
 @dataclass(frozen=True, slots=True)
