@@ -17,7 +17,7 @@ from cyborg.db.models import Deployable, Host, Operation, Request, UsageRecord
 from cyborg.objects.errors import Unavailable
 from cyborg.objects.states import UNFINISHED_STATES, Action, BindOutcome, OperationState
 
-# Seconds: from a fake device's bind, past Nova's patience, to a large disk's erase.
+# Seconds: from a fake device's bind, past Nova's timeout, to a large disk's erase.
 _BUCKETS = (0.05, 0.25, 1, 2.5, 5, 15, 45, 120, 300, 1800, 7200)
 _FINISHED = (OperationState.SUCCEEDED, OperationState.FAILED)
 # A range, which every database answers from the column's index.

@@ -267,6 +267,7 @@ class Deployable(Record):
     publish_urgent: Mapped[bool] = mapped_column(default=False, server_default=false())
     # Only conductors of release 19 use it, during a rolling upgrade.
     capacity_revision: Mapped[int | None] = mapped_column(BigId)
+    # Failures in a row of the publisher, or of the keeper if Nova owns it. They lengthen the next pause.
     publish_failures: Mapped[int] = mapped_column(default=0)
     # A hash of what was last published and of the provider's generation then. Null if work was left.
     published_digest: Mapped[Name | None]

@@ -53,6 +53,11 @@ features:
   - |
     **Platforms.** Cyborg installs under the upper constraints of OpenStack 2026.1 and later, and is tested on MySQL 8. Its
     ``openstack accelerator`` commands work with OpenStackClient 9, even without python-cyborgclient.
+  - |
+    **Large fleets.** A provider that is edited or deleted by hand is mended within a minute, in a fleet of any size. For that, one
+    conductor lists Cyborg's providers every ``[conductor] drift_interval``. A host's reboot is recorded from its report alone,
+    without a task for each holder that its agent has already restored. With ``[conductor] role``, binds can have conductors of
+    their own. See ``doc/admin/scaling.md``.
 fixes:
   - |
     A missing configuration, a database that is read-only or full, a damaged state file, and a lack of memory or threads are

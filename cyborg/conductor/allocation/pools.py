@@ -71,7 +71,7 @@ class PoolBinds(Binds):
         if (refusal := pool.why_no_room(len(self._units))) and refusal.reason is not Reason.CLEANING:
             raise self._refused(refusal, len(self._units))
         self._apart = self._keep_images_apart(pool)
-        self._pool = pool if self._apart else self._quiet(pool, self._units)
+        self._pool = pool if self._apart else self._without_disturbing(pool, self._units)
         return self._pool
 
     def ask(self, *freed: HandleState) -> Ask:
@@ -109,20 +109,25 @@ class PoolBinds(Binds):
         for unit in self._units:
             choice = images.looked_up(unit[0][0], self._command.images)
             by_image[Wanted(1, choice.bitstreams if choice else ()).image_uuids].append(unit)
-        with_any_image, bunches = by_image.pop(frozenset(), []), list(by_image.values())
-        if len(bunches) < 2 or not any(one.supply.total > 1 or len(one.reach) > 1 for one in pool.members):
+        with_any_image, of_images = by_image.pop(frozenset(), []), list(by_image.values())
+        if len(of_images) < 2 or not any(one.supply.total > 1 or len(one.reach) > 1 for one in pool.members):
             return {}
-        min(bunches, key=len).extend(with_any_image)
-        if (picks := choose_apart([(self._quiet(pool, one), len(one)) for one in bunches])) is None:
-            raise NoFreeHandle(f"{self.name} has too few free cards to keep {len(bunches)} images apart.")
-        self._units = [unit for bunch in bunches for unit in bunch]
+        min(of_images, key=len).extend(with_any_image)
+        if (
+            picks := choose_apart([(self._without_disturbing(pool, one), len(one)) for one in of_images])
+        ) is None:
+            raise NoFreeHandle(f"{self.name} has too few free cards to keep {len(of_images)} images apart.")
+        self._units = [unit for of_image in of_images for unit in of_image]
         return {key: count for own in picks for key, count in own.items()}
 
-    def _quiet(self, pool: PoolSupply, units: Sequence[_Unit]) -> PoolSupply:
-        """An agent loads no image beside a holder. Only it knows whether a card needs the image after all."""
+    def _without_disturbing(self, pool: PoolSupply, units: Sequence[_Unit]) -> PoolSupply:
+        """The cards that need no image loaded beside a holder, which an agent refuses to do.
+
+        If those are too few, all of them, since only the agent knows whether a card needs the image.
+        """
         cards = (one for one in pool.members if not self._would_disturb(one, units))
-        quiet = PoolSupply(cards, is_silent=not self.host.is_alive(self._transaction.now))
-        return quiet if quiet.fits(len(units), HandleState.RECLAIMING) else pool
+        undisturbing = PoolSupply(cards, is_silent=not self.host.is_alive(self._transaction.now))
+        return undisturbing if undisturbing.fits(len(units), HandleState.RECLAIMING) else pool
 
     def _would_disturb(self, card: Member, units: Sequence[_Unit]) -> bool:
         """Whether an image would have to be loaded on it, while it or a neighbour on its card is held."""

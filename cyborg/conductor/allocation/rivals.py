@@ -9,12 +9,12 @@ from cyborg.conductor.transaction import Transaction
 from cyborg.db.models import Deployable, Device
 from cyborg.objects.states import HandleState
 
-# The one that lasts longest comes first.
+# The states that keep a rival part off offer. The one that is likely to last longest comes first.
 _IN_THE_WAY = (HandleState.HELD, HandleState.QUARANTINED, HandleState.RECLAIMING)
 
 
 def follow(transaction: Transaction, device: Device) -> None:
-    """Record on each part what the others' handles keep it from being offered by."""
+    """Record on each part the state of the other parts' handles, if that keeps it off offer."""
     states = defaultdict(set)
     for handle, part, *_ in transaction.handles(Device.id == device.id) if device.has_rival_parts else ():
         states[part.id].add(HandleState.HELD if handle.state is HandleState.PREPARING else handle.state)

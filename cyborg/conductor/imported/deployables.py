@@ -28,7 +28,7 @@ def follow_report(
     if before.traits is None:
         if not report.handles:
             return
-        before = _first_impression(before, deployable, rows, handles, report)
+        before = _before_first_report(before, deployable, rows, handles, report)
     reported, seen = {names.OWNER_TRAIT, *report.traits}, set(before.traits or ())
     # A card that is held or unwell may hide traits that it still has.
     is_at_rest = not device.problem and all(one.state is HandleState.FREE for one in handles)
@@ -39,7 +39,9 @@ def follow_report(
     for row in {*rows} - {*kept}:
         transaction.session.delete(row)
     if len(kept) < len(rows):
-        kept += _list(transaction, deployable, kept, reported - seen | set(filter(_is_function, reported)))
+        kept += _add_traits(
+            transaction, deployable, kept, reported - seen | set(filter(_is_function, reported))
+        )
 
     is_reprogrammed = report.bitstream_id is not None or any(map(_is_function, gone))
     bitstream_id = None if is_reprogrammed else before.bitstream_id
@@ -56,7 +58,7 @@ def follow_report(
     attributes.refresh_traits(transaction, deployable, kept)
 
 
-def _first_impression(
+def _before_first_report(
     before: ImportedFacts,
     deployable: Deployable,
     rows: Sequence[Attribute],
@@ -78,7 +80,7 @@ def _is_function(trait: str) -> bool:
     return trait.startswith(names.FUNCTION_TRAIT_PREFIX)
 
 
-def _list(
+def _add_traits(
     transaction: Transaction, deployable: Deployable, rows: Sequence[Attribute], traits: set[str]
 ) -> list[Attribute]:
     used = {one.key for one in rows}

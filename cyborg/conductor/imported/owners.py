@@ -20,12 +20,12 @@ def ask_nova(transactions: TransactionRunner, nova: Nova) -> None:
         is_due = (Request.id == request_id) & Request.owner_check_due.is_not(None)
         with transactions.autocommit() as session:
             instance_uuid = session.scalar(sa.select(Request.instance_uuid).where(is_due))
-        facts = _novas_word(nova, instance_uuid, transactions.now()) if instance_uuid else {}
+        facts = _columns_from_nova(nova, instance_uuid, transactions.now()) if instance_uuid else {}
         unchanged = is_due & (Request.instance_uuid == instance_uuid)
         transactions.write(sa.update(Request).where(unchanged).values(owner_check_due=None, **facts))
 
 
-def _novas_word(nova: Nova, consumer: str, now: datetime) -> dict[str, object]:
+def _columns_from_nova(nova: Nova, consumer: str, now: datetime) -> dict[str, object]:
     if server := nova.server(consumer):
         return {"project_id": server.project_id, "server_node": server.node, "located_at": now}
     if nova.has_deleted(consumer):

@@ -17,7 +17,7 @@ from cyborg.objects.ids import DeviceId
 from cyborg.objects.states import HOLDING_STATES
 from cyborg.openstack.placement import Gone, Placement
 
-# And then by consumer: the amount of each class.
+# The amount of each class, by provider and then by consumer.
 AllocationsByProvider = Mapping[str, Mapping[str, Mapping[str, int]]]
 
 

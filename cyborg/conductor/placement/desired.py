@@ -90,12 +90,12 @@ def _inventory(records: ProviderRecords) -> Inventory:
         total = max(deployable.num_accelerators, 1)
         return Inventory(total=total, reserved=total, max_unit=total)
     if deployable.is_pool:
-        cards = [one for one in records.members if one.deployable.resource_class == deployable.resource_class]
-        switches = [one for one in records.members if one.device.is_fabric_switch and one not in cards]
-        members = (
-            Member(one.deployable.id, one.device, one.deployable.supply(one.handles))
-            for one in (*cards, *switches)
-        )
+        cards = [
+            one
+            for one in records.members
+            if one.deployable.resource_class == deployable.resource_class or one.device.is_fabric_switch
+        ]
+        members = (Member(one.deployable.id, one.device, one.deployable.supply(one.handles)) for one in cards)
         return _sized(PoolSupply(members, is_silent=host.silent), _held(cards), deployable.unallocated, False)
     supply = deployable.supply(handles)
     is_withdrawn = why_withdrawn(device, supply, is_silent=host.silent) is not None

@@ -15,7 +15,7 @@ LOG = logging.getLogger(__name__)
 _BATCH = 20
 _RETRY_AFTER = 2
 # For this long a refusal is likely to be a lost race, or an inventory that is about to be published.
-_PATIENCE = timedelta(seconds=30)
+_LIKELY_TO_PASS = timedelta(seconds=30)
 
 
 def shrink_due(transactions: TransactionRunner, placement: Placement) -> None:
@@ -31,9 +31,9 @@ def shrink(transactions: TransactionRunner, placement: Placement, ids: Iterable[
             _shrink_allocation(transactions, placement, consumer)
         except Refused as refusal:
             now = transactions.now()
-            is_stuck = Request.shrink_due.is_not(None) & (Request.updated_at < now - _PATIENCE)
+            is_stuck = Request.shrink_due.is_not(None) & (Request.updated_at < now - _LIKELY_TO_PASS)
             stuck = sa.update(Request).where(Request.change_consumer == consumer, is_stuck)
-            if transactions.write(stuck.values(shrink_due=now + 2 * _PATIENCE)):
+            if transactions.write(stuck.values(shrink_due=now + 2 * _LIKELY_TO_PASS)):
                 LOG.warning("The allocation of %s cannot be made smaller: %s", consumer, refusal.message)
 
 
