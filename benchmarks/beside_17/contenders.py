@@ -26,8 +26,10 @@ class Contender(ExitStack, ABC):
 
     title: ClassVar[str]
 
-    def __init__(self, cloud: Any) -> None:
+    def __init__(self, cloud: Any, workers: int) -> None:
+        """`workers` is the number of its API's processes."""
         super().__init__()
+        self._workers = workers
         self.cloud = cloud
         self.settings = cloud.settings
         self.database = f"bench{new_uuid()[:8]}"
@@ -43,7 +45,7 @@ class Contender(ExitStack, ABC):
         self.callback(nova.stop)
         own = {
             "database": {"connection": url},
-            "api": {"port": settings.ports["cyborg-api"], "api_workers": 1},
+            "api": {"port": settings.ports["cyborg-api"], "api_workers": self._workers},
             "placement": settings.login(),
             "nova": {**settings.login(), "endpoint_override": f"{nova.url}/v2.1"},
             "service_user": {**settings.login(), "send_service_user_token": True},
@@ -146,5 +148,6 @@ class Cyborg17(Contender):
             "--module=cyborg.wsgi.api:application",
             f"--pyargv={' '.join(self.settings.arguments(self.database))}",
             *("--master", "--lazy-apps", "--need-app", f"--threads={_THREADS}", "--buffer-size=65535"),
+            f"--processes={self._workers}",
             "--add-header=Connection: close",
         ]

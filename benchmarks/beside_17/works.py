@@ -62,8 +62,6 @@ def cycles(
 
 def everything(contender: Contender, seconds: float) -> Results:
     targets = fake_targets(contender)
-    yield "cycle", cycles(contender, targets, seconds)
-    yield "cycle, 16 clients", cycles(contender, targets, seconds, clients=16)
     yield "idle agent, fake driver", {"PSS MiB": memory(contender.processes["agent-fake1"])}
     yield from (
         _our_hosts(contender, seconds) if isinstance(contender, Ours) else _their_host(contender, seconds)

@@ -1,1 +1,1 @@
-"""What a fleet costs the conductors and Placement. doc/admin/scaling.md says how to run these."""
+"""What a fleet costs the conductors and Placement. doc/reference/performance.md has the figures."""

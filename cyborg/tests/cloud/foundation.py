@@ -24,13 +24,13 @@ class Foundation:
 
     @classmethod
     @contextmanager
-    def running(cls, directory):
+    def running(cls, directory, database_server=MariaDB):
         with ExitStack() as stack:
             rabbitmq = RabbitMQ(directory / "rabbitmq")
             # It starts while the schemas are made.
             stack.callback(rabbitmq.close)
             rabbitmq.launch()
-            mariadb = stack.enter_context(MariaDB(directory / "mariadb"))
+            mariadb = stack.enter_context(database_server(directory / "mariadb"))
             cloud = cls(Settings(directory, mariadb, rabbitmq))
             stack.callback(cloud.kill)
             cloud.create_databases()

@@ -122,6 +122,12 @@ class _DatabaseServer(_Server):
 class _MySQLProtocolServer(_DatabaseServer):
     """Its default character set is the three-byte utf8, as in most OpenStack clouds."""
 
+    _without_syncing = (
+        "--innodb-flush-log-at-trx-commit=0",
+        "--skip-innodb-doublewrite",
+        "--innodb-flush-method=nosync",
+    )
+
     def url(self, database):
         return f"mysql+pymysql://root@{LOOPBACK}:{self.port}/{database}?charset=utf8"
 
@@ -134,8 +140,7 @@ class _MySQLProtocolServer(_DatabaseServer):
 
     def _storage_options(self):
         options = ["--no-defaults", f"--datadir={self._data}"]
-        options += ["--innodb-flush-log-at-trx-commit=0", "--skip-innodb-doublewrite"]
-        options += ["--innodb-flush-method=nosync", "--skip-innodb-file-per-table"]
+        options += [*self._without_syncing, "--skip-innodb-file-per-table"]
         # A starting server deletes every temporary table in its tmpdir, other servers' included.
         options += [f"--tmpdir={self.directory}"]
         return options + (["--user=root"] if os.geteuid() == 0 else [])
@@ -159,6 +164,12 @@ class MariaDB(_MySQLProtocolServer):
             install = _program("mariadb-install-db", "mariadb-server")
             self._run(install, *options, "--skip-test-db", "--auth-root-authentication-method=normal")
         return self._serve(_program("mariadbd", "mariadb-server"), *options)
+
+
+class DurableMariaDB(MariaDB):
+    """It waits for its disk at each commit, as an operator's does."""
+
+    _without_syncing = ()
 
 
 class MySQL(_MySQLProtocolServer):
