@@ -10,6 +10,10 @@ from cyborg.tests.support.waiting import eventually
 pytestmark = pytest.mark.slow
 PAGES = ("README.md", "doc/user/quickstart.md")
 OPERATORS_PAGES = ("doc/admin/unavailable.md", "doc/admin/lifecycle.md", "doc/admin/operations.md")
+USERS_PAGES = tuple(
+    f"doc/user/{name}.md"
+    for name in ("commands", "profiles", "standalone", "attach", "hot-plug", "bitstreams")
+)
 
 
 def test_the_default_rack_is_healthy_and_does_what_the_readme_and_the_quick_start_show(tmp_path, monkeypatch):
@@ -24,7 +28,7 @@ def test_the_default_rack_is_healthy_and_does_what_the_readme_and_the_quick_star
 
         eventually(lambda: troubles() == [("NVME", "error")], "only the disk that awaits its first clean")
         reader = Reader(local, tmp_path, monkeypatch)
-        for page in (*OPERATORS_PAGES, *PAGES):
+        for page in (*OPERATORS_PAGES, *PAGES, *USERS_PAGES):
             reader.follow(page)
             assert local.api.requests() == []
         assert [one for one in local.api.deployables() if one["bitstream_id"]] != []
