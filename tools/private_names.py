@@ -29,7 +29,7 @@ DOCUMENTED = {
     *("_asdict", "_fields", "_make", "_replace", "_exit"),
     *("_upgrade_checks", "_wsme_attr_order", "_weigh_object"),
 }
-OUR_PACKAGES = ("cyborg", "benchmarks", "cyborg_nova_scheduler")
+OUR_PACKAGES = ("cyborg", "benchmarks", "cyborg_dashboard", "cyborg_nova_scheduler")
 FOLDERS = ("cyborg", "benchmarks", "doc", "plugins", "tools")
 # The functions that take the name of an attribute or a module as a string.
 BY_NAME = {"getattr", "hasattr", "setattr", "delattr", "attrgetter", "methodcaller", "import_module", "patch"}

@@ -34,7 +34,7 @@ class _Bad(ValueError):
 
 
 def verify(bitstream: Bitstream, content: Path, certificates: Path) -> None:
-    """Invalid unless it is good. The bitstream must have all of the signature's properties."""
+    """Raise Invalid unless the signature is good. The bitstream must have all of its properties."""
     try:
         _verify(bitstream.properties, content, certificates)
     except InvalidSignature:
@@ -44,7 +44,7 @@ def verify(bitstream: Bitstream, content: Path, certificates: Path) -> None:
 
 
 def refuse_if_bad(bitstream: Bitstream, content: Path, certificates: Path) -> None:
-    """Where no signature is required: one that cannot be checked is as good as none."""
+    """For a host that requires no signature. There, one that cannot be checked counts as none."""
     if all(map(bitstream.properties.get, SIGNATURE_PROPERTIES)):
         try:
             _verify(bitstream.properties, content, certificates)

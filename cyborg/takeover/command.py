@@ -95,7 +95,7 @@ def _check_may_replace(session: Session, fingerprint: str | None, now: datetime,
 
 
 def _is_superseded(session: Session) -> bool:
-    """A release that could not import yet was allowed to start afresh beside old tables without requests."""
+    """Whether this release has records already. Old tables are then ignored, unless they have requests."""
     if not any(_has_rows(session, model.__tablename__) for model in (Host, Profile)):
         return False
     if _has_rows(session, old_tables.REQUESTS):

@@ -75,7 +75,7 @@ class HandlePlan:
             self._findings.add(Damage.UNKNOWN_CONTENTS, _label(deployable, handle), f"{reason} {outcome}")
 
     def _add_stand_ins(self, deployable: OldDeployable, handle: OldHandle, holders: Sequence[int]) -> None:
-        """Each keeps a holder's address on record. No agent touches it, and it is never offered."""
+        """Give each holder a handle that only records its address. It is never cleaned or offered."""
         for request_id in holders:
             common = self._findings.common_columns("handle", handle) if self._is_first(handle) else None
             common = common or {

@@ -84,7 +84,7 @@ def make(old: OldRecords, root_names: Mapping[str, str], now: datetime, conf: cf
 
 
 def _must_be_reserved(device: Row, handles: Sequence[Row]) -> bool:
-    """The others can wait for their audit."""
+    """Whether its provider must be published at once. Any other provider can wait for its audit."""
     return (
         device["missing"]
         or device["status"] is not DeviceStatus.ENABLED

@@ -77,7 +77,7 @@ def _group(request: OldRequest, profile: Row) -> profiles.Group | None:
 
 
 def _state(request: OldRequest, *, has_handle: bool) -> tuple[RequestState, str | None]:
-    """With the reason, if that is BindFailed."""
+    """The state that the request gets, and the reason if that is BindFailed."""
     if has_handle:
         return RequestState.BOUND, None
     if request.state == RequestState.BIND_FAILED:

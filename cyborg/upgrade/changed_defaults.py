@@ -73,6 +73,10 @@ def _is_whole_nvidia(card: Card) -> bool:
     return card.driver == "nvidia_gpu_driver" and card.is_whole
 
 
+def _is_sliced_nvidia(card: Card) -> bool:
+    return card.driver == "nvidia_gpu_driver" and not card.is_whole
+
+
 def _is_generic(card: Card) -> bool:
     return card.driver == "pci_driver" and not card.ids.startswith("10de:")
 
@@ -276,9 +280,9 @@ CHANGED_DEFAULTS: Final = (
     ),
     CardDefault(
         name="sliced NVIDIA GPUs",
-        maybe=lambda card: card.driver == "nvidia_gpu_driver" and not card.is_whole,
+        maybe=_is_sliced_nvidia,
         sign="NVML",
-        sign_on=lambda card: card.driver == "nvidia_gpu_driver" and not card.is_whole,
+        sign_on=_is_sliced_nvidia,
         step="They are withheld while NVML does not work. 'nvidia-smi -L' decides, where the agent runs. "
         "Give the agent libnvidia-ml.so.1.",
     ),

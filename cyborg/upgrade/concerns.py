@@ -27,12 +27,17 @@ def _no_card(card: Card) -> bool:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CardDefault:
-    """One that agents apply. The records foretell its effect until a host's agent has that release."""
+    """A changed default that agents apply.
+
+    Until a host's agent is upgraded to `release`, the records must foretell which of its cards are concerned.
+    Afterwards, the agent's own reasons for withholding a card say so.
+    """
 
     name: str
     release: int = 20
+    # Whether the records show that a card is concerned.
     surely: _CardTest = _no_card
-    # For what the records cannot tell. The step then names the command that can.
+    # Whether it may be, where the records cannot tell. The step then names the command that can.
     maybe: _CardTest = _no_card
     # Words of the reason that an agent of that release gives while the step is not done.
     sign: str | None = None
@@ -43,15 +48,13 @@ class CardDefault:
     step: str
 
     def concern(self, fleet: Fleet, conf: cfg.ConfigOpts, most: int | None) -> Concern | None:
-        groups: dict[str, list[Card]] = {"Off offer now": [], "Concerned": [], "May be concerned": []}
-        off_offer, certain, possible = groups.values()
-        for card in fleet.cards:
-            if card.release >= self.release:
-                off_offer += [card] if self._keeps_off_offer(card) else []
-            elif self.surely(card):
-                certain.append(card)
-            elif self.maybe(card):
-                possible.append(card)
+        upgraded = [card for card in fleet.cards if card.release >= self.release]
+        waiting = [card for card in fleet.cards if card.release < self.release]
+        groups = {
+            "Off offer now": [card for card in upgraded if self._keeps_off_offer(card)],
+            "Concerned": [card for card in waiting if self.surely(card)],
+            "May be concerned": [card for card in waiting if not self.surely(card) and self.maybe(card)],
+        }
         if not (found := {title: cards for title, cards in groups.items() if cards}):
             return None
         shown, full = (
@@ -61,7 +64,7 @@ class CardDefault:
         return Concern(self.name, shown if shown == full else f"{shown} {_FULL_LIST}", self.step)
 
     def _keeps_off_offer(self, card: Card) -> bool:
-        """An operator who accepts that says so by disabling the device."""
+        """A disabled device does not count, since that is how an operator accepts the loss."""
         if self.sign is None or self.sign not in card.reasons or card.is_disabled:
             return False
         return self.sign_on is None or bool(self.sign_on(card))
@@ -82,7 +85,7 @@ class CardDefault:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CloudDefault:
-    """One of the API, the conductors or the clients. It counts until every conductor has that release."""
+    """A changed default that is not an agent's. It is reported until every conductor has `release`."""
 
     name: str
     release: int = 20

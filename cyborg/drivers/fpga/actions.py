@@ -26,7 +26,7 @@ class CardActions:
         self._guard = machine.guard
         self._excluded = device_spec.excluded_addresses(conf)
 
-    def is_quiet(self, address: str) -> bool:
+    def has_no_tool_running(self, address: str) -> bool:
         """False while a tool still works on the card, as one may that has outlived its agent."""
         function = self._function(address)
         try:
@@ -42,7 +42,7 @@ class CardActions:
         return self._kernel.lock(str(function.address))
 
     def _is_open(self, function: Function) -> bool:
-        """Through VFIO."""
+        """Whether a process has the function open through VFIO."""
         if not function.is_on_vfio():
             return False
         try:

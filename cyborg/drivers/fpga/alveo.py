@@ -46,7 +46,7 @@ class Alveo:
         return self.management.driver() == "xclmgmt"
 
     def ids(self) -> Ids:
-        """The user function's, since only once it has them is all of the card there."""
+        """They are read from the user function, which shows them only once all of the card is ready."""
         interfaces = sysfs.uuids(self.user.path / "interface_uuids")
         # It has a line for each slot that was ever loaded, and so none at first.
         slots = self.user.path / "xclbinuuid"

@@ -32,7 +32,7 @@ _FUNCTIONALITIES = ("compute", "network", "storage")
 
 @dataclass(frozen=True, slots=True)
 class Ids:
-    """As `fit_name` gives them."""
+    """Which images fit a card, and which function it runs. The ids are as `fit_name` gives them."""
 
     interfaces: tuple[str, ...] = ()
     # Empty for none, and None if it is not known.
@@ -99,7 +99,7 @@ class ProgrammableDriver(FpgaDriver):
         self.record_ids(device)
 
     def wait_for_ids(self, device: DeviceReport) -> Ids:
-        """Of a card that has just come back to the host's driver. What was recorded no longer counts."""
+        """Read and record the ids of a card that has just come back to the host's driver."""
 
         def shown() -> Ids:
             try:

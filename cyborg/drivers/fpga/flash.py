@@ -30,7 +30,7 @@ class _Write:
 
 
 class FlashWrites:
-    """Each stays on record until `forget`, so that a repeated task does not wear the flash again."""
+    """Each write stays on record until `forget`, so that a repeated task does not wear the flash again."""
 
     def __init__(self, conf: cfg.ConfigOpts, boot_id: Callable[[], str]) -> None:
         self._records = Records(conf, "intel_fpga_flash", _Write)

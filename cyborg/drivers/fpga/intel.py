@@ -1,7 +1,7 @@
 """Intel's FPGA cards, whole or as the VF of their port."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -112,25 +112,25 @@ class IntelFpgaDriver(ProgrammableDriver):
         )
 
     def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
-        self._check_quiet(device)
+        self._check_not_programming(device)
         self.record_ids(device)
         return super().prepare(device, handle, context)
 
     def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
-        self._check_quiet(device)
+        self._check_not_programming(device)
         self.record_ids(device)
         super().reclaim(device, handle, context)
-        self._bring_home(device)
+        self._return_to_host_driver(device)
 
     def reset(self, device: DeviceReport, context: TaskContext) -> None:
-        self._check_quiet(device)
+        self._check_not_programming(device)
         super().reset(device, context)
-        self._bring_home(device)
+        self._return_to_host_driver(device)
 
     def partition(self, device: DeviceReport, keep: Collection[str]) -> None:
         if self.has_any_of(device, keep):
             raise InUse(f"{device.identity.address} keeps its number of VFs until all of it is free.")
-        self._check_quiet(device)
+        self._check_not_programming(device)
         self._lay_out(device, with_vf=bool(keep or self.spec_of(device).num_vfs))
 
     def check_image(self, device: DeviceReport, image: Image) -> None:
@@ -157,7 +157,7 @@ class IntelFpgaDriver(ProgrammableDriver):
     def program(self, device: DeviceReport, image: Image, context: TaskContext) -> None:
         address = device.identity.address
         context.progress("write", WRITE_PERCENT, timeout=2 * TOOL_TIMEOUT)
-        wait_until(partial(self._actions.is_quiet, address), TOOL_TIMEOUT)
+        wait_until(partial(self._actions.has_no_tool_running, address), TOOL_TIMEOUT)
         with image.path.open("rb") as file:
             header = None if headers.is_flash_image(file) else headers.read_gbs(file)
         self.record_ids(device)
@@ -183,9 +183,8 @@ class IntelFpgaDriver(ProgrammableDriver):
     def _port_on_the_host(self, device: DeviceReport) -> Iterator[None]:
         """fpgaconf sets the port's clock, and only the port tells what was loaded."""
         address, spec = device.identity.address, self.spec_of(device)
-        with ExitStack() as afterwards:
-            self._being_programmed.add(address)
-            afterwards.callback(self._being_programmed.discard, address)
+        self._being_programmed.add(address)
+        try:
             self._lay_out(device, with_vf=False)
             try:
                 yield
@@ -193,6 +192,8 @@ class IntelFpgaDriver(ProgrammableDriver):
                 if spec.num_vfs:
                     with card_has_changed():
                         self._lay_out(device, with_vf=True)
+        finally:
+            self._being_programmed.discard(address)
 
     def _write_flash(self, device: DeviceReport, image: Image, context: TaskContext) -> None:
         identity = device.identity
@@ -230,17 +231,17 @@ class IntelFpgaDriver(ProgrammableDriver):
         if with_vf:
             control.set_vf_count(address, 1)
 
-    def _bring_home(self, device: DeviceReport) -> None:
+    def _return_to_host_driver(self, device: DeviceReport) -> None:
         """Whoever had the whole card could load an image, and only the host's driver can tell."""
         if device.handle(WHOLE) and not self.function_of(device).vf_count():
             self.machine.control.bind_to_host(self.group_of(device, WHOLE))
             if device.image and not self.spec_of(device).num_vfs:
                 self.wait_for_ids(device)
 
-    def _check_quiet(self, device: DeviceReport) -> None:
+    def _check_not_programming(self, device: DeviceReport) -> None:
         """Unbinding its driver would break a flash write off."""
         address = device.identity.address
-        if dfl.is_flashing(self.machine.kernel, self.function_of(device)) or not self._actions.is_quiet(
-            address
-        ):
+        if dfl.is_flashing(
+            self.machine.kernel, self.function_of(device)
+        ) or not self._actions.has_no_tool_running(address):
             raise InUse(f"{address} is still being programmed.")

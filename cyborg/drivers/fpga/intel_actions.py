@@ -17,10 +17,10 @@ from cyborg.host.machine import Machine
 from cyborg.host.pci import Function
 
 ALLOW_UNDELEGATED: Final = "allow_undelegated_functions"
-# To release a port and to assign it.
+# The ioctls that release a port and that assign it, under each of the two kernel drivers.
 _DFL_REQUESTS = (0x4004B681, 0x4004B682)
 _LEGACY_REQUESTS = (0xB581, 0xB582)
-# Its own size, flags and the port.
+# The older driver's argument has its own size, flags and the number of the port.
 _LEGACY_ARGUMENT = struct.pack("<III", 12, 0, 0)
 
 
@@ -71,7 +71,7 @@ class IntelActions(CardActions):
         """The kernel does the writing, and takes up to hours."""
         function = self._function(address)
         self._reload_command(function)
-        # Before the write, not an hour later.
+        # A missing rsu must show before the write, and not an hour later.
         self._kernel.run(["rsu", "--help"], TOOL_TIMEOUT).check("rsu")
         if (upload := dfl.Upload.of(self._kernel, function)) is None:
             raise DeviceUnavailable(f"The kernel has no firmware upload for {address}.")
@@ -123,7 +123,7 @@ class IntelActions(CardActions):
         return ["rsu", *model.reload, str(function.address)]
 
     def _check_card_is_idle(self, function: Function, *, is_an_overwrite: bool = False) -> None:
-        """All of its functions, whether delegated or not."""
+        """It checks all the functions on the card, whether or not they are delegated."""
         if dfl.is_flashing(self._kernel, function):
             raise InUse(f"The flash of {function.address} is being written.")
         if function.vf_count():

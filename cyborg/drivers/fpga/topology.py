@@ -10,10 +10,11 @@ from cyborg.host.pci import Address, Function
 
 @dataclass(frozen=True, slots=True)
 class Neighbours:
-    # With their VFs.
+    # The card's other functions, and their VFs.
     on_the_card: list[Function]
+    # The functions of other cards below the same root port.
     strangers: list[Function]
-    # Without the first, or with any of the second, those lists may be incomplete.
+    # Those lists may be incomplete if the root port was not found, or if any function was unreadable.
     has_root_port: bool
     unreadable: list[Address]
 

@@ -57,7 +57,9 @@ class XilinxFpgaDriver(ProgrammableDriver):
         if any(spec.num_vfs is not None for spec in self.specs):
             raise ConfigError.about(self.spec_option, "an Alveo has no VFs, so it takes no 'num_vfs'.")
         self._excluded = device_spec.excluded_addresses(conf)
-        self._actions = machine.privileged(self.name, XilinxActions(self.name, conf, machine, self._why_kept))
+        self._actions = machine.privileged(
+            self.name, XilinxActions(self.name, conf, machine, self._why_management_is_withheld)
+        )
         self._handed_out = Records(conf, "xilinx_fpga_handles", _HandedOut)
 
     def knows(self, card: pci.Function) -> bool:
@@ -126,7 +128,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
         return self.machine.control.why_busy(self.group_of(device, WHOLE))
 
     def prepare(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
-        self._check_quiet(device)
+        self._check_not_programming(device)
         self.record_ids(device)
         self._handed_out.put(_key(device, handle.key), _HandedOut())
         if handle.key == WHOLE:
@@ -140,13 +142,15 @@ class XilinxFpgaDriver(ProgrammableDriver):
 
     def restore(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> Attachment | None:
         # Where the device_spec does not allow that function, its holder gets it from libvirt.
-        if handle.key == _MANAGEMENT and self._why_kept(self._card(self.function_of(device))):
+        if handle.key == _MANAGEMENT and self._why_management_is_withheld(
+            self._card(self.function_of(device))
+        ):
             return None
         return super().restore(device, handle, context)
 
     def reclaim(self, device: DeviceReport, handle: TaskHandle, context: TaskContext) -> None:
         """The card is reset once the last of its two handles is back."""
-        self._check_quiet(device)
+        self._check_not_programming(device)
         if handle.key == _MANAGEMENT:
             self._actions.take_management_back(device.identity.address)
         self._handed_out.remove(_key(device, handle.key))
@@ -155,12 +159,12 @@ class XilinxFpgaDriver(ProgrammableDriver):
             self.reset(device, context)
 
     def reset(self, device: DeviceReport, context: TaskContext) -> None:
-        self._check_quiet(device)
+        self._check_not_programming(device)
         card, spec = self._card(self.function_of(device)), self.spec_of(device)
         group = self.group_of(device, WHOLE)
         check_can_reset(card.user, spec)
         self.reset_on_vfio(device, group)
-        self._bring_home(device)
+        self._return_to_host_driver(device)
         if self._is_reset_by_xrt(card, spec):
             self._actions.reset(device.identity.address)
             self.wait_for_ids(device)
@@ -175,8 +179,8 @@ class XilinxFpgaDriver(ProgrammableDriver):
     def program(self, device: DeviceReport, image: Image, context: TaskContext) -> None:
         address = device.identity.address
         context.progress("write", WRITE_PERCENT, timeout=2 * TOOL_TIMEOUT)
-        wait_until(partial(self._actions.is_quiet, address), TOOL_TIMEOUT)
-        self._bring_home(device)
+        wait_until(partial(self._actions.has_no_tool_running, address), TOOL_TIMEOUT)
+        self._return_to_host_driver(device)
         if self.wait_for_ids(device).function == (function := _header(image).function):
             # XRT skips the loading of any image that has the UUID of the last one, and reports success.
             self._actions.reset(address)
@@ -190,7 +194,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
             raise DeviceUnavailable(f"{function.address} has lost its management function.")
         return card
 
-    def _why_kept(self, card: Alveo) -> str | None:
+    def _why_management_is_withheld(self, card: Alveo) -> str | None:
         """Why the management function cannot go to a tenant."""
         function, terms = card.management, self.delegation_terms(card.user)
         if not (terms and terms.spec.extras.get(_ALLOW)):
@@ -203,7 +207,7 @@ class XilinxFpgaDriver(ProgrammableDriver):
         return None
 
     def _management_handle(self, card: Alveo, delegation: Delegation) -> HandleReport:
-        function, reason = card.management, self._why_kept(card)
+        function, reason = card.management, self._why_management_is_withheld(card)
         return HandleReport(
             key=_MANAGEMENT,
             type="PCI",
@@ -221,13 +225,13 @@ class XilinxFpgaDriver(ProgrammableDriver):
         """A management function that is lent comes back to XRT first."""
         return card.has_xrt() or self._may_move_management(card, spec)
 
-    def _bring_home(self, device: DeviceReport) -> None:
+    def _return_to_host_driver(self, device: DeviceReport) -> None:
         if self._may_move_management(self._card(self.function_of(device)), self.spec_of(device)):
             self._actions.take_management_back(device.identity.address)
         self.machine.control.bind_to_host(self.group_of(device, WHOLE))
 
-    def _check_quiet(self, device: DeviceReport) -> None:
-        if not self._actions.is_quiet(device.identity.address):
+    def _check_not_programming(self, device: DeviceReport) -> None:
+        if not self._actions.has_no_tool_running(device.identity.address):
             raise InUse(f"XRT is still working on {device.identity.address}.")
 
 

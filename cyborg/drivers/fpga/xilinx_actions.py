@@ -39,10 +39,10 @@ class XilinxActions(CardActions):
         driver_name: str,
         conf: cfg.ConfigOpts,
         machine: Machine,
-        why_kept: Callable[[Alveo], str | None],
+        why_management_is_withheld: Callable[[Alveo], str | None],
     ) -> None:
         super().__init__(driver_name, conf, machine)
-        self._why_kept = why_kept
+        self._why_management_is_withheld = why_management_is_withheld
         self._management = Control(machine.kernel, _OnlyBinding(), machine.unbind_guards)
 
     def is_management_open(self, address: str) -> bool:
@@ -50,7 +50,7 @@ class XilinxActions(CardActions):
 
     def lend_management(self, address: str) -> None:
         card = self._card(address)
-        if reason := self._why_kept(card):
+        if reason := self._why_management_is_withheld(card):
             raise DeviceUnavailable(f"{card.management.address} is withheld: {reason}.")
         self._management.bind_to_vfio([str(card.management.address)], False)
 

@@ -1,4 +1,4 @@
-"""Which NVIDIA GPUs are delegated as what, and who does the work on each, taken by itself."""
+"""A GPU that is delegated either whole or for slicing, apart from any board that it is on."""
 
 import itertools
 import json
@@ -64,7 +64,7 @@ class NvidiaCards(VendorDriver):
 
     @classmethod
     def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
-        own = [*super().options()[cls.name], options.ADMIN_TOOLS, options.FABRIC_MANAGER]
+        own = [*super().options()[cls.name], options.ADMIN_TOOLS]
         return {cls.name: own, "gpu_devices": options.GPU_DEVICES}
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
@@ -117,9 +117,9 @@ class NvidiaCards(VendorDriver):
         else:
             terms = found
         if (plan := plan_of(terms.spec)) is None:
-            is_ours_to_tell = function.driver() == DRIVER or binding.lacks_host_driver(function)
+            may_have_daemons = function.driver() == DRIVER or binding.lacks_host_driver(function)
             refusal = terms.refusal or self._why_not_whole(function)
-            return replace(terms, refusal=refusal, judges_open_nodes=is_ours_to_tell and not is_vf)
+            return replace(terms, refusal=refusal, judges_open_nodes=may_have_daemons and not is_vf)
         refusal = (
             "Only a GPU can be elastic, not one of its VFs." if is_vf and plan.elastic else terms.refusal
         )
@@ -239,7 +239,7 @@ class NvidiaCards(VendorDriver):
     def _add_fabric(
         self, report: DeviceReport, delegation: Delegation, prepared: Mapping[str, PreparedHandle]
     ) -> None:
-        """To the report of a GPU that is whole or time-sliced. MIG takes a GPU off NVLink."""
+        """Add its linked sets to the report of a whole or time-sliced GPU. MIG takes a GPU off NVLink."""
 
     def _companion_terms(self, function: pci.Function) -> DelegationTerms | None:
         """Its audio and USB functions go with a whole GPU, if they cannot be assigned without it."""
@@ -283,7 +283,7 @@ class NvidiaCards(VendorDriver):
                 self._whole_actions.take_from_driver(str(gpu.address))
 
     def _clean_whole(self, device: DeviceReport, announce: Callable[[str], None]) -> bool:
-        """Whether it is fit for a tenant."""
+        """Returns whether the GPU is then fit for a tenant."""
         gpu, group = self.function_of(device), self.group_of(device, WHOLE)
         if gpu.parent_address():
             raise DeviceUnavailable(f"{gpu.address} is a VF, which only NVIDIA's driver may touch.")
@@ -328,7 +328,7 @@ class NvidiaCards(VendorDriver):
         return report
 
     def _look_on_host_driver(self, gpu: pci.Function, report: DeviceReport) -> Facts | None:
-        """Put the host's use in the report. None unless NVIDIA's driver has it, other than for a clean."""
+        """Put the host's use in the report. Returns None during a clean, and off NVIDIA's driver."""
         address = str(gpu.address)
         if gpu.driver() != DRIVER or self._locks.is_in_slow_work(gpu):
             return None
@@ -344,6 +344,7 @@ class NvidiaCards(VendorDriver):
         return facts
 
     def _class_advice(self, function: pci.Function, spec: DeviceSpec) -> str:
+        """How to give its vGPUs a custom class, which they need if Nova offers VGPU too."""
         section, _, option = self.spec_option.partition(" ")
         entry = {**json.loads(spec.source or "{}"), "resource_class": names.custom(names.VGPU)}
         if "vgpu_type" in entry or entry.get("address") == str(function.address):
@@ -420,5 +421,6 @@ class NvidiaCards(VendorDriver):
 
 
 def stages_of(context: TaskContext) -> Callable[[str], None]:
+    """A function that reports each next stage of a clean, whose number of stages is not known ahead."""
     percents = itertools.count(10, 10)
     return lambda stage: context.progress(stage, min(next(percents), 90), timeout=_STEP_TIMEOUT)

@@ -1,6 +1,6 @@
 """nvidia_gpu_driver: the work on each GPU, with what an NVSwitch board needs before and after it."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from oslo_config import cfg
@@ -13,8 +13,9 @@ from cyborg.drivers.base import (
     TaskContext,
     TaskHandle,
 )
-from cyborg.drivers.gpu.nvidia import models, options
+from cyborg.drivers.gpu.nvidia import models
 from cyborg.drivers.gpu.nvidia.fabric.actions import FabricActions
+from cyborg.drivers.gpu.nvidia.fabric.address import FABRIC_MANAGER, fabric_manager_address
 from cyborg.drivers.gpu.nvidia.fabric.baseboard import is_behind_switches
 from cyborg.drivers.gpu.nvidia.fabric.board import ON_A_BOARD, Board, advice
 from cyborg.drivers.gpu.nvidia.options import Elastic, Fabric, fabric_of, plan_of
@@ -34,10 +35,15 @@ class NvidiaGpuDriver(WholeOrSlicedCards):
 
     other_uses: ClassVar = {**WholeOrSlicedCards.other_uses, ON_A_BOARD: TestedOn.SIMULATOR}
 
+    @classmethod
+    def options(cls) -> Mapping[str, Sequence[cfg.Opt]]:
+        sections = super().options()
+        return {**sections, cls.name: [*sections[cls.name], FABRIC_MANAGER]}
+
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
         self._shares_fabric = any(fabric_of(spec) is Fabric.SHARED for spec in self.specs)
-        address = options.fabric_manager_address(conf, self.name, is_needed=self._shares_fabric)
+        address = fabric_manager_address(conf, self.name, is_needed=self._shares_fabric)
         actions = FabricActions(
             machine, self._host_driver, self.name, address, lambda one: self._board.is_shared(one)
         )
@@ -155,7 +161,7 @@ class NvidiaGpuDriver(WholeOrSlicedCards):
             return self._slicer(gpu, device.identity).vf_of(handle.key)
 
     def _read_module_id(self, device: DeviceReport, keep: Collection[str]) -> None:
-        """Of a whole GPU that was on VFIO before we first saw it."""
+        """A whole GPU that was on VFIO before the agent first saw it has not told NVML its module id."""
         address, gpu = device.identity.address, self.function_of(device)
         if keep:
             raise InUse(f"The module id of {address} is read once it is free.")

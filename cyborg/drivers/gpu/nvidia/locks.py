@@ -21,7 +21,7 @@ _LONGEST_LOOK = 300
 
 @dataclass(slots=True)
 class _Looks:
-    """At one card."""
+    """The newest look at one card, which may still run, and the newest that has ended."""
 
     latest: futures.Future[Any] | None = None
     began_at: float = 0
@@ -29,9 +29,9 @@ class _Looks:
 
 
 class GpuLocks:
-    def __init__(self, patience: float) -> None:
-        """A scan waits `patience` seconds for a fresh look."""
-        self._patience = patience
+    def __init__(self, timeout: float) -> None:
+        """A scan waits `timeout` seconds for a fresh look."""
+        self._timeout = timeout
         self._locks = DeviceLocks()
         self._slow: set[Address] = set()
         self._looks: defaultdict[Address, defaultdict[str, _Looks]] = defaultdict(lambda: defaultdict(_Looks))
@@ -44,7 +44,7 @@ class GpuLocks:
 
     @contextmanager
     def slow_work(self, gpu: Function) -> Iterator[None]:
-        """With its lock. It may keep NVML from all the host's GPUs for minutes."""
+        """Hold the GPU's lock for work that may keep NVML from all the host's GPUs for minutes."""
         with self.lock(gpu):
             self._slow.add(gpu.address)
             try:
@@ -54,15 +54,15 @@ class GpuLocks:
                 self._slow.discard(gpu.address)
 
     def look(self, function: Function, card_key: str, look: Callable[[], T]) -> T:
-        """If that is slow, what was seen last, while it goes on. Whoever changes a GPU looks for itself."""
+        """Run `look` for a scan. If it is slow, it goes on, and the last look's result is returned."""
         looks = self._looks[function.address][card_key]
-        deadline = time.monotonic() + (0 if self._slow else self._patience)
+        deadline = time.monotonic() + (0 if self._slow else self._timeout)
 
         def has_ended(future: futures.Future[Any]) -> bool:
             now = time.monotonic()
-            may_give_up = looks.last_ended is not None and now < looks.began_at + _LONGEST_LOOK
+            can_use_last_look = looks.last_ended is not None and now < looks.began_at + _LONGEST_LOOK
             if has_ended := bool(
-                futures.wait([future], max(deadline - now, 0) if may_give_up else None).done
+                futures.wait([future], max(deadline - now, 0) if can_use_last_look else None).done
             ):
                 looks.last_ended = future
             return has_ended
@@ -71,7 +71,7 @@ class GpuLocks:
             with self.lock(function):
                 return look()
 
-        # One that began before this call may not show what the caller has just done.
+        # A look that began before this call may not show what the caller has just done.
         if looks.latest is None or has_ended(looks.latest):
             looks.began_at = time.monotonic()
             looks.latest = latest = in_thread(with_lock, "look at a GPU")

@@ -1,4 +1,4 @@
-"""How an operator says what a GPU is to be divided into."""
+"""The options, and the keys of a device_spec, that say how a GPU is divided and cleaned."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ from enum import StrEnum, auto
 from typing import Final
 
 from oslo_config import cfg
-from oslo_utils import netutils
 
 from cyborg import conf as options
 from cyborg.drivers.support import device_spec
@@ -33,14 +32,6 @@ ADMIN_TOOLS: Final = cfg.StrOpt(
     help="The absolute path of the program of NVIDIA's gpu-admin-tools. If it is there, it is run as root "
     "to scrub whole GPUs and to put their modes back.",
 )
-USUAL_SOCKET: Final = "/run/nvidia-fabricmanager/socket"
-FABRIC_MANAGER: Final = cfg.StrOpt(
-    "fabric_manager",
-    help=f"Where NVIDIA's Fabric Manager listens: the path of its Unix socket, such as {USUAL_SOCKET}, "
-    'IPV4:PORT, or CID:PORT for a vsock. A device_spec with "fabric": "shared" needs it. There is no '
-    "default, since Fabric Manager's own is the port of cyborg-api.",
-)
-_MAX_SOCKET_PATH, _MAX_PORT = 107, 65535
 _ADDRESSES = cfg.ListOpt("device_addresses", default=[], help="The GPUs that serve this vGPU type.")
 _MAX_SHAPES = 32
 
@@ -61,7 +52,7 @@ class Fabric(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class SlicingPlan:
-    """Either one vGPU type, or a kind of slices that are made in any size."""
+    """How a GPU is divided: into vGPUs of one type, or elastically into slices of one kind."""
 
     vgpu_type: str | None = None
     elastic: Elastic | None = None
@@ -98,29 +89,6 @@ def fabric_of(spec: DeviceSpec) -> Fabric | None:
     return spec.extras.get("fabric")
 
 
-def fabric_manager_address(conf: cfg.ConfigOpts, section: str, *, is_needed: bool) -> str | None:
-    option, address = f"[{section}] fabric_manager", conf[section].fabric_manager
-    if not address and is_needed:
-        raise ConfigError.about(
-            option, f'a device_spec has "fabric": "shared", so say where it listens, such as {USUAL_SOCKET}.'
-        )
-    if address and not _is_fabric_manager_address(address):
-        raise ConfigError.about(
-            option,
-            f"{quoted(address)} is not IPV4:PORT, CID:PORT, or an absolute path of up to "
-            f"{_MAX_SOCKET_PATH} bytes.",
-        )
-    return address or None
-
-
-def _is_fabric_manager_address(text: str) -> bool:
-    if text.startswith("/"):
-        return text.isprintable() and len(text.encode()) <= _MAX_SOCKET_PATH
-    if not (parts := re.fullmatch(r"(?:[0-9]{1,9}|([0-9.]+)):([0-9]{1,5})", text)):
-        return False
-    return 0 < int(parts[2]) <= _MAX_PORT and (parts[1] is None or netutils.is_valid_ipv4(parts[1]))
-
-
 def check(spec: DeviceSpec, option: str) -> None:
     plan, fabric = plan_of(spec) or SlicingPlan(), fabric_of(spec)
     whole_key = next((key for key in spec.extras if key in _WHOLE_KEYS), None)
@@ -149,7 +117,7 @@ def check(spec: DeviceSpec, option: str) -> None:
 
 
 def listed_types(conf: cfg.ConfigOpts) -> dict[Address, str]:
-    """What [gpu_devices] and its [vgpu_*] sections say."""
+    """The vGPU type of each address that [gpu_devices] and its [vgpu_*] sections name."""
     types: dict[Address, str] = {}
     for name in dict.fromkeys(filter(None, conf.gpu_devices.enabled_vgpu_types)):
         try:

@@ -33,7 +33,7 @@ _NO_PARTITION = (
 
 @dataclass(frozen=True, slots=True)
 class WhileSliced:
-    """What a GPU gets back. The record stands from when it leaves slicing until it is clean again."""
+    """The modes that a GPU had while sliced. It has this record until it is clean and sliced again."""
 
     ecc: bool | None = None
     is_persistent: bool = False
@@ -226,7 +226,7 @@ class WholeOrSlicedCards(NvidiaCards):
     def _clean_for_slices(
         self, device: DeviceReport, slicer: Slicer, announce: Callable[[str], None]
     ) -> WhileSliced:
-        """One that cannot be scrubbed waits, since no full clean comes before the tenant of a slice."""
+        """A GPU that cannot be scrubbed waits, since a slice's tenant gets no clean of the whole GPU."""
         spec, address = self.spec_of(device), device.identity.address
         # NVIDIA's driver starts no GPU that is in a confidential mode.
         terms = replace(whole_terms_of(spec), confidential="off")

@@ -14,8 +14,7 @@ from cyborg.objects.bitstreams import fit_name
 from cyborg.sim import parts
 from cyborg.sim.cards import Card
 from cyborg.sim.files import put
-from cyborg.sim.hardware.fpga.chip import Chip, Design
-from cyborg.sim.hardware.fpga.intel import Seconds, Uuid
+from cyborg.sim.hardware.fpga.chip import Chip, Design, Seconds, Uuid
 from cyborg.sim.tree import Tree
 
 INTERFACE: Final = "51a7ed00-0000-4000-8000-0000000000b1"

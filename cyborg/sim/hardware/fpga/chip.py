@@ -3,12 +3,18 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from cyborg.common.serialisation import Malformed, from_json, to_json
 from cyborg.host.kernel import read
 from cyborg.sim.files import put
 from cyborg.sim.tree import Tree
 
+# For the keys of both vendors' cards in a rack file.
+Uuid = Annotated[str, Field(pattern=r"^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$")]
+Seconds = Annotated[float, Field(ge=0, le=86400)]
 _POLL = 0.02
 
 

@@ -18,7 +18,7 @@ from cyborg.objects.bitstreams import fit_name
 from cyborg.sim.cards import Card
 from cyborg.sim.files import link, put
 from cyborg.sim.hardware.fpga import upload
-from cyborg.sim.hardware.fpga.chip import Chip, Design
+from cyborg.sim.hardware.fpga.chip import Chip, Design, Seconds, Uuid
 from cyborg.sim.kernel import os_error
 from cyborg.sim.parts import Inside
 from cyborg.sim.tree import Tree
@@ -26,8 +26,6 @@ from cyborg.sim.tree import Tree
 INTERFACE: Final = "51a7ed00-0000-4000-8000-0000000000a1"
 FACTORY_FUNCTION: Final = "51a7ed00-0000-4000-8000-00000000fac7"
 FLASH_HEADER: Final = 1024
-Uuid = Annotated[str, Field(pattern=r"^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$")]
-Seconds = Annotated[float, Field(ge=0, le=86400)]
 _Address = Annotated[str, Field(pattern=r"^[0-9a-f]{4}:[0-9a-f]{2}:[01][0-9a-f]\.[0-7]$")]
 _WITH_FLASH = ("8086:0b30", "8086:bcce", "8086:0b2b")
 _OFS = ("8086:bcce", "8086:bccf")

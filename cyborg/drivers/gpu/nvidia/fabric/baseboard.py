@@ -18,7 +18,7 @@ _SWITCHES_PER_BOARD = {"1ac2": 6, "1af1": 6, "22a3": 4}
 
 @dataclass(frozen=True, slots=True)
 class Baseboard:
-    # Those that are made for a board, with or without switches.
+    # The host's SXM modules, whether or not their board has switches.
     gpus: list[Function]
     switches: list[Function]
 
@@ -28,10 +28,13 @@ class Baseboard:
 
     @property
     def is_complete(self) -> bool:
-        """Two boards of A100s can be one fabric."""
-        boards, rest = divmod(len(self.gpus), GPUS_PER_BOARD)
-        each = (_SWITCHES_PER_BOARD.get(one.product_id) for one in self.switches)
-        return bool(self.switches) and not rest and {*each} <= {None, len(self.switches) / (boards or 1)}
+        """Whether the bus shows all its GPUs and switches. Two boards of A100s can be one fabric."""
+        boards, spare_gpus = divmod(len(self.gpus), GPUS_PER_BOARD)
+        if spare_gpus or not self.switches:
+            return False
+        # An unknown model of switch may be there in any number.
+        per_board = filter(None, (_SWITCHES_PER_BOARD.get(one.product_id) for one in self.switches))
+        return all(count * max(boards, 1) == len(self.switches) for count in per_board)
 
 
 def look(kernel: Kernel) -> Baseboard:
@@ -44,7 +47,7 @@ def look(kernel: Kernel) -> Baseboard:
 
 
 def is_behind_switches(kernel: Kernel, function: Function) -> bool:
-    """A GPU, or a VF of one. Boards of four GPUs link them directly, and need nothing."""
+    """It may be a GPU or a VF of one. A board of four GPUs links them directly, without switches."""
     if not models.is_gpu(function):
         return False
     gpu = pci.physical_function(kernel, function)
@@ -52,7 +55,7 @@ def is_behind_switches(kernel: Kernel, function: Function) -> bool:
 
 
 def why_fabric_is_needed(kernel: Kernel, function: Function) -> str | None:
-    """For a driver that knows nothing of partitions."""
+    """Why a driver that knows nothing of partitions must withhold the function."""
     if not is_behind_switches(kernel, function):
         return None
     return (

@@ -10,8 +10,9 @@ from cyborg.drivers.base import DelegationTerms, PreparedHandle, SpecAdvice, Tas
 from cyborg.drivers.gpu.nvidia import models
 from cyborg.drivers.gpu.nvidia.fabric import baseboard
 from cyborg.drivers.gpu.nvidia.fabric.actions import FabricActions
+from cyborg.drivers.gpu.nvidia.fabric.address import USUAL_SOCKET
 from cyborg.drivers.gpu.nvidia.fabric.shared import SharedFabric
-from cyborg.drivers.gpu.nvidia.options import USUAL_SOCKET, Fabric, SlicingPlan, fabric_of, plan_of
+from cyborg.drivers.gpu.nvidia.options import Fabric, SlicingPlan, fabric_of, plan_of
 from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, HostError
@@ -40,7 +41,7 @@ class Board:
         self._manages_switches: dict[pci.Address, tuple[pci.Plugging, bool]] = {}
 
     def fabric(self, function: Function) -> Fabric | None:
-        """The key means nothing to a PCIe card that the same entry matches."""
+        """The key "fabric" of its device_spec. None for a PCIe card, even if the same entry matches it."""
         if not models.is_gpu(function):
             return None
         is_module = models.is_board_module(pci.physical_function(self._kernel, function))
@@ -79,7 +80,7 @@ class Board:
             return f"it may manage the NVSwitches of {whose}: {error}".removesuffix(".")
 
     def why_unusable(self, function: Function, spec: DeviceSpec) -> str | None:
-        """Of a switch, or of a GPU that is not in MIG mode, as far as the bus tells."""
+        """Why a switch, or a GPU that is not in MIG mode, cannot be offered, as far as the bus tells."""
         if models.is_switch(function) or (fabric := self.fabric(function)) is Fabric.WHOLE:
             return self._why_not_whole()
         if fabric is Fabric.SHARED:
@@ -94,7 +95,7 @@ class Board:
     def add_to_report(
         self, report: DeviceReport, function: Function, prepared: Mapping[str, PreparedHandle]
     ) -> None:
-        """Of a switch, or of a GPU that is not in MIG mode."""
+        """Add the linked sets of a switch, or of a GPU that is not in MIG mode."""
         report.is_fabric_switch = models.is_switch(function)
         if report.is_fabric_switch or self.fabric(function) is Fabric.WHOLE:
             report.linked_sets = [] if self._why_not_whole() else [self._whole_set()]
@@ -103,7 +104,7 @@ class Board:
             self.shared.add_to_report(report, function, prepared)
 
     def check_set(self, function: Function, handle: TaskHandle) -> None:
-        """Before a prepare changes anything."""
+        """Refuse a prepare, before it changes anything, unless its cards are one of the linked sets."""
         if models.is_switch(function) or self.fabric(function) is Fabric.WHOLE:
             if handle.linked_set is None or sorted(handle.linked_set.addresses) != self._whole_set():
                 raise DeviceUnavailable(
@@ -113,7 +114,7 @@ class Board:
             self.shared.member_for(function, handle)
 
     def release(self, function: Function) -> None:
-        """Before a clean. Its delegation may have changed while it was held, so the key does not count."""
+        """Take a GPU out of its partition, whatever its device_spec says by now. A clean follows."""
         if not function.parent_address() and models.is_board_module(function):
             self.shared.release(function)
 
@@ -149,7 +150,7 @@ class Board:
         return None
 
     def _is_bridge(self, function: Function) -> bool:
-        """Read once for each time it is plugged in, since reading is slow."""
+        """Whether it manages the switches. That is slow to read, so it is read once for each plugging."""
         plugging = pci.plugging(self._kernel, function)
         if (known := self._manages_switches.get(function.address)) is None or known[0] != plugging:
             known = (plugging, self._actions.manages_switches(str(function.address)))

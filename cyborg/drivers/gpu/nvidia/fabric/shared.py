@@ -23,7 +23,7 @@ from cyborg.objects.reports import DeviceReport
 # After a restart, Fabric Manager waits 60 s to be told what is active.
 _WATCH_INTERVAL = 5
 _UNKNOWN_MODULE = "its module id is not known yet, which NVIDIA's driver or gpu-admin-tools must read"
-# The first scan waits six times as long as others do.
+# A look gets a quarter of a scan's time limit, and the first look half of the first scan's longer limit.
 _FIRST_LOOK_FACTOR = 12
 
 
@@ -35,12 +35,12 @@ class SharedFabric:
         actions: FabricActions,
         gpus: Callable[[], Mapping[Function, SlicingPlan | None]],
     ) -> None:
-        """`gpus` gives those that are delegated so, and how each is divided."""
+        """`gpus` gives the GPUs whose fabric is shared, and how each of them is divided."""
         self.module_ids = ModuleIds(conf, machine, actions)
         self._machine = machine
         self._gpus = gpus
         self._partitions = Partitions(conf, actions, machine.kernel.boot_id, self._is_any_gpu_open)
-        self._patience = conf.agent.probe_timeout / 4
+        self._look_timeout = conf.agent.probe_timeout / 4
         self._starting_looks = threading.Lock()
         self._looks: dict[Callable[[], None], futures.Future[None]] = {}
         self._has_looked = False
@@ -68,7 +68,7 @@ class SharedFabric:
         )
 
     def member_for(self, gpu: Function, handle: TaskHandle, vf: str | None = None) -> Member:
-        """Without a set, the GPU is alone."""
+        """The GPU as a member of the bind's partition. A bind without a linked set has only this GPU."""
         linked = handle.linked_set or LinkedSet(handle.uuid, (str(gpu.address),))
         sets = self._sets_with(gpu)
         for partition_id, addresses in sets.items():
@@ -102,7 +102,7 @@ class SharedFabric:
         self._partitions.leave(str(gpu.address), module_id)
 
     def watch(self, on_change: Callable[[], None]) -> Callable[[], None]:
-        seen: object = None
+        seen: tuple[str | None, list[int]] | None = None
 
         def look() -> None:
             nonlocal seen
@@ -144,7 +144,7 @@ class SharedFabric:
                 if look not in self._looks or self._looks[look].done():
                     self._looks[look] = in_thread(look, "look at the fabric")
             looks = list(self._looks.values())
-        ended = futures.wait(looks, self._patience * (1 if self._has_looked else _FIRST_LOOK_FACTOR)).done
+        ended = futures.wait(looks, self._look_timeout * (1 if self._has_looked else _FIRST_LOOK_FACTOR)).done
         self._has_looked = True
         for one in ended:
             one.result()

@@ -40,11 +40,11 @@ class Actions:
         self._excluded = excluded
 
     def facts(self, address: str) -> Facts:
-        """Of the GPU, or of a VF's GPU."""
+        """For the address of a VF, they are those of its GPU."""
         return self._host_driver.facts(pci.physical_function(self._kernel, self._delegated(address)))
 
     def set_mig_mode(self, address: str, is_on: bool) -> bool:
-        """Whether it is in effect. If not, it takes a reset."""
+        """Returns whether the mode is in effect. If it is not, the GPU needs a reset."""
         self._check_unused(gpu := self._sliced(address))
 
         def attempt() -> None:
@@ -57,7 +57,7 @@ class Actions:
         return self._host_driver.facts(gpu).modes.mig == is_on
 
     def make_instance(self, address: str, instance: Instance) -> dict[str, str]:
-        """What a tenant needs to find it."""
+        """Returns what a tenant needs to find the instance."""
         if not instance.cells:
             raise HostError("A MIG instance needs a place.")
         with self._host_driver.shared(self._sliced(address), "Making a MIG instance") as gpu:
@@ -146,7 +146,7 @@ class Actions:
         return gpu
 
     def _idle(self, address: str) -> pci.Function:
-        """For work that takes away its VFs, and all that is on it."""
+        """The GPU, if nothing would be lost by work that takes away its VFs and all that is on it."""
         self._check_unused(gpu := self._sliced(address))
         vfs = sorted(gpu.vf_addresses().values())
         if excluded := [one for one in vfs if one in self._excluded]:

@@ -13,9 +13,10 @@ class SliceRecord:
 
     slice_: Annotated[Slice, stored_as("slot")]
     uuid: str
-    # What is in its place is ours only during this boot.
+    # The boot in which we made it. In any other boot, a slice in its place is somebody else's.
     boot_id: str | None
-    was_whole: bool = False
+    # It has been complete at some time, so its holder is owed it.
+    was_complete: Annotated[bool, stored_as("was_whole")] = False
 
     @property
     def is_shared_instance(self) -> bool:

@@ -25,7 +25,7 @@ def vgpu_of(slice_: Slice, uuid: str, view: GpuView) -> Vgpu | None:
 
 
 def why_crowded_out(slice_: Slice, view: GpuView) -> str | None:
-    """What other slices, whoever made them, do to one that is not there."""
+    """Why a slice that does not exist has no room beside those that do, whoever made them."""
     if slice_.instance:
         rest = [one for one in view.facts.instances if one != slice_.instance]
         return "other MIG instances have its room" if _leave_no_room(rest, slice_, view) else None
@@ -54,7 +54,7 @@ class Others:
         self.instances = [one for one in view.facts.instances if one not in own_instances]
 
     def gigabytes(self, total: int) -> int:
-        """Under MIG, so that every layout that fits beside them still adds up."""
+        """The memory that they take. Under MIG it is counted so that what still fits adds up."""
         if self._view.facts.modes.mig:
             theirs = [Place(0, frozenset(one.cells)) for one in self.instances]
             geometry = mig_geometry(self._view)

@@ -72,9 +72,9 @@ def report_slices(
         handle = _handle(slice_, parent, is_sized=bool(slicer.plan.elastic))
         if reason := withheld.get(key) or (problems.get(slice_.vf) if slice_.vf is not None else None):
             handle.withheld = f"{key} is withheld: {reason}"
-        if (record := owed.get(key)) and record.was_whole and not (view.facts.unknown and slice_.instance):
+        if (record := owed.get(key)) and record.was_complete and not (view.facts.unknown and slice_.instance):
             handle.lapsed = (
-                prepared[key].is_held and prepared[key].is_settled and not slicer.is_whole(record, view)
+                prepared[key].is_held and prepared[key].is_settled and not slicer.is_complete(record, view)
             )
         sliced.handles.append(handle)
     if slicer.plan.elastic:

@@ -25,7 +25,7 @@ LOG = logging.getLogger(__name__)
 
 
 def remade_key(card_key: str, handle_key: str) -> str:
-    """Of what a held MIG instance is called since it was made again, which may not be what its bind said."""
+    """The key of the record of a held MIG instance's new UUID, which it got when it was made again."""
     return f"{card_key} {handle_key}"
 
 
@@ -62,11 +62,11 @@ class Slicer:
         return {one.slice_: one.uuid for one in self.records.values() if one.boot_id == self._boot_id}
 
     def shared_instances(self, profile_id: int | None) -> list[str]:
-        """The keys of their records."""
+        """The keys of the records of the MIG instances of that profile that several vGPUs share."""
         shared = (one.slice_ for one in self.records.values() if one.is_shared_instance)
         return [one.key for one in shared if one.profile_id == profile_id]
 
-    def is_whole(self, record: SliceRecord, view: GpuView) -> bool:
+    def is_complete(self, record: SliceRecord, view: GpuView) -> bool:
         slice_ = record.slice_
         has_vgpu = slice_.vgpu_type is None or vgpu_of(slice_, record.uuid, view) in view.vgpus
         return slice_ in self.ours() and has_vgpu and slice_.instance in (None, *view.facts.instances)
@@ -101,8 +101,8 @@ class Slicer:
             raise DeviceUnavailable(f"The host is using {self._address}: {view.host_use}.")
         if pending := slices.pending_layout(slice_.plan, view):
             raise DeviceUnavailable(f"{self._address} cannot be sliced now: {pending}.")
-        record = SliceRecord(slice_, handle.uuid, self._boot_id, bool(before and before.was_whole))
-        was_there = self.is_whole(record, view)
+        record = SliceRecord(slice_, handle.uuid, self._boot_id, bool(before and before.was_complete))
+        was_there = self.is_complete(record, view)
         if not was_there and (reason := Others(view, self.ours(), [handle.uuid]).why_not(slice_)):
             raise self._no_room(slice_, reason)
         self._record_possible(view)
@@ -110,22 +110,22 @@ class Slicer:
         try:
             attachment = self._build(record, view)
         except HostError:
-            if not (was_there and record.was_whole):
+            if not (was_there and record.was_complete):
                 self._undo(record)
                 # A GPU that has filled up since the last look has not failed, and must stay on offer.
                 if reason := why_crowded_out(slice_, self.look()):
                     raise self._no_room(slice_, reason) from None
             raise
-        if attachment and record.was_whole and not was_there:
+        if attachment and record.was_complete and not was_there:
             self._remade.put(remade_key(self._card_key, handle.key), attachment.info)
-        self._record(handle.key, replace(record, was_whole=True))
+        self._record(handle.key, replace(record, was_complete=True))
         return attachment
 
     def record_imported(self, handle: TaskHandle) -> None:
-        """If it is not there, it shows as lapsed, and is restored."""
+        """If the slice does not exist, it is then reported as lapsed, and so is restored."""
         slice_ = self._slice(handle.key, view := self.look())
         self._record_possible(view)
-        self._record(handle.key, SliceRecord(slice_, handle.uuid, self._boot_id, was_whole=True))
+        self._record(handle.key, SliceRecord(slice_, handle.uuid, self._boot_id, was_complete=True))
         self._record_if_shared(slice_, view)
 
     def remove(self, handle: TaskHandle) -> None:
@@ -134,7 +134,7 @@ class Slicer:
         self._record(handle.key, None)
 
     def lay_out(self, keep: Collection[str]) -> None:
-        """For the slices in `keep` if there are any, since they may be from an earlier delegation."""
+        """Set the MIG mode and the VFs. Slices in `keep` decide which, whatever is delegated by now."""
         kept = [record.slice_ for key, record in self.records.items() if key in keep]
         # Bare MIG instances can live with the VFs of their neighbours.
         plan = max(kept, key=lambda slice_: slice_.vgpu_type is not None).plan if kept else self.plan
@@ -149,7 +149,7 @@ class Slicer:
         self._record_possible(view)
 
     def reset(self) -> None:
-        """Of a GPU that no request holds. If it does not answer, its MIG instances go with the reset."""
+        """Reset a GPU that no request holds. If it does not answer, its MIG instances go with the reset."""
         others = Others(view := self.look(), self.ours(), [])
         if view.why_blind:
             raise DeviceUnavailable(f"{self._address} is not reset: {view.why_blind}.")
@@ -261,7 +261,7 @@ class Slicer:
             LOG.warning("The half-made slice %s is left to its reclaim: %s", record.slice_.key, error)
         else:
             # A holder's slice is still owed to it.
-            self._record(record.slice_.key, replace(record, boot_id=None) if record.was_whole else None)
+            self._record(record.slice_.key, replace(record, boot_id=None) if record.was_complete else None)
 
     def _remove(self, key: str, uuid: str) -> None:
         self._remove_vgpu(key, uuid)

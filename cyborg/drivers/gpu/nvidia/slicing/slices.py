@@ -35,7 +35,7 @@ class Slice:
     profile_id: int | None
     # The index of its VF, unless it is on the delegated function itself.
     vf: int | None
-    # Of its MIG profile. Release 19 recorded neither, and the key already tells the shapes of a size apart.
+    # Both describe its MIG profile. They are not compared, since the records of release 19 lack them.
     compute: int | None = field(default=None, compare=False)
     is_alternative: bool = field(default=False, compare=False)
 
@@ -49,7 +49,7 @@ class Slice:
 
     @property
     def plan(self) -> SlicingPlan:
-        """One whose layout it can exist in, whatever is delegated by now."""
+        """A plan in whose layout this slice can exist, whatever is delegated by now."""
         if self.profile_id is None:
             return SlicingPlan(elastic=Elastic.VGPU)
         return SlicingPlan(elastic=Elastic.MIG_VGPU if self.vgpu_type else Elastic.MIG)
@@ -103,7 +103,7 @@ def total_gigabytes(possible: list[Slice], view: GpuView) -> int:
 
 
 def possible_slices(plan: SlicingPlan, view: GpuView) -> list[Slice]:
-    """Of a GPU that has no pending layout."""
+    """The GPU must have no pending layout."""
     if plan.vgpu_type:
         return _fixed(_fixed_type(plan.vgpu_type, view), view)
     if plan.elastic is Elastic.VGPU:

@@ -32,8 +32,8 @@ class HostDriver:
     def __init__(self, kernel: Kernel) -> None:
         self.sessions = Sessions(kernel)
         self._kernel = kernel
-        # Those that were waited for in vain, until they are seen to have let go of that GPU.
-        self._lasting: dict[Address, set[Opener]] = {}
+        # The processes that did not close a GPU while we waited for them, until they are seen to close it.
+        self._lasting_openers: dict[Address, set[Opener]] = {}
 
     def facts(self, gpu: Function) -> Facts:
         if gpu.driver() != DRIVER:
@@ -41,7 +41,7 @@ class HostDriver:
         return nvml.facts_of(self.sessions.shared(), gpu.address)
 
     def module_ids(self, gpus: Sequence[Function]) -> dict[str, int]:
-        """By address, of those that tell it."""
+        """By address. A GPU that does not tell its id is left out."""
         found = {}
         with self.sessions.shared() as library:
             for gpu in gpus:
@@ -53,23 +53,23 @@ class HostDriver:
         return nvml.opened(self.sessions.shared(), gpu.address, what)
 
     def own(self, gpu: Function, what: str) -> AbstractContextManager[nvml.Gpu]:
-        """For work that is done alone."""
+        """Open the GPU in a session of its own, which is only for work inside `sessions.alone`."""
         return nvml.opened(nvml.started(self._kernel), gpu.address, what)
 
     def lasting_use(self, gpu: Function) -> str | None:
-        """What would keep it on the driver, though its persistence mode is turned off."""
+        """What would keep the GPU on NVIDIA's driver even with its persistence mode off."""
         return usage.first_use(lambda: self._lasting_uses(gpu))
 
     def _lasting_uses(self, gpu: Function) -> Iterator[str]:
         if reason := nodes.modeset_use(self._kernel, str(gpu.address)):
             yield reason
-        openers, waited_for = self._openers(gpu), self._lasting.get(gpu.address, set())
+        openers, waited_for = self._openers(gpu), self._lasting_openers.get(gpu.address, set())
         waited_for.intersection_update(openers)
         yield from (str(one) for one in openers if one in waited_for or _never_lets_go(one))
 
     @contextmanager
     def undisturbed(self, gpu: Function, *, may_be_persistent: bool = True) -> Iterator[None]:
-        """With neither our own NVML nor nvidia-persistenced attached to it."""
+        """Keep both our own NVML session and nvidia-persistenced off the GPU meanwhile."""
         with self.sessions.alone():
             was_persistent = may_be_persistent and self._set_persistence(gpu, is_on=False)
             try:
@@ -88,10 +88,10 @@ class HostDriver:
                 return error
             return None
 
-        patience = self._kernel.unbind_seconds / 2
-        if error := poll(attempt, lambda error: not error or bool(self.lasting_use(gpu)), patience):
+        timeout = self._kernel.unbind_seconds / 2
+        if error := poll(attempt, lambda error: not error or bool(self.lasting_use(gpu)), timeout):
             if not self.lasting_use(gpu):
-                self._lasting[gpu.address] = set(self._openers(gpu))
+                self._lasting_openers[gpu.address] = set(self._openers(gpu))
             use = self.lasting_use(gpu)
             raise DeviceUnavailable(f"NVIDIA's driver keeps {gpu.address}: {use}." if use else str(error))
 
@@ -99,7 +99,7 @@ class HostDriver:
     def unbinding(self, gpu: Function) -> Iterator[None]:
         """Around each unbind from NVIDIA's driver, whichever of our drivers asks for it."""
         with self.sessions.alone(), self._unbind_lock(gpu):
-            # An idle one has nothing open, and may be a tenant's.
+            # An idle MIG instance has nothing open, and may be a tenant's.
             if nodes.has_mig_instances(self._kernel, str(gpu.address)):
                 raise DeviceUnavailable(f"{gpu.address} has a MIG instance, which would go with its driver.")
             yield

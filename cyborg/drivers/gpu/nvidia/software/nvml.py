@@ -64,7 +64,7 @@ class Modes:
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    # Why nothing else is known.
+    # Why NVML told nothing of the GPU. The fields after `fault` then have their defaults.
     unknown: str | None = None
     fault: str | None = None
     modes: Modes = Modes()
@@ -73,7 +73,7 @@ class Facts:
     profiles: list[MigProfile] = field(default_factory=list)
     instances: list[Instance] = field(default_factory=list)
     vgpu_types: list[VgpuType] = field(default_factory=list)
-    # Outside MIG instances. A running vGPU is one too.
+    # It counts only processes outside MIG instances. A running vGPU is such a process.
     has_processes: bool = False
     may_be_persistent: bool = True
 
@@ -152,11 +152,11 @@ class Gpu:
 
     def module_id(self) -> int | None:
         """None unless it is on a board."""
-        # Without that argument, all threads would share one.
+        # Without the last argument, pynvml has all threads share one buffer for the answer.
         return self._optional(self._nvml.nvmlDeviceGetModuleId, self._device(), c_uint()) or None
 
     def wait_for_scrub(self, seconds: float) -> str | None:
-        """Why it was not seen to end. The driver may scrub in the background, which shows only as load."""
+        """Returns why the scrub was not seen to end. One in the background shows only as load."""
 
         def is_idle() -> bool:
             load = self._nvml.nvmlDeviceGetUtilizationRates(self._device())
@@ -186,7 +186,7 @@ class Gpu:
         return is_change
 
     def make(self, wanted: Instance) -> None:
-        """With one compute instance that fills it."""
+        """Make the GPU instance if it is not there, with one compute instance that fills it."""
         nvml = self._nvml
         if (instance := self._find(wanted)) is None:
             place = nvml.c_nvmlGpuInstancePlacement_t(wanted.cells[0], len(wanted.cells))
@@ -242,7 +242,7 @@ class Gpu:
         return self._unless(absent, function, *arguments)
 
     def _listed(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The same, and also for an index or id that this driver does not know."""
+        """Like `_optional`, and also None for an index or an id that this driver does not know."""
         return self._unless([self._nvml.NVML_ERROR_INVALID_ARGUMENT], self._optional, function, *arguments)
 
     def _unless(self, absent: Collection[int], function: Callable[..., Any], *arguments: Any) -> Any:
@@ -356,7 +356,7 @@ class Gpu:
         return [info for info in infos if info is not None]
 
     def _compute_instances(self, instance: Any) -> list[Any]:
-        """Of any profile: a tenant may have replaced ours."""
+        """Those of every profile are listed, since a tenant may have replaced the one that we made."""
         nvml, found = self._nvml, []
         for info in self._compute_profiles(instance):
             handles, count = (nvml.c_nvmlComputeInstance_t * info.instanceCount)(), c_uint(0)

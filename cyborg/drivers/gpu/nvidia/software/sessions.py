@@ -67,7 +67,7 @@ class Sessions:
                 self._changed.notify_all()
 
     def why_unusable(self) -> str | None:
-        """Without touching any GPU. While NVML is busy, the last answer."""
+        """Why NVML does not start. It touches no GPU, and gives its last answer while NVML is busy."""
         probes_before = self._probes
         with self._probing, ExitStack() as stack:
             # A scan asks for all its GPUs at once, and one answer serves those that waited for it.

@@ -17,10 +17,11 @@ UNKNOWN_TYPE: Final = "unknown"
 
 @dataclass(frozen=True, slots=True)
 class VgpuType:
-    # As nvidia-230, and as GRID T4-1Q.
+    # Such as nvidia-230.
     name: str
+    # Such as GRID T4-1Q.
     label: str
-    # These two are 0 where they are not stated.
+    # The memory of one, and how many a GPU can have. Both are 0 where they are not stated.
     megabytes: int
     most: int
     # Of the MIG instance that it runs on. Only NVML tells it.
@@ -60,7 +61,7 @@ def has_vgpu_files(parent: Function) -> bool:
 
 
 def is_known_not_to_fit(parent: Function, vgpu_type: str) -> bool:
-    """By the word of NVIDIA's driver."""
+    """Whether NVIDIA's driver says that it has no room for one more vGPU of the type."""
     if not has_vendor_interface(parent):
         return read(mdev.type_path(parent, vgpu_type) / "available_instances") == "0"
     listed = read(parent.path / "nvidia/creatable_vgpu_types")

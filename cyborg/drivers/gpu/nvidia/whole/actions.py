@@ -17,7 +17,7 @@ from cyborg.host.pci import Function
 
 @dataclass(frozen=True, slots=True)
 class Means:
-    """The two ways to scrub a GPU and put its modes back."""
+    """Why NVIDIA's driver, and why gpu-admin-tools, cannot scrub a GPU and put its modes back."""
 
     why_no_driver: str | None
     why_no_tools: str | None
@@ -76,7 +76,7 @@ class WholeActions:
         return self._host_driver.lasting_use(self._whole(address))
 
     def take_from_driver(self, address: str) -> None:
-        """To VFIO, if NVIDIA's driver has it."""
+        """Move the GPU to VFIO, if NVIDIA's driver has it."""
         if (gpu := self._whole(address)).driver() != DRIVER:
             return
         facts = self._host_driver.facts(gpu)
@@ -88,7 +88,7 @@ class WholeActions:
         self._machine.control.bind_to_vfio([address], False)
 
     def visit_driver(self, address: str, modes: Modes) -> Visit:
-        """From VFIO to NVIDIA's driver, which sets `modes`, and back."""
+        """Move the GPU from VFIO to NVIDIA's driver, set `modes` there, and move it back."""
         if reason := self._why_no_driver(gpu := self._whole(address)):
             raise DeviceUnavailable(f"{address} cannot be checked: {reason}.")
         with self._host_driver.sessions.alone():
@@ -103,7 +103,7 @@ class WholeActions:
         return visit
 
     def module_id(self, address: str) -> int:
-        """Of a GPU that is on VFIO and has been reset."""
+        """The GPU must be on VFIO, and have been reset."""
         if not self._tools.why_unusable(gpu := self._whole(address)):
             return self._tools.module_id(gpu)
         if (visit := self.visit_driver(address, Modes())).module_id is None:

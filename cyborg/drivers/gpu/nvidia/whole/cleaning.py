@@ -35,7 +35,7 @@ class WholeGpu:
     bound: BoundModes
 
     def why_withheld(self, facts: Facts | None) -> str | None:
-        """`facts` are there while NVIDIA's driver has it."""
+        """`facts` is None unless the GPU is on NVIDIA's driver."""
         if self.terms.allow_reset_only:
             return None
         means = self._means(facts)
@@ -76,7 +76,11 @@ class WholeGpu:
 
 
 class _Clean:
-    """After its first reset. With both means, the tools scrub it and the driver also tells its health."""
+    """The steps after the first reset.
+
+    If the host has both gpu-admin-tools and NVIDIA's driver, the first scrubs the GPU, and the second puts
+    its modes back and checks its health.
+    """
 
     def __init__(
         self, gpu: WholeGpu, means: Means, reset: Callable[[], None], announce: Callable[[str], None]
@@ -108,7 +112,7 @@ class _Clean:
             self._gpu.bound.modes.put(self._gpu.card_key, modes)
 
     def _knobs(self) -> list[str]:
-        """There are none if gpu-admin-tools is not there, or does not know the GPU."""
+        """The modes that gpu-admin-tools can set: none if it is not there, or does not know the GPU."""
         if self._means.why_no_tools:
             return []
         try:
@@ -123,7 +127,7 @@ class _Clean:
             return []
 
     def _leave_confidential_mode(self, knobs: list[str]) -> str:
-        """It hides the registers that the rest needs. Returns the mode to end in."""
+        """Such a mode hides the registers that the other steps need. Returns the mode to end in."""
         self._announce("read the confidential mode")
         found = self._actions.confidential_mode(self._address, knobs)
         if (wanted := self._gpu.wanted_confidential_mode) is None and found != _OFF:
@@ -177,7 +181,7 @@ class _Clean:
         return wanted
 
     def _scrub_with_driver(self, visit: Visit, modes: Modes) -> Facts:
-        """`modes` allow a scrub."""
+        """If the GPU's present modes allow no scrub, it is given `modes`, which do."""
         if not visit.facts.modes.allow_a_scrub:
             visit = self._change(modes, "turn ECC on and MIG off to scrub")
         if (reason := visit.why_not_scrubbed) and not self._gpu.terms.allow_reset_only:
