@@ -50,7 +50,6 @@ def _what(record: Json) -> Any:
 class CancelOperation(DialogLink):
     name = "cancel_operation"
     verbose_name = _("Cancel Operation")
-    url = "horizon:admin:accelerator_hosts:cancel_operation"
     policy_rules = access.rules("operation:cancel")
 
     def allowed(self, request: HttpRequest, operation: Json) -> bool:

@@ -82,8 +82,11 @@ class NamedColumn(Column):
 
 
 class DialogLink(tables.LinkAction):
+    """An action on one row. Its `name` is also that of its URL, in the admin's panel `panel`."""
+
+    panel = "accelerator_hosts"
     classes = ("ajax-modal",)
     action_type = "default"
 
     def get_link_url(self, row: Json) -> str:
-        return str(reverse(self.url, args=[row["uuid"]]))
+        return str(reverse(f"horizon:admin:{self.panel}:{self.name}", args=[row["uuid"]]))

@@ -17,7 +17,7 @@ class Names:
     """Each service is asked once at most, and only if one of its names is needed."""
 
     def __init__(self, request: HttpRequest, *, is_admin: bool, **server_search: object) -> None:
-        """Without a `server_search`, Nova is not asked, since a cloud's servers are too many to list."""
+        """`server_search` has Nova's filters. Without any, Nova is not asked: it has too many servers."""
         self._request = request
         self._is_admin = is_admin
         self._server_search = server_search

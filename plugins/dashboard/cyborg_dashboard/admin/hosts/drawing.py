@@ -18,7 +18,7 @@ class Holder(NamedTuple):
     project: str | None
     amount: int
     handle_key: str | None = None
-    # One that only the host has a record of.
+    # Only the host has a record of this holder.
     is_unknown: bool = False
 
 
@@ -132,7 +132,7 @@ def _runs(deployable: Json, holders: Sequence[Holder]) -> list[Run]:
 
 
 def numa_nodes(cards: Sequence[Card]) -> list[Branch]:
-    """The last has the name None, if the host does not say where some are."""
+    """The cards whose node is not known come last, in a branch whose name is None."""
     by_node = defaultdict(list)
     for one in sorted(cards, key=lambda one: one.node["address"]):
         by_node[one.node["device"]["numa_node"]].append(one)

@@ -11,11 +11,13 @@ from cyborg_dashboard.pages import Form
 class _Drain(Form):
     reason = forms.CharField(label=_("Reason"), required=False)
 
+    def clean_reason(self) -> str | None:
+        return self.cleaned_data["reason"] or None
+
 
 class DrainHost(_Drain):
     def act(self, values: Json) -> str:
-        body = {"reason": values["reason"] or None}
-        api.call(self.request, "POST", f"hosts/{self.subject['uuid']}/drain", body)
+        api.call(self.request, "POST", f"hosts/{self.subject['uuid']}/drain", values)
         return str(_("%s is drained.") % self.subject["name"])
 
 
@@ -33,9 +35,7 @@ class RetireHost(Form):
 class DrainDevice(_Drain):
     def act(self, values: Json) -> str:
         device = self.subject["device"]
-        api.call(
-            self.request, "POST", f"devices/{device['uuid']}/disable", {"reason": values["reason"] or None}
-        )
+        api.call(self.request, "POST", f"devices/{device['uuid']}/disable", values)
         return str(_("%s is drained.") % device["name"])
 
 

@@ -12,13 +12,10 @@ from cyborg_dashboard.api import Json
 from cyborg_dashboard.listing import Column, DialogLink, Table
 from cyborg_dashboard.templatetags.cyborg import model_of
 
-_PANEL = "horizon:admin:accelerator_hosts"
-
 
 class DrainHost(DialogLink):
     name = "drain_host"
     verbose_name = _("Drain Host")
-    url = f"{_PANEL}:{name}"
     policy_rules = access.rules("host:drain")
 
     def allowed(self, request: HttpRequest, host: Json) -> bool:
@@ -28,7 +25,6 @@ class DrainHost(DialogLink):
 class UndrainHost(DialogLink):
     name = "undrain_host"
     verbose_name = _("Undrain Host")
-    url = f"{_PANEL}:{name}"
     policy_rules = access.rules("host:undrain")
 
     def allowed(self, request: HttpRequest, host: Json) -> bool:
@@ -38,7 +34,6 @@ class UndrainHost(DialogLink):
 class RetireHost(DialogLink):
     name = "retire_host"
     verbose_name = _("Retire Host")
-    url = f"{_PANEL}:{name}"
     policy_rules = access.rules("host:retire")
     action_type = "danger"
 
@@ -76,7 +71,6 @@ def _is_drained(device: Json) -> bool:
 class DrainDevice(DialogLink):
     name = "drain_device"
     verbose_name = _("Drain Device")
-    url = f"{_PANEL}:{name}"
     policy_rules = access.rules("device:disable")
 
     def allowed(self, request: HttpRequest, device: Json) -> bool:
@@ -86,7 +80,6 @@ class DrainDevice(DialogLink):
 class UndrainDevice(DialogLink):
     name = "undrain_device"
     verbose_name = _("Undrain Device")
-    url = f"{_PANEL}:{name}"
     policy_rules = access.rules("device:enable")
 
     def allowed(self, request: HttpRequest, device: Json) -> bool:
@@ -104,25 +97,21 @@ class _StartOperation(DialogLink):
 class Reset(_StartOperation):
     name = "reset"
     verbose_name = _("Reset Device")
-    url = f"{_PANEL}:{name}"
 
 
 class Clean(_StartOperation):
     name = "clean"
     verbose_name = _("Clean Device")
-    url = f"{_PANEL}:{name}"
 
 
 class Program(_StartOperation):
     name = "program"
     verbose_name = _("Program Device")
-    url = f"{_PANEL}:{name}"
 
 
 class RetireDevice(DialogLink):
     name = "retire_device"
     verbose_name = _("Retire Device")
-    url = f"{_PANEL}:{name}"
     policy_rules = access.rules("device:retire")
     action_type = "danger"
 

@@ -4,13 +4,13 @@ from horizon import tables
 from cyborg_dashboard import access, profiles
 from cyborg_dashboard.listing import DialogLink
 
-_PANEL = "horizon:admin:device_profiles"
+_PANEL = "device_profiles"
 
 
 class Create(tables.LinkAction):
     name = "create_profile"
     verbose_name = _("Create Device Profile")
-    url = f"{_PANEL}:create"
+    url = f"horizon:admin:{_PANEL}:create"
     policy_rules = access.rules("device_profile:create")
     icon = "plus"
     action_type = "default"
@@ -19,21 +19,21 @@ class Create(tables.LinkAction):
 class Edit(DialogLink):
     name = "edit_profile"
     verbose_name = _("Edit Profile")
-    url = f"{_PANEL}:edit"
+    panel = _PANEL
     policy_rules = access.rules("device_profile:update")
 
 
 class Copy(tables.LinkAction):
     name = "copy_profile"
     verbose_name = _("Copy and Change")
-    url = f"{_PANEL}:copy"
+    url = f"horizon:admin:{_PANEL}:copy"
     policy_rules = Create.policy_rules
 
 
 class Delete(DialogLink):
     name = "delete_profile"
     verbose_name = _("Delete Profile")
-    url = f"{_PANEL}:delete"
+    panel = _PANEL
     policy_rules = access.rules("device_profile:delete")
     action_type = "danger"
 

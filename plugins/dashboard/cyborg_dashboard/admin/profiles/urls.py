@@ -8,6 +8,6 @@ urlpatterns = [
     path("create/", views.Create.as_view(), name="create"),
     path("fit/", views.fit, name="fit"),
     path("<uuid:uuid>/copy/", views.Create.as_view(), name="copy"),
-    path("<uuid:uuid>/edit/", views.Edit.as_view(), name="edit"),
-    path("<uuid:uuid>/delete/", views.Delete.as_view(), name="delete"),
+    path("<uuid:uuid>/edit/", views.Edit.as_view(), name="edit_profile"),
+    path("<uuid:uuid>/delete/", views.Delete.as_view(), name="delete_profile"),
 ]
