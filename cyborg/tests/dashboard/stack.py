@@ -25,9 +25,9 @@ class Relay(neighbours.Neighbour):
         self._target = url, {}
 
     @contextmanager
-    def leading_to(self, url):
+    def leading_to(self, url, token=ADMIN):
         """To a `site`, whose Keystone has other tokens, and in which nothing happens until a test says so."""
-        before, self._target = self._target, (url, {"X-Auth-Token": ADMIN})
+        before, self._target = self._target, (url, {"X-Auth-Token": token})
         try:
             yield
         finally:
