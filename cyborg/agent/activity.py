@@ -12,26 +12,24 @@ class Activity:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        # A device's address, and the key of a handle or None for all of them.
-        self._busy: frozenset[tuple[str, str | None]] = frozenset()
+        # By a device's address: the keys of its handles, and None for all of them.
+        self._busy: dict[str, frozenset[str | None]] = {}
 
     def is_busy(self, address: str, keys: Collection[str | None]) -> bool:
-        return any(
-            where == address and (key is None or None in keys or key in keys) for where, key in self._busy
-        )
+        busy = self._busy.get(address, frozenset())
+        return bool(busy) and (None in busy or None in keys or not busy.isdisjoint(keys))
 
     @contextmanager
     def working_on(self, address: str, keys: Collection[str | None]) -> Iterator[None]:
-        entries = {(address, key) for key in keys}
         with self._lock:
             if self.is_busy(address, keys):
                 raise InUse(f"Earlier work on {address} is still running.")
-            self._busy |= entries
+            self._busy[address] = self._busy.get(address, frozenset()).union(keys)
         try:
             yield
         finally:
             with self._lock:
-                self._busy -= entries
+                self._busy[address] = self._busy[address].difference(keys)
 
 
 class InProgress:

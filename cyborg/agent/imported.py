@@ -37,6 +37,11 @@ class ImportedHolders:
     def scan(self) -> Hardware:
         return self._scan(self._holdings)
 
+    @property
+    def are_all_reported(self) -> bool:
+        """Until then, any change may bring one to light, which only a scan records."""
+        return self._holdings == []
+
     def catch_up(
         self, reply: HeartbeatReply, scanning: threading.Lock, on_scan: Callable[[Hardware], None]
     ) -> None:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from oslo_config import cfg
 
 from cyborg.agent.activity import Activity
+from cyborg.agent.discovery.describer import Describer
 from cyborg.agent.discovery.preconditions import Preconditions
+from cyborg.agent.discovery.rechecks import Rechecks
 from cyborg.agent.discovery.scanner import Scanner
 from cyborg.agent.images.bitstreams import BitstreamCache
 from cyborg.agent.images.programmer import Programmer
@@ -28,9 +30,15 @@ from cyborg.host.machine import Machine
 
 
 class DeviceManager:
-    """Makes each part, and gives it what it needs of the others. `on_change` asks for another scan."""
+    """Makes each part, and gives it what it needs of the others."""
 
-    def __init__(self, conf: cfg.ConfigOpts, machine: Machine, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        machine: Machine,
+        ask_for_scan: Callable[[], None] = lambda: None,
+        ask_for_recheck: Callable[[], None] = lambda: None,
+    ) -> None:
         kernel = machine.kernel
         rules = Rules(conf, kernel, load_drivers(conf, machine))
         self.drivers = {driver.name: driver for driver in rules.drivers}
@@ -40,18 +48,25 @@ class DeviceManager:
         fatal_errors = FatalErrors(self._file, kernel.boot_id)
         loaded_images, activity = LoadedImages(conf, kernel.boot_id), Activity()
         known_images = KnownImages(conf, kernel, holders, loaded_images)
-        self.scanner = Scanner(
-            conf,
+        shared_serials = SharedSerials(self._file)
+        describer = Describer(
             machine,
-            rules,
-            preconditions=Preconditions(machine, self._file),
             holders=holders,
-            shared_serials=SharedSerials(self._file),
+            shared_serials=shared_serials,
             fatal_errors=fatal_errors,
             loaded_images=loaded_images,
             known_images=known_images,
             activity=activity,
-            on_late_answer=on_change,
+        )
+        self.scanner = Scanner(
+            conf,
+            rules,
+            preconditions=Preconditions(machine, self._file),
+            describer=describer,
+            shared_serials=shared_serials,
+            loaded_images=loaded_images,
+            known_images=known_images,
+            on_late_answer=ask_for_scan,
         )
         programmer = Programmer(
             BitstreamCache(conf),
@@ -60,11 +75,12 @@ class DeviceManager:
             holders,
             activity,
             self.scanner.look_at,
-            on_change,
+            ask_for_scan,
         )
         leases = Leases(kernel, state_directory(conf) / "leases")
         host = HostState(self.scanner, programmer, holders, fatal_errors, CleanedFunctions(kernel), leases)
-        self.runner = Runner(conf, self.drivers, host, activity)
+        self.rechecks = Rechecks(kernel, self.scanner, known_images, ask_for_recheck)
+        self.runner = Runner(conf, self.drivers, host, activity, self.rechecks.note)
         self.restorer = Restorer(self.drivers, self.scanner, holders, self.runner)
         self.imported = ImportedHolders(self.drivers, self.scanner, holders)
 

@@ -4,16 +4,18 @@ import logging
 import socket
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from oslo_config import cfg
 
 from cyborg.agent.discovery.news import NewsLog
+from cyborg.agent.discovery.rechecks import Change
 from cyborg.agent.manager import DeviceManager
 from cyborg.agent.state.holders import Snapshot
 from cyborg.agent.tasks.workers import Worker, Workers
 from cyborg.common import release
 from cyborg.common.loop import Loop, Pace, SpreadPace
+from cyborg.drivers.base import Programs
 from cyborg.host.errors import HostError
 from cyborg.host.machine import Machine
 from cyborg.objects.commands import Done
@@ -38,10 +40,10 @@ class Agent:
         self._conf = conf
         self._kernel = machine.kernel
         self._setup = machine.setup
-        self._scans = Loop(
-            "hardware scan", self._rescan_after_binds, Pace(conf.agent.rescan_interval, _SCAN_REST)
-        )
-        self._devices = DeviceManager(conf, machine, self._scans.wake)
+        pace = Pace(conf.agent.rescan_interval, _SCAN_REST)
+        self._scans = Loop("hardware scan", partial(self._after_binds, self.rescan), pace)
+        self._rechecks = Loop("hardware recheck", partial(self._after_binds, self.recheck), pace)
+        self._devices = DeviceManager(conf, machine, self._scans.wake, self._rechecks.wake)
         self._scanning = threading.Lock()
         self._scans_begun = self._last_scan_kept = 0
         self._withheld = NewsLog(LOG)
@@ -52,16 +54,21 @@ class Agent:
         self._heartbeats = Loop(
             "heartbeat", lambda: self._workers.wake(self.heartbeat()), SpreadPace(conf.periodic_interval)
         )
-        self._workers = Workers(self.worker, self._scans.wake)
+        self._workers = Workers(self.worker)
         self._watches: list[Callable[[], None] | None] = []
         self._server = Server(transport, calls.AGENT, conf.host)
         self._server.serve(calls.NUDGE, self._on_nudge)
+
+    @property
+    def fetches_images(self) -> bool:
+        """Only then does it need the options of Glance."""
+        return any(isinstance(driver, Programs) for driver in self._devices.drivers.values())
 
     def start(self) -> None:
         if not self._devices.drivers:
             LOG.warning("[agent] enabled_drivers is empty, so this host offers nothing.")
         try:
-            self._watches.append(self._kernel.watch(self._scans.wake))
+            self._watches.append(self._kernel.watch(self._on_device_event))
         except (ImportError, OSError) as error:
             LOG.warning("Device events cannot be watched (%s); changes show at the next timed scan.", error)
         self._watches += [driver.watch(self._scans.wake) for driver in self._devices.drivers.values()]
@@ -69,6 +76,7 @@ class Agent:
         self.rescan()
         self._server.start()
         self._scans.start()
+        self._rechecks.start()
         self._heartbeats.start()
         self._check_nova()
 
@@ -87,6 +95,7 @@ class Agent:
         for stop_watching in filter(None, self._watches):
             stop_watching()
         self._scans.stop()
+        self._rechecks.stop()
         self._heartbeats.stop()
         # A worker that is stuck on its device keeps other agents out until the process ends.
         if self._workers.stop(_STOP_TIMEOUT):
@@ -95,19 +104,42 @@ class Agent:
     def restore(self) -> None:
         self._devices.restorer.restore_all()
 
-    def _rescan_after_binds(self) -> None:
-        """Each card that moves to VFIO asks for a scan, which would slow down the rest of its bind."""
+    def _on_device_event(self, address: str | None) -> None:
+        if address:
+            self._devices.rechecks.note(Change(address))
+        else:
+            self._scans.wake()
+
+    def _after_binds(self, look: Callable[[], None]) -> None:
+        """Each card that moves to VFIO asks for a look, which would slow down the rest of its bind."""
         self._devices.runner.prepares.wait_for_end(_SCAN_DELAY)
-        self.rescan()
+        look()
 
     def rescan(self) -> None:
         """Callers that wait together share the next scan, as the workers of one bind do."""
         begun_before = self._scans_begun
         with self._scanning:
             if self._last_scan_kept <= begun_before:
-                self._scans_begun += 1
-                self._keep(self._devices.imported.scan())
-                self._last_scan_kept = self._scans_begun
+                self._scan()
+
+    def recheck(self, *changes: Change) -> None:
+        """Look at what tasks and device events have touched. Scan only if more than that has changed."""
+        with self._scanning:
+            if not (noted := self._devices.rechecks.take_noted().union(changes)):
+                return
+            before = now = None
+            if self._latest and self._devices.imported.are_all_reported:
+                now = self._devices.rechecks.updated(before := self._latest[0].hardware, noted)
+            if now is None:
+                self._scan()
+            elif now is not before:
+                self._keep(now)
+
+    def _scan(self) -> None:
+        self._scans_begun += 1
+        self._devices.rechecks.take_noted()
+        self._keep(self._devices.imported.scan())
+        self._last_scan_kept = self._scans_begun
 
     def _keep(self, hardware: Hardware) -> None:
         report = HostReport(
@@ -203,8 +235,11 @@ class Agent:
             self._report_now,
         )
 
-    def _report_now(self) -> None:
-        self.rescan()
+    def _report_now(self, change: Change | None) -> None:
+        if change:
+            self.recheck(change)
+        else:
+            self.rescan()
         self.heartbeat(background=False)
 
     def _on_nudge(self, nudge: Nudge) -> Done:

@@ -73,12 +73,14 @@ class Delegation:
     terms: DelegationTerms
     # Why it can be neither offered nor touched now.
     problem: str | None
-    # Empty unless the terms take its VFs.
+    # Empty unless the terms take its VFs. For a task, only those that `vfs_behind` names.
     vfs: list[VirtualFunction] = field(default_factory=list)
     # If it may go whole: why it cannot, though its parts can be offered.
     whole_problem: str | None = None
     # If Nova is to own it: why that cannot be.
     nova_refusal: str | None = None
+    # How many more VFs it has than are in `vfs`.
+    unexamined_vfs: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -297,6 +299,10 @@ class FunctionDriver(Driver):
         self, delegation: Delegation, identity: DeviceIdentity, prepared: Mapping[str, PreparedHandle]
     ) -> DeviceReport:
         """Change nothing. `prepared` is by the handles' keys."""
+
+    def vfs_behind(self, keys: Collection[str]) -> set[int] | None:
+        """The indexes of the only VFs that a task on these handles needs described, or None for all."""
+        return None
 
     def image_terms(self, device: DeviceReport) -> ImageTerms:
         """The agent keeps any FPGA off offer while its image is unknown, as after it was held whole."""

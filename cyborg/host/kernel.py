@@ -9,7 +9,6 @@ import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, Final
 
@@ -22,7 +21,6 @@ from cyborg.host.blocks import BlockDevice
 _LIVE_SYSFS = Path("/sys")
 # The kernel gives its first namespaces these numbers.
 HOSTS_NAMESPACES: Final = {"pid": 0xEFFFFFFC, "ipc": 0xEFFFFFFF}
-_READ_SIZE = 16 * 1024
 # What reading gives when a file, or its device or process, is not there.
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENODEV, errno.ESRCH)
 
@@ -143,20 +141,23 @@ class Kernel:
         addresses = [one.address for one in found if one.family in (socket.AF_INET, socket.AF_INET6)]
         return any(link_local or not address.startswith("fe80:") for address in addresses)
 
-    def watch(self, on_event: Callable[[], None]) -> Callable[[], None]:
-        """Call `on_event` whenever a PCI or mediated device changes, until the result is called."""
+    def watch(self, on_event: Callable[[str | None], None]) -> Callable[[], None]:
+        """Call `on_event` whenever a PCI or mediated device changes, until the result is called.
+
+        It gets the address of a function whose driver or mdevs have changed, and None for anything else.
+        """
         monitor, stopping = _monitor(), threading.Event()
 
         def listen() -> None:
             nonlocal monitor
             while not stopping.is_set():
                 try:
-                    if monitor.poll(timeout=1) is None:
+                    if (event := monitor.poll(timeout=1)) is None:
                         continue
                 except OSError:
                     # A burst, as when many VFs are made, overflows the socket and loses events.
-                    monitor = _monitor()
-                on_event()
+                    monitor, event = _monitor(), None
+                on_event(None if event is None else _function_of(event))
 
         threading.Thread(target=listen, name="device events", daemon=True).start()
         return stopping.set
@@ -169,6 +170,12 @@ def _monitor() -> pyudev.Monitor:
         monitor.filter_by(subsystem)
     monitor.start()
     return monitor
+
+
+def _function_of(event: pyudev.Device) -> str | None:
+    if event.subsystem == "mdev":
+        return Path(event.device_path).parent.name
+    return event.sys_name if event.action in ("bind", "unbind") else None
 
 
 def read(attribute: Path) -> str | None:
@@ -193,15 +200,13 @@ def read_if_there(attribute: Path) -> str | None:
 
 
 def _text_of(attribute: Path) -> str:
-    """A file object would double the system calls, at each of which the workers of a bind change turns."""
-    descriptor = os.open(attribute, os.O_RDONLY)
     try:
-        return b"".join(iter(partial(os.read, descriptor, _READ_SIZE), b"")).decode(errors="replace").strip()
+        with attribute.open("rb", buffering=0) as file:
+            return file.readall().decode(errors="replace").strip()
     except OSError as error:
+        # Python names the file only if opening it fails, and in sysfs it is often the read that does.
         error.filename = str(attribute)
         raise
-    finally:
-        os.close(descriptor)
 
 
 def link_name(link: Path) -> str | None:

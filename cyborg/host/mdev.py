@@ -7,6 +7,7 @@ from cyborg.host.kernel import Kernel, is_there, link_name, names_in, read, read
 from cyborg.host.pci import Function
 
 _TYPES = "mdev_supported_types"
+_DEVICES = "bus/mdev/devices"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +40,12 @@ def children_of(parent: Function) -> list[str]:
     return [uuid for name in types_of(parent) for uuid in names_in(type_path(parent, name) / "devices")]
 
 
+def uuids(kernel: Kernel) -> set[str]:
+    return set(names_in(kernel.sys / _DEVICES))
+
+
 def find(kernel: Kernel, uuid: str) -> Mdev | None:
-    path = kernel.sys / "bus/mdev/devices" / uuid
+    path = kernel.sys / _DEVICES / uuid
     if not is_there(path):
         return None
     return Mdev(

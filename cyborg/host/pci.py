@@ -2,6 +2,7 @@
 
 import re
 import struct
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -150,12 +151,20 @@ class Function:
         return self.parent_address() or self.address
 
     def vf_addresses(self) -> dict[int, Address]:
-        links = ((index, link_name(self.path / f"virtfn{index}")) for index in self._vf_indexes())
-        return {index: Address.parse(name) for index, name in links if name}
+        return {index: address for index in self._vf_indexes() if (address := self.vf_address(index))}
+
+    def vf_address(self, index: int) -> Address | None:
+        name = link_name(self.path / f"virtfn{index}")
+        return Address.parse(name) if name else None
+
+    def vf_index(self, address: Address) -> int | None:
+        """SR-IOV gives VFs rising addresses, so few links need reading."""
+        index = bisect_left(range(self.vf_count()), address, key=lambda one: self.vf_address(one) or address)
+        return index if self.vf_address(index) == address else None
 
     def vf_count(self) -> int:
         # Reading sriov_numvfs takes the device's lock, which an unbind that hangs never gives up.
-        return len(self._vf_indexes())
+        return sum(name.startswith("virtfn") for name in names_in(self.path))
 
     def _vf_indexes(self) -> list[int]:
         return sorted(int(name[6:]) for name in names_in(self.path) if name.startswith("virtfn"))
@@ -189,6 +198,14 @@ def function_named(kernel: Kernel, address: str) -> Function:
         return function_at(kernel, Address.parse(address))
     except ValueError as error:
         raise HostError(f"{error}.") from None
+
+
+def function_if_any(kernel: Kernel, address: str) -> Function | None:
+    """None unless the text is the address of a function that can be read."""
+    try:
+        return function_named(kernel, address)
+    except HostError:
+        return None
 
 
 def is_gone(kernel: Kernel, address: Address) -> bool:

@@ -45,7 +45,7 @@ class SimulatedHost:
 
     def set_cards(self, cards: Sequence[Card]) -> None:
         """Those that are there already keep their state."""
-        present = [card for card in self._physical_cards() if card.brought_by is None]
+        present = [card for card in self.tree.physical_cards() if card.brought_by is None]
         for card in present:
             if card not in cards:
                 self.unplug(card.address)
@@ -109,8 +109,8 @@ class SimulatedHost:
         (self.kernel.sys / "module/iommufd").mkdir(parents=True)
 
     def reboot(self) -> None:
-        self.tree.set_vfio_ids({card.ids for card in self._physical_cards() if card.in_vfio_ids})
-        for card in self._physical_cards():
+        self.tree.set_vfio_ids({card.ids for card in self.tree.physical_cards() if card.in_vfio_ids})
+        for card in self.tree.physical_cards():
             path = self.tree.path(card.address)
             self.tree.set_vf_count(card, 0)
             self.tree.detach(card)
@@ -140,9 +140,6 @@ class SimulatedHost:
     def memory(self, name: str) -> str | None:
         """What a tenant has left in it since its last reset."""
         return read(self.tree.private(name) / "memory")
-
-    def _physical_cards(self) -> list[Card]:
-        return [card for card in self.tree.cards() if card.parent is None]
 
     def driver(self, address: str) -> str | None:
         return self.tree.driver(self.tree.card(address))

@@ -17,7 +17,7 @@ from cyborg.common.loop import Loop
 from cyborg.host import mdev
 from cyborg.host.blocks import BlockDevice
 from cyborg.host.errors import DeviceUnavailable, HostError
-from cyborg.host.kernel import Kernel, read
+from cyborg.host.kernel import Kernel, read, unless_absent
 from cyborg.host.tools import Ran
 from cyborg.sim import disks, parts
 from cyborg.sim.cards import Card
@@ -168,14 +168,17 @@ class SimulatedKernel(Kernel):
     def has_address(self, interface: str, *, link_local: bool) -> bool:
         return any(card.interface == interface and card.used_by_host for card in self._tree.cards())
 
-    def watch(self, on_event: Callable[[], None]) -> Callable[[], None]:
-        seen = read(self._tree.events)
+    def watch(self, on_event: Callable[[str | None], None]) -> Callable[[], None]:
+        events = self._tree.events
+        seen = events.stat().st_size if events.exists() else 0
 
         def poll() -> None:
             nonlocal seen
-            if (latest := read(self._tree.events)) != seen:
-                seen = latest
-                on_event()
+            with unless_absent(), events.open("rb") as file:
+                file.seek(seen)
+                for line in file:
+                    seen += len(line)
+                    on_event(line.decode().strip() or None)
 
         loop = Loop("watch for device events", poll, _EVENT_POLL)
         loop.start()
@@ -228,7 +231,7 @@ class SimulatedKernel(Kernel):
                 raise os_error(errno.ENOSPC)
             with self._tree.journal.step("create_mdev", card.address, mdev_type, uuid):
                 mdevs.create(mdev_type, uuid)
-        self._tree.announce()
+        self._tree.announce(card.address)
 
     def _remove_mdev(self, card: Card, uuid: str) -> None:
         with (
@@ -239,7 +242,7 @@ class SimulatedKernel(Kernel):
                 raise os_error(errno.EIO)
             with self._tree.journal.step("remove_mdev", card.address, uuid):
                 self._tree.mdevs(card).remove(uuid)
-        self._tree.announce()
+        self._tree.announce(card.address)
 
     def _probe(self, card: Card) -> None:
         """It succeeds whether or not a driver takes the card."""

@@ -12,13 +12,14 @@ from cyborg.sim.files import link, put
 FIRST_ROOT: Final = "sys/devices/pci0000:00"
 # Bridges have a domain of their own, where no card or VF is ever in their way.
 BRIDGE_DOMAIN: Final = 0xFFFF
+_BRIDGE_PREFIX = f"{BRIDGE_DOMAIN:x}:"
 MAX_SWITCHES: Final = 127
 MAX_PORTS: Final = 256
 _ROOT_PORT, _SWITCH_PORT = ("0x8086", "0x352a"), ("0x1000", "0xc030")
 
 
 def is_bridge(address: str) -> bool:
-    return address.startswith(f"{BRIDGE_DOMAIN:x}:")
+    return address.startswith(_BRIDGE_PREFIX)
 
 
 def switches_above(card: Card) -> list[str]:

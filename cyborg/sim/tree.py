@@ -69,8 +69,11 @@ class Tree:
     def new_boot_id(self) -> None:
         put(self.root / "proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
 
-    def announce(self) -> None:
-        put(self.events, f"{uuid.uuid4().int}\n")
+    def announce(self, address: str = "") -> None:
+        """A device event. It has an address if only that function's driver or mdevs have changed."""
+        self.events.parent.mkdir(parents=True, exist_ok=True)
+        with self.events.open("a") as events:
+            events.write(f"{address}\n")
 
     def path(self, address: str) -> Path:
         try:
@@ -94,6 +97,17 @@ class Tree:
 
     def cards(self) -> list[Card]:
         return [self.card(address) for address in self.addresses()]
+
+    def physical_cards(self) -> list[Card]:
+        """VFs are left out before they are read, since they are many, and come and go."""
+        cards, vfs = [], set[str]()
+        for address in names_in(self.bus / "devices"):
+            if address in vfs or topology.is_bridge(address):
+                continue
+            if (path := self.path(address)).exists() and not (path / "physfn").is_symlink():
+                cards.append(card := self.card(address))
+                vfs.update(self.vf_addresses(card))
+        return cards
 
     def card(self, address: str) -> Card:
         return _parsed_card(Path(f"{self.root}/cards/{address}/card.json").read_bytes())
@@ -150,10 +164,11 @@ class Tree:
         self.announce()
 
     def vfs(self, card: Card) -> list[Card]:
-        return [
-            self.card(card.vf(index).address)
-            for index in range(int(read(self.path(card.address) / "sriov_numvfs") or 0))
-        ]
+        return [self.card(address) for address in self.vf_addresses(card)]
+
+    def vf_addresses(self, card: Card) -> tuple[str, ...]:
+        count = read_count(self.path(card.address) / "sriov_numvfs")
+        return _vf_addresses(card.to_json(), count) if count else ()
 
     def set_vf_count(self, card: Card, count: int, *, was_interrupted: bool = False) -> None:
         if not card.total_vfs:
@@ -236,16 +251,13 @@ class Tree:
             if card.used_by_host:
                 line = f"1 1 0:1 / /mnt/{card.disk} rw - ext4 /dev/{card.disk} rw"
                 mounts = self.root / "proc/self/mountinfo"
-                put(
-                    mounts,
-                    f"{read(mounts) or ''}\n{line}\n".lstrip(),
-                )
+                put(mounts, f"{read(mounts) or ''}\n{line}\n".lstrip())
         link(path / "driver", self.bus / "drivers" / driver)
         if "vfio" not in driver:
             self.mdevs(card).register()
         hooks_of(card).attached(self, card, driver)
         self.set_power_control(card, "auto" if "vfio" in driver else "on")
-        self.announce()
+        self.announce(card.address)
 
     def detach(self, card: Card) -> None:
         path = self.path(card.address)
@@ -258,7 +270,7 @@ class Tree:
             lines = (read(mounts) or "").splitlines()
             put(mounts, "".join(f"{line}\n" for line in lines if f"/dev/{card.disk}" not in line.split()))
         hooks_of(card).detached(self, card)
-        self.announce()
+        self.announce(card.address)
 
     def _place(self, card: Card) -> Path:
         above = self.path(card.parent).parent if card.parent else topology.make_room_for(self.root, card)
@@ -281,6 +293,12 @@ class Tree:
 def _parsed_card(text: bytes) -> Card:
     """Each look at a host reads its cards many times."""
     return Card.from_json(text.decode())
+
+
+@lru_cache(maxsize=256)
+def _vf_addresses(description: str, count: int) -> tuple[str, ...]:
+    card = Card.from_json(description)
+    return tuple(card.vf(index).address for index in range(count))
 
 
 def config_space(card: Card) -> bytes:

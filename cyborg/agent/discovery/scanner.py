@@ -1,41 +1,42 @@
 """Looking at the hardware. A device or driver that fails or hangs does not affect the others."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple
 
 from oslo_config import cfg
 
-from cyborg.agent.activity import Activity
-from cyborg.agent.discovery import nova_owned, pools
+from cyborg.agent.discovery import pools
+from cyborg.agent.discovery.describer import Describer
 from cyborg.agent.discovery.news import NewsLog
 from cyborg.agent.discovery.preconditions import Preconditions
 from cyborg.agent.discovery.probes import Probes
-from cyborg.agent.state.fatal_errors import FatalErrors
-from cyborg.agent.state.holder_record import HolderRecord
-from cyborg.agent.state.holders import Holders
 from cyborg.agent.state.known_images import KnownImages
-from cyborg.agent.state.loaded_images import LoadedImages, conceal_image
-from cyborg.agent.state.overlap import overlap
+from cyborg.agent.state.loaded_images import LoadedImages
 from cyborg.agent.state.serials import SharedSerials
-from cyborg.drivers.base import Driver, PreparedHandle, Programs
+from cyborg.drivers.base import Driver, FunctionDriver
 from cyborg.drivers.framework import remarks
-from cyborg.drivers.framework.delegation import BusSurvey, Owner, Rules
-from cyborg.host import health, pci
+from cyborg.drivers.framework.delegation import BusSurvey, Rules
+from cyborg.host import pci
 from cyborg.host.errors import DeviceUnavailable, HostError, InUse
-from cyborg.host.machine import Machine
 from cyborg.host.pci import Address, Function
-from cyborg.objects.reports import DeviceIdentity, DeviceReport, Hardware
+from cyborg.objects.reports import DeviceReport, Hardware
 
 LOG = logging.getLogger(__name__)
 # The first scan also starts the privileged helper.
 _FIRST_SCAN_FACTOR = 6
-_MAX_LOOKS = 20
 
-T = TypeVar("T")
 _Probe = Callable[[], DeviceReport | None]
+
+
+class Look(NamedTuple):
+    """A device to look at. With `keys`, its report may lack its other handles."""
+
+    driver: str
+    address: str
+    keys: frozenset[str] = frozenset()
 
 
 class _Withheld(HostError):
@@ -46,34 +47,27 @@ class Scanner:
     def __init__(
         self,
         conf: cfg.ConfigOpts,
-        machine: Machine,
         rules: Rules,
         *,
         preconditions: Preconditions,
-        holders: Holders,
+        describer: Describer,
         shared_serials: SharedSerials,
-        fatal_errors: FatalErrors,
         loaded_images: LoadedImages,
         known_images: KnownImages,
-        activity: Activity,
         on_late_answer: Callable[[], None],
     ) -> None:
         self._drivers = {driver.name: driver for driver in rules.drivers}
-        self._kernel = machine.kernel
-        self._control = machine.control
+        self._kernel = rules.kernel
         self._rules = rules
         self._preconditions = preconditions
-        self._holders = holders
+        self._describer = describer
         self._shared_serials = shared_serials
-        self._fatal_errors = fatal_errors
         self._loaded_images = loaded_images
         self._known_images = known_images
-        self._activity = activity
         self._timeout = conf.agent.probe_timeout
         self._next_timeout = self._timeout * _FIRST_SCAN_FACTOR
         self._probes: Probes[DeviceReport | None] = Probes(on_late_answer)
         self._news = NewsLog(LOG)
-        self._serials: dict[Address, tuple[pci.Plugging, str | None]] = {}
 
     def scan(self) -> Hardware:
         try:
@@ -95,9 +89,7 @@ class Scanner:
         self._shared_serials.learn(device.identity for device in devices)
         self._known_images.forget_absent(known, devices, unreadable)
         for device in devices:
-            self._known_images.withhold_if_neighbour(device)
-            self._shared_serials.drop_if_shared(device.identity)
-            device.tested_on = device.tested_on or self._drivers[device.driver].tested_on
+            self._complete(device)
         pools.withhold_misfits(devices)
         reported = {device.identity.address for device in devices}
         others = {
@@ -106,13 +98,27 @@ class Scanner:
         bystanders = {address: ids for address, ids in others.items() if address not in reported}
         return Hardware(devices=devices, unreadable=unreadable, failed_drivers={}, bystanders=bystanders)
 
-    def look_at(self, driver: str, address: str) -> DeviceReport | None:
-        """One device as it is now. This blocks if the device does."""
-        survey = BusSurvey(self._rules, around=self._concerned_by(address))
-        probe = self._probes_for(survey, for_a_task=True).get(address)
-        if found := probe() if probe else None:
+    def look_at(self, driver: str, address: str, keys: Iterable[str] = ()) -> DeviceReport | None:
+        """One device as it is now, for a task on those handles or on all. This blocks if the device does."""
+        if found := self._look(Look(driver, address, frozenset(keys)), for_a_task=True):
             self._known_images.withhold_if_neighbour(found)
-        return found if found and found.driver == driver else None
+        return found
+
+    def look_again(self, looks: Iterable[Look]) -> dict[str, DeviceReport | None]:
+        """By address, as a scan would report each. None for one that is gone, fails or does not answer."""
+        probes = {look.address: partial(self._look, look, for_a_task=False) for look in looks}
+        found = {
+            address: answer.result() if answer.done() and not answer.exception() else None
+            for address, answer in self._probes.run(probes, self._timeout).items()
+        }
+        for device in filter(None, found.values()):
+            self._complete(device)
+        return found
+
+    def vfs_of(self, look: Look) -> set[int] | None:
+        """The indexes of the only VFs that it examines, or None if it takes in the whole device."""
+        driver = self._drivers.get(look.driver)
+        return driver.vfs_behind(look.keys) if isinstance(driver, FunctionDriver) else None
 
     def check_preconditions(self, driver: str, address: str) -> None:
         """Before any work but a restore, which a holder is owed however little the agent can check."""
@@ -133,24 +139,41 @@ class Scanner:
             }
         self._news.update(levels)
 
-    def _concerned_by(self, address: str) -> list[Function]:
-        """The function there, its VFs, and the programmed cards that it may be part of."""
-        try:
-            own = pci.scan(self._kernel, [Address.parse(address)]).functions.values()
-        except ValueError:
-            return []
-        vfs = [one for function in own for one in function.vf_addresses().values()]
-        return [*own, *pci.scan(self._kernel, [*vfs, *self._loaded_images.addresses()]).functions.values()]
+    def _complete(self, device: DeviceReport) -> None:
+        self._known_images.withhold_if_neighbour(device)
+        self._shared_serials.drop_if_shared(device.identity)
+        device.tested_on = device.tested_on or self._drivers[device.driver].tested_on
 
-    def _probes_for(self, survey: BusSurvey, *, for_a_task: bool) -> dict[str, _Probe]:
+    def _look(self, look: Look, *, for_a_task: bool) -> DeviceReport | None:
+        """The survey takes in the function, its VFs, and the programmed cards that it may be part of."""
+        around, only_vfs = [], None
+        if function := pci.function_if_any(self._kernel, look.address):
+            only_vfs = self._readable_vfs(function, self.vfs_of(look) or ())
+            others = [*(only_vfs or function.vf_addresses()).values(), *self._loaded_images.addresses()]
+            around = [function, *pci.scan(self._kernel, others).functions.values()]
+        survey = BusSurvey(self._rules, around=around)
+        probe = self._probes_for(survey, only_vfs, for_a_task=for_a_task).get(look.address)
+        found = probe() if probe else None
+        return found if found and found.driver == look.driver else None
+
+    def _readable_vfs(self, function: Function, indexes: Collection[int]) -> dict[int, Address] | None:
+        """None unless all of them are there: only a look at the whole card tells what it has instead."""
+        vfs = {index: address for index in sorted(indexes) if (address := function.vf_address(index))}
+        return vfs if len(pci.scan(self._kernel, vfs.values()).functions) == len(indexes) else None
+
+    def _probes_for(
+        self, survey: BusSurvey, only_vfs: Mapping[int, Address] | None = None, *, for_a_task: bool
+    ) -> dict[str, _Probe]:
         probes: dict[str, tuple[Driver, _Probe]] = {
-            address: (driver, partial(self._discover, driver, address))
+            address: (driver, partial(self._describer.discover, driver, address))
             for driver in self._drivers.values()
             for address in driver.addresses()
         }
         for address, decision in survey.decisions.items():
             if owner := decision.owner:
-                describe = partial(self._describe, survey, decision.function, owner, for_a_task)
+                describe = partial(
+                    self._describer.describe, survey, decision.function, owner, only_vfs, for_a_task
+                )
                 probes[str(address)] = owner.driver, describe
         return {
             address: probe if for_a_task else partial(self._unless_unmet, driver, probe)
@@ -169,99 +192,6 @@ class Scanner:
             raise _Withheld(reason)
         report.problem, report.fault = report.problem and reason, reason
         return report
-
-    def _discover(self, driver: Driver, address: str) -> DeviceReport | None:
-        def records() -> list[HolderRecord]:
-            return [one for one in self._holders.records if one.address == address]
-
-        return self._steadily(address, records, partial(driver.discover, address))
-
-    def _steadily(
-        self,
-        address: str,
-        records: Callable[[], list[HolderRecord]],
-        look: Callable[[dict[str, PreparedHandle]], T],
-    ) -> T:
-        """Look again if a task prepared or reclaimed a handle meanwhile, which would be miscounted."""
-        for _ in range(_MAX_LOOKS):
-            prepared = self._prepared_handles(address, records())
-            seen = look(prepared)
-            if prepared.keys() == {record.handle_key for record in records()}:
-                break
-        return seen
-
-    def _prepared_handles(self, address: str, records: Iterable[HolderRecord]) -> dict[str, PreparedHandle]:
-        return {
-            record.handle_key: PreparedHandle(
-                record.handle_uuid,
-                not self._activity.is_busy(address, [record.handle_key]),
-                record.holder is not None,
-                record.amount,
-            )
-            for record in records
-        }
-
-    def _describe(
-        self, survey: BusSurvey, function: Function, owner: Owner, for_a_task: bool
-    ) -> DeviceReport:
-        identity = DeviceIdentity(
-            address=str(function.address), ids=function.ids, serial=self._serial(function)
-        )
-        self._shared_serials.drop_if_shared(identity)
-        identity.key = self._holders.card_key(identity)
-
-        def describe(prepared: dict[str, PreparedHandle]) -> DeviceReport:
-            described = owner.driver.describe(
-                delegation := survey.examine(function, owner), identity, prepared
-            )
-            if owner.terms.is_novas:
-                nova_owned.add_to_report(described, delegation)
-            return described
-
-        report = self._steadily(identity.address, partial(self._holders.on, identity), describe)
-        report.numa_node, report.pcie_path = function.numa_node(), function.pcie_path()
-        report.model_name = report.model_name or owner.driver.product_name(function)
-        if len(owner.terms.specs) == 1:
-            for deployable in report.deployables:
-                deployable.pool_name = owner.terms.spec.pool
-        # That is how a card looks while its driver, or that of one of its VFs, does not let go.
-        may_be_stuck = not function.driver() or report.pending_layout
-        if may_be_stuck and (reason := self._control.why_stuck(identity.address)):
-            raise InUse(reason)
-        group = [function] if owner.terms.stays_on_host else survey.group_of(function)
-        if isinstance(owner.driver, Programs):
-            self._loaded_images.add_to_report(owner.driver, report)
-        # One of our tasks may have it open. That task makes this check for itself.
-        is_worked_on = not for_a_task and self._activity.is_busy(identity.address, [None])
-        if not (report.problem or owner.terms.stays_on_host or is_worked_on):
-            judged = function.address if owner.terms.judges_open_nodes else None
-            report.problem = self._use_that_only_root_sees([one for one in group if one.address != judged])
-        for handle in (one for deployable in report.deployables for one in deployable.handles):
-            handle.withheld = handle.withheld or overlap(self._kernel, self._holders, report, handle)
-        if fault := self._loaded_images.neighbours_fault(function, survey.bus.functions):
-            report.fault = fault
-            conceal_image(report)
-        elif any(map(health.is_off_the_bus, group)):
-            report.fault = "it has fallen off the bus"
-        elif self._fatal_errors.count_new(identity.address, health.fatal_errors(function)):
-            report.fault = "it has had fatal PCIe errors since an operator's last reset or clean"
-        self._known_images.add_to_report(owner.driver, report)
-        return report
-
-    def _use_that_only_root_sees(self, group: Sequence[Function]) -> str | None:
-        uses = (self._control.host_use(str(one.address)) for one in group if not one.is_on_vfio())
-        return next((f"the host is using it: {use}" for use in uses if use), None)
-
-    def _serial(self, function: Function) -> str | None:
-        """Read once for each time it is plugged in, since reading wakes a sleeping device."""
-        plugging = pci.plugging(self._kernel, function)
-        if (known := self._serials.get(function.address)) is None or known[0] != plugging:
-            serial = None if function.parent_address() else self._control.serial_number(str(function.address))
-            # A card's functions share one number.
-            known = (plugging, serial and f"{serial}.{function.address.function}")
-            if not health.is_off_the_bus(function):
-                self._serials[function.address] = known
-        return known[1]
 
 
 def _failure(name: str, answer: Future[DeviceReport | None]) -> str | None:

@@ -19,7 +19,7 @@ from cyborg.objects.reports import DeviceReport, ImageReport
 
 _RESCAN_PERCENT = 95
 # Takes a driver's name and an address, and gives the device as it is now.
-LookAt = Callable[[str, str], DeviceReport | None]
+LookAt = Callable[[str, str, Collection[str]], DeviceReport | None]
 
 
 class WouldDisturb(ImageUnusable):
@@ -99,7 +99,7 @@ class ImageLoader:
         self._unpin(before.pinned if before else ())
 
     def look_again(self) -> ImageReport:
-        now = self.look_at(self.device.driver, self._address)
+        now = self.look_at(self.device.driver, self._address, self.keys)
         unknown: dict[str, Any] = {**self.facts.plain(), "running": None}
         return now.image if now and now.image else ImageReport(**unknown)
 

@@ -89,7 +89,7 @@ class Programmer:
             return
         if isinstance(driver, Programs) and not device.image and device.type == "FPGA":
             # A card that was first found on VFIO shows what it is only now.
-            device = self._look_at(device.driver, device.identity.address) or device
+            device = self._look_at(device.driver, device.identity.address, handle_keys) or device
         is_unknown = self._known_images.is_unknown(driver, device)
         if private_image_on and not ((loaded := self._loaded_images.get(device)) and loaded.image):
             if not (device.image and device.image.default_bitstream):

@@ -49,7 +49,7 @@ class Programming:
         begun = loaded.bitstream if loaded and not (loaded.finished or loaded.error) else None
         return bool(wanted and begun and begun.hash == wanted.hash)
 
-    def restore(self, *, is_bound: bool, is_open: bool) -> None:
+    def restore(self, *, is_bound: bool, is_open: Callable[[], bool]) -> None:
         """Only the conductor knows that a handle `is_bound`, rather than in the middle of its prepare."""
         if (loaded := self._loader.loaded()) is None:
             return
@@ -57,14 +57,14 @@ class Programming:
             raise DeviceUnavailable(f"The programming of {self._address} has not finished.")
         if loaded.finished and not self._images.is_lost_to_a_reboot(self._device, loaded):
             return
-        if loaded.bitstream and is_open:
+        if loaded.bitstream and is_open():
             raise HostError(
                 f"{self._address} lost its image at the reboot, and its holder "
                 "started before the agent did. Stop the holder, and restart the agent."
             )
         if loaded.bitstream:
             self._load_again(loaded.bitstream, private=loaded.private)
-        elif self._facts.running is not None and not is_open:
+        elif self._facts.running is not None and not is_open():
             self._loader.record(None, running=self._facts.running)
 
     def _load_again(self, bitstream: Bitstream, *, private: bool) -> None:

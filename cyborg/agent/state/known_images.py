@@ -98,6 +98,11 @@ class KnownImages:
                 device.fault = device.fault or f"{address}, on its card, has an unknown image"
                 conceal_image(device)
 
+    def cards_around(self, functions: Collection[str]) -> set[str]:
+        """Those with an unknown image that one of these functions is part of."""
+        unknown = self._neighbours.copy()
+        return {address for address, neighbours in unknown.items() if set(neighbours) & set(functions)}
+
     def all(self) -> list[KnownImageRecord]:
         try:
             return self._records.all()

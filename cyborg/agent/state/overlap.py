@@ -48,7 +48,7 @@ def rival_in_the_way(holders: Holders, device: DeviceReport, key: str) -> Holder
 
 def separate_vf_in_the_way(holders: Holders, device: DeviceIdentity) -> HolderRecord | None:
     """The record of a held VF of this card that was delegated by itself."""
-    on_its_vfs = (record for record in holders.records if record.parent == device.address)
+    on_its_vfs = holders.with_parent(device.address)
     return next((record for record in on_its_vfs if record.holder and not record.is_on(device)), None)
 
 
@@ -68,12 +68,8 @@ def held_nearby(
 def overlap(kernel: Kernel, holders: Holders, device: DeviceReport, handle: HandleReport) -> str | None:
     """Why the handle overlaps a held one, as it may after a delegation or an IOMMU group has changed."""
     address = function_of(handle)
-    for record in holders.records:
-        if (
-            record.is_placeholder
-            and record.function
-            and record.function in (address, device.identity.address)
-        ):
+    for record in holders.with_function(filter(None, (address, device.identity.address))):
+        if record.is_placeholder:
             return f"a request from before the take-over holds {record.function}"
     if address is None or not holders.records:
         return None
@@ -84,12 +80,9 @@ def overlap(kernel: Kernel, holders: Holders, device: DeviceReport, handle: Hand
         # Slices and rivals have checks of their own, which leave the report as it is.
         is_checked_apart = bool(handle.cells) or device.has_rival_parts
         is_own = record.is_on(device.identity) and (record.handle_key == handle.key or is_checked_apart)
-        return (
-            record.holder is not None
-            and not is_own
-            and (record.parent == address or record.function in neighbours)
-        )
+        return record.holder is not None and not is_own
 
-    if (found := next(filter(is_in_the_way, holders.records), None)) is None:
+    near = (*holders.with_parent(address), *holders.with_function(sorted(neighbours)))
+    if (found := next(filter(is_in_the_way, near), None)) is None:
         return None
     return f"{address} shares its hardware with {found.function or found.address}, which a request holds"

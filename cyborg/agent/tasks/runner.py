@@ -10,7 +10,10 @@ from functools import partial
 from oslo_config import cfg
 
 from cyborg.agent.activity import Activity, InProgress
-from cyborg.agent.tasks.execution import HostState, PrepareFailed, TaskExecution
+from cyborg.agent.discovery.rechecks import Change
+from cyborg.agent.tasks import actions, checks
+from cyborg.agent.tasks.execution import ON_ALL_HANDLES, Execution, HostState, keys_of
+from cyborg.agent.tasks.preparing import PrepareFailed
 from cyborg.agent.tasks.progress import ProgressReporter, Send
 from cyborg.drivers.base import Driver, Programs
 from cyborg.host.errors import DeviceUnavailable, HostError, ImageUnusable, InUse
@@ -19,7 +22,6 @@ from cyborg.objects.states import OPERATORS_ACTIONS, Action, OperationEvent
 from cyborg.objects.tasks import Outcome, Task
 
 LOG = logging.getLogger(__name__)
-_ON_ALL_HANDLES = (Action.RESET, Action.POWER, Action.PARTITION, Action.PROGRAM)
 
 
 @dataclass(slots=True)
@@ -29,32 +31,42 @@ class TaskResult:
     is_still_busy: Callable[[], bool] | None = None
     # The last report may be out of date, or from the middle of the work.
     changed_the_device: bool = False
+    # All that it can have changed, unless that takes a scan to tell.
+    change: Change | None = None
 
 
 class Runner:
     def __init__(
-        self, conf: cfg.ConfigOpts, drivers: Mapping[str, Driver], host: HostState, activity: Activity
+        self,
+        conf: cfg.ConfigOpts,
+        drivers: Mapping[str, Driver],
+        host: HostState,
+        activity: Activity,
+        on_change: Callable[[Change], None],
     ) -> None:
         self._drivers = drivers
         self._host = host
         self._activity = activity
+        self._on_change = on_change
         self.prepares = InProgress()
         self._erases = threading.Semaphore(conf.agent.max_parallel_erases)
 
     def run(self, task: Task, send: Send = lambda progress: None) -> TaskResult:
         context = ProgressReporter(task, send, self._erases)
         is_prepare = task.action is Action.PREPARE
+        change = Change(task.device.address, keys_of(task))
         try:
             with self.prepares.counted() if is_prepare else nullcontext():
                 result = self._attempt(task, context)
+                self._on_change(change)
         finally:
             context.close()
         result.outcome.steps = context.stages or None
+        may_have_programmed = context.was_used and isinstance(self._drivers.get(task.driver), Programs)
+        needs_scan = may_have_programmed or task.action in (Action.PARTITION, *OPERATORS_ACTIONS)
         # A tenant waits for a prepare, and needs the report only for what an image has changed.
-        is_news = context.was_used and (
-            not is_prepare or isinstance(self._drivers.get(task.driver), Programs)
-        )
-        result.changed_the_device = is_news or task.action in (Action.PARTITION, *OPERATORS_ACTIONS)
+        result.changed_the_device = needs_scan or (context.was_used and not is_prepare)
+        result.change = None if needs_scan else change
         return result
 
     def mark_bound(self, holder: str) -> None:
@@ -62,7 +74,7 @@ class Runner:
 
     def _attempt(self, task: Task, context: ProgressReporter) -> TaskResult:
         activity, address = self._activity, task.device.address
-        keys = [None] if task.action in _ON_ALL_HANDLES else list(task.handles)
+        keys = [None] if task.action in ON_ALL_HANDLES else list(task.handles)
         execution = None
         try:
             with ExitStack() as stack:
@@ -72,8 +84,8 @@ class Runner:
                 if isinstance(driver, Programs) and device.image:
                     stack.enter_context(self._host.programmer.locked(address))
                     device = self._locate(task)
-                execution = TaskExecution(task, driver, device, context, self._host)
-                attachment = execution.perform()
+                execution = Execution(task, driver, device, context, self._host)
+                attachment = actions.perform(execution)
         except DeviceUnavailable as error:
             outcome = _outcome(task, OperationEvent.DEFER, str(error))
             outcome.untouched = (
@@ -81,7 +93,8 @@ class Runner:
             )
             return TaskResult(outcome)
         except InUse as error:
-            is_still_busy = execution.is_busy if execution else partial(activity.is_busy, address, keys)
+            is_earlier_work_running = partial(activity.is_busy, address, keys)
+            is_still_busy = partial(checks.is_busy, execution) if execution else is_earlier_work_running
             return TaskResult(_outcome(task, OperationEvent.DEFER, str(error)), is_still_busy)
         except HostError as error:
             outcome = _outcome(task, OperationEvent.FAIL, str(error))
@@ -102,7 +115,7 @@ class Runner:
         if task.action is not Action.RESTORE:
             self._host.scanner.check_preconditions(task.driver, wanted.address)
         try:
-            device = self._host.scanner.look_at(task.driver, wanted.address)
+            device = self._host.scanner.look_at(task.driver, wanted.address, keys_of(task))
         except (HostError, OSError) as error:
             raise DeviceUnavailable(f"{wanted.address} cannot be read: {error}") from None
         if device is None or not device.identity.could_be(wanted.ids, wanted.serial):

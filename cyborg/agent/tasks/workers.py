@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from cyborg.agent.discovery.rechecks import Change
 from cyborg.agent.tasks.runner import Runner, TaskResult
 from cyborg.common.waiting import Backoff, ThrottledWarning
 from cyborg.objects.errors import CyborgError
@@ -19,7 +20,11 @@ _PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 
 class Worker:
     def __init__(
-        self, claim: ClaimTask, conductor: ConductorClient, runner: Runner, report: Callable[[], object]
+        self,
+        claim: ClaimTask,
+        conductor: ConductorClient,
+        runner: Runner,
+        report: Callable[[Change | None], object],
     ) -> None:
         self._claim = claim
         self._conductor = conductor
@@ -45,7 +50,7 @@ class Worker:
         result = self._unacknowledged
         if result.changed_the_device:
             # Whoever sees the operation end must see the device as it left it.
-            self._report()
+            self._report(result.change)
         answer = self._conductor.call(calls.FINISH_TASK, result.outcome, background=background)
         self._unacknowledged = None
         if answer.bound_request:
@@ -56,9 +61,8 @@ class Worker:
 
 
 class Workers:
-    def __init__(self, make_worker: Callable[[str], Worker], on_done: Callable[[], None]) -> None:
+    def __init__(self, make_worker: Callable[[str], Worker]) -> None:
         self._make_worker = make_worker
-        self._on_done = on_done
         self._lock = threading.Lock()
         self._running: dict[str, tuple[threading.Thread, threading.Event]] = {}
         self._urgent: set[str] = set()
@@ -111,8 +115,7 @@ class Workers:
                 if not woken.is_set():
                     del self._running[target]
                     self._urgent.discard(target)
-                    break
-        self._on_done()
+                    return
 
 
 def _waited_until_closed(worker: Worker, woken: threading.Event) -> bool:

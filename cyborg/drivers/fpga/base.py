@@ -47,6 +47,7 @@ class _Seen:
 
 class FpgaDriver(VendorDriver):
     device_type = "FPGA"
+    has_independent_vfs = False
     resource_class = "FPGA"
     extra_keys: ClassVar[Mapping[str, device_spec.Parser]] = {_ALLOW_UNKNOWN: device_spec.boolean}
 

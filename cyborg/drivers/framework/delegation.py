@@ -1,6 +1,6 @@
 """Which driver, if any, gets each PCI function, and whether it can be offered."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -98,7 +98,9 @@ class BusSurvey:
         self._owners = {address: rules.owner(function) for address, function in self.bus.functions.items()}
         self.decisions = {address: self._decide(function) for address, function in self.bus.functions.items()}
 
-    def examine(self, function: Function, owner: Owner) -> Delegation:
+    def examine(
+        self, function: Function, owner: Owner, only_vfs: Mapping[int, Address] | None = None
+    ) -> Delegation:
         terms = owner.terms
         problem = (
             self._parent_problem(function, terms)
@@ -115,11 +117,12 @@ class BusSurvey:
             VirtualFunction(
                 index, self.bus.functions[address], self._vf_problem(self.bus.functions[address], terms)
             )
-            for index, address in function.vf_addresses().items()
+            for index, address in (only_vfs or function.vf_addresses()).items()
             if address in self.bus.functions
         ]
         whole_problem = self._why_it_cannot_go_whole(function, terms) if terms.may_go_whole else None
-        return Delegation(function, terms, problem, vfs, whole_problem)
+        unexamined = function.vf_count() - len(vfs) if only_vfs else 0
+        return Delegation(function, terms, problem, vfs, whole_problem, unexamined_vfs=unexamined)
 
     def owner_of(self, address: Address) -> Owner | None:
         """Of the function, or of the device that it goes with."""
@@ -139,7 +142,7 @@ class BusSurvey:
         if (terms := decision.owner.terms).stays_on_host:
             # A PF that was held whole before it got num_vfs must still be reclaimed.
             return (terms.may_go_whole or terms.spec.num_vfs is not None) and len(self._group(function)) == 1
-        return not self._strangers(function, decision.owner)
+        return not self._undelegated_in_group(function, decision.owner)
 
     def _decide(self, function: Function) -> Decision:
         parent = function.parent_address()
@@ -156,7 +159,7 @@ class BusSurvey:
         if (
             first != function.address
             and not owner.terms.stays_on_host
-            and not self._strangers(function, owner)
+            and not self._undelegated_in_group(function, owner)
         ):
             return Decision(
                 function, f"It shares an IOMMU group with {first}, and goes with it.", goes_with=first
@@ -170,7 +173,7 @@ class BusSurvey:
             one for one in members if one not in self.bus.functions or not self.bus.functions[one].is_bridge
         )
 
-    def _strangers(self, function: Function, owner: Owner) -> list[Address]:
+    def _undelegated_in_group(self, function: Function, owner: Owner) -> list[Address]:
         def can_go_along(other: Owner | str | None) -> bool:
             return isinstance(other, Owner) and other.driver is owner.driver and not other.terms.stays_on_host
 
@@ -197,8 +200,8 @@ class BusSurvey:
                 return f"the host is using {who}: {use}"
             if member.vf_count() and (member is not function or owner.terms.spec.num_vfs is None):
                 return f"{member.address} has virtual functions, which cannot be offered together with it"
-        if strangers := self._strangers(function, owner):
-            return f"{strangers[0]} shares its IOMMU group and is not delegated whole to {owner.driver.name}"
+        if others := self._undelegated_in_group(function, owner):
+            return f"{others[0]} shares its IOMMU group and is not delegated whole to {owner.driver.name}"
         for member in self.group_of(function):
             needs_reset = member is not function and not member.is_companion
             if needs_reset and not (member.can_reset() or owner.terms.spec.allow_no_reset):

@@ -44,7 +44,6 @@ class NicActions:
         return function, pci.physical_function(self._machine.kernel, function)
 
     def _vf(self, function: pci.Function, port: pci.Function) -> Vf:
-        for index, address in port.vf_addresses().items():
-            if address == function.address:
-                return Vf(self._machine.kernel, ports.needed_uplink(port), index)
-        raise DeviceUnavailable(f"{function.address} is not a virtual function.")
+        if (index := port.vf_index(function.address)) is None:
+            raise DeviceUnavailable(f"{function.address} is not a virtual function.")
+        return Vf(self._machine.kernel, ports.needed_uplink(port), index)

@@ -1,6 +1,6 @@
 """Mediated devices of any parent: made at bind, and removed at release."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import count, islice
@@ -109,12 +109,11 @@ class MdevDriver(FunctionDriver):
     ) -> DeployableReport:
         """Its handles are ours that exist, and as many more as still fit beside everybody's."""
         mdev_type = str(spec.mdev_type)
-        ours = [key for key in prepared if _type_of(key) == mdev_type]
+        ours = {key for key in prepared if _type_of(key) == mdev_type}
         # Those of a stopped server may be gone for now, and need their room again.
         with self._alone(str(parent.address)):
-            absent = [
-                key for key, one in prepared.items() if mdev.find(self.machine.kernel, one.uuid) is None
-            ]
+            existing = mdev.uuids(self.machine.kernel) if prepared else set()
+            absent = [key for key, one in prepared.items() if one.uuid not in existing]
             available = mdev.available(parent, mdev_type)
         spare = min(
             available - sum(key in ours for key in absent),
@@ -131,7 +130,7 @@ class MdevDriver(FunctionDriver):
             driver_name="mdev",
             resource_class=spec.resource_class or names.custom("mdev", mdev_type),
             traits=list(spec.traits),
-            handles=[_handle(parent, key) for key in keys],
+            handles=_handles(parent, keys),
             pool_name=spec.pool,
         )
 
@@ -140,6 +139,14 @@ def _type_of(key: str) -> str:
     return key.partition("/")[0]
 
 
-def _handle(parent: Function, key: str) -> HandleReport:
-    info = {**address_info(parent), "asked_type": _type_of(key), "vgpu_mark": key.replace("/", "_")}
-    return HandleReport(key=key, type="MDEV", info=info, numa_node=parent.numa_node())
+def _handles(parent: Function, keys: Iterable[str]) -> list[HandleReport]:
+    address, numa_node = address_info(parent), parent.numa_node()
+    return [
+        HandleReport(
+            key=key,
+            type="MDEV",
+            info={**address, "asked_type": _type_of(key), "vgpu_mark": key.replace("/", "_")},
+            numa_node=numa_node,
+        )
+        for key in keys
+    ]

@@ -1,5 +1,6 @@
 """PCI functions, whole or as their VFs: bound to VFIO at bind, and reset at release."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import ClassVar, Final
@@ -49,6 +50,8 @@ class PassthroughDriver(FunctionDriver):
     other_uses: ClassVar[Mapping[str, TestedOn]] = {_UNMANAGED: TestedOn.SIMULATOR}
     device_type: ClassVar[str]
     resource_class: ClassVar[str]
+    # False if what is reported of the card, or done to one VF, depends on its other VFs.
+    has_independent_vfs: ClassVar[bool] = True
 
     def __init__(self, conf: cfg.ConfigOpts, machine: Machine) -> None:
         super().__init__(conf, machine)
@@ -109,7 +112,7 @@ class PassthroughDriver(FunctionDriver):
             traits=[*self.traits(delegation), *spec.traits],
             handles=_handles(delegation, unsafe),
         )
-        is_laid_out = spec.num_vfs in (None, count := len(delegation.vfs))
+        is_laid_out = spec.num_vfs in (None, count := len(delegation.vfs) + delegation.unexamined_vfs)
         tested_on = [self.other_uses[use] for use in self.uses(delegation) if use in self.other_uses]
         return DeviceReport(
             identity=identity,
@@ -124,6 +127,10 @@ class PassthroughDriver(FunctionDriver):
             pending_layout=None if is_laid_out else f"it has {count} VFs, and num_vfs is {spec.num_vfs}",
             **board_fields(function),
         )
+
+    def vfs_behind(self, keys: Collection[str]) -> set[int] | None:
+        are_vfs = keys and all(re.fullmatch(f"{VF}[0-9]+", key) for key in keys)
+        return set(map(_vf_index, keys)) if are_vfs and self.has_independent_vfs else None
 
     def why_busy(self, device: DeviceReport, handle: TaskHandle) -> str | None:
         if self.is_removed_vf(device, handle.key):
@@ -192,14 +199,13 @@ class PassthroughDriver(FunctionDriver):
 
     def group_of(self, device: DeviceReport, key: str) -> list[str]:
         """A handle's function, and those that share its IOMMU group."""
-        if device.handle(key) is None:
-            raise DeviceUnavailable(
-                f"{device.identity.address} does not have {key or 'its whole function'} now."
-            )
-        function = self.function_of(device)
-        if key != WHOLE:
-            return [str(function.vf_addresses()[_vf_index(key)])]
-        return [str(one.address) for one in self.with_its_group(function)]
+        if device.handle(key):
+            function = self.function_of(device)
+            if key == WHOLE:
+                return [str(one.address) for one in self.with_its_group(function)]
+            if address := function.vf_address(_vf_index(key)):
+                return [str(address)]
+        raise DeviceUnavailable(f"{device.identity.address} does not have {key or 'its whole function'} now.")
 
     def with_its_group(self, function: pci.Function) -> list[pci.Function]:
         others = (pci.function_at(self.machine.kernel, address) for address in function.group_members())

@@ -172,7 +172,10 @@ class IntelQatDriver(DpdkDriver):
                 return f"num_vfs is {count}"
             return vf.problem or (use if vf.index in on_the_host else None)
 
-        return replace(delegation, vfs=[replace(vf, problem=problem(vf)) for vf in vfs])
+        delegated = min(len(delegation.vfs) + delegation.unexamined_vfs, count)
+        unexamined = delegation.unexamined_vfs and delegated - sum(vf.index < count for vf in vfs)
+        usable = [replace(vf, problem=problem(vf)) for vf in vfs]
+        return replace(delegation, vfs=usable, unexamined_vfs=unexamined)
 
 
 def _may_serve_the_kernel(function: pci.Function) -> bool:

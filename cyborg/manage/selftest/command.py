@@ -123,7 +123,7 @@ def _agents_parts(conf: cfg.ConfigOpts, machine: Machine, directory: Path) -> De
     if last and not (directory / FILE_NAME).exists():
         raise elsewhere
     try:
-        devices = DeviceManager(conf, machine, lambda: None)
+        devices = DeviceManager(conf, machine)
     except DirectoryInUse:
         raise Conflict(
             f"The agent or another self-test is using {directory}. Stop the agent first, as with "

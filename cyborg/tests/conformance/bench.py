@@ -43,7 +43,7 @@ class Bench:
                 conf.set_override(option, value, section)
         machine = direct_machine(conf, self._kernel)
         self.control = machine.control
-        self._devices = DeviceManager(conf, machine, lambda: None)
+        self._devices = DeviceManager(conf, machine)
         self._devices.restorer.restore_all()
 
     def stop(self):

@@ -233,9 +233,10 @@ def test_running_guests_keep_their_cards_untouched_and_the_next_tenants_get_them
             assert node.driver(guest.functions[0]) == "vfio-pci"
     # Cards that left VFIO have shown more of themselves.
     changed = changes(after, {**lists(site), "arqs": after["arqs"]})
+    fields = {(old.get("name"), key) for old, new in changed for key in {*old, *new} if old[key] != new[key]}
     # The Alveo's count, while its image is unknown, depends on which of its functions was back first.
-    changed = [(old, new) for old, new in changed if old.get("name") != f"{HOST}_{ALVEO[0].address}"]
-    assert [{**new, "updated_at": old["updated_at"]} for old, new in changed] == [old for old, _ in changed]
+    fields -= {(f"{HOST}_{ALVEO[0].address}", "num_accelerators")}
+    assert {key for _, key in fields} <= {"updated_at"}
 
 
 def test_stopped_guests_keep_their_cards_through_hard_reboots_and_a_reboot_of_the_host(site, story):
@@ -280,7 +281,7 @@ def test_servers_that_are_deleted_before_the_agent_starts_leave_nothing_behind(s
     with taken_over(site, story.old):
         story.delete_servers()
         site.settle()
-        assert story.offers().keys() <= {*story.free}
+        assert story.offers() == {**story.free, story.guests["fake"].deployable["name"]: 16}
         story.start_agent()
     story.clean_the_released_disk()
     fpga_cards.vouch(site)

@@ -4,7 +4,7 @@ import time
 from contextlib import nullcontext
 
 from cyborg.agent.state.cleaned import CleanedFunctions
-from cyborg.agent.tasks.execution import TaskExecution
+from cyborg.agent.tasks import checks
 from cyborg.conductor import transaction
 from cyborg.conductor.allocation import transitions
 from cyborg.conductor.inventory import reports
@@ -44,7 +44,7 @@ def _trust_what_is_unknown():
 
 
 def _override_holders():
-    TaskExecution._has_ended = lambda *arguments: True
+    checks.has_ended = lambda *arguments: True
 
 
 DEFECTS = {

@@ -55,6 +55,7 @@ class NvidiaCards(VendorDriver):
     name = "nvidia_gpu_driver"
     other_uses: ClassVar = {**VendorDriver.other_uses, _RESET_ONLY: TestedOn.KERNEL}
     device_type = "GPU"
+    has_independent_vfs = False
     resource_class = "PGPU"
     vendor = "NVIDIA"
     models = MODELS

@@ -110,8 +110,12 @@ def set_link(tree: Tree, card: Card, state: Link) -> None:
 
 
 def vf_settings(tree: Tree, vf: Card) -> dict[str, Any]:
+    return settings_at(tree, tree.card(str(vf.parent)), vf.address)
+
+
+def settings_at(tree: Tree, port: Card, vf_address: str) -> dict[str, Any]:
     """By their names in `ip link set`. They last as long as the VF does, through any reset."""
-    is_switchdev = nic_of(tree.card(str(vf.parent))).switchdev
+    is_switchdev = nic_of(port).switchdev
     fresh = {
         "mac": NO_MAC,
         **dict.fromkeys(("vlan", "qos", "min_tx_rate", "max_tx_rate"), "0"),
@@ -119,7 +123,8 @@ def vf_settings(tree: Tree, vf: Card) -> dict[str, Any]:
         "state": "disable" if is_switchdev else "auto",
         "trust": "off",
     }
-    return {**fresh, **json.loads(read(tree.private(vf.address) / "settings") or "{}")}
+    changed = read(tree.private(vf_address) / "settings")
+    return {**fresh, **json.loads(changed)} if changed else fresh
 
 
 def change_vf_settings(tree: Tree, vf: Card, changes: dict[str, str]) -> None:

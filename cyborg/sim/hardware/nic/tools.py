@@ -11,7 +11,14 @@ from cyborg.host.tools import Ran
 from cyborg.sim.cards import Card
 from cyborg.sim.files import put
 from cyborg.sim.hardware.nic import ddp, infiniband
-from cyborg.sim.hardware.nic.port import NO_MAC, change_vf_settings, nic_of, set_link, vf_settings
+from cyborg.sim.hardware.nic.port import (
+    NO_MAC,
+    change_vf_settings,
+    nic_of,
+    set_link,
+    settings_at,
+    vf_settings,
+)
 from cyborg.sim.tree import Tree
 
 _USAGE = Ran(255, stderr="The simulator does not know this command line.")
@@ -23,8 +30,8 @@ def ip(tree: Tree, arguments: Sequence[str]) -> Ran:
             if nic_of(card).infiniband:
                 return Ran(0, json.dumps([infiniband.link_entry(tree, card)]))
             vfs = [
-                _vf_entry(index, vf_settings(tree, vf))
-                for index, vf in enumerate(tree.vfs(card))
+                _vf_entry(index, settings_at(tree, card, vf))
+                for index, vf in enumerate(tree.vf_addresses(card))
                 # The kernel leaves out a VF that ice will not describe yet.
                 if not (card.driver == "ice" and _is_still_in_reset(tree, vf))
             ]
@@ -48,15 +55,15 @@ def _set_vf(tree: Tree, card: Card, index: int, changes: dict[str, str]) -> int:
         return errno.EOPNOTSUPP
     if nic.refuses_zero_mac and changes.get("mac") == NO_MAC:
         return errno.EINVAL
-    if _is_still_in_reset(tree, vfs[index]):
+    if _is_still_in_reset(tree, vfs[index].address):
         return errno.EAGAIN
     change_vf_settings(tree, vfs[index], {key: changes[key] for key in changes if key not in nic.ignores})
     return 0
 
 
-def _is_still_in_reset(tree: Tree, vf: Card) -> bool:
+def _is_still_in_reset(tree: Tree, vf: str) -> bool:
     """The first request after a reset finds the VF still in it."""
-    private = tree.private(vf.address)
+    private = tree.private(vf)
     resets = str((read(private / "writes") or "").split().count("reset"))
     if is_first := resets != (read(private / "resets_over") or "0"):
         put(private / "resets_over", resets)
@@ -78,19 +85,20 @@ def _vf_entry(index: int, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def devlink(tree: Tree, arguments: Sequence[str]) -> Ran:
-    ports = {f"pci/{card.address}": card for card in _ports(tree)}
     answer: dict[str, Any]
     match arguments:
         case ["-j", "health", "show"]:
-            answer = {"health": {handle: [_reporter(card)] for handle, card in ports.items()}}
-        case ["-j", "dev", "eswitch", "show", handle] if handle in ports and ports[handle].driver != "i40e":
-            if nic_of(ports[handle]).infiniband:
+            answer = {"health": {f"pci/{card.address}": [_reporter(card)] for card in _ports(tree)}}
+        case ["-j", "dev", "eswitch", "show", handle] if (
+            card := _port(tree, handle)
+        ) and card.driver != "i40e":
+            if nic_of(card).infiniband:
                 return Ran(1, stderr="kernel answers: Operation not permitted\n")
-            if nic_of(ports[handle]).eswitch_is_busy:
+            if nic_of(card).eswitch_is_busy:
                 return Ran(1, stderr="kernel answers: Device or resource busy\n")
-            answer = {"dev": {handle: {"mode": "switchdev" if nic_of(ports[handle]).switchdev else "legacy"}}}
-        case ["-j", "dev", "info", handle] if handle in ports and ports[handle].driver == "ice":
-            name, _, version = (ddp.profiles(tree, ports[handle]) or [ddp.DEFAULT_PACKAGE])[0].rpartition(" ")
+            answer = {"dev": {handle: {"mode": "switchdev" if nic_of(card).switchdev else "legacy"}}}
+        case ["-j", "dev", "info", handle] if (card := _port(tree, handle)) and card.driver == "ice":
+            name, _, version = (ddp.profiles(tree, card) or [ddp.DEFAULT_PACKAGE])[0].rpartition(" ")
             answer = {"info": {handle: {"versions": {"running": {"fw.app.name": name, "fw.app": version}}}}}
         case _:
             return Ran(1, stderr="kernel answers: Operation not supported\n")
@@ -114,9 +122,12 @@ def ethtool(tree: Tree, arguments: Sequence[str]) -> Ran:
 
 
 def _ports(tree: Tree) -> list[Card]:
-    """VFs are left out before they are read, since they come and go."""
-    found = (path.parent for path in (tree.bus / "devices").glob("*/net"))
-    return [tree.card(path.name) for path in found if not (path / "physfn").is_symlink() and path.exists()]
+    return [card for card in tree.physical_cards() if (tree.path(card.address) / "net").exists()]
+
+
+def _port(tree: Tree, handle: str) -> Card | None:
+    path = tree.path(address := handle.removeprefix("pci/"))
+    return tree.card(address) if (path / "net").exists() and not (path / "physfn").is_symlink() else None
 
 
 def _with_interface(tree: Tree, name: str) -> Card | None:

@@ -127,7 +127,7 @@ class Nvidia(Inside):
                 raise os_error(errno.ENOENT)
             case _:
                 return False
-        tree.announce()
+        tree.announce(card.address)
         return True
 
     def _boot(self, tree: Tree, card: Card) -> None:

@@ -1,0 +1,128 @@
+"""P7 on the host: a task, and the look that follows it, concern only their own part of the hardware."""
+
+import os
+import traceback
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from cyborg.sim.hardware.nic.port import set_link
+from cyborg.tests.functional.test_cost import recording
+from cyborg.tests.support import dense_hosts as hosts
+from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
+from cyborg.tests.support.waiting import eventually
+
+
+class Cost(NamedTuple):
+    reads: int
+    statements: int
+
+
+def work(site, node):
+    """As a running agent does it, with no timed scan."""
+    while targets := node.agent.heartbeat():
+        for target in targets:
+            node.agent.worker(target).step()
+        node.agent.recheck()
+    while site.conduct():
+        pass
+
+
+def bind(site, host):
+    requests = site.admin.create(host.node.name)
+    site.admin.bind(requests, host.node.name, host.provider)
+    work(site, host.node)
+    assert site.admin.request(*requests)["state"] == "Bound"
+    return requests
+
+
+def cycle(site, host):
+    site.admin.delete(*bind(site, host))
+    work(site, host.node)
+
+
+def is_simulating():
+    return any(
+        frame.f_globals["__name__"].startswith("cyborg.sim") for frame, _ in traceback.walk_stack(None)
+    )
+
+
+def cost_of_a_cycle(site, host, monkeypatch):
+    """The agent's reads of its host, without the simulator's own, and the statements."""
+    site.admin.profile(host.node.name, host.group)
+    cycle(site, host)
+    cost, roots = Counter(), tuple(str(host.node.root / one) for one in ("sys", "proc", "dev"))
+
+    def counted(function):
+        def call(path, *arguments, **options):
+            if str(path).startswith(roots) and not is_simulating():
+                cost[function.__name__] += 1
+            return function(path, *arguments, **options)
+
+        return call
+
+    with monkeypatch.context() as patch, recording(site) as statements:
+        for name in ("readlink", "stat", "listdir", "scandir"):
+            patch.setattr(os, name, counted(getattr(os, name)))
+        patch.setattr(Path, "open", counted(Path.open))
+        cycle(site, host)
+    return Cost(cost.total(), len(statements))
+
+
+def slow(*case):
+    return pytest.param(*case, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("make", "small", "large", "allowed"),
+    [
+        # Finding a VF's index takes a few more links.
+        (hosts.nics, (1, 2), (2, 16), Cost(10, 0)),
+        slow(hosts.intel_nics, (1, 2), (2, 16), Cost(10, 0)),
+        slow(hosts.mdevs, (1, 2), (4, 32), Cost(0, 0)),
+        slow(hosts.mig_slices, (1,), (4,), Cost(0, 0)),
+        # No other controller may have the disk's serial number.
+        slow(hosts.disks, (1,), (4,), Cost(3 * 9, 0)),
+        # A volume is in the host's report, which the conductor follows device by device.
+        slow(hosts.volume_groups, (1,), (4,), Cost(0, 3 * 2)),
+    ],
+)
+def test_a_bind_and_its_release_cost_no_more_on_a_larger_host(site, monkeypatch, make, small, large, allowed):
+    site.stop_clock()
+    before, after = (
+        cost_of_a_cycle(site, make(site, f"cn{number}", *sizes), monkeypatch)
+        for number, sizes in enumerate((small, large))
+    )
+    assert 0 < after.reads <= before.reads + allowed.reads
+    assert 0 < after.statements <= before.statements + allowed.statements
+
+
+def test_the_look_after_a_task_finds_what_a_scan_would(site):
+    """A fault of a PF is one of all its VFs, and somebody else's mdev takes from the same pool."""
+    nic, parents = hosts.nics(site, "cn1", 2, 2), hosts.mdevs(site, "cn2", 2, 2)
+    for host in (nic, parents):
+        site.admin.profile(host.node.name, host.group)
+    requests = bind(site, nic)
+    set_link(nic.node.tree, nic.node.tree.physical_cards()[0], "down")
+    site.admin.delete(*requests)
+    work(site, nic.node)
+    assert site.placement.capacity(nic.provider) == (2, 2)
+
+    card = parents.node.tree.physical_cards()[0]
+    parents.node.tree.mdevs(card).create("small", "6f1c2a52-0c0e-4c59-9c43-5a3a8e0d7a11")
+    bind(site, parents)
+    assert site.placement.capacity(parents.provider) == (1, 0)
+
+
+def test_device_events_show_without_a_timed_scan(site):
+    node = site.node(cards=[gpu(interface="eth9")], agent={"rescan_interval": 3600})
+    site.run()
+    node.plug(gpu(OTHER_GPU))
+    eventually(lambda: len(site.admin.devices()) == 2)
+    # Now the only events are those of one function's driver.
+    node.change(GPU, used_by_host=True)
+    node.tree.detach(card := node.tree.card(GPU))
+    node.tree.attach(card, card.driver)
+    eventually(lambda: site.placement.capacity(node.provider()) == (1, 1))
