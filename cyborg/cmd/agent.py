@@ -15,12 +15,14 @@ from cyborg.rpc.client import ConductorClient
 
 @command_line.program()
 def main() -> None:
-    conf = startup.load_options(cfg.CONF, sys.argv[1:])
+    conf = startup.load_options(cfg.CONF, sys.argv[1:], with_clients=False)
     if not conf.agent.enabled_drivers:
         files.check_any_was_read(conf)
     startup.start_logging(conf)
     broker = transport.connect(conf)
     agent = Agent(conf, configured_machine(conf), broker)
+    if agent.fetches_images:
+        startup.add_options(conf)
 
     def start() -> None:
         wait_for("the message broker", lambda: transport.check_broker(broker))

@@ -9,7 +9,7 @@ from oslo_log import log
 from cyborg import conf as options
 from cyborg.cmd import command_line
 from cyborg.cmd.command_line import Registrar
-from cyborg.conf import clients, slips
+from cyborg.conf import slips
 from cyborg.conf.logs import log_destination
 from cyborg.objects.errors import ConfigError
 from cyborg.rpc import transport
@@ -21,13 +21,18 @@ _QUIET = [
     "oslo_service.backend=ERROR",
     "oslo.privsep.daemon=INFO",
 ]
-_OF_EVERY_SERVICE = (transport.register_options, clients.register)
 
 
 def load_options(
-    conf: cfg.ConfigOpts, arguments: Sequence[str], *registrars: Registrar, **parse_options: Any
+    conf: cfg.ConfigOpts,
+    arguments: Sequence[str],
+    *registrars: Registrar,
+    with_clients: bool = True,
+    **parse_options: Any,
 ) -> cfg.ConfigOpts:
-    command_line.read(conf, arguments, *_OF_EVERY_SERVICE, *registrars, **parse_options)
+    """Without the options for reaching other OpenStack services, no HTTP client is loaded."""
+    clients = [_register_clients] if with_clients else []
+    command_line.read(conf, arguments, transport.register_options, *clients, *registrars, **parse_options)
     with command_line.naming_bad_options(conf):
         options.check(conf)
     return conf
@@ -35,9 +40,15 @@ def load_options(
 
 def add_options(conf: cfg.ConfigOpts, *registrars: Registrar) -> None:
     """For a program that has read its command line before it loaded the libraries."""
-    for register in (*_OF_EVERY_SERVICE, *registrars):
+    for register in (transport.register_options, _register_clients, *registrars):
         register(conf)
     slips.check(conf)
+
+
+def _register_clients(conf: cfg.ConfigOpts) -> None:
+    from cyborg.conf import clients
+
+    clients.register(conf)
 
 
 def start_logging(conf: cfg.ConfigOpts) -> None:

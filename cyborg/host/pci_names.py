@@ -7,7 +7,6 @@ from pathlib import Path
 from cyborg.host.pci import Function
 
 _FILES = ("/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids", "/usr/share/pci.ids")
-_ENTRY = re.compile(r"^(\t?)([0-9a-f]{4})  (.+)$", re.MULTILINE)
 _CLASSES = {
     0x01: "Storage controller",
     0x02: "Network controller",
@@ -22,21 +21,23 @@ _CLASSES = {
 
 
 @cache
-def _names() -> dict[str, str]:
+def _names(vendor_id: str, product_id: str) -> tuple[str, str | None]:
+    """The vendor's and the product's. The file has too many entries to keep them all."""
     path = next((Path(name) for name in _FILES if Path(name).is_file()), None)
-    names, vendor = {}, ""
-    for is_product, number, name in _ENTRY.findall(path.read_text(errors="replace") if path else ""):
-        vendor = vendor if is_product else number
-        names[f"{vendor}:{number}" if is_product else vendor] = name
-    return names
+    text = path.read_bytes() if path else b""
+    # A vendor's products follow it, indented and with comments between them.
+    vendor = re.search(rf"^{vendor_id}  (.+)\n?((?:[\t#].*\n?)*)".encode(), text, re.MULTILINE)
+    if vendor is None:
+        return "", None
+    product = re.search(rf"^\t{product_id}  (.+)".encode(), vendor[2], re.MULTILINE)
+    return vendor[1].decode(errors="replace"), product[1].decode(errors="replace") if product else None
 
 
 def known_name(function: Function) -> str | None:
-    return name_of(function) if function.ids in _names() else None
+    return name_of(function) if _names(function.vendor_id, function.product_id)[1] else None
 
 
 def name_of(function: Function) -> str:
-    product = (
-        _names().get(function.ids) or f"{_CLASSES.get(function.device_class >> 8, 'Device')} {function.ids}"
-    )
-    return f"{_names().get(function.vendor_id, '')} {product}".strip()
+    vendor, product = _names(function.vendor_id, function.product_id)
+    product = product or f"{_CLASSES.get(function.device_class >> 8, 'Device')} {function.ids}"
+    return f"{vendor} {product}".strip()

@@ -1,4 +1,8 @@
-"""Fetching and verifying images, into a bounded cache."""
+"""Fetching and verifying images, into a bounded cache.
+
+Most hosts never fetch one. So the libraries for Glance and for signatures, a third of an agent's memory, are
+imported on first use.
+"""
 
 import hashlib
 import logging
@@ -8,19 +12,21 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oslo_config import cfg
 
 from cyborg.agent.images.files import ImageFiles
 from cyborg.bitstreams.directory import Directory
-from cyborg.bitstreams.signatures import refuse_if_bad, verify
 from cyborg.bitstreams.source import Source, check, image_uuid, usable
 from cyborg.drivers.base import TaskContext
 from cyborg.drivers.support.images import Image
 from cyborg.host.errors import ImageUnusable
 from cyborg.objects.bitstreams import Bitstream
 from cyborg.objects.errors import CyborgError, Invalid, Unavailable
-from cyborg.openstack.glance import OwnGlance
+
+if TYPE_CHECKING:
+    from cyborg.openstack.glance import OwnGlance
 
 LOG = logging.getLogger(__name__)
 _DOWNLOADED_PERCENT = 15
@@ -47,6 +53,8 @@ class BitstreamCache:
 
     def fetch(self, bitstream: Bitstream, context: TaskContext, pin: str) -> Image:
         """Report the stages download and verify, from 0 to 20%. The file stays until `pin` is released."""
+        from cyborg.bitstreams.signatures import refuse_if_bad, verify
+
         options = self._conf.bitstreams
         with _as_unusable():
             check(self._conf, bitstream)
@@ -78,7 +86,9 @@ class BitstreamCache:
             self._files.release(pin)
 
     @cached_property
-    def _glance(self) -> OwnGlance:
+    def _glance(self) -> "OwnGlance":
+        from cyborg.openstack.glance import OwnGlance
+
         return OwnGlance(self._conf)
 
     def _source(self) -> Source:

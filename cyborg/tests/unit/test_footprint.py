@@ -29,6 +29,16 @@ except SystemExit:
     print(*sys.modules)
 """
 
+# It stops short of serving, so it looks at no device.
+AGENT = """
+import sys
+from cyborg.cmd import agent, launcher
+
+sys.argv[1:] = {}
+launcher.serve = lambda conf, *rest: print(*sys.modules, *(f"[{{section}}]" for section in conf))
+agent.main()
+"""
+
 
 def run(program):
     return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
@@ -38,6 +48,18 @@ def test_the_helper_loads_no_http_client_and_no_database_library():
     loaded = {*run(HELPER).stdout.split()}
     assert "cyborg.drivers.framework.guard" in loaded
     assert not loaded & {"requests", "keystoneauth1", "openstack", "sqlalchemy"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("driver", "fetches_images"), [("pci_driver", False), ("intel_fpga_driver", True)])
+def test_an_agent_loads_an_http_client_only_if_it_may_fetch_images(tmp_path, driver, fetches_images):
+    (file := tmp_path / "cyborg.conf").write_text(
+        "[DEFAULT]\ntransport_url = fake://\n"
+        f"[agent]\nenabled_drivers = {driver}\nstate_dir = {tmp_path}/state\n"
+    )
+    loaded = {*run(AGENT.format([f"--config-file={file}"])).stdout.split()}
+    assert {"requests" in loaded, "[glance]" in loaded} == {fetches_images}
+    assert not loaded & {"openstack", "cryptography", "sqlalchemy", "cyborg.sim"}
 
 
 @pytest.mark.parametrize("program", ["manage", "dbsync"])
