@@ -9,7 +9,8 @@ import time
 from collections.abc import Iterator
 
 _BLKZEROOUT = 0x127F
-_READ_SIZE = 1024 * 1024
+# The kernel splits a read of this size, and so keeps several in the device's queue.
+_READ_SIZE = 4 * 1024 * 1024
 
 
 def pieces(total: int, length: int, seconds: float) -> Iterator[int]:

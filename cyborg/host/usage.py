@@ -29,7 +29,7 @@ _IFF_UP = 1
 _NVME_PATH = re.compile(r"(nvme\d+)c\d+(n\d+)")
 _NVME_DISK = re.compile(r"nvme\d+n\d+")
 # These use a disk without claiming it or becoming its holder.
-_QUIET_USERS = {
+_USES_WITHOUT_A_CLAIM = {
     "block/loop*/loop/backing_file": "behind a loop device",
     "kernel/config/nvmet/subsystems/*/namespaces/*/device_path": "exported by nvmet",
 }
@@ -157,7 +157,7 @@ def _disk_uses(kernel: Kernel, parts: Parts) -> Iterator[str]:
         (kernel.sys / "kernel/config/nvmet").stat()
     quiet_uses = {
         known_as: use
-        for pattern, use in _QUIET_USERS.items()
+        for pattern, use in _USES_WITHOUT_A_CLAIM.items()
         for name in filter(None, map(read_if_there, paths_matching(kernel.sys, pattern)))
         for known_as in filter(None, (name, device_identity(name)))
     }

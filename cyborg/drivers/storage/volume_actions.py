@@ -16,7 +16,7 @@ from cyborg.objects.names import as_uuid
 
 GIB: Final = 1024**3
 PREFIX: Final = "cyborg-"
-_PIECE = 128 * 1024 * 1024
+PIECE: Final = 128 * 1024 * 1024
 _REMOVAL_SECONDS_PER_GIB = 120
 
 
@@ -74,6 +74,10 @@ def removal_timeout(size: int) -> float:
     return _REMOVAL_SECONDS_PER_GIB * max(size / GIB, 1)
 
 
+def full_name(store: str, uuid: str) -> str:
+    return f"{store}/{PREFIX}{uuid}"
+
+
 def uuid_in(volume_name: str) -> str | None:
     uuid = volume_name.removeprefix(PREFIX)
     return uuid if uuid != volume_name and as_uuid(uuid) == uuid else None
@@ -120,30 +124,30 @@ class VolumeActions(ABC):
 
     def zero(self, store: str, uuid: str, offset: int, seconds: float) -> int:
         """From `offset`, for about that long. Return where to go on."""
-        with self._explained(f"Zeroing {store}/{PREFIX}{uuid}"), self._open(store, uuid) as device:
+        with self._explained(f"Zeroing {full_name(store, uuid)}"), self._open(store, uuid) as device:
             for length in _pieces(device.size - offset, seconds):
                 device.zero(offset, length)
                 offset += length
         return offset
 
     def verify(self, store: str, uuid: str, offset: int, seconds: float) -> int:
-        with self._explained(f"Reading {store}/{PREFIX}{uuid}"), self._open(store, uuid) as device:
+        with self._explained(f"Reading {full_name(store, uuid)}"), self._open(store, uuid) as device:
             continues = offset in (0, self._take_verified(store, uuid))
             for length in _pieces(device.size - offset, seconds):
                 if not device.is_zero(offset, length):
-                    raise HostError(f"{store}/{PREFIX}{uuid} still holds data after it was zeroed.")
+                    raise HostError(f"{full_name(store, uuid)} still holds data after it was zeroed.")
                 offset += length
         if continues:
             self._verified[store, uuid] = offset
         return offset
 
     def write_mark(self, store: str, uuid: str, mark: str) -> None:
-        with self._explained(f"Writing to {store}/{PREFIX}{uuid}"), self._open(store, uuid) as device:
+        with self._explained(f"Writing to {full_name(store, uuid)}"), self._open(store, uuid) as device:
             self._take_verified(store, uuid)
             marks.write([device], mark)
 
     def count_marks(self, store: str, uuid: str, mark: str) -> int:
-        with self._explained(f"Reading {store}/{PREFIX}{uuid}"), self._open(store, uuid) as device:
+        with self._explained(f"Reading {full_name(store, uuid)}"), self._open(store, uuid) as device:
             return marks.count([device], mark)
 
     def close_as_consumer(self) -> None:
@@ -155,7 +159,7 @@ class VolumeActions(ABC):
 
     def _check_verified(self, store: str, uuid: str, size: int) -> None:
         if self._take_verified(store, uuid) < size:
-            raise HostError(f"{store}/{PREFIX}{uuid} is not known to be zeroed.")
+            raise HostError(f"{full_name(store, uuid)} is not known to be zeroed.")
 
     def _check(self, store: str, uuid: str | None = None) -> None:
         if store not in self._stores:
@@ -175,4 +179,4 @@ class VolumeActions(ABC):
 def _pieces(size: int, seconds: float) -> Iterator[int]:
     if size <= 0:
         raise HostError("The volume has shrunk.")
-    return pieces(size, _PIECE, seconds)
+    return pieces(size, PIECE, seconds)

@@ -13,7 +13,14 @@ from typing import ClassVar, TypeVar
 from oslo_config import cfg
 
 from cyborg.drivers.base import Driver, PreparedHandle, TaskContext, TaskHandle
-from cyborg.drivers.storage.volume_actions import GIB, PREFIX, Scale, Volume, VolumeActions, removal_timeout
+from cyborg.drivers.storage.volume_actions import (
+    GIB,
+    Scale,
+    Volume,
+    VolumeActions,
+    full_name,
+    removal_timeout,
+)
 from cyborg.drivers.support import device_spec
 from cyborg.drivers.support.device_spec import DeviceSpec
 from cyborg.drivers.vendor import model_traits
@@ -37,7 +44,7 @@ _STEP_SECONDS = 5
 # udev opens a device for a moment whenever a writer has closed it.
 _UDEV_SECONDS = 5
 # A bind may have to wait for one of the host's few NBD devices.
-_BIND_PATIENCE = 900
+_BIND_WAIT_SECONDS = 900
 # A step that takes this long has stalled, unless [conductor] operation_timeout allows more.
 _STEP_TIMEOUT = 120
 _PAUSE = 0.1
@@ -152,7 +159,7 @@ class VolumeDriver(Driver):
         context.progress("create", 0)
         volume = self.actions.create(store, handle.uuid, handle.amount)
         if not volume.is_ready:
-            self.wipe(store, volume, context, wait_for_others=_BIND_PATIENCE)
+            self.wipe(store, volume, context, wait_for_others=_BIND_WAIT_SECONDS)
             self.actions.mark_ready(store, handle.uuid)
         return self.attach(store, handle)
 
@@ -210,8 +217,8 @@ class VolumeDriver(Driver):
             while offset < volume.size:
                 if (left := deadline - time.monotonic()) < 0:
                     raise HostError(
-                        f"Erasing {store}/{PREFIX}{volume.uuid} did not finish in {limit:g} s, which is what "
-                        f"[{self.kind}] erase_timeout_per_gib allows."
+                        f"Erasing {full_name(store, volume.uuid)} did not finish in {limit:g} s, which is "
+                        f"what [{self.kind}] erase_timeout_per_gib allows."
                     )
                 report = partial(
                     context.progress, stage, percent + 49 * offset / volume.size, timeout=_STEP_TIMEOUT

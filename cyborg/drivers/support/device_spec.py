@@ -245,9 +245,9 @@ def boolean(value: object) -> bool:
     return parsed
 
 
-def count(value: object, least: int) -> int:
-    if not re.fullmatch("[0-9]{1,4}", digits := str(value).strip()) or not least <= int(digits) <= _MAX_COUNT:
-        raise ValueError(f"must be a whole number from {least} to {_MAX_COUNT}")
+def count(value: object, least: int, most: int = _MAX_COUNT, what: str = "a whole number") -> int:
+    if not re.fullmatch("[0-9]{1,9}", digits := str(value).strip()) or not least <= int(digits) <= most:
+        raise ValueError(f"must be {what} from {least} to {most}")
     return int(digits)
 
 

@@ -11,6 +11,7 @@ from cyborg.drivers.storage.volume_actions import (
     Store,
     Volume,
     VolumeActions,
+    full_name,
     removal_timeout,
     uuid_in,
 )
@@ -64,7 +65,7 @@ class LvmActions(VolumeActions):
             options += ["--alloc", "normal"]
             ran = self._lvm.run("lvcreate", "--yes", "-n", PREFIX + uuid, "-l", extents, *options, store)
             try:
-                ran.check(f"Making {_path(store, uuid)}")
+                ran.check(f"Making {full_name(store, uuid)}")
             except HostError as error:
                 if _NO_ROOM.search(ran.stderr):
                     raise DeviceUnavailable(str(error)) from None
@@ -80,7 +81,7 @@ class LvmActions(VolumeActions):
     def activate(self, store: str, uuid: str) -> Volume:
         _, volume = self._existing(store, uuid)
         if _READY_TAG not in volume.tags:
-            raise HostError(f"{_path(store, uuid)} is not zeroed yet.")
+            raise HostError(f"{full_name(store, uuid)} is not zeroed yet.")
         return _volume(self._activated(store, volume))
 
     def withdraw(self, store: str, uuid: str) -> Volume | None:
@@ -95,7 +96,7 @@ class LvmActions(VolumeActions):
         return _volume(self._activated(store, volume))
 
     def remove(self, store: str, uuid: str) -> None:
-        path = _path(store, uuid)
+        path = full_name(store, uuid)
         volume = self._unheld(store, uuid)
         self._take_verified(store, uuid)
         ran = self._lvm.run("lvremove", "--yes", path, timeout=removal_timeout(volume.lv_size))
@@ -106,7 +107,7 @@ class LvmActions(VolumeActions):
     def open_as_consumer(self, store: str, uuid: str, host_nqn: str | None) -> str:
         listing, volume = self._existing(store, uuid)
         _check_idle(store, listing, volume)
-        path = f"/dev/{_path(store, uuid)}"
+        path = f"/dev/{full_name(store, uuid)}"
         with self._explained(f"Opening {path}"):
             device = self._as_consumer.enter_context(self._kernel.open_block(self._kernel.path(path)))
         if device.size != volume.lv_size:
@@ -120,7 +121,7 @@ class LvmActions(VolumeActions):
         with self._kernel.open_block(self._kernel.dev / node) as device:
             # Numbers are used again, but not while the device is open.
             if read(self._kernel.sys / "block" / node / "dm/uuid") != volume.mapper_uuid:
-                raise HostError(f"/dev/{node} is no longer {_path(store, uuid)}.")
+                raise HostError(f"/dev/{node} is no longer {full_name(store, uuid)}.")
             yield device
 
     def _find(self, store: str, uuid: str) -> tuple[Listing, LogicalVolume | None]:
@@ -129,19 +130,21 @@ class LvmActions(VolumeActions):
             raise DeviceUnavailable(f"The volume group {store} is gone.")
         volume = next((one for one in listing.volumes if one.lv_name == PREFIX + uuid), None)
         if volume and self._tag not in volume.tags:
-            raise HostError(f"{_path(store, uuid)} lacks the tag {self._tag}, so it is not ours to touch.")
+            raise HostError(
+                f"{full_name(store, uuid)} lacks the tag {self._tag}, so it is not ours to touch."
+            )
         return listing, volume
 
     def _existing(self, store: str, uuid: str) -> tuple[Listing, LogicalVolume]:
         listing, volume = self._find(store, uuid)
         if volume is None:
-            raise HostError(f"The volume {_path(store, uuid)} is lost.")
+            raise HostError(f"The volume {full_name(store, uuid)} is lost.")
         return listing, volume
 
     def _unheld(self, store: str, uuid: str) -> LogicalVolume:
         listing, volume = self._existing(store, uuid)
         if _READY_TAG in volume.tags:
-            raise HostError(f"{_path(store, uuid)} is its holder's.")
+            raise HostError(f"{full_name(store, uuid)} is its holder's.")
         _check_idle(store, listing, volume)
         return volume
 
@@ -164,10 +167,6 @@ class LvmActions(VolumeActions):
             if tags and self._tag not in tags:
                 return f"another host uses it too: {volume.lv_name} has the tag {tags[0]}, not {self._tag}"
         return None
-
-
-def _path(store: str, uuid: str) -> str:
-    return f"{store}/{PREFIX}{uuid}"
 
 
 def _volume(found: LogicalVolume) -> Volume:

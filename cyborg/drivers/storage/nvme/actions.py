@@ -26,7 +26,8 @@ from cyborg.host.pci import Function
 
 _EXIT_FAILURE_MODE = 1
 _STEP_SECONDS = 2
-_LEAST_PIECE, _LARGEST_PIECE = 1 << 20, 256 << 20
+_MIB = 1024 * 1024
+_PIECES, _LARGEST_PIECE = 64, 256 * _MIB
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,5 +227,6 @@ class NvmeActions:
 
 
 def _pieces(size: int, offset: int, seconds: float) -> Iterator[int]:
-    length = min(max(size >> 26 << 20, _LEAST_PIECE), _LARGEST_PIECE)
+    # In whole MiB, and small enough for a slow disk's progress to show.
+    length = min(max(size // _PIECES // _MIB * _MIB, _MIB), _LARGEST_PIECE)
     return pieces(size - offset, length, min(_STEP_SECONDS, seconds / 2))

@@ -94,7 +94,7 @@ class NvmeDriver(PassthroughDriver):
         self._actions = machine.privileged(self.name, NvmeActions(self.name, machine))
         self._ledger = DiskLedger(conf, machine.kernel)
         # Disks that are in no ledger yet, by ids and serial number, so that scans run no tool.
-        self._strangers: dict[tuple[str, str], DiskRecord] = {}
+        self._unrecorded: dict[tuple[str, str], DiskRecord] = {}
 
     def delegation_terms(self, function: pci.Function) -> DelegationTerms | None:
         spec = self.spec_for(function)
@@ -131,7 +131,7 @@ class NvmeDriver(PassthroughDriver):
         record = self._ledger.record(function, serial) if serial else None
         if record is None and live_serial and not report.problem:
             try:
-                record = self._stranger(function, live_serial)
+                record = self._identified(function, live_serial)
                 self._ledger.name_imported(function, live_serial, record)
             except HostError as error:
                 report.fault = str(error).rstrip(".")
@@ -271,7 +271,7 @@ class NvmeDriver(PassthroughDriver):
         if expected not in (None, serial):
             raise DeviceUnavailable(f"{address} is now the disk {quoted(serial)}, not {quoted(expected)}.")
         if self._ledger.is_imported(function):
-            self._ledger.name_imported(function, serial, self._stranger(function, serial))
+            self._ledger.name_imported(function, serial, self._identified(function, serial))
         return DiskTarget(address, serial, _STEP_TIMEOUT)
 
     def _examine_regions(self, device: DeviceReport, target: DiskTarget, firmware: str) -> None:
@@ -322,11 +322,11 @@ class NvmeDriver(PassthroughDriver):
             self._ledger.record_host_use(function, serial, use)
         return self._ledger.was_used_by_host(function, serial)
 
-    def _stranger(self, function: pci.Function, serial: str) -> DiskRecord:
-        if (key := (function.ids, serial)) not in self._strangers:
+    def _identified(self, function: pci.Function, serial: str) -> DiskRecord:
+        if (key := (function.ids, serial)) not in self._unrecorded:
             identity = self._actions.identify(DiskTarget(str(function.address), serial, _STEP_TIMEOUT))
-            self._strangers[key] = DiskRecord(str(function.address), identity.model, identity.methods)
-        return self._strangers[key]
+            self._unrecorded[key] = DiskRecord(str(function.address), identity.model, identity.methods)
+        return self._unrecorded[key]
 
     def _why_not_one_disk(self, function: pci.Function, controller: Controller | None) -> str | None:
         """All that a tenant gets must be erased, and nothing else may be."""

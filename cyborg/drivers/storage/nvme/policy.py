@@ -1,8 +1,9 @@
 """Which erase a disk gets."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from typing import Final
 
 from cyborg.drivers.support import device_spec
@@ -38,20 +39,14 @@ _ACTIONS = {"auto": {*EraseMethod}, "sanitize": {*SANITIZE_ACTIONS}, "zero": {Er
 _STRATEGIES = {"auto": {*EraseMethod}, "crypto": _CRYPTO, "block": {*EraseMethod} - _CRYPTO}
 
 MAX_TIMEOUT: Final = 7 * 86400
-
-
-def _seconds(value: object) -> int:
-    if not re.fullmatch("[0-9]{1,6}", digits := str(value).strip()) or not 1 <= int(digits) <= MAX_TIMEOUT:
-        raise ValueError(f"must be a whole number of seconds from 1 to {MAX_TIMEOUT}")
-    return int(digits)
-
-
-SPEC_KEYS: Final = {
+SPEC_KEYS: Final[Mapping[str, device_spec.Parser]] = {
     "clear_action": device_spec.one_of(*_ACTIONS),
     "clear_strategy": device_spec.one_of(*_STRATEGIES),
     "clean_unasked": device_spec.boolean,
     "erase_after_move": device_spec.boolean,
-    "cleanup_timeout": _seconds,
+    "cleanup_timeout": partial(
+        device_spec.count, least=1, most=MAX_TIMEOUT, what="a whole number of seconds"
+    ),
     "allow_unerased_memory": device_spec.boolean,
 }
 

@@ -22,6 +22,7 @@ from cyborg.drivers.storage.volume_actions import (
     Store,
     Volume,
     VolumeActions,
+    full_name,
     removal_timeout,
     uuid_in,
 )
@@ -133,7 +134,7 @@ class SpdkActions(VolumeActions):
         found, settings = self._existing(store, uuid), self._settings[store]
         settings.checked_export(export, host_nqn)
         if not found.is_ready:
-            raise HostError(f"{store}/{PREFIX}{uuid} is not zeroed yet.")
+            raise HostError(f"{full_name(store, uuid)} is not zeroed yet.")
         exports = Exports(self._targets[store])
         if export is Export.NVMEOF and host_nqn and settings.listener:
             info = exports.add_nvmeof(uuid, found.bdev.name, host_nqn, settings.listener)
@@ -190,11 +191,11 @@ class SpdkActions(VolumeActions):
         found = self._unheld(store, uuid)
         node = self._nbd_of(store, found) or self._connect_nbd(store, found)
         if not re.fullmatch("/dev/nbd[0-9]+", node):
-            raise HostError(f"SPDK has {store}/{PREFIX}{uuid} on something that is no NBD device.")
+            raise HostError(f"SPDK has {full_name(store, uuid)} on something that is no NBD device.")
         with self._kernel.open_block(self._kernel.dev / node.removeprefix("/dev/")) as device:
             # It gets its size a moment after SPDK answers, and can go to another volume until it is open.
             if device.size != found.size or self._nbd_of(store, found) != node:
-                raise InUse(f"{node} does not show {store}/{PREFIX}{uuid}.")
+                raise InUse(f"{node} does not show {full_name(store, uuid)}.")
             yield device
 
     def _why_not_erasable(self, store: str, stack: Sequence[Bdev]) -> str | None:
@@ -290,12 +291,12 @@ class SpdkActions(VolumeActions):
 
     def _existing(self, store: str, uuid: str) -> _Found:
         if (found := self._find(store, uuid)) is None:
-            raise HostError(f"The volume {store}/{PREFIX}{uuid} is lost.")
+            raise HostError(f"The volume {full_name(store, uuid)} is lost.")
         return found
 
     def _unheld(self, store: str, uuid: str) -> _Found:
         if (found := self._existing(store, uuid)).is_ready:
-            raise HostError(f"{store}/{PREFIX}{uuid} is its holder's.")
+            raise HostError(f"{full_name(store, uuid)} is its holder's.")
         if reason := self._why_busy(store, found, Exports(self._targets[store])):
             raise InUse(reason)
         return found
@@ -308,4 +309,4 @@ class SpdkActions(VolumeActions):
         # We put it on NBD only while it is unready.
         if found.is_ready and (node := self._nbd_of(store, found)):
             uses.append(f"somebody has it on {node}")
-        return f"{store}/{PREFIX}{found.uuid} is in use: {uses[0]}." if uses else None
+        return f"{full_name(store, found.uuid)} is in use: {uses[0]}." if uses else None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Final, Self
 
@@ -51,7 +52,7 @@ class StoreSettings:
                 "trtype": given.get("transport", "tcp").upper(),
                 "adrfam": f"IPv{address.version}",
                 "traddr": str(address),
-                "trsvcid": given.get("listen_port", "4420"),
+                "trsvcid": str(given.get("listen_port", 4420)),
             }
         return cls(
             given.get("socket", "var/tmp/spdk.sock"), exports, listener, given.get("allow_unflushed", False)
@@ -104,18 +105,12 @@ def _listen_address(value: object) -> ipaddress.IPv4Address | ipaddress.IPv6Addr
     return address
 
 
-def _port(value: object) -> str:
-    if not re.fullmatch("[1-9][0-9]{0,4}", digits := str(value).strip()) or int(digits) > 0xFFFF:
-        raise ValueError("must be a whole number from 1 to 65535")
-    return digits
-
-
 SPEC_KEYS: Final[Mapping[str, device_spec.Parser]] = {
     "lvstore": store_name(_LONGEST_NAME),
     "socket": _socket,
     "exports": _exports,
     "transport": device_spec.one_of("tcp", "rdma"),
     "listen_address": _listen_address,
-    "listen_port": _port,
+    "listen_port": partial(device_spec.count, least=1, most=0xFFFF),
     "allow_unflushed": device_spec.boolean,
 }
