@@ -6,14 +6,10 @@ import fnmatch
 import importlib
 import os
 import socket
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any, Final
-
-import psutil
-import pyudev
 
 from cyborg.host import registers, tools
 from cyborg.host.blocks import BlockDevice
@@ -132,6 +128,9 @@ class Kernel:
 
     def has_address(self, interface: str, *, link_local: bool) -> bool:
         """With `link_local`, the IPv6 address that any interface gets by itself counts too."""
+        # Most hosts have no delegated interface that is up, and are spared the library's memory.
+        import psutil
+
         listed = psutil.net_if_addrs()
         if interface not in listed and interface not in psutil.net_if_stats():
             # sysfs shows another network namespace than ours.
@@ -146,36 +145,10 @@ class Kernel:
 
         It gets the address of a function whose driver or mdevs have changed, and None for anything else.
         """
-        monitor, stopping = _monitor(), threading.Event()
+        # The privileged helper never watches, so it does not load pyudev.
+        from cyborg.host import events
 
-        def listen() -> None:
-            nonlocal monitor
-            while not stopping.is_set():
-                try:
-                    if (event := monitor.poll(timeout=1)) is None:
-                        continue
-                except OSError:
-                    # A burst, as when many VFs are made, overflows the socket and loses events.
-                    monitor, event = _monitor(), None
-                on_event(None if event is None else _function_of(event))
-
-        threading.Thread(target=listen, name="device events", daemon=True).start()
-        return stopping.set
-
-
-def _monitor() -> pyudev.Monitor:
-    # The kernel's own events arrive with or without udevd.
-    monitor = pyudev.Monitor.from_netlink(pyudev.Context(), "kernel")
-    for subsystem in ("pci", "mdev"):
-        monitor.filter_by(subsystem)
-    monitor.start()
-    return monitor
-
-
-def _function_of(event: pyudev.Device) -> str | None:
-    if event.subsystem == "mdev":
-        return Path(event.device_path).parent.name
-    return event.sys_name if event.action in ("bind", "unbind") else None
+        return events.watch(on_event)
 
 
 def read(attribute: Path) -> str | None:

@@ -83,10 +83,10 @@ def slow(*case):
         slow(hosts.intel_nics, (1, 2), (2, 16), Cost(10, 0)),
         slow(hosts.mdevs, (1, 2), (4, 32), Cost(0, 0)),
         slow(hosts.mig_slices, (1,), (4,), Cost(0, 0)),
-        # No other controller may have the disk's serial number.
-        slow(hosts.disks, (1,), (4,), Cost(3 * 9, 0)),
-        # A volume is in the host's report, which the conductor follows device by device.
+        # These two change the host's report, which the conductor follows device by device.
         slow(hosts.volume_groups, (1,), (4,), Cost(0, 3 * 2)),
+        # And no other controller may have the disk's serial number.
+        slow(hosts.disks, (1,), (4,), Cost(3 * 9, 3 * 2)),
     ],
 )
 def test_a_bind_and_its_release_cost_no_more_on_a_larger_host(site, monkeypatch, make, small, large, allowed):
