@@ -43,7 +43,8 @@ def token(path: Path) -> str:
 def write(path: Path, api_url: str, placement_url: str, token: str | None) -> None:
     cloud = {
         "auth_type": "admin_token",
-        "auth": {"token": token or _ANY_TOKEN, "endpoint": f"{api_url}/v2"},
+        # Of the clients, only osc-placement ignores the overrides and uses this endpoint.
+        "auth": {"token": token or _ANY_TOKEN, "endpoint": placement_url},
         "accelerator_endpoint_override": f"{api_url}/v2",
         "placement_endpoint_override": placement_url,
     }

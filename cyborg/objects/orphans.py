@@ -46,9 +46,8 @@ class Orphan:
             return f"It may be the holder that its host has a record of. {discard}"
         if self.may_be_server:
             return "It may be a server that has the device, so keep the allocation until the server has left."
-        return (
-            f"If it is not being bound now, and not even a stopped VM has the device, run '{self._command}'."
-        )
+        condition = "If it is not being bound now, and not even a stopped VM has the device"
+        return f"{condition}, run '{self._command}'{'' if self.is_unbound_claim else ', from osc-placement'}."
 
     @property
     def _command(self) -> str:

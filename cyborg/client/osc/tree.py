@@ -207,7 +207,7 @@ def _holders(holders: Sequence[Mapping[str, Any]], unit: str, unallocated: set[s
             "kind": "holder",
             "uuid": one["request_uuid"],
             "name": f"{'claim' if one['standalone'] else 'server'} {one['instance_uuid']}",
-            "what": _part(one),
+            "what": ": ".join(filter(None, (one.get("consumer_name"), _part(one)))),
             "capacity": f"{one['amount'] or 1}{unit} {'held' if one['handle_type'] else 'awaited'}",
             "state": one["state"] + ", no allocation" * (one["instance_uuid"] in unallocated),
         }

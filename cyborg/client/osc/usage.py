@@ -1,6 +1,7 @@
 """openstack accelerator usage list"""
 
 import argparse
+from datetime import datetime, timedelta
 from typing import Any
 
 import openstack.exceptions
@@ -15,7 +16,7 @@ from cyborg.objects.profiles import SIZED_CLASSES
 
 _OF_RECORDS = (
     *("project_id", "consumer_uuid", "device", "model", "resource_class", "amount", "started_at", "ended_at"),
-    *("device_profile_name", "standalone", "hostname", "device_uuid", "request_uuid", "uuid"),
+    *("device_profile_name", "standalone", "hostname", "device_uuid", "request_uuid", "uuid", "seconds"),
 )
 _OF_SUMS = ("project_id", "resource_class", "hours", "unit", "since", "until")
 _IN_A_TABLE = 100
@@ -59,7 +60,10 @@ class ListUsage(PagedLister):
         records = self.listed(limit, query, self.cyborg.at("2.8"))
         if not records:
             self.tell(_NONE)
-        rows = [{**one, "device": names.device_name(one["hostname"], one["address"])} for one in records]
+        rows = [
+            {**one, "device": names.device_name(one["hostname"], one["address"]), "seconds": _seconds(one)}
+            for one in records
+        ]
         if is_brief(parsed_args):
             return ("holder", "device", "from (UTC)", "to (UTC)"), list(map(_brief, rows))
         return _OF_RECORDS, [[row[name] for name in _OF_RECORDS] for row in rows]
@@ -127,8 +131,20 @@ def _short(time: str | None) -> str:
     return (time or "").removesuffix("+00:00").replace("T", " ")
 
 
+def _seconds(record: dict[str, Any]) -> int | None:
+    if record["ended_at"] is None:
+        return None
+    start, end = (datetime.fromisoformat(record[name]) for name in ("started_at", "ended_at"))
+    return int((end - start).total_seconds())
+
+
 def _brief(row: dict[str, Any]) -> list[object]:
     what = f"{row['amount']} GB" if row["resource_class"] in SIZED_CLASSES else row["resource_class"]
     holder = [row["consumer_uuid"], f"of {row['project_id'] or 'no project'}"]
     device = [row["device"], f"{what}, {row['model']}"]
-    return [Lines(holder, holder), Lines(device, device), _short(row["started_at"]), _short(row["ended_at"])]
+    end = (
+        ["still held"]
+        if row["seconds"] is None
+        else [_short(row["ended_at"]), f"after {timedelta(seconds=row['seconds'])}"]
+    )
+    return [Lines(holder, holder), Lines(device, device), _short(row["started_at"]), Lines(end, end)]

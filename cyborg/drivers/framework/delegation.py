@@ -201,7 +201,9 @@ class BusSurvey:
             if member.vf_count() and (member is not function or owner.terms.spec.num_vfs is None):
                 return f"{member.address} has virtual functions, which cannot be offered together with it"
         if others := self._undelegated_in_group(function, owner):
-            return f"{others[0]} shares its IOMMU group and is not delegated whole to {owner.driver.name}"
+            return (
+                f"{others[0]} shares its IOMMU group, so {owner.driver.name} needs a device_spec for it too"
+            )
         for member in self.group_of(function):
             needs_reset = member is not function and not member.is_companion
             if needs_reset and not (member.can_reset() or owner.terms.spec.allow_no_reset):

@@ -49,6 +49,9 @@ def test_a_claim_made_with_the_printed_commands_survives_a_kill_and_a_restart(tm
         assert local.placement.consumers(request["device_rp_uuid"]) == [claim]
         (listed,) = json.loads(local.paste("openstack accelerator claim list -f json"))
         shown = json.loads(local.paste(f"openstack accelerator claim show {claim} -f json"))
+        assert request["device_rp_uuid"] in local.paste(
+            f"openstack resource provider allocation show {claim}"
+        )
         assert (listed["uuid"], shown["state"], shown["addresses"]) == (claim, "Bound", [address])
 
         local.paste(f"openstack accelerator claim delete {claim}")

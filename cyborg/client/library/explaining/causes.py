@@ -14,6 +14,7 @@ HELD_BACK: Final = "held_back"
 FREE: Final = "free"
 CAUSES: Final = (*map(str, Reason), HELD_BACK, FREE)
 _PHRASES: Mapping[str, str] = {
+    Reason.DISABLED: "drained or disabled",
     Reason.SILENT: "on a host whose agent is silent",
     Reason.PRIVATE_IMAGE: "running a tenant's private image",
     Reason.CLEANING: "being cleaned",

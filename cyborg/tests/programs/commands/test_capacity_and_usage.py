@@ -36,7 +36,8 @@ def test_an_operator_sees_what_is_left_and_who_had_the_rest(site, openstack):
     for chosen in ("--device cn1:3B:00.0", f"--device cn1_{GPU}", f"--device {device_at(site)['uuid']}"):
         assert [one["consumer_uuid"] for one in openstack.json(f"usage list {chosen}")] == [server]
     tables = [openstack.run(f"usage list {more}") for more in ("", "--sum --by month --since 2020-01-01")]
-    assert server in tables[0]
+    assert all(text in tables[0] for text in (server, "after 1:30:00", "still held"))
+    assert [one["seconds"] for one in openstack.json("usage list")] == [None, 5400]
     assert all(len(line) <= 120 for table in tables for line in table.splitlines())
     rows = csv.DictReader(openstack.run("usage list --sum --since 2020-01-01 -f csv").splitlines())
     assert [(one["project_id"], float(one["hours"])) for one in rows] == [("'=1+1", 1), ("blue", 1.5)]

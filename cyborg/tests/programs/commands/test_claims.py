@@ -86,8 +86,9 @@ def test_a_claim_is_named_by_its_profile_or_its_device_while_that_is_unambiguous
     site.admin.profile("gpu", {"resources:CUSTOM_PCI": "1"})
     node = site.node(cards=[gpu(), gpu(OTHER_GPU)])
     site.run()
-    first = openstack.json("claim create gpu")
+    first = openstack.json("claim create gpu --name training")
     assert openstack.json("claim show gpu") == first
+    assert "training: PCI" in openstack.run("device tree")
     second = openstack.json("claim create gpu")
     refusal = openstack.refusal("claim delete gpu")
     assert all(text in refusal for text in ("could be 2 claims", first["uuid"], second["uuid"]))

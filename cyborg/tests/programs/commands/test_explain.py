@@ -88,7 +88,10 @@ def test_each_provider_is_counted_under_what_keeps_it_out(site, openstack, expla
         "full": 1,
         "held_back": 1,
     }
-    assert "CUSTOM_PCI: 1 held back in Placement; 1 disabled; 1 on a host whose agent" in found["answer"]
+    assert (
+        "CUSTOM_PCI: 1 held back in Placement; 1 drained or disabled; 1 on a host whose agent"
+        in found["answer"]
+    )
     assert f"1 full; 1 without the required trait {A100}." in found["answer"]
     assert f"cn1_{leaked} is held back because Placement has 1 of it allocated" in found["answer"]
 

@@ -106,5 +106,5 @@ def test_claims_fill_the_fleet_and_are_listed(site, openstack, fleet, listed_acr
     assert "not listed in a fleet this large (there are 1)" in openstack.call("claim list").errors
     openstack.run(f"claim delete {killed}")
     openstack.run("claim create gpu")
-    assert "CUSTOM_PCI: 7 full; 1 disabled." in openstack.refusal("claim create gpu")
+    assert "CUSTOM_PCI: 7 full; 1 drained or disabled." in openstack.refusal("claim create gpu")
     assert listed_across_hosts == []
