@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from cyborg.db.device_state import is_in_state
-from cyborg.db.models import Deployable, Device, Host, Operation, Record, Request
+from cyborg.db.models import Attribute, Deployable, Device, Host, Operation, Record, Request
 from cyborg.objects.errors import Invalid, quoted
 from cyborg.objects.states import DeviceState
 
@@ -19,6 +19,8 @@ S = TypeVar("S", bound="sa.Select[*tuple[Any, ...]]")
 Filters = Mapping[str, object]
 
 _IS_STANDALONE = Request.instance_uuid.is_not(None) & ~Request.of_server
+# Their lists join the tables that they belong to.
+_JOINED = (Attribute, Deployable, Device, Operation)
 # Fields that the API shows under another name, or takes from another table.
 _BORROWED: Mapping[type[Record], Mapping[str, Any]] = {
     Device: {"hostname": Host.hostname},
@@ -62,15 +64,22 @@ def narrow(
     page: Page,
     *allowed: sa.ColumnElement[bool],
 ) -> S:
-    query = query.where(*allowed, *conditions(table, filters))
     keys = [_column(table, field) for field in dict.fromkeys((page.sort_key, "id"))]
+    order, chosen = (
+        [key.desc() if page.descending else key for key in keys],
+        [*allowed, *conditions(table, filters)],
+    )
     if page.marker is not None:
-        if (
-            last := session.execute(sa.select(*keys).where(table.uuid == page.marker, *allowed)).first()
-        ) is None:
+        marker = sa.select(*keys).where(table.uuid == page.marker, *allowed)
+        if (last := session.execute(marker).first()) is None:
             raise Invalid(f"The marker {quoted(page.marker)} was not found.")
-        query = query.where(_after(keys, last, descending=page.descending))
-    return query.order_by(*(key.desc() if page.descending else key for key in keys)).limit(page.limit)
+        chosen.append(_after(keys, last, descending=page.descending))
+    if page.limit and table in _JOINED and not _BORROWED.get(table, {}).keys() & {*filters, page.sort_key}:
+        # Given the joins too, MariaDB would start from the smallest table, and sort the whole fleet.
+        own = [] if query.whereclause is None else [query.whereclause]
+        ids = sa.select(table.id).where(*own, *chosen).order_by(*order).limit(page.limit).subquery()
+        return query.join(ids, ids.c.id == table.id).order_by(*order)
+    return query.where(*chosen).order_by(*order).limit(page.limit)
 
 
 def _after(keys: Sequence[Any], values: Sequence[Any], *, descending: bool) -> Any:

@@ -26,6 +26,7 @@ from cyborg.objects.rules.supply import Supply
 from cyborg.objects.states import HOLDING_STATES, HandleState
 
 _ATTEMPTS = 3
+_FEW_DEVICES = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,8 +141,11 @@ def hosts(queries: Queries, search: HostSearch, page: Page, now: datetime) -> Se
         query = query.where(Host.is_drained() if search.is_drained else Host.drained_at.is_(None))
     if search.is_up is not None:
         query = query.where(Host.is_alive(now) if search.is_up else Host.is_down(now))
-    if chosen := [*conditions(Device, search.of_devices), *([attention.may_match()] if attention else [])]:
+    if attention:
+        chosen = (*conditions(Device, search.of_devices), attention.may_match())
         query = query.where(Host.id.in_(sa.select(Device.host_id).where(*chosen)))
+    elif search.of_devices:
+        query = query.where(_has_device(queries, search.of_devices))
 
     def read(part: Page) -> Sequence[Host]:
         with queries.session() as session:
@@ -152,6 +156,17 @@ def hosts(queries: Queries, search: HostSearch, page: Page, now: datetime) -> Se
         return [one for one in found if one.id in ids]
 
     return sifted(page, read, with_devices, lambda host: host.uuid) if attention else read(page)
+
+
+def _has_device(queries: Queries, filters: Filters) -> sa.ColumnElement[bool]:
+    """Few devices lead to their hosts. If there are many, a page is soon filled by trying each host."""
+    matching = sa.select(Device.host_id).where(*conditions(Device, filters))
+    with queries.session() as session:
+        host_ids = session.scalars(matching.limit(_FEW_DEVICES + 1)).all()
+    if len(host_ids) <= _FEW_DEVICES:
+        return Host.id.in_(set(host_ids))
+    # MariaDB would turn an EXISTS into a list of all those devices.
+    return matching.where(Device.host_id == Host.id).limit(1).scalar_subquery().is_not(None)
 
 
 def _devices_of(queries: Queries, search: HostSearch, host_ids: list[HostId]) -> list[DeviceRow]:

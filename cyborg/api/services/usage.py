@@ -23,6 +23,7 @@ from cyborg.objects.periods import DAY, Interval, split
 _LONGEST_DAYS = 3660
 _MOST_PERIODS = 400
 _MOST_FIGURES = 200_000
+_BY_PROJECT_AND_START = "FORCE INDEX (ix_usage_record_project_id_started_at)"
 _CONSUMER_NAME = (
     sa.select(Request.consumer_name)
     .where(Request.uuid == UsageRecord.request_uuid, UsageRecord.ended_at.is_(None))
@@ -61,6 +62,10 @@ def records(
     if since or until:
         # The index on that time then leads straight to the period.
         page = replace(page, sort_key="started_at")
+        if filters.keys() <= {"project_id"} and (filters or not caller.is_admin):
+            # MariaDB would read all of the project's later records first.
+            for dialect in ("mysql", "mariadb"):
+                query = query.with_hint(UsageRecord.__table__, _BY_PROJECT_AND_START, dialect)
     with queries.session() as session:
         query = query.where(*_chosen(session, filters))
         query = narrow(session, query, UsageRecord, {}, page, usage_visible_to(caller))

@@ -176,8 +176,9 @@ class Leftovers:
         return used
 
     def _summaries(self, resources: str, in_tree: str | None) -> Any:
-        where = {"in_tree": in_tree, "limit": "1"} if in_tree else {}
-        query = {"resources": resources, "required": names.OWNER_TRAIT, **where}
+        # Placement looks for a trait in the whole fleet, even when it is given one host.
+        where = {"in_tree": in_tree, "limit": "1"} if in_tree else {"required": names.OWNER_TRAIT}
+        query = {"resources": resources, **where}
         try:
             return self._placement.call("GET", "/allocation_candidates", **query)["provider_summaries"]
         except ClaimError as error:

@@ -43,18 +43,36 @@ class Survey:
         )
 
     def _read_roots(self, **query: str) -> Roots:
-        found = []
+        if self._root_uuids and "resources" in query:
+            return self._with_room(query["resources"], query.get("required"))
+        return {
+            one["uuid"]: one["root_provider_uuid"]
+            for where in [{"in_tree": uuid} for uuid in self._root_uuids] or [{}]
+            for one in self._ask("/resource_providers", **where, **query).get("resource_providers", ())
+        }
+
+    def _with_room(self, resources: str, traits: str | None) -> Roots:
+        """Placement would search the whole fleet for the traits, and its list of providers for room too."""
+        wanted = traits.split(",") if traits else []
+        required = {one for one in wanted if not one.startswith("!")}
+        forbidden = {one.removeprefix("!") for one in wanted if one.startswith("!")}
+        found = {}
+        for root_uuid in self._root_uuids:
+            answer = self._ask("/allocation_candidates", resources_0=resources, in_tree_0=root_uuid)
+            for (uuid,) in (one["allocations"] for one in answer.get("allocation_requests", ())):
+                has = set(answer["provider_summaries"][uuid]["traits"])
+                if required <= has and not forbidden & has:
+                    found[uuid] = root_uuid
+        return found
+
+    def _ask(self, path: str, **query: str) -> Any:
         try:
-            for where in [{"in_tree": uuid} for uuid in self._root_uuids] or [{}]:
-                found += self.placement.call("GET", "/resource_providers", **where, **query)[
-                    "resource_providers"
-                ]
+            return self.placement.call("GET", path, **query)
         except ClaimError as error:
             # Placement has never heard of a class or a trait.
             if error.status == 400:
                 return {}
             raise
-        return {one["uuid"]: one["root_provider_uuid"] for one in found}
 
     def _read_capacity(self, **query: str) -> list[Any]:
         return [

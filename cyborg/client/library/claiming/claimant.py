@@ -84,7 +84,7 @@ class Claimant:
         if not host and large_fleet.is_large(self._cyborg):
             if claim := self._search_examples(settings):
                 return claim
-        # The nearest device may not be among those candidates, and a survey of one host is short.
+        # The nearest device may not be among Placement's candidates, and a survey of one host is short.
         elif len(self._groups) <= _MOST_GROUPS_FOR_PLACEMENT and not self._attempt.adds_to:
             allocations = Allocations(self._placement)
             choices = allocations.candidates(self._groups, allocations.root_named(host) if host else None)

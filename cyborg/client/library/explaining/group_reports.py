@@ -128,7 +128,7 @@ class Reporter:
     def _needs_a_pool(self, group: profiles.Group, too_small: Sequence[ListedProvider]) -> bool:
         (amount,) = profiles.resources(group).values()
         cards = [one for one in too_small if one.stock["sizes"] is None and one.stock["step"] is None]
-        roots = self._survey.roots(required=names.OWNER_TRAIT) if cards[1:] else {}
+        roots = self._survey.roots() if cards[1:] else {}
         totals = Counter[str]()
         for card in (one for one in cards if one.uuid in roots):
             totals[roots[card.uuid]] += card.stock["total"]

@@ -38,7 +38,7 @@ def listed_across_hosts(site, monkeypatch):
 
     def recording(request):
         response = answer(request)
-        if response.status_code == 200 and not {*request.GET} & {"in_tree", "name"}:
+        if response.status_code == 200 and not {*request.GET} & {"in_tree", "in_tree_0", "name"}:
             listed.extend(
                 [*response.json.get("resource_providers", ()), *response.json.get("provider_summaries", ())]
             )
