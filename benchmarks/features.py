@@ -4,6 +4,7 @@ The client, the services and the simulated hosts share one process, whose CPU ti
 """
 
 import argparse
+import logging
 import statistics
 import tempfile
 import time
@@ -198,5 +199,6 @@ if __name__ == "__main__":
     given = parser.parse_args().names
     if unknown := set(given) - _FEATURES.keys():
         parser.error(f"There is no feature {unknown.pop()!r}.")
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory(prefix="cyborg-features-") as scratch:
         run(Path(scratch), given or list(_FEATURES))
