@@ -12,7 +12,8 @@ upgrade:
     - In a fleet of more than 2,000 providers, ``claim list`` only warns of claims that have an allocation and no request.
       Add ``--host``, or run ``cyborg-manage audit``, to see them.
     - ``device tree`` has rows of the new kinds ``allocation`` and ``unknown_holder``, so a script should choose rows by
-      ``kind``.
+      ``kind``. A device's ``state`` now says why it is off offer, in every format. A script that needs the single word,
+      such as ``available`` or ``error``, should read the new column ``device_state``.
     - A host cannot be drained while a conductor of release 19 runs, so drain its devices by name meanwhile. The devices
       that release 19's ``device drain --host`` disabled count as disabled one by one. Lift that with
       ``device undrain DEVICE...``.

@@ -17,7 +17,18 @@ from cyborg.objects.orphans import Orphan
 from cyborg.objects.states import DeviceState, DeviceStatus
 
 _BRIEF = ("name", "what", "capacity", "state")
-_LONG = (*_BRIEF, "health", "place", "kind", "uuid", "parent_uuid", "numa_node", "pcie_path", "serial")
+_LONG = (
+    *_BRIEF,
+    "health",
+    "place",
+    "kind",
+    "uuid",
+    "parent_uuid",
+    "numa_node",
+    "pcie_path",
+    "serial",
+    "device_state",
+)
 # Seconds. The tree is wanted most when something is down.
 _PLACEMENT_TIME = 20
 Row = dict[str, Any]
@@ -113,8 +124,7 @@ def _remarks(hosts: Sequence[Any], mismatches: Mismatches) -> Iterator[str]:
 
 
 def _flattened(row: Row, parent: str | None, branch: str, stem: str, *, is_drawn: bool) -> Iterator[Row]:
-    drawn = {"name": branch + row["name"], "state": row.get("summary", row.get("state", ""))}
-    yield {**row, **(drawn if is_drawn else {}), "parent_uuid": parent or ""}
+    yield {**row, "name": branch * is_drawn + row["name"], "parent_uuid": parent or ""}
     children = row.get("children", ())
     for number, child in enumerate(children, 1):
         fork, below = ("`- ", "   ") if number == len(children) else ("|- ", "|  ")
@@ -135,8 +145,7 @@ def _host(host: Mapping[str, Any], mismatches: Mismatches) -> Row:
         "uuid": host["uuid"],
         "name": host["hostname"],
         "what": "host" if host["name"] == host["hostname"] else f"host of agent {host['name']}",
-        "state": host["state"],
-        "summary": "; ".join([host["state"], *([with_reason("drained", drain["reason"])] if drain else [])]),
+        "state": "; ".join([host["state"], *([with_reason("drained", drain["reason"])] if drain else [])]),
         "children": [*pools, *by_pool[None]],
     }
 
@@ -156,17 +165,15 @@ def _place(device: Mapping[str, Any]) -> str:
 def _device(node: Mapping[str, Any], mismatches: Mismatches) -> Row:
     device = node["device"]
     deployables = [_deployable(one, _mismatch(one, mismatches)) for one in node["deployables"]]
-    state, health = device["device_state"], device["health"]
-    if device["status"] != DeviceStatus.ENABLED:
-        state = with_reason(f"{state}, disabled", device["disabled_reason"])
+    health = device["health"]
     row = {
         "kind": "device",
         "uuid": device["uuid"],
         "name": node["address"],
         "what": f"{device['type']} {device_words.model(device)}"
         + ", Nova's" * (device.get("owner") == "nova"),
-        "state": state,
-        "summary": device_words.summary(device),
+        "state": device_words.summary(device),
+        "device_state": device["device_state"],
         "serial": device.get("serial") or "",
         "health": with_reason(health["status"], health["reason"]),
         "place": _place(device),

@@ -58,7 +58,8 @@ def test_the_tree_shows_hosts_cards_slices_and_holders(site, openstack):
     assert (rows[5][1], rows[6][1].startswith("MIG 20gb/")) == ("GPU NVIDIA A100", True)
 
     host, card, holder = openstack.json("device tree --disabled")
-    assert (card["name"], card["state"]) == (GPU, f"allocated, disabled: {REASON}")
+    assert (card["state"], card["device_state"]) == (f"allocated; disabled: {REASON}", "allocated")
+    assert card["name"] == GPU
     assert [one["parent_uuid"] for one in (host, card, holder)] == ["", host["uuid"], card["uuid"]]
     for filters in ("--host cn2", f"--device cn2_{GPU}", "--type gpu --limit 1", "--marker cn1 --limit 1"):
         assert [one["name"] for one in openstack.json(f"device tree {filters}")] == [
