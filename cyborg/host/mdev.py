@@ -40,14 +40,15 @@ def children_of(parent: Function) -> list[str]:
     return [uuid for name in types_of(parent) for uuid in names_in(type_path(parent, name) / "devices")]
 
 
-def uuids(kernel: Kernel) -> set[str]:
-    return set(names_in(kernel.sys / _DEVICES))
+def exists(kernel: Kernel, uuid: str) -> bool:
+    """Raises OSError if that cannot be told."""
+    return is_there(kernel.sys / _DEVICES / uuid)
 
 
 def find(kernel: Kernel, uuid: str) -> Mdev | None:
-    path = kernel.sys / _DEVICES / uuid
-    if not is_there(path):
+    if not exists(kernel, uuid):
         return None
+    path = kernel.sys / _DEVICES / uuid
     return Mdev(
         path, path.resolve().parent.name, link_name(path / "mdev_type"), link_name(path / "iommu_group")
     )

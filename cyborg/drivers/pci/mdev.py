@@ -112,8 +112,7 @@ class MdevDriver(FunctionDriver):
         ours = {key for key in prepared if _type_of(key) == mdev_type}
         # Those of a stopped server may be gone for now, and need their room again.
         with self._alone(str(parent.address)):
-            existing = mdev.uuids(self.machine.kernel) if prepared else set()
-            absent = [key for key, one in prepared.items() if one.uuid not in existing]
+            absent = [key for key, one in prepared.items() if not mdev.exists(self.machine.kernel, one.uuid)]
             available = mdev.available(parent, mdev_type)
         spare = min(
             available - sum(key in ours for key in absent),
