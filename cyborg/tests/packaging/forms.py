@@ -1,5 +1,6 @@
 """The sdist, the wheel and the git URL of the working tree, and pip to install them."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -67,7 +68,8 @@ class Forms:
         places = ("--python", sys.executable, "--out-dir", self._directory)
         run(UV, "build", option, *places, cwd=tree / self._project)
         (built,) = self._directory.glob(pattern)
-        return built.as_uri()
+        # pip keeps the wheel that it has built from an sdist by its URL, and an earlier run had this path.
+        return f"{built.as_uri()}#sha256={hashlib.sha256(built.read_bytes()).hexdigest()}"
 
 
 def install_plugin(venv, url, target):

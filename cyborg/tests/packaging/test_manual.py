@@ -4,6 +4,7 @@ import runpy
 import sys
 import tarfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -15,7 +16,7 @@ from cyborg.tests.packaging.forms import Forms, run, sources
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
     directory = tmp_path_factory.mktemp("sdist")
-    with tarfile.open(Forms(directory).sdist().removeprefix("file://")) as sdist:
+    with tarfile.open(urlsplit(Forms(directory).sdist()).path) as sdist:
         sdist.extractall(directory / "unpacked")
     (tree,) = (directory / "unpacked").iterdir()
     return tree
