@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import pytest
 
+from cyborg.host import mdev, pci
 from cyborg.sim.hardware.nic.port import set_link
+from cyborg.tests.drivers import nvidia_cards
 from cyborg.tests.functional.test_cost import recording
 from cyborg.tests.support import dense_hosts as hosts
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
@@ -71,22 +73,19 @@ def cost_of_a_cycle(site, host, monkeypatch):
     return Cost(cost.total(), len(statements))
 
 
-def slow(*case):
-    return pytest.param(*case, marks=pytest.mark.slow)
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "small", "large", "allowed"),
     [
         # Finding a VF's index takes a few more links.
         (hosts.nics, (1, 2), (2, 16), Cost(10, 0)),
-        slow(hosts.intel_nics, (1, 2), (2, 16), Cost(10, 0)),
-        slow(hosts.mdevs, (1, 2), (4, 32), Cost(0, 0)),
-        slow(hosts.mig_slices, (1,), (4,), Cost(0, 0)),
+        (hosts.intel_nics, (1, 2), (2, 16), Cost(10, 0)),
+        (hosts.mdevs, (1, 2), (4, 32), Cost(0, 0)),
+        (hosts.mig_slices, (1,), (4,), Cost(0, 0)),
         # These two change the host's report, which the conductor follows device by device.
-        slow(hosts.volume_groups, (1,), (4,), Cost(0, 3 * 2)),
+        (hosts.volume_groups, (1,), (4,), Cost(0, 3 * 2)),
         # And no other controller may have the disk's serial number.
-        slow(hosts.disks, (1,), (4,), Cost(3 * 9, 3 * 2)),
+        (hosts.disks, (1,), (4,), Cost(3 * 9, 3 * 2)),
     ],
 )
 def test_a_bind_and_its_release_cost_no_more_on_a_larger_host(site, monkeypatch, make, small, large, allowed):
@@ -114,6 +113,23 @@ def test_the_look_after_a_task_finds_what_a_scan_would(site):
     parents.node.tree.mdevs(card).create("small", "6f1c2a52-0c0e-4c59-9c43-5a3a8e0d7a11")
     bind(site, parents)
     assert site.placement.capacity(parents.provider) == (1, 0)
+
+
+def test_an_mdev_on_one_vf_takes_the_room_of_its_siblings_at_once(site):
+    card, node = nvidia_cards.card("A10", vgpu="mdev"), site.node(drivers="")
+    node.plug(card)
+    node.kernel.run(["sriov-manage", "-e", card.address], 10).check("sriov-manage")
+    first, second, *_ = node.tree.vf_addresses(card)
+    # It takes all of the card's memory.
+    largest = mdev.types_of(pci.function_named(node.kernel, first))[-1]
+    specs = [{"address": one, "mdev_type": largest, "resource_class": "VGPU"} for one in (first, second)]
+    node.start(agent={"enabled_drivers": "mdev_driver"}, mdev={"device_spec": specs})
+    site.settle()
+    own, sibling = (node.provider(f"{one}_{largest}") for one in (first, second))
+    assert site.placement.capacity(sibling) == (1, 0)
+    site.admin.profile(node.name, group := {"resources:VGPU": "1"})
+    bind(site, hosts.DenseHost(node, own, group))
+    assert site.placement.capacity(sibling) == (1, 1)
 
 
 def test_device_events_show_without_a_timed_scan(site):
