@@ -65,6 +65,9 @@ def pools(site: Any, scale: int) -> Works:
 def linked_sets(site: Any, scale: int) -> Works:
     """A host of 8 linked GPUs, of which a server takes 4."""
     nodes = [ai_server.ai_server(site, f"ai{number}", only_gpus=True) for number in range(scale)]
+    # Otherwise the site would have each of them scan its hardware whenever it settles.
+    for idle in nodes[1:]:
+        idle.stop()
     site.admin.profile("four", four := {"resources:PGPU": "4"})
     yield "REST: bind and release", partial(_boot_and_delete, site, nodes[0], four, pool(nodes[0]))
     yield from _reads(site, "four", list(map(pool, nodes)))
