@@ -7,23 +7,26 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from sqlalchemy.orm import aliased
 
 from cyborg.conductor.transaction import TransactionRunner, due_rows
 from cyborg.db.engine import Database
 from cyborg.db.models import Deployable, Device, Handle, Host, Request
 from cyborg.objects.ids import DeployableId, HandleId, HostId
 
+_WANTED, _ANY_HANDLE = aliased(Deployable), aliased(Handle)
+_EARLIER_HANDLES = sa.exists().where(_ANY_HANDLE.deployable_id == _WANTED.id, _ANY_HANDLE.id < Handle.id)
+# A row for each handle. Only the first has the host, device and deployable, which are slow to decode.
 _RECORDS = (
-    sa.select(Host, Device, Deployable, Handle, Request.instance_uuid)
-    .select_from(Deployable)
-    .join(Device)
-    .join(Host)
-    .outerjoin(Handle)
-    .outerjoin(
-        Request, (Request.handle_id == Handle.id) & (Request.resource_class == Deployable.resource_class)
-    )
-    .where(Deployable.id.in_(sa.bindparam("ids")) | Deployable.pool_id.in_(sa.bindparam("ids")))
-    .order_by(Deployable.id)
+    sa.select(_WANTED.id, Host, Device, Deployable, Handle, Request.instance_uuid)
+    .select_from(_WANTED)
+    .outerjoin(Handle, Handle.deployable_id == _WANTED.id)
+    .outerjoin(Request, (Request.handle_id == Handle.id) & (Request.resource_class == _WANTED.resource_class))
+    .outerjoin(Deployable, (Deployable.id == _WANTED.id) & ~_EARLIER_HANDLES.correlate_except(_ANY_HANDLE))
+    .outerjoin(Device, Device.id == Deployable.device_id)
+    .outerjoin(Host, Host.id == Device.host_id)
+    .where(_WANTED.id.in_(sa.bindparam("ids")) | _WANTED.pool_id.in_(sa.bindparam("ids")))
+    .order_by(_WANTED.id, Handle.id)
 )
 # A join would let the database start from the hosts, and sort all that is due.
 _HOST_ID = sa.select(Device.host_id).where(Device.id == Deployable.device_id).scalar_subquery()
@@ -53,8 +56,9 @@ def load(
     with transactions.autocommit() as session:
         found = session.execute(_RECORDS, {"ids": list(deployable_ids)}).all()
     loaded = []
-    for (host, device, deployable), group in groupby(found, lambda row: tuple(row[:3])):
+    for _, group in groupby(found, lambda row: row[0]):
         rows = list(group)
+        _, host, device, deployable, *_ = rows[0]
         handles = [handle for *_, handle, _ in rows if handle is not None]
         consumers = {handle.id: consumer for *_, handle, consumer in rows if consumer}
         loaded.append(ProviderRecords(host, device, deployable, handles, consumers))
