@@ -9,6 +9,7 @@ from cyborg.tests.support.clients import new_uuid
 from cyborg.tests.support.site import GPU, OTHER_GPU, gpu
 from cyborg.tests.support.stories import device_at, hold
 
+pytestmark = pytest.mark.slow
 CARD = {"resources:CUSTOM_PCI": "1"}
 COUNTED = " In a fleet this large the counts are Cyborg's own. Name a host to compare them with Placement."
 
