@@ -15,7 +15,10 @@ class Probes(Generic[T]):
         self._overdue: dict[str, futures.Future[T]] = {}
 
     def run(self, probes: Mapping[str, Callable[[], T]], timeout: float) -> dict[str, futures.Future[T]]:
-        """One that is still stuck from an earlier run is neither started again nor waited for."""
+        """One that is still stuck from an earlier run is not started again, and counts as unanswered.
+
+        An answer that comes meanwhile is to the earlier question, which may have been a narrower one.
+        """
         self._overdue = {name: future for name, future in self._overdue.items() if not future.done()}
         started = {
             name: in_thread(probe, "probe") for name, probe in probes.items() if name not in self._overdue
@@ -25,4 +28,4 @@ class Probes(Generic[T]):
             if not future.done():
                 self._overdue[name] = future
                 future.add_done_callback(lambda _: self._on_late_answer())
-        return {name: started.get(name) or self._overdue[name] for name in probes}
+        return {name: started.get(name) or futures.Future() for name in probes}

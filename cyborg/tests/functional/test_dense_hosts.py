@@ -1,13 +1,16 @@
 """P7 on the host: a task, and the look that follows it, concern only their own part of the hardware."""
 
 import os
+import threading
 import traceback
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from cyborg.common.waiting import in_thread
 from cyborg.host import mdev, pci
 from cyborg.sim.hardware.nic.port import set_link
 from cyborg.tests.drivers import nvidia_cards
@@ -113,6 +116,31 @@ def test_the_look_after_a_task_finds_what_a_scan_would(site):
     parents.node.tree.mdevs(card).create("small", "6f1c2a52-0c0e-4c59-9c43-5a3a8e0d7a11")
     bind(site, parents)
     assert site.placement.capacity(parents.provider) == (1, 0)
+
+
+def test_a_late_look_at_one_vf_is_not_taken_for_the_whole_card(site):
+    host = hosts.nics(site, "cn1", 2, 4)
+    node = host.node
+    node.start(agent={"probe_timeout": 1})
+    site.admin.profile(node.name, host.group)
+    site.settle()
+    first, second = (one.address for one in node.tree.physical_cards())
+    requests = site.admin.create(node.name)
+    site.admin.bind(requests, node.name, host.provider)
+    (target,) = node.agent.heartbeat()
+    node.agent.worker(target).step()
+    with ExitStack() as first_hangs:
+        first_hangs.enter_context(node.hanging(first))
+        node.agent.recheck()
+        earlier = set(threading.enumerate())
+        # The second card keeps a scan waiting, and meanwhile the first answers.
+        with node.hanging(second):
+            scan = in_thread(node.agent.rescan, "scan")
+            eventually(lambda: any(one.name == "probe" for one in set(threading.enumerate()) - earlier))
+            first_hangs.close()
+            scan.result()
+    work(site, node)
+    assert site.placement.capacity(host.provider)[0] == 4
 
 
 def test_an_mdev_on_one_vf_takes_the_room_of_its_siblings_at_once(site):
