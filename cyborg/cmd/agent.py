@@ -4,6 +4,7 @@ import sys
 
 from oslo_config import cfg
 
+from cyborg import conf as options
 from cyborg.agent.service import Agent
 from cyborg.cmd import command_line, launcher, startup
 from cyborg.cmd.machines import configured_machine
@@ -23,6 +24,7 @@ def main() -> None:
     agent = Agent(conf, configured_machine(conf), broker)
     if agent.fetches_images:
         startup.add_options(conf)
+        options.check(conf)
 
     def start() -> None:
         wait_for("the message broker", lambda: transport.check_broker(broker))

@@ -62,6 +62,17 @@ def test_an_agent_loads_an_http_client_only_if_it_may_fetch_images(tmp_path, dri
     assert not loaded & {"openstack", "cryptography", "sqlalchemy", "cyborg.sim"}
 
 
+@pytest.mark.slow
+def test_an_agent_that_may_fetch_images_does_not_start_with_a_bad_option_of_glance(tmp_path):
+    (file := tmp_path / "cyborg.conf").write_text(
+        "[DEFAULT]\ntransport_url = fake://\n[glance]\nnum_retries = three\n"
+        f"[agent]\nenabled_drivers = intel_fpga_driver\nstate_dir = {tmp_path}/state\n"
+    )
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        run(AGENT.format([f"--config-file={file}"]))
+    assert refusal.value.stderr.startswith("error: [glance] num_retries: ")
+
+
 @pytest.mark.parametrize("program", ["manage", "dbsync"])
 def test_help_loads_only_the_libraries_of_options_and_logging(program):
     printed = {*run(COMMAND.format(program, [program, "--help"])).stdout.split()}
