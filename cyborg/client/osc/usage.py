@@ -51,6 +51,7 @@ class ListUsage(PagedLister):
         if parsed_args.sum and (parsed_args.limit or parsed_args.marker):
             raise ClaimError("Sums are not paged, so leave out --limit and --marker.")
         is_table = parsed_args.formatter == "table"
+        self._unknown_names: list[str] = []
         query = self._filters(parsed_args)
         if parsed_args.sum:
             return self._sums({**query, **given(interval=parsed_args.by)}, briefly=is_brief(parsed_args))
@@ -59,7 +60,7 @@ class ListUsage(PagedLister):
         query |= given(marker=parsed_args.marker, sort_dir="desc")
         records = self.listed(limit, query, self.cyborg.at("2.8"))
         if not records:
-            self.tell(_NONE)
+            self._tell_of_none()
         rows = [
             {**one, "device": names.device_name(one["hostname"], one["address"]), "seconds": _seconds(one)}
             for one in records
@@ -73,7 +74,7 @@ class ListUsage(PagedLister):
         if not (periods := answer["periods"]):
             self.tell("That period is in the future, or older than the records that are kept.")
         elif not answer["sums"]:
-            self.tell(_NONE)
+            self._tell_of_none()
         elif briefly:
             self.tell(f"From {_short(periods[0]['since'])} to {_short(periods[-1]['until'])} UTC.")
         rows: list[list[object]] = [
@@ -87,6 +88,12 @@ class ListUsage(PagedLister):
             if hours
         ]
         return _OF_SUMS[:-1] if briefly else _OF_SUMS, rows
+
+    def _tell_of_none(self) -> None:
+        """A misspelt name must not give a billing script an empty success."""
+        if self._unknown_names:
+            raise ClaimError(f"There is no {self._unknown_names[0]} now. {_NONE}")
+        self.tell(_NONE)
 
     def _filters(self, options: argparse.Namespace) -> dict[str, str]:
         """Records outlive what they name, so a name that nothing has now is still looked for in them."""
@@ -107,7 +114,7 @@ class ListUsage(PagedLister):
             if error.status not in (403, 404):
                 raise
             if error.status == 404:
-                self.tell(f"There is no host {text!r} now.")
+                self._unknown_names.append(f"host {text!r}")
             return text
 
     def _project_id(self, text: str) -> str:
@@ -123,7 +130,7 @@ class ListUsage(PagedLister):
         except (keystoneauth_errors.ClientException, openstack.exceptions.SDKException) as error:
             raise ClaimError(f"The project {text!r} cannot be looked up, so give its ID: {error}") from error
         if project is None:
-            self.tell(f"There is no project {text!r} now.")
+            self._unknown_names.append(f"project {text!r}")
         return text if project is None else str(project.id)
 
 

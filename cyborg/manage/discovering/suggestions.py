@@ -20,8 +20,9 @@ from cyborg.manage.discovering.sysfs_copy import unseen_use
 _ACCELERATOR_CLASSES = (0x1200, 0x0302, 0x0B40, 0x0300, 0x0380, 0x1080)
 _SUGGESTED_VFS = 4
 _NO_ACCELERATOR = "it does not look like an accelerator"
-_NOTHING = (
-    "Nothing else here is free to be delegated. For a PCI device that is, cyborg.conf would have:\n\n"
+_NOTHING = "Nothing else here is free to be delegated."
+_EXAMPLE = (
+    "For a PCI device that is, cyborg.conf would have:\n\n"
     "[agent]\nenabled_drivers = pci_driver\n"
     '[pci]\ndevice_spec = {"vendor_id": "VENDOR", "product_id": "PRODUCT"}'
 )
@@ -85,13 +86,14 @@ def for_pools(installed: Installed, configured: BusSurvey) -> str:
         for ids, cards in alike.items()
         if cards[1:]
     ]
-    heading = "# To sell several like cards to one server, add a pool of any name to their device_spec:"
+    heading = "# If one server is to get several like cards, an optional pool keeps them near each other:"
     return "\n".join([heading, *lines]) if lines else ""
 
 
 def as_text(conf: cfg.ConfigOpts, suggestions: Sequence[Suggestion]) -> str:
     if not suggestions:
-        return _NOTHING
+        # Pasted into a working file, the example would replace its drivers.
+        return _NOTHING if any(conf.agent.enabled_drivers) else f"{_NOTHING} {_EXAMPLE}"
     # Enabled without a line, some drivers would take their default models.
     ready = (one.driver.name for one in suggestions if not one.obstacle)
     enabled = dict.fromkeys(filter(None, (*conf.agent.enabled_drivers, *ready)))

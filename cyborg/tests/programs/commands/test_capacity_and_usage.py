@@ -41,7 +41,7 @@ def test_an_operator_sees_what_is_left_and_who_had_the_rest(site, openstack):
     assert all(len(line) <= 120 for table in tables for line in table.splitlines())
     rows = csv.DictReader(openstack.run("usage list --sum --since 2020-01-01 -f csv").splitlines())
     assert [(one["project_id"], float(one["hours"])) for one in rows] == [("'=1+1", 1), ("blue", 1.5)]
-    assert "There is no host 'cn9' now" in openstack.call("usage list --host cn9").errors
+    assert "There is no host 'cn9' now" in openstack.refusal("usage list --sum --host cn9")
     assert "No usage is recorded" in openstack.call("usage list --sum --device cn1:3b:00.1").errors
     assert "ISO 8601" in openstack.refusal("usage list --since yesterday")
 
