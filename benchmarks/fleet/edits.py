@@ -11,7 +11,7 @@ from benchmarks.fleet.figures import say, spread
 
 _DAY, _AUDIT_INTERVAL = 86400, 600
 # Twice the default drift_interval, so that the edits fall at every point of it.
-_SECONDS, _EDITS = 90, 18
+_SECONDS, _EDITS = 80, 18
 _TIMEOUT = 300
 _IS_MENDED = (
     "SELECT 1 FROM placement.inventories JOIN placement.resource_providers AS provider "

@@ -133,7 +133,7 @@ SECTIONS["conductor"] = [
     ),
     cfg.IntOpt(
         "drift_interval",
-        default=45,
+        default=40,
         min=1,
         help="Seconds between the checks for providers that were edited or deleted by hand. In each, one "
         "conductor lists all of Cyborg's providers, and those that have changed are audited next.",
