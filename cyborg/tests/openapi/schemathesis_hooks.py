@@ -35,7 +35,7 @@ _BEYOND_THE_SCHEMA = [
     "is not on the host|but provider .* offers|which its provider|already has request|cannot be programmed",
     "nova_attach_types",
     # It joins several values, which the descriptions say in words.
-    "'filters.field'|Unknown filter|needs 'amount'",
+    "'filters.field'|Unknown filter|needs 'amount'|'examples' cannot be used together with 'hostname'",
     "Give either|Name the device profiles to delete|Give 'device_profile_name' or 'groups'",
     "has the path /[a-z_]+ twice|needs a value for /|names one request twice",
     "is given twice|not both|may ask for at most|would be taken for a UUID",
